@@ -1,0 +1,1 @@
+"""The dap-cuda command."""

@@ -1,0 +1,57 @@
+"""Parses the command line. Each command imports what it needs, to keep start-up light."""
+
+import argparse
+import asyncio
+import sys
+
+from dap_cuda import __version__
+from dap_cuda.errors import UserError
+
+TOOL_FAILED = 2
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        return asyncio.run(_run(arguments))
+    except UserError as error:
+        print(f"dap-cuda: {error}", file=sys.stderr)
+        return TOOL_FAILED
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dap-cuda",
+        description="A debug adapter for CUDA. With no command, it serves DAP on stdio.",
+    )
+    parser.add_argument("--version", action="version", version=f"dap-cuda {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+    doctor = commands.add_parser("doctor", help="check that GPU debugging works here")
+    doctor.add_argument("--json", action="store_true", help="print the report as JSON")
+    setup = commands.add_parser("setup", help="install cuda-gdb and its disassemblers")
+    setup.add_argument(
+        "--gdb-version", metavar="X.Y", help="the cuda-gdb version (default: newest)"
+    )
+    commands.add_parser("demo", help="debug a bundled Python kernel, showing the DAP exchange")
+    return parser
+
+
+async def _run(arguments: argparse.Namespace) -> int:
+    if arguments.command == "doctor":
+        from dap_cuda.cli.doctor import doctor
+
+        return await doctor(arguments.json)
+    if arguments.command == "setup":
+        from dap_cuda.cli.setup import setup
+
+        return await setup(arguments.gdb_version)
+    if arguments.command == "demo":
+        from dap_cuda.cli.demo import demo
+
+        return await demo()
+    from dap_cuda.server.stdio import serve_stdio
+
+    await serve_stdio()
+    return 0

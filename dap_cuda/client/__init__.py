@@ -1,0 +1,1 @@
+"""A DAP client, for the commands that drive the adapter themselves."""

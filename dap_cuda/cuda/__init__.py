@@ -1,0 +1,1 @@
+"""GPU threads: coordinates, focus, the thread window and faults."""

@@ -1,0 +1,29 @@
+"""Tells the CUDA driver's own host threads and frames from the user's."""
+
+import os
+import re
+
+from dap_cuda.gdb.records import Frame
+
+_LIBRARY = re.compile(r"lib(cuda|cudart|cudadebugger|nvrtc)[.-]")
+_C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
+_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch")
+
+
+def is_driver_name(thread_name: str) -> bool:
+    return re.fullmatch(r"cuda-EvtHandlr|cuda[0-9a-f]{6,}", thread_name) is not None
+
+
+def is_driver_frame(frame: Frame) -> bool:
+    library = os.path.basename(frame.library)
+    return bool(_LIBRARY.match(library)) or frame.function.startswith(_GENERATED)
+
+
+def is_driver_stack(frames: list[Frame]) -> bool:
+    """Whether a whole stack holds nothing but the driver and the C library."""
+    others = [frame for frame in frames if not is_driver_frame(frame)]
+    return len(others) < len(frames) and all(map(_is_c_library, others))
+
+
+def _is_c_library(frame: Frame) -> bool:
+    return bool(_C_LIBRARY.match(os.path.basename(frame.library))) or frame.file.startswith(".")

@@ -1,0 +1,104 @@
+"""What went wrong at an exception stop, in plain words, and where."""
+
+import re
+from dataclasses import dataclass, replace
+
+from dap_cuda.gdb.records import Frame
+
+API_ERROR_SIGNAL = "CUDA API ERROR"
+ASSERT = "Warp Assert"
+ASSERT_FUNCTION = "__assert_fail"
+
+# The first entry whose key is in cuda-gdb's name for the exception applies.
+_MEANINGS = {
+    "assert": "An assert() in device code failed",
+    "stack overflow": "A thread ran out of stack, by deep recursion or large local arrays",
+    "misaligned address": "A thread used an address that is not aligned for its type",
+    "out of range address": "A thread reached past the end of its shared or local memory",
+    "invalid address space": "A thread used memory that the instruction cannot work on",
+    "illegal address": "A thread read or wrote memory that is not allocated to the GPU",
+    " pc": "A thread jumped to an address that holds no code, as a bad function pointer does",
+    "illegal instruction": "A thread ran an instruction that is not valid, or called __trap()",
+}
+# The CUDA runtime and the Python libraries probe with calls that are expected to fail.
+_ROUTINE_API_ERROR = re.compile(r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY")
+
+
+@dataclass(frozen=True)
+class Fault:
+    id: str
+    title: str
+    explanation: str
+    site: Frame | None = None
+    on_continue: str = ""
+
+
+def gpu_fault(name: str, thread: str | None, site: Frame | None) -> Fault:
+    """`thread` names the one that cuda-gdb focused: for most faults, just a warp's first."""
+    meaning = next(
+        (text for key, text in _MEANINGS.items() if key in name.lower()),
+        f"The GPU raised the exception '{name}'",
+    )
+    ends_program = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
+    if thread is None:
+        explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
+        return Fault(name, f"GPU fault: {name}", explanation, on_continue=ends_program)
+    if name == ASSERT:
+        return Fault(
+            name,
+            "Device assert failed",
+            f"{meaning}, in {thread}. If you continue, the program will not see the error: under "
+            "the debugger its next CUDA call returns cudaSuccess.",
+            on_continue="The failed assert is not passed on: the program will see cudaSuccess.",
+        )
+    whereabouts = (
+        "The warp ran a little past the faulting line, so variables may have changed since."
+        if site
+        else "The GPU did not say which instruction faulted; it is at or before the line shown."
+    )
+    return Fault(
+        name,
+        f"GPU fault: {name}",
+        f"{meaning}. The GPU names only the warp, that of {thread}; any of its active lanes may be "
+        f"the one. {whereabouts}",
+        site,
+        on_continue=ends_program,
+    )
+
+
+def api_error(report: str) -> Fault | None:
+    """None for the errors that are part of normal operation."""
+    if _ROUTINE_API_ERROR.search(report):
+        return None
+    call = re.search(r"(\w+) returned \(?(\w+)", report)
+    if not call:
+        return Fault("CUDA API error", "CUDA API error", report)
+    detail = report.partition("): ")[2]
+    explanation = f"{call[1]} failed with {call[2]}{f': {detail}' if detail else ''}."
+    return Fault(call[2], f"CUDA API error in {call[1]}", explanation)
+
+
+def host_signal(name: str, meaning: str) -> Fault:
+    return Fault(name, f"Signal {name}", f"The program received {name}: {meaning}.")
+
+
+def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
+    """The stack as it was at the fault. A frame that has since returned gets level -1."""
+    for index, frame in enumerate(frames):
+        if _bare_name(frame.function) == _bare_name(site.function):
+            # The site's file is named as it was given to the compiler, often with no folder.
+            file = frame.file if frame.file.endswith(f"/{site.file}") else site.file
+            return [replace(frame, file=file, line=site.line), *frames[index + 1 :]]
+    return [replace(site, level=-1), *frames]
+
+
+def without_assert_machinery(frames: list[Frame]) -> list[Frame]:
+    """Drops the library frames that a failed assert stops in, so that its line is on top."""
+    last = [n for n, frame in enumerate(frames[:-1]) if frame.function.startswith("__assert")]
+    return frames[last[-1] + 1 :] if last else frames
+
+
+def _bare_name(function: str) -> str:
+    """`k` for both `k<float>` and `void ns::k<float>(float*)`."""
+    head = re.split(r"[<(]", function.replace("(anonymous namespace)", ""))[0]
+    return re.split(r"[ :]", head)[-1]

@@ -1,0 +1,178 @@
+"""Questions about what is resident on the GPU, answered from cuda-gdb's tables."""
+
+from collections import Counter
+
+import msgspec
+
+from dap_cuda.cuda.coordinates import GpuKey, given, to_mi
+from dap_cuda.cuda.faults import ASSERT
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.records import parse_dim3
+from dap_cuda.protocol.cuda import (
+    Block,
+    Context,
+    Coordinates,
+    Device,
+    Dim3,
+    GpuThread,
+    Kernel,
+    Sm,
+    Warp,
+)
+
+Row = dict[str, str]
+EVERYTHING = Coordinates()
+
+
+class Grid:
+    def __init__(self, gdb: Gdb) -> None:
+        self._gdb = gdb
+        # Set while stopped at the entry of a failed assert, before the GPU has raised it.
+        self.assert_entry: int | None = None
+
+    async def devices(self, where: Coordinates = EVERYTHING) -> list[Device]:
+        return [
+            Device(
+                device=int(row["device"]),
+                name=row.get("name", ""),
+                architecture=row["sm_type"],
+                pci_bus=row.get("pci_bus", ""),
+                sms=int(row["num_sms"]),
+                warps_per_sm=int(row["num_warps"]),
+                lanes_per_warp=int(row["num_lanes"]),
+            )
+            for row in await self._table("devices", where)
+        ]
+
+    async def contexts(self, where: Coordinates = EVERYTHING) -> list[Context]:
+        rows = await self._table("contexts", where)
+        return [Context(row["context"], int(row["device"]), row["state"]) for row in rows]
+
+    async def kernels(self, where: Coordinates = EVERYTHING) -> list[Kernel]:
+        return [_kernel(row) for row in await self._table("kernels", where)]
+
+    async def launch_trace(self, kernel: int) -> list[Kernel]:
+        """The kernel and its ancestors. Versions with no such command know of no ancestors."""
+        where = Coordinates(kernel=kernel)
+        known = await self._gdb.send("-info-gdb-mi-command cuda-info-launch-trace")
+        table = "launch-trace" if known.results["command"]["exists"] == "true" else "kernels"
+        return [_kernel(row) for row in await self._table(table, where)]
+
+    async def blocks(self, where: Coordinates = EVERYTHING) -> list[Block]:
+        return [
+            Block(
+                kernel=int(row["kernel"]),
+                block=parse_dim3(row["blockIdx"]),
+                device=int(row["device"]),
+                sm=int(row["sm"]),
+                state=row["state"],
+            )
+            for row in await self._table("blocks", where)
+        ]
+
+    async def sms(self, where: Coordinates = EVERYTHING) -> list[Sm]:
+        found = []
+        for device in sorted({block.device for block in await self.blocks(where)}):
+            rows = await self._table("sms", _on_device(where, device))
+            found += [Sm(device, int(row["sm"]), row["active_warps_mask"]) for row in rows]
+        return found
+
+    async def warps(self, where: Coordinates = EVERYTHING) -> list[Warp]:
+        # Warp rows omit their SM, and with no filter they cover only the focused one.
+        blocks = {(each.kernel, each.block): each for each in await self.blocks(where)}
+        found = []
+        for device in sorted({block.device for block in blocks.values()}):
+            for row in await self._table("warps", _on_device(where, device)):
+                if "(" not in row["blockIdx"] or "(" not in row["threadIdx"]:
+                    continue
+                block = blocks[int(row["kernel"]), parse_dim3(row["blockIdx"])]
+                found.append(_warp(row, block))
+        return found
+
+    async def threads(self, where: Coordinates) -> list[GpuThread]:
+        """The threads of one block that match. `path` is the name in the debug information."""
+        assert given(where, ("kernel", "block")) == ["kernel", "block"]
+        tables = await self._gdb.send_all(
+            f"-cuda-info-{name} {to_mi(where)}" for name in ("threads", "lanes")
+        )
+        threads, lanes = ([] if each.error else each.record.table() for each in tables)
+        lane_of = {row["threadIdx"]: row for row in lanes}
+        for row in threads:
+            if int(row["virtual_pc"], 16) == self.assert_entry:
+                lane_of.setdefault(row["threadIdx"], {})["exception"] = ASSERT
+        return [_thread(row, lane_of.get(row["threadIdx"], {})) for row in threads]
+
+    async def block_sizes(self, where: Coordinates) -> Counter[tuple[int, Dim3]]:
+        """How many threads match in each kernel and block, at a cost of a row for each warp."""
+        if where.thread is not None or where.lane is not None:
+            rows = await self._table("threads", where)
+            return Counter((int(row["kernel"]), parse_dim3(row["blockIdx"])) for row in rows)
+        sizes: Counter[tuple[int, Dim3]] = Counter()
+        for warp in await self.warps(where):
+            sizes[warp.kernel, warp.block] += resident_lanes(warp).bit_count()
+        return sizes
+
+    async def thread(self, key: GpuKey) -> GpuThread | None:
+        return next(iter(await self.threads(key.coordinates)), None)
+
+    async def _table(self, name: str, where: Coordinates) -> list[Row]:
+        if name not in ("threads", "warps", "sms"):
+            # These tables come back empty for any thread but the first.
+            where = msgspec.structs.replace(where, thread=None)
+        reply = await self._gdb.send(f"-cuda-info-{name} {to_mi(where)}")
+        return reply.record.table() if reply.record.text else []
+
+
+def resident_lanes(warp: Warp) -> int:
+    return int(warp.active_lanes_mask, 16) | int(warp.diverged_lanes_mask, 16)
+
+
+def _on_device(where: Coordinates, device: int) -> Coordinates:
+    return msgspec.structs.replace(where, device=device)
+
+
+def _kernel(row: Row) -> Kernel:
+    # Over MI the invocation is garbled: `saxpy(,args=[{name="n",...`.
+    name = row["invocation"].split("(,args=")[0].removesuffix("()")
+    return Kernel(
+        kernel=int(row["kernel"]),
+        name=name or "kernel",
+        device=int(row["device"]),
+        grid=int(row["grid"]),
+        status=row["status"].lower(),
+        grid_dim=parse_dim3(row["gridDim"]),
+        block_dim=parse_dim3(row["blockDim"]),
+    )
+
+
+def _warp(row: Row, block: Block) -> Warp:
+    return Warp(
+        device=block.device,
+        sm=block.sm,
+        warp=int(row["warp"]),
+        kernel=block.kernel,
+        block=block.block,
+        first_active_thread=parse_dim3(row["threadIdx"]),
+        active_lanes_mask=row["active_lanes_mask"],
+        diverged_lanes_mask=row["divergent_lanes_mask"],
+        pc=row["active_physical_pc"],
+    )
+
+
+def _thread(row: Row, lane: Row) -> GpuThread:
+    line = int(row["line"]) if row.get("line", "").isdigit() else 0
+    exception = lane.get("exception", "None")
+    return GpuThread(
+        kernel=int(row["kernel"]),
+        block=parse_dim3(row["blockIdx"]),
+        thread=parse_dim3(row["threadIdx"]),
+        device=int(row["device"]),
+        sm=int(row["sm"]),
+        warp=int(row["warp"]),
+        lane=int(row["lane"]),
+        state="diverged" if lane.get("state") == "divergent" else "active",
+        pc=row["virtual_pc"],
+        path=row["filename"] if line else None,
+        line=line or None,
+        exception=None if exception in ("None", "n/a") else exception,
+    )

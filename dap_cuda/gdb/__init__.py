@@ -1,0 +1,1 @@
+"""The cuda-gdb process and typed MI commands, with its quirks."""

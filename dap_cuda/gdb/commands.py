@@ -1,0 +1,186 @@
+"""Typed MI commands. Users' text reaches cuda-gdb only through `quote`."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.process import GdbError, GdbProcess, Reply
+from dap_cuda.gdb.records import Frame, GdbBreakpoint, HostThreadInfo
+from dap_cuda.mi.quoting import quote
+
+_REQUIRED_SETTINGS = ("mi-async on", "confirm off", "pagination off", "cuda coalescing off")
+# These come and go between versions, and none is essential.
+_OPTIONAL_SETTINGS = (
+    "width 0",
+    "debuginfod enabled off",
+    "charset UTF-8",
+    "print object on",
+    "print static-members off",
+    "print null-stop on",
+    "print characters 4096",
+    "print max-depth 3",
+    "print frame-arguments none",
+    "max-value-size 16777216",
+    "unwindonsignal on",
+    "cuda api_failures hide",
+    "cuda device_resume_on_cpu_dynamic_function_call off",
+)
+# Each of these would read the MI stream as its own input, or replace the debuggee behind our back.
+# The number is the shortest abbreviation that cuda-gdb accepts.
+_REFUSED_COMMANDS = {
+    **{"commands": 4, "define": 3, "document": 3, "if": 2, "while": 3, "actions": 2},
+    **{"python-interactive": 7, "pi": 2, "guile-repl": 2, "compile": 5, "expression": 4},
+    **{"explore": 4, "shell": 3, "!": 1, "edit": 2, "run": 1, "start": 5, "starti": 6},
+    **{"attach": 2, "detach": 3, "kill": 1, "target": 3, "quit": 1, "exit": 3},
+}
+_PAGE = 4096
+
+
+class Gdb(GdbProcess):
+    async def configure(self) -> None:
+        replies = await self.send_all(f"-gdb-set {each}" for each in _REQUIRED_SETTINGS)
+        if refusal := next((reply.error for reply in replies if reply.error), None):
+            raise UserError(
+                f"The debugger is not a usable cuda-gdb: it said '{refusal}'. "
+                'Point "debuggerPath" at cuda-gdb, or run `dap-cuda setup`.'
+            )
+        await self.send_all(f"-gdb-set {each}" for each in _OPTIONAL_SETTINGS)
+        await self.console("handle SIGPIPE SIG32 SIG33 SIG34 nostop noprint pass")
+
+    async def console(self, command: str) -> Reply:
+        return await self.send(f"-interpreter-exec console {quote(command)}")
+
+    async def user_command(self, command: str) -> Reply:
+        word = next(iter(re.findall(r"!|[\w-]+", command)), "")
+        opens_python_block = command.strip() in ("py", "python")
+        if opens_python_block or any(
+            name.startswith(word) and len(word) >= shortest
+            for name, shortest in _REFUSED_COMMANDS.items()
+        ):
+            raise UserError(
+                f"`{word}` cannot be used here: it needs cuda-gdb's own prompt, or ends the debug "
+                "session. Use the editor's controls, or put it in a file and `source` that."
+            )
+        return await self.console(command)
+
+    @contextlib.asynccontextmanager
+    async def setting(self, name: str, during: str, after: str) -> AsyncIterator[None]:
+        await self.send(f"-gdb-set {name} {during}")
+        try:
+            yield
+        finally:
+            await self.send_all([f"-gdb-set {name} {after}"])
+
+    async def stop_on_kernel_launch(self, enabled: bool) -> None:
+        # Newer versions take on and off; the one that is not understood is refused.
+        values = ("application", "on") if enabled else ("none", "off")
+        for value in values:
+            (reply,) = await self.send_all([f"-gdb-set cuda break_on_launch {value}"])
+            if reply.error is None:
+                return
+        raise GdbError(f"This cuda-gdb cannot stop at kernel launches: {reply.error}")
+
+    async def load_program(self, path: str) -> None:
+        # This command hands its argument to the console's own word splitter, not to MI's.
+        await self.console('file "' + re.sub(r'(["\\])', r"\\\1", path) + '"')
+
+    async def source_files(self, basename: str = "") -> list[str]:
+        """The files in the debug information loaded so far, or those named like `basename`."""
+        command = "-file-list-exec-source-files"
+        if basename:
+            command += " --basename -- " + re.sub(r"[^\w-]+", ".*", f"/{basename}", flags=re.ASCII)
+        (reply,) = await self.send_all([command])
+        files = [] if reply.error else reply.results.get("files", [])
+        return [each.get("fullname") or each["file"] for each in files]
+
+    async def host_threads(self) -> list[HostThreadInfo]:
+        reply = await self.send("-thread-info")
+        return [HostThreadInfo.parse(each) for each in reply.results.get("threads", [])]
+
+    async def frames(self, first: int, count: int) -> list[Frame]:
+        reply = await self.send(f"-stack-list-frames {first} {first + count - 1}")
+        return [Frame.parse(each) for each in reply.results["stack"]]
+
+    async def host_stacks(self, threads: list[int], count: int) -> list[list[Frame]]:
+        """The top frames of several host threads. The selected thread stays as it is."""
+        replies = await self.send_all(
+            f"-stack-list-frames --thread {number} 0 {count - 1}" for number in threads
+        )
+        return [[Frame.parse(each) for each in reply.results.get("stack", [])] for reply in replies]
+
+    async def stack_depth(self) -> int:
+        return int((await self.send("-stack-info-depth")).results["depth"])
+
+    async def evaluate(self, expression: str) -> str:
+        reply = await self.send(evaluation(expression))
+        return str(reply.results["value"])
+
+    async def evaluate_integer(self, expression: str) -> int:
+        return int(await self.evaluate(f"(unsigned long long)({expression})"), 0)
+
+    async def complete(self, line: str) -> list[str]:
+        reply = await self.send(f"-complete {quote(line)}")
+        return list(reply.results.get("matches", []))
+
+    async def break_at_line(self, file: str, line: int, condition: str = "") -> GdbBreakpoint:
+        return await self._break(f"--source {quote(file)} --line {line}", condition)
+
+    async def break_at_function(self, name: str, condition: str = "") -> GdbBreakpoint:
+        return await self._break(f"--function {quote(name)}", condition)
+
+    async def break_at_symbol(self, name: str) -> GdbBreakpoint:
+        """Unlike `break_at_function`, leaves out functions of that name in a namespace or class."""
+        return await self._break(f"--qualified --function {quote(name)}")
+
+    async def break_at_address(self, address: int, host_thread: int) -> GdbBreakpoint:
+        return await self._break(f"-p {host_thread} *{address:#x}")
+
+    async def _break(self, location: str, condition: str = "") -> GdbBreakpoint:
+        # Given with the insert, a condition on a kernel that is not loaded yet gives ^done and no
+        # breakpoint.
+        reply = await self.send(f"-break-insert -f {location}")
+        inserted = GdbBreakpoint.parse(reply.results["bkpt"])
+        if not condition:
+            return inserted
+        try:
+            await self.send(f"-break-condition --force {inserted.number} {quote(condition)}")
+        except UserError:
+            await self.delete_breakpoint(inserted.number)
+            raise
+        reply = await self.send(f"-break-info {inserted.number}")
+        return GdbBreakpoint.parse(reply.results["BreakpointTable"]["body"][0])
+
+    async def delete_breakpoint(self, number: int) -> None:
+        await self.send_all([f"-break-delete {number}"])
+
+    async def enable_breakpoints(self, numbers: list[int], enabled: bool) -> None:
+        verb = "enable" if enabled else "disable"
+        await self.send_all(f"-break-{verb} {number}" for number in numbers)
+
+    async def read_host_memory(self, address: int, count: int) -> bytes:
+        """Up to `count` bytes. On device memory this command would give zeros."""
+        reply = await self.send(f"-data-read-memory-bytes {address:#x} {count}")
+        block = reply.results["memory"][0]
+        if int(block["begin"], 16) != address:
+            raise GdbError(f"Cannot read memory at {address:#x}.")
+        return bytes.fromhex(block["contents"])
+
+    async def read_host_string(self, address: int, limit: int) -> bytes:
+        data = bytearray()
+        while len(data) < limit:
+            start = address + len(data)
+            # Ending on a page boundary keeps a short string from reaching unmapped memory.
+            count = _PAGE - start % _PAGE + len(data) // _PAGE * _PAGE
+            text, terminator, _ = (await self.read_host_memory(start, count)).partition(b"\0")
+            data += text
+            if terminator:
+                return bytes(data)
+        raise GdbError(f"The text at {address:#x} is longer than {limit >> 20} MiB.")
+
+    async def write_host_memory(self, address: int, data: bytes) -> None:
+        await self.send(f"-data-write-memory-bytes {address:#x} {data.hex()}")
+
+
+def evaluation(expression: str) -> str:
+    return f"-data-evaluate-expression {quote(expression)}"

@@ -1,0 +1,17 @@
+"""What the text of a C expression says about its side effects."""
+
+import re
+
+
+def assigns(expression: str) -> bool:
+    return re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", expression) is not None
+
+
+def calls(expression: str) -> bool:
+    """An overloaded operator is a call too, but the text does not show it."""
+    return re.search(r"[\w>]\s*\(", expression) is not None
+
+
+def has_effects(expression: str) -> bool:
+    """Whether evaluating twice might differ from evaluating once."""
+    return assigns(expression) or calls(expression)

@@ -1,0 +1,47 @@
+"""Finding cuda-gdb and the tools that it runs."""
+
+import glob
+import os
+import shutil
+from pathlib import Path
+
+from dap_cuda.errors import UserError
+
+DISASSEMBLERS = ("cuobjdump", "nvdisasm")
+
+
+def install_prefix() -> Path:
+    """Where `dap-cuda setup` installs."""
+    data = os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share"
+    return Path(data, "dap-cuda", "toolchain")
+
+
+def find_debugger(configured: str = "") -> str:
+    chosen = (("debuggerPath", configured), ("$DAP_CUDA_GDB", os.environ.get("DAP_CUDA_GDB")))
+    for origin, name in chosen:
+        if name:
+            if found := shutil.which(os.path.expanduser(name)):
+                return os.path.abspath(found)
+            raise UserError(
+                f"{origin} names {name}, which is not an executable file. "
+                "Point it at cuda-gdb, or remove it to search the usual places."
+            )
+    for folders in (os.environ.get("PATH", ""), os.pathsep.join(_toolkit_folders())):
+        if found := shutil.which("cuda-gdb", path=folders):
+            return os.path.abspath(found)
+    raise UserError(
+        "cuda-gdb was not found on PATH, in $CUDA_HOME, in $CONDA_PREFIX or in the usual toolkit "
+        'folders. Run `dap-cuda setup` to install it, or set "debuggerPath".'
+    )
+
+
+def tool_path(debugger: str) -> str:
+    """The PATH for cuda-gdb, which runs the disassemblers to step on the GPU."""
+    beside = os.path.dirname(os.path.realpath(debugger))
+    return os.pathsep.join([beside, os.environ.get("PATH", os.defpath), *_toolkit_folders()])
+
+
+def _toolkit_folders() -> list[str]:
+    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CONDA_PREFIX"), "/usr/local/cuda"]
+    roots += [*sorted(glob.glob("/usr/local/cuda-*"), reverse=True), "/opt/cuda"]
+    return [os.path.join(root, "bin") for root in [*roots, install_prefix()] if root]

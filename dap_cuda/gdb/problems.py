@@ -1,0 +1,57 @@
+"""Messages of cuda-gdb and the CUDA driver that mean debugging cannot work, and their fixes."""
+
+import os
+import re
+
+NO_BACK_END = (
+    "The CUDA driver cannot load its debugger back end, libcudadebugger.so.1, so GPU code cannot "
+    "be debugged. Install the driver package that holds it, in the driver's own version; in a "
+    "container, update the NVIDIA Container Toolkit so that it is mounted."
+)
+NO_PTRACE = (
+    "The system does not let cuda-gdb trace programs (ptrace: Operation not permitted). In a "
+    "container, add `--cap-add=SYS_PTRACE`; otherwise set kernel.yama.ptrace_scope to 0 or 1."
+)
+_FATAL = {
+    "Could not find CUDA Debugger back-end": NO_BACK_END,
+    "ptrace: Operation not permitted": NO_PTRACE,
+    "Incompatible CUDA driver version": (
+        "This cuda-gdb does not work with the installed NVIDIA driver. Update the driver, or use "
+        "a cuda-gdb no newer than the CUDA version that nvidia-smi shows "
+        "(`dap-cuda setup --gdb-version X.Y`)."
+    ),
+    "CUDA ELF Image contains unknown ABI version": (
+        "The GPU code was built by a CUDA toolkit newer than this cuda-gdb. Use that toolkit's "
+        'cuda-gdb ("debuggerPath"), or run `dap-cuda setup`.'
+    ),
+    "All CUDA devices are used for display": (
+        "The GPU drives a display and cannot be halted. Put "
+        'CUDA_DEBUGGER_SOFTWARE_PREEMPTION=1 in "env", or use another GPU.'
+    ),
+}
+LONGEST_SIGN = max(map(len, _FATAL))
+
+_NOISE = re.compile(
+    r"INVALID_CONTEXT|No CUDA context is current|single-stepped|libthread_db|auto-load"
+    r"|address space randomization|No such file or directory|failed to validate condition"
+    r"|\.gnu_debugaltlink|Source file is more recent"
+)
+
+
+def fatal_problem(text: str) -> str | None:
+    return next((advice for sign, advice in _FATAL.items() if sign in text), None)
+
+
+def is_worth_showing(line: str) -> bool:
+    """Whether a line that cuda-gdb printed unasked tells the user anything."""
+    return line.lower().startswith(("warning:", "error", "cuda api error")) and not _NOISE.search(
+        line
+    )
+
+
+def has_gpu() -> bool:
+    return os.path.exists("/dev/nvidiactl") or is_wsl_gpu()
+
+
+def is_wsl_gpu() -> bool:
+    return os.path.exists("/dev/dxg")

@@ -1,0 +1,195 @@
+"""The cuda-gdb process: commands in, records out."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.locate import tool_path
+from dap_cuda.mi.records import Kind, Record, Results, parse_line
+
+# Reading the symbols of a very large program is the slowest honest answer.
+ANSWER_TIMEOUT = 120.0
+EXIT_TIMEOUT = 1.5
+MAX_LINE_BYTES = 256 << 20
+
+
+class GdbError(UserError):
+    """cuda-gdb refused a command."""
+
+
+class GdbGone(UserError):
+    """cuda-gdb has exited, or was given up on."""
+
+
+@dataclass
+class Reply:
+    record: Record
+    console: str
+
+    @property
+    def error(self) -> str | None:
+        if self.record.name != "error":
+            return None
+        return str(self.record.results.get("msg", "cuda-gdb gave no reason.")).strip()
+
+    @property
+    def results(self) -> Results:
+        return self.record.results
+
+
+@dataclass
+class _Pending:
+    reply: asyncio.Future[Reply]
+    console: list[str] = field(default_factory=list)
+
+
+class GdbProcess:
+    """Commands may be pipelined; cuda-gdb answers them in order."""
+
+    def __init__(self, trace: Callable[[str, str], None]) -> None:
+        self.on_record: Callable[[Record], None] = lambda record: None
+        self.on_exit: Callable[[str], None] = lambda message: None
+        self._trace = trace
+        self._tokens = itertools.count(1)
+        self._pending: dict[int, _Pending] = {}
+        self._last_words: deque[str] = deque(maxlen=6)
+        self._gone: str | None = "cuda-gdb has not started."
+        self._process: asyncio.subprocess.Process | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self.environment: dict[str, str] = {}
+
+    async def start(self, path: str, arguments: list[str], extra_env: Mapping[str, str]) -> None:
+        # The user's Python settings can break the interpreter inside cuda-gdb.
+        inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
+        own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
+        self.environment = {**inherited, **extra_env, **own}
+        try:
+            self._process = await asyncio.create_subprocess_exec(
+                *[path, "-nx", "-q", "--interpreter=mi3", *arguments],
+                stdin=asyncio.subprocess.PIPE,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.STDOUT,
+                env=self.environment,
+                start_new_session=True,
+                limit=MAX_LINE_BYTES,
+            )
+        except OSError as error:
+            raise UserError(
+                f"Cannot start {path}: {error.strerror}. Run `dap-cuda setup` for a working one."
+            ) from None
+        self._gone = None
+        reader = asyncio.create_task(self._read(self._process))
+        self._tasks = [reader, asyncio.create_task(self._watch(self._process, reader))]
+
+    async def send(self, command: str) -> Reply:
+        (reply,) = await self.send_all([command])
+        if reply.error is not None:
+            raise GdbError(reply.error)
+        return reply
+
+    async def send_all(self, commands: Iterable[str]) -> list[Reply]:
+        """Pipelines commands. A refusal is returned in its Reply, not raised."""
+        futures = [self.post(command) for command in commands]
+        if futures:
+            await asyncio.wait(futures[-1:], timeout=ANSWER_TIMEOUT)
+            if not futures[-1].done():
+                self._lose(f"cuda-gdb did not answer for {ANSWER_TIMEOUT:.0f} s and was ended.")
+        return [await future for future in futures]
+
+    def post(self, command: str) -> asyncio.Future[Reply]:
+        """Sends a command whose reply need not be awaited."""
+        if self._gone is not None:
+            raise GdbGone(self._gone)
+        assert self._process
+        assert self._process.stdin
+        token = next(self._tokens)
+        line = f"{token}{command}"
+        try:
+            data = line.encode("utf-8", "surrogateescape") + b"\n"
+        except UnicodeError:
+            raise UserError("Text for cuda-gdb must be valid Unicode.") from None
+        pending = self._pending[token] = _Pending(asyncio.get_running_loop().create_future())
+        self._trace("mi>", line)
+        self._process.stdin.write(data)
+        return pending.reply
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process is None:
+            return
+        self.on_exit = lambda message: None
+        if self._gone is None and process.stdin:
+            # An orderly exit lets cuda-gdb remove its temporary folder.
+            process.stdin.write(b"-gdb-exit\n")
+            self._lose("The debug session has ended.")
+            await _exited(process, EXIT_TIMEOUT)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        await _exited(process, EXIT_TIMEOUT)
+        if process.stdin:
+            process.stdin.close()
+        await asyncio.wait(self._tasks[:1], timeout=0.2)
+        for task in self._tasks:
+            task.cancel()
+
+    async def _read(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdout
+        try:
+            while raw := await process.stdout.readline():
+                line = raw.decode("utf-8", "surrogateescape").rstrip("\r\n")
+                if record := parse_line(line):
+                    self._trace("mi<", line)
+                    self._route(record)
+        except ValueError:
+            self._lose(f"cuda-gdb sent a line of over {MAX_LINE_BYTES >> 20} MiB and was ended.")
+
+    def _route(self, record: Record) -> None:
+        if record.kind in (Kind.OTHER, Kind.LOG):
+            self._last_words.append(record.text)
+        if record.kind is Kind.RESULT:
+            pending = self._pending.pop(record.token or 0, None)
+            if pending and not pending.reply.done():
+                pending.reply.set_result(Reply(record, "".join(pending.console)))
+                self._last_words.clear()
+            elif record.name == "error":
+                # A second answer to a resume that first said ^running.
+                self.on_record(record)
+            return
+        if record.kind is Kind.CONSOLE and self._pending:
+            next(iter(self._pending.values())).console.append(record.text)
+        self.on_record(record)
+
+    async def _watch(self, process: asyncio.subprocess.Process, reader: asyncio.Task[None]) -> None:
+        # A child that inherited the pipe can hold it open, so end of file is not enough.
+        while process.returncode is None:
+            await asyncio.sleep(0.01 if reader.done() else 0.1)
+        await asyncio.wait([reader], timeout=0.2)
+        status = process.returncode
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        said = "".join(self._last_words).strip()
+        self._lose(
+            f"cuda-gdb {how}{f' after saying: {said}' if said else ''}\n"
+            'Start again; if it repeats, run `dap-cuda doctor`, and set "logFile" to see why.'
+        )
+
+    def _lose(self, message: str) -> None:
+        if self._gone is not None:
+            return
+        self._gone = message
+        for pending in self._pending.values():
+            if not pending.reply.done():
+                pending.reply.set_exception(GdbGone(message))
+                pending.reply.exception()  # Posted commands have nobody to read it.
+        self._pending.clear()
+        self.on_exit(message)
+
+
+async def _exited(process: asyncio.subprocess.Process, timeout: float) -> None:
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(process.wait(), timeout)

@@ -1,0 +1,106 @@
+"""Variable objects: cuda-gdb's handles on a value and its members.
+
+One keeps the value of the thread that it was made in, so it is used only with that thread
+selected, and never updated: after a change a new one is made.
+"""
+
+import re
+from dataclasses import dataclass
+
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.mi.quoting import quote
+from dap_cuda.mi.records import Results
+
+_ACCESS_GROUPS = ("public", "protected", "private")
+
+
+@dataclass(frozen=True)
+class Varobj:
+    name: str
+    label: str
+    value: str
+    type: str
+    child_count: int
+
+    @classmethod
+    def parse(cls, fields: Results) -> "Varobj":
+        return cls(
+            name=fields["name"],
+            label=fields.get("exp", ""),
+            value=fields.get("value", ""),
+            type=fields.get("type", ""),
+            child_count=int(fields.get("numchild", 0)),
+        )
+
+    @property
+    def is_array(self) -> bool:
+        return re.fullmatch(r"\[\d+\]", self.value) is not None
+
+    @property
+    def is_struct(self) -> bool:
+        return self.value == "{...}"
+
+
+@dataclass(frozen=True)
+class Local:
+    name: str
+    is_argument: bool
+    value: str
+
+
+class Varobjs:
+    def __init__(self, gdb: Gdb) -> None:
+        self._gdb = gdb
+        self._roots: list[str] = []
+
+    async def locals(self, with_values: bool = False) -> list[Local]:
+        """The selected frame's variables, from the innermost block outwards."""
+        option = "--all-values" if with_values else "--no-values"
+        reply = await self._gdb.send(f"-stack-list-variables {option}")
+        return [
+            Local(each["name"], "arg" in each, each.get("value", ""))
+            for each in reply.results["variables"]
+        ]
+
+    async def create_all(self, expressions: list[str]) -> list[Varobj | GdbError]:
+        # The parentheses keep an expression such as `-x` from being read as an option.
+        replies = await self._gdb.send_all(
+            f"-var-create - * {quote(f'({each})')}" for each in expressions
+        )
+        made = [
+            Varobj.parse(reply.results) if reply.error is None else GdbError(reply.error)
+            for reply in replies
+        ]
+        self._roots += [each.name for each in made if isinstance(each, Varobj)]
+        return made
+
+    async def create(self, expression: str) -> Varobj:
+        (made,) = await self.create_all([expression])
+        if isinstance(made, GdbError):
+            raise made
+        return made
+
+    async def children(self, name: str, span: range | None = None) -> list[Varobj]:
+        """Members or elements, without the `public` and `private` levels that C++ gets."""
+        limits = f" {span.start} {span.stop}" if span is not None else ""
+        reply = await self._gdb.send(f"-var-list-children --all-values {quote(name)}{limits}")
+        found = []
+        for child in map(Varobj.parse, reply.results.get("children", [])):
+            is_group = not child.type and child.label in _ACCESS_GROUPS
+            found += await self.children(child.name) if is_group else [child]
+        return found
+
+    async def paths(self, varobjs: list[Varobj]) -> list[str]:
+        """An expression for each, or "" where there is none, as for an anonymous union."""
+        replies = await self._gdb.send_all(
+            f"-var-info-path-expression {quote(each.name)}" for each in varobjs
+        )
+        return ["" if reply.error else reply.results["path_expr"] for reply in replies]
+
+    async def assign(self, name: str, value: str) -> None:
+        await self._gdb.send(f"-var-assign {quote(name)} {quote(value)}")
+
+    async def delete_all(self) -> None:
+        roots, self._roots = self._roots, []
+        await self._gdb.send_all(f"-var-delete {name}" for name in roots)

@@ -1,0 +1,102 @@
+"""Breakpoints, exception filters and exception details."""
+
+from typing import Any
+
+from dap_cuda.errors import UserError
+from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.protocol.dap import (
+    Breakpoint,
+    SetBreakpointsArguments,
+    SetExceptionBreakpointsArguments,
+    SetFunctionBreakpointsArguments,
+    ThreadArguments,
+)
+from dap_cuda.session.breakpoints import FUNCTIONS, Wish
+from dap_cuda.session.session import Session
+from dap_cuda.session.setup import API_ERRORS, KERNEL_LAUNCH
+
+FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches"}
+
+
+@request(
+    "setBreakpoints",
+    SetBreakpointsArguments,
+    supportsConditionalBreakpoints=True,
+    supportsHitConditionalBreakpoints=True,
+    supportsLogPoints=True,
+)
+async def set_breakpoints(session: Session, arguments: SetBreakpointsArguments) -> dict[str, Any]:
+    path = arguments.source.path
+    if not path or "\0" in path:
+        raise UserError("Breakpoints need a source file. Set this one in the file you wrote.")
+    wishes = [
+        Wish(
+            path=path,
+            line=session.editor.line_in(each.line),
+            condition=(each.condition or "").strip(),
+            hit_condition=(each.hit_condition or "").strip(),
+            log_message=each.log_message or "",
+        )
+        for each in arguments.breakpoints
+    ]
+    return await _replace(session, path, wishes)
+
+
+@request(
+    "setFunctionBreakpoints", SetFunctionBreakpointsArguments, supportsFunctionBreakpoints=True
+)
+async def set_function_breakpoints(
+    session: Session, arguments: SetFunctionBreakpointsArguments
+) -> dict[str, Any]:
+    wishes = [
+        Wish(
+            function=each.name.strip(),
+            condition=(each.condition or "").strip(),
+            hit_condition=(each.hit_condition or "").strip(),
+        )
+        for each in arguments.breakpoints
+    ]
+    return await _replace(session, FUNCTIONS, wishes)
+
+
+@request(
+    "setExceptionBreakpoints",
+    SetExceptionBreakpointsArguments,
+    exceptionBreakpointFilters=[
+        {"filter": name, "label": label, "default": False} for name, label in FILTERS.items()
+    ],
+)
+async def set_exception_breakpoints(
+    session: Session, arguments: SetExceptionBreakpointsArguments
+) -> None:
+    chosen = set(arguments.filters)
+    if unknown := sorted(chosen - FILTERS.keys()):
+        raise UserError(f"Unknown filter '{unknown[0]}'. The filters are {' and '.join(FILTERS)}.")
+    session.breakpoints.filters = chosen
+    if session.debuggee:
+        await session.debuggee.breakpoints_changed()
+
+
+@request("exceptionInfo", ThreadArguments, Policy.READ, supportsExceptionInfoRequest=True)
+async def exception_info(session: Session, arguments: ThreadArguments) -> dict[str, Any]:
+    _, halt = session.stopped()
+    if halt.fault is None:
+        raise UserError("This stop is not an exception.")
+    return {
+        "exceptionId": halt.fault.id,
+        "description": halt.fault.explanation,
+        "breakMode": "always",
+    }
+
+
+async def _replace(session: Session, group: str, wishes: list[Wish]) -> dict[str, Any]:
+    users = session.breakpoints.replace(group, wishes)
+    if session.debuggee:
+        await session.debuggee.breakpoints_changed()
+    for user in users:
+        if session.debuggee:
+            user.shown = session.debuggee.binder.status(user)
+        else:
+            line = session.editor.line_out(user.wish.line) if group else None
+            user.shown = Breakpoint(user.id, False, line, "Waiting for the program.", "pending")
+    return {"breakpoints": [user.shown for user in users]}

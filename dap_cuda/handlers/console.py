@@ -1,0 +1,118 @@
+"""Expressions, and the debug console with its commands and completion."""
+
+import re
+from typing import Any
+
+from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
+from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.handlers.variables import body_of, frame_for
+from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
+from dap_cuda.session.execution import State
+from dap_cuda.session.session import Session
+
+_COMMANDS = ("cuda", "-exec", "-stdin", "-eof")
+_COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
+
+
+@request("evaluate", EvaluateArguments, supportsEvaluateForHovers=True)
+async def evaluate(session: Session, arguments: EvaluateArguments) -> dict[str, Any]:
+    is_console = arguments.context == "repl"
+    if is_console and (answer := await _console_command(session, arguments)) is not None:
+        return {"result": answer, "variablesReference": 0}
+    debuggee, _ = session.stopped()
+    frame = await frame_for(session, arguments.frame_id)
+    may_call = arguments.context != "hover"
+    variable = await debuggee.variables.evaluate(frame, arguments.expression, may_call)
+    # Not for a watch, which the editor would answer by evaluating it again.
+    if is_console and has_effects(arguments.expression):
+        session.editor.variables_changed()
+    return body_of(variable, "result")
+
+
+@request(
+    "completions",
+    CompletionsArguments,
+    Policy.READ,
+    supportsCompletionsRequest=True,
+    completionTriggerCharacters=[".", ">", " "],
+)
+async def completions(session: Session, arguments: CompletionsArguments) -> dict[str, Any]:
+    lines = arguments.text.split("\n")
+    line = 1 if arguments.line is None else session.editor.line_in(arguments.line)
+    cursor = max(arguments.column - session.editor.traits.columns_start_at1, 0)
+    typed = lines[min(max(line, 1), len(lines)) - 1][:cursor]
+    word = re.split(r"\W", typed)[-1]
+    stem = typed[: len(typed) - len(word)]
+    candidates = [name[len(stem) :] for name in _COMMANDS if name.startswith(typed)]
+    if typed.startswith("cuda "):
+        candidates += LOGICAL + PHYSICAL
+    elif session.debuggee and session.debuggee.execution.state is State.STOPPED:
+        candidates += await _complete_in_program(session, arguments.frame_id, stem, word)
+    labels = dict.fromkeys(name for name in candidates if name and name.startswith(word))
+    return {"targets": [CompletionItem(label, len(word)) for label in labels]}
+
+
+async def _complete_in_program(
+    session: Session, frame_id: int | None, stem: str, word: str
+) -> list[str]:
+    debuggee, _ = session.stopped()
+    is_command = stem.startswith("-exec ")
+    # Every symbol of every library matches an empty word.
+    if not (word or is_command or stem.endswith((".", "->"))):
+        return []
+    prefix = stem.removeprefix("-exec ") if is_command else f"print {stem}"
+    frame = await frame_for(session, frame_id)
+    async with debuggee.selector.at(frame.thread, max(frame.level, 0)) as gdb:
+        matches = await gdb.complete(prefix + word)
+    names = (match[len(prefix) :] for match in matches if match.startswith(prefix))
+    return [name.partition("(")[0] for name in names if "@" not in name]
+
+
+async def _console_command(session: Session, arguments: EvaluateArguments) -> str | None:
+    """None when the text is an expression."""
+    debuggee = session.require_debuggee()
+    match = _COMMAND.fullmatch(arguments.expression)
+    command, rest = (match[1], match[2] or "") if match else ("", arguments.expression)
+    if command == "-eof":
+        debuggee.target.write_input(None)
+        return ""
+    if command == "-stdin" or (not command and debuggee.execution.state is State.RUNNING):
+        debuggee.target.write_input(rest.encode("utf-8", "replace") + b"\n")
+        return ""
+    if command == "cuda":
+        return await _cuda(session, rest, arguments.frame_id)
+    if command == "-exec":
+        return await _exec(session, rest, arguments.frame_id)
+    if rest.startswith("info cuda"):
+        return await _exec(session, rest, arguments.frame_id)
+    return None
+
+
+async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
+    debuggee, halt = session.stopped()
+    thread = (await frame_for(session, frame_id)).thread
+    # cuda-gdb's users ask with `cuda block thread`.
+    if set(text.split()) <= {*LOGICAL, *PHYSICAL}:
+        focus = await debuggee.focus.locate(thread)
+    else:
+        focus = (await debuggee.focus.move(parse_coordinates(text), thread, halt)).focus
+    if focus is None:
+        return "The focus is on a host thread. Move it with `cuda block 0 thread 0`."
+    return (
+        f"kernel {focus.kernel} {GpuKey.of(focus).describe()} "
+        f"(device {focus.device} sm {focus.sm} warp {focus.warp} lane {focus.lane})"
+    )
+
+
+async def _exec(session: Session, command: str, frame_id: int | None) -> str:
+    debuggee, halt = session.stopped()
+    frame = await frame_for(session, frame_id)
+    async with debuggee.selector.at(frame.thread, max(frame.level, 0)):
+        output = await debuggee.execution.run_command(command)
+    if debuggee.execution.state is State.STOPPED:
+        debuggee.values.invalidate()
+        session.editor.variables_changed()
+        if (thread := await debuggee.selector.current_thread()) != frame.thread:
+            await debuggee.focus.move_to(thread, halt)
+    return output.rstrip("\n")

@@ -1,0 +1,48 @@
+"""Continue, step and pause."""
+
+from functools import partial
+from typing import Any
+
+from dap_cuda.errors import UserError
+from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.protocol.dap import NoArguments, ThreadArguments
+from dap_cuda.session.debuggee import Debuggee
+from dap_cuda.session.execution import State
+from dap_cuda.session.session import Session
+from dap_cuda.session.stepping import StepKind
+
+
+@request("continue", NoArguments, Policy.RESUME)
+async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
+    debuggee = session.require_debuggee()
+    try:
+        await debuggee.execution.resume()
+    except UserError:
+        await _still_stopped(session, debuggee)
+        raise
+    return {"allThreadsContinued": True}
+
+
+async def step(kind: StepKind, session: Session, arguments: ThreadArguments) -> None:
+    debuggee = session.require_debuggee()
+    try:
+        await debuggee.execution.step(kind, debuggee.threads.key_of(arguments.thread_id))
+    except UserError:
+        await _still_stopped(session, debuggee)
+        raise
+
+
+request("next", ThreadArguments, Policy.RESUME)(partial(step, "next"))
+request("stepIn", ThreadArguments, Policy.RESUME)(partial(step, "step"))
+request("stepOut", ThreadArguments, Policy.RESUME)(partial(step, "finish"))
+
+
+@request("pause", NoArguments, Policy.URGENT)
+async def pause(session: Session, arguments: NoArguments) -> None:
+    session.require_debuggee().execution.pause()
+
+
+async def _still_stopped(session: Session, debuggee: Debuggee) -> None:
+    """nvim-dap takes the thread for running as soon as it asks, even if the answer is no."""
+    if session.editor.is_nvim_dap and debuggee.execution.state is State.STOPPED:
+        await debuggee.focus.move_to(debuggee.threads.focus, debuggee.execution.require_stopped())

@@ -1,0 +1,45 @@
+"""States a request's policy and capabilities beside its handler."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, TypeVar
+
+from dap_cuda.session.session import Session
+
+A = TypeVar("A")
+Function = Callable[[Session, A], Awaitable[Any]]
+
+
+class Policy(Enum):
+    QUEUED = auto()
+    # Queued, and cancelled by a resume that arrives before its turn.
+    READ = auto()
+    RESUME = auto()
+    # Queued, and its failure is shown in a dialog.
+    START = auto()
+    # Skips the queue, and runs without the session's lock.
+    URGENT = auto()
+    # Urgent, cancels all others, and ends the connection.
+    FINAL = auto()
+
+
+@dataclass(frozen=True)
+class Handler:
+    function: Function[Any]
+    arguments: type
+    policy: Policy
+    capabilities: dict[str, Any]
+
+
+HANDLERS: dict[str, Handler] = {}
+
+
+def request(
+    command: str, arguments: type[A], policy: Policy = Policy.QUEUED, **capabilities: Any
+) -> Callable[[Function[A]], Function[A]]:
+    def register(function: Function[A]) -> Function[A]:
+        HANDLERS[command] = Handler(function, arguments, policy, capabilities)
+        return function
+
+    return register

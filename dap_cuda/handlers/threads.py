@@ -1,0 +1,37 @@
+"""Threads, their stacks, and sources."""
+
+from typing import Any
+
+from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
+from dap_cuda.session.execution import State
+from dap_cuda.session.session import Session
+
+
+@request("threads", NoArguments)
+async def threads(session: Session, arguments: NoArguments) -> dict[str, Any]:
+    debuggee = session.debuggee
+    if debuggee is None or debuggee.execution.state is State.GONE:
+        return {"threads": []}
+    if debuggee.execution.state is State.STOPPED:
+        return {"threads": await debuggee.threads.at_stop()}
+    return {"threads": debuggee.threads.last_host}
+
+
+@request("stackTrace", StackTraceArguments, Policy.READ, supportsDelayedStackTraceLoading=True)
+async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
+    debuggee, halt = session.stopped()
+    thread = debuggee.threads.key_of(arguments.thread_id)
+    frames, total = await debuggee.stacks.page(
+        thread, halt, arguments.start_frame, arguments.levels
+    )
+    return {"stackFrames": frames} | ({} if total is None else {"totalFrames": total})
+
+
+@request("source", SourceArguments)
+async def source(session: Session, arguments: SourceArguments) -> dict[str, Any]:
+    reference = (
+        arguments.source and arguments.source.source_reference
+    ) or arguments.source_reference
+    text = session.require_debuggee().paths.compiled_text(reference)
+    return {"content": text, "mimeType": "text/x-cuda"}

@@ -1,0 +1,76 @@
+"""Scopes and variables."""
+
+from typing import Any
+
+from dap_cuda.cuda.coordinates import parse_coordinates
+from dap_cuda.errors import UserError
+from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.protocol.dap import (
+    ScopesArguments,
+    SetExpressionArguments,
+    SetVariableArguments,
+    Variable,
+    VariablesArguments,
+)
+from dap_cuda.session.session import Session
+from dap_cuda.session.stacks import FrameRef
+from dap_cuda.session.variables import FOCUS_ROWS, CudaScope
+
+
+@request("scopes", ScopesArguments, Policy.READ)
+async def scopes(session: Session, arguments: ScopesArguments) -> dict[str, Any]:
+    debuggee, _ = session.stopped()
+    frame = debuggee.stacks.handles.get(arguments.frame_id)
+    # This request is the only sign that the user has clicked on a thread.
+    debuggee.threads.visit(frame.thread)
+    return {"scopes": debuggee.variables.scopes(frame)}
+
+
+@request("variables", VariablesArguments, Policy.READ)
+async def variables(session: Session, arguments: VariablesArguments) -> dict[str, Any]:
+    debuggee, _ = session.stopped()
+    return {"variables": await debuggee.variables.expand(arguments)}
+
+
+@request("setVariable", SetVariableArguments, supportsSetVariable=True)
+async def set_variable(session: Session, arguments: SetVariableArguments) -> dict[str, Any]:
+    debuggee, halt = session.stopped()
+    node = debuggee.variables.handles.get(arguments.variables_reference)
+    if not isinstance(node, CudaScope):
+        changed = await debuggee.variables.assign(node, arguments.name, arguments.value)
+        session.editor.variables_changed()
+        return body_of(changed, "value")
+    if arguments.name not in FOCUS_ROWS:
+        raise UserError(
+            f"{arguments.name} is fixed. Set {', '.join(FOCUS_ROWS)} to move the focus."
+        )
+    wanted = parse_coordinates(f"{FOCUS_ROWS[arguments.name]} {arguments.value}")
+    await debuggee.focus.move(wanted, node.thread, halt)
+    return {"value": arguments.value}
+
+
+@request("setExpression", SetExpressionArguments, supportsSetExpression=True)
+async def set_expression(session: Session, arguments: SetExpressionArguments) -> dict[str, Any]:
+    debuggee, _ = session.stopped()
+    frame = await frame_for(session, arguments.frame_id)
+    await debuggee.variables.evaluate(frame, f"{arguments.expression} = ({arguments.value})", True)
+    session.editor.variables_changed()
+    return body_of(await debuggee.variables.evaluate(frame, arguments.expression, True), "value")
+
+
+async def frame_for(session: Session, frame_id: int | None) -> FrameRef:
+    """With no frame given, the top one of the focused thread."""
+    debuggee, halt = session.stopped()
+    if frame_id:
+        return debuggee.stacks.handles.get(frame_id)
+    return await debuggee.stacks.top(debuggee.threads.focus, halt)
+
+
+def body_of(variable: Variable, value_key: str) -> dict[str, Any]:
+    body = {
+        value_key: variable.value,
+        "type": variable.type,
+        "variablesReference": variable.variables_reference,
+        "indexedVariables": variable.indexed_variables,
+    }
+    return {key: value for key, value in body.items() if value is not None}

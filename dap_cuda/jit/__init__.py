@@ -1,0 +1,1 @@
+"""Capturing kernels that are compiled at run time."""

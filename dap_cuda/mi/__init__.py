@@ -1,0 +1,1 @@
+"""GDB/MI records and quoting. No I/O."""

@@ -1,0 +1,1 @@
+"""DAP and CUDA message types, and framing. No I/O."""

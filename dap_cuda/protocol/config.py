@@ -1,0 +1,148 @@
+"""Launch and attach configurations. `schemas/` is generated from these types."""
+
+import shlex
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.base import Struct, convert
+
+DebugInfo = Literal["full", "lines", "off"]
+Words = list[str] | str
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Config(Struct):
+    program: Annotated[str, _doc("An executable or a .py file.")] = ""
+    cwd: Annotated[str, _doc("The working folder, also searched for sources.")] = ""
+    debugger_path: Annotated[str, _doc("The cuda-gdb to use.")] = ""
+    debugger_args: Annotated[Words, _doc("Extra arguments for cuda-gdb.")] = []
+    init_commands: Annotated[list[str], _doc("cuda-gdb commands to run first.")] = []
+    log_file: Annotated[str, _doc("A file to append the DAP and MI traffic to.")] = ""
+    source_map: Annotated[dict[str, str], _doc("Folders as built, to folders here.")] = {}
+    max_gpu_threads: Annotated[
+        int, Meta(ge=1, le=1024, description="How many GPU threads are listed.")
+    ] = 48
+    mi_debugger_path: Annotated[str, _doc("Nsight's name for debuggerPath.")] = ""
+    mi_debugger_args: Annotated[Words, _doc("Nsight's name for debuggerArgs.")] = []
+    sysroot: Annotated[str, _doc("The root folder of the program's libraries.")] = ""
+    additional_so_lib_search_path: Annotated[
+        str, _doc("More folders to find libraries in, joined by ':' or ';'.")
+    ] = msgspec.field(default="", name="additionalSOLibSearchPath")
+    verbose_logging: Annotated[bool, _doc("Show the MI traffic in the debug console.")] = False
+
+
+class EnvironmentEntry(Struct):
+    name: str
+    value: str | None = None
+
+
+class LaunchConfig(Config):
+    """Starts a program under cuda-gdb."""
+
+    module: Annotated[str, _doc("Run `python -m MODULE` instead of a program.")] = ""
+    python: Annotated[Words, _doc("The interpreter, or a list of it and its options.")] = ""
+    args: Annotated[Words, _doc("The program's arguments: a list, or a shell-style string.")] = []
+    env: Annotated[dict[str, str | None], _doc("Variables to set; null removes one.")] = {}
+    env_file: Annotated[str, _doc("A file of NAME=value lines; env overrides it.")] = ""
+    console: Annotated[
+        Literal["internalConsole", "integratedTerminal", "externalTerminal"],
+        _doc("Where the program's input and output go."),
+    ] = "internalConsole"
+    stop_on_entry: Annotated[bool, _doc("Stop at the start of the program.")] = False
+    break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
+    debug_info: Annotated[
+        DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")
+    ] = "full"
+    no_debug: Annotated[bool, _doc("Run without breakpoints or debug information.")] = False
+    stop_at_entry: Annotated[bool, _doc("Nsight's name for stopOnEntry.")] = False
+    environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
+    on_api_error: Annotated[
+        Literal["stop", "ignore", "hide"],
+        _doc("When a CUDA API call fails: stop, print a warning (ignore), or do nothing (hide)."),
+    ] = msgspec.field(default="hide", name="onAPIError")
+    pre_run_commands: Annotated[list[str], _doc("cuda-gdb commands to run last.")] = []
+
+
+class AttachConfig(Config):
+    """Opens a GPU core dump."""
+
+    core_file: Annotated[str, _doc("A GPU core dump: plain, .gz or .xz.")] = ""
+
+
+C = TypeVar("C", bound=Config)
+
+# Editors put these in every configuration.
+_EDITOR_KEYS = frozenset(
+    {"type", "request", "name", "preLaunchTask", "postDebugTask", "presentation", "debugServer"}
+    | {"internalConsoleOptions", "serverReadyAction", "linux", "osx", "windows"}
+    | {"preRestartTask", "postRestartTask", "suppressMultipleSessionWarning"}
+)
+# Going on without one of these would debug something other than what was asked for.
+_UNSUPPORTED_TARGETS = {
+    "processId": "attach to a running process",
+    "target": "connect to a cuda-gdbserver",
+    "ssh": "debug over ssh",
+}
+_UNSUPPORTED_OPTIONS = {
+    "debugPython": "debug Python host code",
+    "justMyCode": "debug Python host code",
+    "subProcess": "debug worker processes",
+}
+
+
+def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
+    """Returns the configuration, and a warning for each key that has no effect."""
+    for key, ability in _UNSUPPORTED_TARGETS.items():
+        if raw.get(key):
+            raise UserError(
+                f'"{key}" is not supported: this version cannot {ability}. '
+                'Launch a local "program", or open a "coreFile".'
+            )
+    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    warnings = []
+    for key, value in raw.items():
+        if key in _UNSUPPORTED_OPTIONS:
+            if value:
+                ability = _UNSUPPORTED_OPTIONS[key]
+                warnings.append(f'"{key}" has no effect: this version cannot {ability}.')
+        elif key not in fields and key not in _EDITOR_KEYS and not key.startswith("__"):
+            warnings.append(_unknown_key(key, list(fields)))
+    # null, and Lua's empty table, both mean "not set".
+    given = {key: value for key, value in raw.items() if key in fields and value not in _UNSET}
+    for key, value in given.items():
+        if _holds_nul(value):
+            raise UserError(f'"{key}" holds a NUL character, which a program cannot be given.')
+    return convert(given, kind, "configuration"), warnings
+
+
+_UNSET: tuple[object, ...] = (None, [], {})
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    import difflib
+
+    nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
+    return f'Unknown key "{key}" is ignored. The nearest known key is "{nearest}".'
+
+
+def _holds_nul(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_nul, [*value, *value.values()]))
+    if isinstance(value, list):
+        return any(map(_holds_nul, value))
+    return isinstance(value, str) and "\0" in value
+
+
+def split_words(words: Words, key: str) -> list[str]:
+    if isinstance(words, list):
+        return words
+    try:
+        return shlex.split(words)
+    except ValueError as error:
+        raise UserError(f'"{key}" cannot be split: {error}. Give it as a list.') from None

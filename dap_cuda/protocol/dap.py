@@ -1,0 +1,161 @@
+"""The standard DAP types that the adapter uses."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from dap_cuda.protocol.base import Natural, Struct
+
+
+class NoArguments(Struct):
+    pass
+
+
+class InitializeArguments(Struct):
+    client_id: str = msgspec.field(default="", name="clientID")
+    lines_start_at1: bool = True
+    columns_start_at1: bool = True
+    path_format: Literal["path"] = "path"
+    supports_run_in_terminal_request: bool = False
+    supports_invalidated_event: bool = False
+
+
+class RestartArguments(Struct):
+    arguments: dict[str, Any] | None = None
+
+
+class CancelArguments(Struct):
+    request_id: int | None = None
+
+
+class Source(Struct):
+    name: str | None = None
+    path: str | None = None
+    source_reference: int | None = None
+    presentation_hint: str | None = None
+    origin: str | None = None
+
+
+class SourceArguments(Struct):
+    source_reference: int = 0
+    source: Source | None = None
+
+
+class SourceBreakpoint(Struct):
+    line: Natural
+    condition: str | None = None
+    hit_condition: str | None = None
+    log_message: str | None = None
+
+
+class SetBreakpointsArguments(Struct):
+    source: Source
+    breakpoints: list[SourceBreakpoint] = []
+
+
+class FunctionBreakpoint(Struct):
+    name: str
+    condition: str | None = None
+    hit_condition: str | None = None
+
+
+class SetFunctionBreakpointsArguments(Struct):
+    breakpoints: list[FunctionBreakpoint]
+
+
+class SetExceptionBreakpointsArguments(Struct):
+    filters: list[str]
+
+
+class Breakpoint(Struct):
+    id: int
+    verified: bool
+    line: int | None = None
+    message: str | None = None
+    reason: Literal["pending", "failed"] | None = None
+
+
+class ThreadArguments(Struct):
+    thread_id: int
+
+
+class Thread(Struct):
+    id: int
+    name: str
+
+
+class StackTraceArguments(Struct):
+    thread_id: int
+    start_frame: Natural = 0
+    levels: Natural = 0
+
+
+class StackFrame(Struct):
+    id: int
+    name: str
+    line: int
+    column: int
+    source: Source | None = None
+    presentation_hint: Literal["label", "subtle"] | None = None
+
+
+class ScopesArguments(Struct):
+    frame_id: int
+
+
+class Scope(Struct):
+    name: str
+    variables_reference: int
+    expensive: bool
+    presentation_hint: str | None = None
+
+
+class VariablesArguments(Struct):
+    variables_reference: int
+    filter: Literal["indexed", "named"] | None = None
+    start: Natural = 0
+    count: Natural = 0
+
+
+class VariableHint(Struct):
+    attributes: list[str]
+
+
+class Variable(Struct):
+    name: str
+    value: str
+    variables_reference: int
+    type: str | None = None
+    evaluate_name: str | None = None
+    indexed_variables: int | None = None
+    presentation_hint: VariableHint | None = None
+
+
+class SetVariableArguments(Struct):
+    variables_reference: int
+    name: str
+    value: str
+
+
+class SetExpressionArguments(Struct):
+    expression: str
+    value: str
+    frame_id: int | None = None
+
+
+class EvaluateArguments(Struct):
+    expression: str
+    frame_id: int | None = None
+    context: str = "repl"
+
+
+class CompletionsArguments(Struct):
+    text: str
+    column: Natural
+    line: Natural | None = None
+    frame_id: int | None = None
+
+
+class CompletionItem(Struct):
+    label: str
+    length: int

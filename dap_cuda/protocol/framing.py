@@ -1,0 +1,72 @@
+"""DAP's wire format: a Content-Length header, a blank line, then JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from dap_cuda.errors import UserError
+
+MAX_HEADER_BYTES = 4096
+MAX_MESSAGE_BYTES = 64 << 20
+
+_LENGTH = re.compile(rb"^content-length:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+
+Message = dict[str, Any]
+
+
+class FramingError(UserError):
+    """The stream is not DAP, and the start of the next message cannot be found."""
+
+
+def encode(message: Message) -> bytes:
+    # The standard encoder, unlike msgspec's, takes the lone surrogates of non-UTF-8 file names.
+    body = json.dumps(msgspec.to_builtins(message), separators=(",", ":")).encode()
+    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
+
+
+def decode(body: bytes) -> Message:
+    try:
+        message = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"A message is not valid JSON: {error}") from None
+    if not isinstance(message, dict):
+        raise UserError("A message is not a JSON object.")
+    return message
+
+
+class Deframer:
+    """Cuts a byte stream into message bodies."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+        self._body_length: int | None = None
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        self._buffer += data
+        while True:
+            if self._body_length is None:
+                self._body_length = self._take_header()
+            if self._body_length is None or len(self._buffer) < self._body_length:
+                return
+            body = bytes(self._buffer[: self._body_length])
+            del self._buffer[: self._body_length]
+            self._body_length = None
+            yield body
+
+    def _take_header(self) -> int | None:
+        end = self._buffer.find(b"\r\n\r\n", 0, MAX_HEADER_BYTES)
+        if end < 0:
+            if len(self._buffer) >= MAX_HEADER_BYTES:
+                raise FramingError(f"No DAP header ends within {MAX_HEADER_BYTES} bytes.")
+            return None
+        match = _LENGTH.search(bytes(self._buffer[:end]))
+        if not match:
+            raise FramingError("A DAP header has no valid Content-Length.")
+        length = int(match[1])
+        if length > MAX_MESSAGE_BYTES:
+            raise FramingError(f"A message of {length} bytes is over the limit of 64 MiB.")
+        del self._buffer[: end + 4]
+        return length

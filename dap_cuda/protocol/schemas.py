@@ -1,0 +1,25 @@
+"""JSON Schemas of the configurations and custom messages, by file name."""
+
+from typing import Any
+
+import msgspec
+
+from dap_cuda.protocol import cuda
+from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+
+
+def schemas() -> dict[str, dict[str, Any]]:
+    kinds: dict[str, type] = {
+        "launch": LaunchConfig,
+        "attach": AttachConfig,
+        "cuda-focus.arguments": cuda.Coordinates,
+        "cuda-focus.body": cuda.FocusBody,
+        "cuda-focusChanged.body": cuda.FocusBody,
+        "cuda-lists.arguments": cuda.ListArguments,
+        "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,
+    }
+    for word, row in cuda.LIST_ROWS.items():
+        fields = [(word, list[row]), ("total", int)]  # type: ignore[valid-type]
+        kinds[f"cuda-{word}.body"] = msgspec.defstruct(f"{word[0].upper()}{word[1:]}Body", fields)
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return {f"{name}.json": dialect | msgspec.json.schema(kind) for name, kind in kinds.items()}

@@ -1,0 +1,1 @@
+"""Transports, the request queue and event order."""

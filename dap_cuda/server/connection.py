@@ -1,0 +1,144 @@
+"""One client's requests. Each gets exactly one response."""
+
+import asyncio
+import contextlib
+import sys
+from collections import deque
+from collections.abc import Callable, Coroutine
+
+from dap_cuda.errors import UserError
+from dap_cuda.handlers import HANDLERS
+from dap_cuda.handlers.registry import Policy
+from dap_cuda.protocol.base import convert
+from dap_cuda.protocol.dap import CancelArguments
+from dap_cuda.protocol.framing import Deframer, FramingError, Message, decode
+from dap_cuda.server.writer import Writer
+from dap_cuda.session.session import Session, internal_error
+
+# The word that the protocol fixes for this.
+CANCELLED = "cancelled"
+_FLUSH_SECONDS = 2.0
+
+
+class Connection:
+    """Requests run one at a time, in order, except for the urgent ones."""
+
+    def __init__(self, reader: asyncio.StreamReader, stream: asyncio.StreamWriter) -> None:
+        self._reader = reader
+        self._stream = stream
+        self._writer = Writer(stream)
+        self._session = Session(self._writer)
+        self._writer.trace = self._session.trace.write
+        self._queue: deque[Message] = deque()
+        self._has_work = asyncio.Event()
+        self._urgent: set[asyncio.Task[None]] = set()
+
+    async def serve(self) -> None:
+        """Returns, with nothing left running, when the client disconnects or goes away."""
+        worker = asyncio.create_task(self._work())
+        farewell = None
+        try:
+            farewell = await self._read()
+        finally:
+            worker.cancel()
+            await asyncio.wait([worker, *self._urgent])
+            self._cancel_queued(lambda request: True)
+            if farewell:
+                await self._answer(farewell)
+            await self._session.close()
+            self._session.trace.close()
+            self._stream.transport.set_write_buffer_limits(0)
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self._writer.drain(), _FLUSH_SECONDS)
+
+    async def _read(self) -> Message | None:
+        """Returns the request that ends the connection, if one does."""
+        deframer = Deframer()
+        with contextlib.suppress(ConnectionError):
+            while data := await self._reader.read(1 << 16):
+                try:
+                    for body in deframer.feed(data):
+                        if farewell := self._accept(body):
+                            return farewell
+                        await asyncio.sleep(0)
+                except FramingError as error:
+                    print(f"dap-cuda: {error}", file=sys.stderr)
+                    self._session.end(problem=str(error))
+                    break
+        return None
+
+    def _accept(self, body: bytes) -> Message | None:
+        self._session.trace.write("dap<", body.decode("utf-8", "replace"))
+        try:
+            message = decode(body)
+            if message.get("type") == "response":
+                self._writer.on_response(message)
+                return None
+            if type(message.get("seq")) is not int or not isinstance(message.get("command"), str):
+                raise UserError('A request needs a number "seq" and a string "command".')
+        except UserError as error:
+            self._session.editor.say(f"Ignored: {error}")
+            return None
+        if message["command"] == "cancel":
+            self._cancel(message)
+            return None
+        policy = _policy(message)
+        if policy is Policy.FINAL:
+            return message
+        if policy is Policy.URGENT:
+            self._run_now(self._answer(message))
+            return None
+        if policy is Policy.RESUME:
+            self._cancel_queued(lambda request: _policy(request) is Policy.READ)
+        self._queue.append(message)
+        self._has_work.set()
+        return None
+
+    def _run_now(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._urgent.add(task)
+        task.add_done_callback(self._urgent.discard)
+
+    def _cancel(self, request: Message) -> None:
+        try:
+            arguments = convert(request.get("arguments"), CancelArguments, "arguments of cancel")
+        except UserError as error:
+            self._writer.refuse(request, str(error))
+            return
+        self._cancel_queued(lambda queued: queued["seq"] == arguments.request_id)
+        self._writer.respond(request, None)
+
+    def _cancel_queued(self, is_cancelled: Callable[[Message], bool]) -> None:
+        for request in list(filter(is_cancelled, self._queue)):
+            self._queue.remove(request)
+            self._writer.refuse(request, CANCELLED)
+
+    async def _work(self) -> None:
+        while await self._has_work.wait():
+            async with self._session.lock:
+                if self._queue:
+                    await self._answer(self._queue.popleft())
+            if not self._queue:
+                self._has_work.clear()
+
+    async def _answer(self, request: Message) -> None:
+        command = request["command"]
+        with self._writer.holding_events():
+            try:
+                if (handler := HANDLERS.get(command)) is None:
+                    raise UserError(f"dap-cuda does not support the request '{command}'.")
+                what = f"arguments of {command}"
+                arguments: object = convert(request.get("arguments"), handler.arguments, what)
+                self._writer.respond(request, await handler.function(self._session, arguments))
+            except UserError as error:
+                self._writer.refuse(request, str(error), _policy(request) is Policy.START)
+            except asyncio.CancelledError:
+                self._writer.refuse(request, CANCELLED)
+                raise
+            except Exception as error:
+                self._writer.refuse(request, internal_error(error), show_user=True)
+
+
+def _policy(request: Message) -> Policy:
+    handler = HANDLERS.get(request["command"])
+    return handler.policy if handler else Policy.QUEUED

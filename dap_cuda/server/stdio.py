@@ -1,0 +1,33 @@
+"""Serving DAP on standard input and output."""
+
+import asyncio
+import os
+import signal
+import sys
+
+from dap_cuda.errors import UserError
+from dap_cuda.server.connection import Connection
+
+
+async def serve_stdio() -> None:
+    if sys.stdin.isatty():
+        raise UserError(
+            "With no command, dap-cuda speaks the Debug Adapter Protocol to the editor that "
+            "started it. Try `dap-cuda demo`, or `dap-cuda --help`."
+        )
+    loop = asyncio.get_running_loop()
+    # With the real descriptors moved aside, no stray print or child process can touch the stream.
+    incoming, outgoing = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    reader = asyncio.StreamReader()
+    try:
+        source, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(reader), incoming
+        )
+        sink, protocol = await loop.connect_write_pipe(asyncio.streams.FlowControlMixin, outgoing)
+    except ValueError:
+        raise UserError("Standard input and output must be pipes or sockets.") from None
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        loop.add_signal_handler(number, source.close)
+    await Connection(reader, asyncio.StreamWriter(sink, protocol, None, loop)).serve()

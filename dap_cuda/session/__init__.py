@@ -1,0 +1,1 @@
+"""Run state, breakpoints, threads, frames and variables."""

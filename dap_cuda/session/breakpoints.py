@@ -1,0 +1,105 @@
+"""The breakpoints that the user has asked for. They outlive a restart."""
+
+import itertools
+import operator
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from dap_cuda.protocol.dap import Breakpoint
+
+FUNCTIONS = ""
+
+_HIT_CONDITION = re.compile(r"\s*(==?|>=|<=|>|<|%)?\s*(\d{1,18})\s*", re.ASCII)
+_HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
+    **dict.fromkeys([None, "=", "=="], operator.eq),
+    **{">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt},
+    "%": lambda hits, number: hits % number == 0,
+}
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Either `path` and `line`, or `function`."""
+
+    path: str = ""
+    line: int = 0
+    function: str = ""
+    condition: str = ""
+    hit_condition: str = ""
+    log_message: str = ""
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.path)}:{self.line}" if self.path else self.function
+
+    @property
+    def in_python(self) -> bool:
+        return self.path.endswith(".py")
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.condition or self.hit_condition or self.log_message)
+
+    @property
+    def mistake(self) -> str:
+        if self.path and not 1 <= self.line < 2**31:
+            return f"There is no line {self.line}."
+        if not self.path and not self.function:
+            return "A function breakpoint needs a name."
+        match = _HIT_CONDITION.fullmatch(self.hit_condition)
+        if self.hit_condition and not (match and (match[1] != "%" or int(match[2]))):
+            return (
+                f"The hit count '{self.hit_condition}' is not understood. "
+                "Write 5 (the fifth hit), >=5, <5 or %5 (every fifth)."
+            )
+        return ""
+
+    def fires_on(self, hits: int) -> bool:
+        match = _HIT_CONDITION.fullmatch(self.hit_condition)
+        return not match or _HIT_TESTS[match[1]](hits, int(match[2]))
+
+
+@dataclass
+class UserBreakpoint:
+    id: int
+    wish: Wish
+    # What the editor was last told; None until the response that introduces it.
+    shown: Breakpoint | None = None
+
+
+class BreakpointTable:
+    def __init__(self) -> None:
+        self._groups: dict[str, list[UserBreakpoint]] = {}
+        self._ids = itertools.count(1)
+        self._spellings: dict[str, str] = {}
+        self.filters: set[str] = set()
+
+    def __iter__(self) -> Iterator[UserBreakpoint]:
+        return itertools.chain.from_iterable(self._groups.values())
+
+    def replace(self, group: str, wishes: list[Wish]) -> list[UserBreakpoint]:
+        """`group` is a path or FUNCTIONS. One that is unchanged keeps its id and hit count."""
+        previous = {each.wish: each for each in self._groups.get(group, [])}
+        self._groups[group] = [
+            previous.pop(wish) if wish in previous else UserBreakpoint(next(self._ids), wish)
+            for wish in wishes
+        ]
+        if group:
+            self._spellings[os.path.realpath(group)] = group
+        return self._groups[group]
+
+    def python_files(self) -> list[str]:
+        return sorted({os.path.realpath(each.wish.path) for each in self if each.wish.in_python})
+
+    def spelling(self, path: str) -> str:
+        return self._spellings.get(os.path.realpath(path), path)
+
+
+def split_log_message(message: str) -> list[tuple[str, str]]:
+    """Cuts a logpoint's message into (text, expression) pairs. `{{` and `}}` are plain braces."""
+    pairs = []
+    for match in re.finditer(r"\{\{|\}\}|\{([^{}]+)\}|[^{}]+|[{}]", message):
+        text = match[0][0] if match[0] in ("{{", "}}") else match[0]
+        pairs.append(("", match[1]) if match[1] else (text, ""))
+    return pairs

@@ -1,0 +1,229 @@
+"""One run of one program: its cuda-gdb, and the parts that work on it."""
+
+import asyncio
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Protocol
+
+from dap_cuda.cuda.coordinates import ThreadKey
+from dap_cuda.cuda.device_pointers import DevicePointers
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.errors import UserError
+from dap_cuda.gdb import problems
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.jit.capture import Capture
+from dap_cuda.jit.kernels import Kernels
+from dap_cuda.jit.project import Project
+from dap_cuda.mi.records import Kind, MalformedRecord, Record
+from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+from dap_cuda.session.binder import Binder
+from dap_cuda.session.breakpoints import BreakpointTable
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.evaluator import Evaluator
+from dap_cuda.session.execution import Execution, State
+from dap_cuda.session.focus_view import FocusView
+from dap_cuda.session.halt import Halt
+from dap_cuda.session.hits import Hits
+from dap_cuda.session.setup import ExceptionFilters, run_commands, start_debugger
+from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.session.stacks import Stacks
+from dap_cuda.session.threads import Threads
+from dap_cuda.session.trace import Trace
+from dap_cuda.session.triage import Triage
+from dap_cuda.session.unbound import UnboundReport
+from dap_cuda.session.values import Values
+from dap_cuda.session.variables import Variables
+from dap_cuda.targets.base import Target
+from dap_cuda.targets.core import CoreTarget
+from dap_cuda.targets.launch import LaunchTarget
+
+# How long a request that changes breakpoints waits to know that the program is being stopped.
+_INTERRUPT_SECONDS = 1.0
+# The status that a shell gives a program ended by SIGKILL.
+KILLED = 137
+
+
+class Owner(Protocol):
+    """What a debuggee borrows from its debug session, which outlives it."""
+
+    editor: Editor
+    trace: Trace
+    breakpoints: BreakpointTable
+    numbers: Iterator[int]
+
+    def end(self, exit_code: int | None = None, problem: str | None = None) -> None: ...
+
+
+class Debuggee:
+    def __init__(self, config: LaunchConfig | AttachConfig, owner: Owner) -> None:
+        self.config = config
+        self._owner = owner
+        self._launch = config if isinstance(config, LaunchConfig) else None
+        self._folder = Path(tempfile.mkdtemp(prefix="dap-cuda-"))
+        try:
+            self.target = self._make_target()
+        except UserError:
+            shutil.rmtree(self._folder)
+            raise
+        editor, numbers, table, target = owner.editor, owner.numbers, owner.breakpoints, self.target
+        gdb = self.gdb = Gdb(self._trace)
+        gdb.on_record, gdb.on_exit = self._on_record, self._on_problem
+        grid = self.grid = Grid(gdb)
+        selector = self.selector = Selector(gdb)
+        self._hooks = Hooks(gdb)
+        self._varobjs = Varobjs(gdb)
+        roots = [target.cwd, *([os.path.dirname(target.program)] if self._runs_script else [])]
+        self._kernels = Kernels(Project(roots), target.program, table.python_files)
+        paths = SourcePaths(
+            self._kernels, config.source_map, numbers, table.spelling, editor.warn_once
+        )
+        self.paths = paths
+        self.binder = Binder(gdb, target, table, self._kernels, paths, editor, self._refusal)
+        self._filters = ExceptionFilters(gdb, self._launch)
+        pointers = DevicePointers(self._varobjs, self._is_device_memory)
+        evaluator = Evaluator(
+            gdb, target, selector, pointers, lambda: [*self.binder.sites, *self._hooks.numbers]
+        )
+        self.values = Values(gdb, self._varobjs, pointers)
+        self.variables = Variables(selector, grid, self.values, evaluator, numbers)
+        self.stacks = Stacks(selector, grid, paths, editor, numbers)
+        self.threads = Threads(gdb, grid, selector, config.max_gpu_threads, target.is_live)
+        self.focus = FocusView(selector, grid, self.threads, editor)
+        self._hits = Hits(self.binder, grid, selector, evaluator, editor)
+        self._triage = Triage(gdb, grid, self._hooks, self.binder, self._hits, editor)
+        self.execution = Execution(gdb, target, selector, self._triage, self._hits, editor, self)
+
+    async def prepare(self) -> None:
+        await start_debugger(self.gdb, self.config, self.target, self._owner.editor)
+        await self.target.prepare(self.gdb)
+        launch = self._launch
+        if launch is None:
+            await self._kernels.recover(await self.gdb.source_files())
+        elif not launch.no_debug:
+            if launch.debug_info != "off":
+                warn = self._owner.editor.warn_once
+                parts = self.gdb, self.selector, self._hooks, self._kernels
+                await Capture(*parts, launch.debug_info, warn).install()
+            await self._triage.stop_before_asserts()
+            if launch.stop_on_entry or launch.stop_at_entry:
+                await self._triage.stop_on_entry()
+        await self.apply_breakpoints()
+
+    async def start(self) -> None:
+        if self._launch:
+            commands = self._launch.pre_run_commands
+            await run_commands(self.gdb, commands, "preRunCommands", self._owner.editor)
+        await self.execution.start()
+        if self._launch:
+            process = {"name": self.target.program or self._launch.module, "startMethod": "launch"}
+            self._owner.editor.event("process", process | {"systemProcessId": self.target.pid or 0})
+
+    async def breakpoints_changed(self) -> None:
+        if self.execution.state in (State.STARTING, State.STOPPED):
+            await self.apply_breakpoints()
+        elif self.execution.state is State.RUNNING and (sent := self.execution.interrupt()):
+            await asyncio.wait([sent], timeout=_INTERRUPT_SECONDS)
+
+    def kill(self) -> None:
+        self.execution.finish()
+        self.gdb.on_exit = lambda message: None
+        self.target.kill()
+
+    async def close(self) -> None:
+        self.kill()
+        try:
+            await self.gdb.close()
+            await self.target.close()
+        finally:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def apply_breakpoints(self) -> None:
+        # A thread that already stands where a new breakpoint goes has not hit it.
+        self._hits.settled.update(each.user.id for each in await self.binder.sync())
+        await self._filters.apply(self._owner.breakpoints.filters)
+
+    async def on_halt(self, halt: Halt) -> None:
+        await self.focus.show_halt(halt)
+
+    async def on_leave_halt(self) -> None:
+        self.stacks.clear()
+        self.variables.handles.clear()
+        await self._varobjs.delete_all()
+
+    def on_continued(self, thread: ThreadKey) -> None:
+        self.focus.show_continued(thread)
+
+    async def on_exit(self, code: int) -> None:
+        self.target.kill()
+        await self.target.close()
+        if self._launch and isinstance(self.target, LaunchTarget) and not self._refusal:
+            await self.binder.sync()
+            facts = self.gdb, self._kernels, self.target.executable, self._launch.debug_info
+            await UnboundReport(*facts).deliver(self.binder, self._owner.editor)
+        self._owner.end(exit_code=code)
+
+    @property
+    def _runs_script(self) -> bool:
+        return self.target.program.endswith(".py")
+
+    @property
+    def _refusal(self) -> str:
+        if self._launch is None:
+            return "A core dump cannot run, so it has no breakpoints."
+        return "The program was started without debugging." if self._launch.no_debug else ""
+
+    def _make_target(self) -> Target:
+        if isinstance(self.config, AttachConfig):
+            return CoreTarget(self.config, self._folder)
+        return LaunchTarget(self.config, self._folder, self._owner.editor, self._on_problem)
+
+    def _is_device_memory(self, address: int) -> bool:
+        return problems.has_gpu() and (self.target.permissions_at(address) or "").startswith("---")
+
+    def _trace(self, channel: str, text: str) -> None:
+        self._owner.trace.write(channel, text)
+        if self.config.verbose_logging:
+            self._owner.editor.say(f"{channel} {text}")
+
+    def _on_problem(self, message: str) -> None:
+        self._owner.end(problem=message)
+
+    def _on_record(self, record: Record) -> None:
+        if record.kind is Kind.EXEC and record.name == "stopped":
+            try:
+                self.execution.on_stop(Stop.parse(record.results))
+            except (MalformedRecord, LookupError, ValueError):
+                self.execution.on_stop(Stop.parse({}))
+        elif record.kind is Kind.RESULT:
+            self.execution.on_late_refusal(record.results.get("msg", ""))
+        elif record.kind is Kind.NOTIFY:
+            # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
+            with contextlib.suppress(MalformedRecord):
+                self._on_notification(record)
+        elif record.kind in (Kind.CONSOLE, Kind.LOG, Kind.OTHER):
+            if problem := problems.fatal_problem(record.text):
+                self._on_problem(problem)
+            elif self.execution.state is not State.STOPPED and problems.is_worth_showing(
+                record.text
+            ):
+                self._owner.editor.warn_once(f"cuda-gdb: {record.text.strip()}")
+
+    def _on_notification(self, record: Record) -> None:
+        if record.name == "breakpoint-modified":
+            reported = GdbBreakpoint.parse(record.results["bkpt"])
+            self.binder.on_modified(reported)
+            self._triage.on_modified(reported)
+        elif record.name == "thread-group-started" and self.target.is_live:
+            self.target.pid = int(record.results["pid"])
+        elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
+            # It died while stopped, or in a call from an expression: no stop record follows.
+            code = record.results.get("exit-code", f"{KILLED:o}")
+            self.execution.on_stop(Stop.parse({"reason": "exited", "exit-code": code}))

@@ -1,0 +1,61 @@
+"""The DAP client, as the session sees it."""
+
+from typing import Any, Protocol
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.dap import InitializeArguments
+
+
+class Link(Protocol):
+    def send_event(self, name: str, body: Any) -> None: ...
+
+    async def send_request(self, command: str, arguments: Any) -> None: ...
+
+    async def drain(self) -> None: ...
+
+
+class Editor:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._warned: set[str] = set()
+        self.traits = InitializeArguments()
+
+    @property
+    def is_nvim_dap(self) -> bool:
+        return self.traits.client_id == "neovim"
+
+    def line_in(self, line: int) -> int:
+        return line if self.traits.lines_start_at1 else line + 1
+
+    def line_out(self, line: int) -> int:
+        return line if self.traits.lines_start_at1 else max(line - 1, 0)
+
+    def event(self, name: str, body: Any = None) -> None:
+        self._link.send_event(name, body)
+
+    def say(self, text: str) -> None:
+        self.event("output", {"category": "console", "output": text + "\n"})
+
+    def warn_once(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.say(text)
+
+    def forget_warnings(self) -> None:
+        self._warned.clear()
+
+    def alert(self, text: str) -> None:
+        self.event("output", {"category": "important", "output": text + "\n"})
+
+    def variables_changed(self) -> None:
+        if self.traits.supports_invalidated_event:
+            self.event("invalidated", {"areas": ["variables"]})
+
+    async def program_output(self, category: str, text: str) -> None:
+        self.event("output", {"category": category, "output": text})
+        await self._link.drain()
+
+    async def run_in_terminal(self, arguments: dict[str, Any]) -> None:
+        if not self.traits.supports_run_in_terminal_request:
+            raise UserError('This editor offers no terminal. Set "console" to "internalConsole".')
+        await self._link.send_request("runInTerminal", arguments)

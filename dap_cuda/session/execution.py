@@ -1,0 +1,277 @@
+"""The one state machine: whether the debuggee is starting, running, stopped or gone."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from enum import Enum
+from functools import partial
+from typing import Protocol
+
+from dap_cuda.cuda.coordinates import HostKey, ThreadKey
+from dap_cuda.cuda.focus import Selector, ThreadGone
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbGone, Reply
+from dap_cuda.gdb.records import Stop
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.halt import Halt, thread_of
+from dap_cuda.session.hits import Hits
+from dap_cuda.session.stepping import Step, StepKind
+from dap_cuda.session.triage import Triage
+from dap_cuda.targets.base import Target
+
+SLOW_PAUSE_SECONDS = 3.0
+
+Job = Callable[[], Awaitable[Halt | None]]
+
+
+class State(Enum):
+    STARTING = "The program has not started."
+    RUNNING = "The program is running. Pause it first."
+    STOPPED = "The program is stopped."
+    GONE = "The program has ended."
+
+
+class Observer(Protocol):
+    async def apply_breakpoints(self) -> None: ...
+
+    async def on_halt(self, halt: Halt) -> None: ...
+
+    async def on_leave_halt(self) -> None: ...
+
+    def on_continued(self, thread: ThreadKey) -> None: ...
+
+    async def on_exit(self, code: int) -> None: ...
+
+
+class Execution:
+    """Stops are handled one at a time, under the same lock as requests.
+
+    So no request sees a hidden stop, and no stop is announced before the response that led to it.
+    """
+
+    def __init__(
+        self,
+        gdb: Gdb,
+        target: Target,
+        selector: Selector,
+        triage: Triage,
+        hits: Hits,
+        editor: Editor,
+        observer: Observer,
+    ) -> None:
+        self._gdb = gdb
+        self._target = target
+        self._selector = selector
+        self._triage = triage
+        self._hits = hits
+        self._editor = editor
+        self._observer = observer
+        self._jobs: asyncio.Queue[Job] = asyncio.Queue()
+        self.state = State.STARTING
+        self.halt: Halt | None = None
+        self._step: Step | None = None
+        # The thread that cuda-gdb itself last stopped in.
+        self._stopped_in: ThreadKey = HostKey(1)
+        # RUNNING is the user's view and covers hidden stops. This is cuda-gdb's.
+        self._is_moving = False
+        self._is_interrupted = False
+        self._pause: asyncio.TimerHandle | None = None
+
+    async def serve(self, lock: asyncio.Lock) -> None:
+        with contextlib.suppress(GdbGone):
+            while True:
+                job = await self._jobs.get()
+                async with lock:
+                    try:
+                        halt = await job()
+                    except GdbGone:
+                        raise
+                    except UserError as error:
+                        halt = await self._on_refusal(str(error))
+                    if halt:
+                        await self._announce(halt)
+
+    def on_stop(self, stop: Stop) -> None:
+        self._is_moving = False
+        self._jobs.put_nowait(partial(self._handle_stop, stop))
+
+    def on_late_refusal(self, message: str) -> None:
+        self._is_moving = False
+        self._jobs.put_nowait(partial(self._on_refusal, message))
+
+    def require_stopped(self) -> Halt:
+        if self.state is not State.STOPPED or self.halt is None:
+            raise UserError(self.state.value)
+        return self.halt
+
+    def finish(self) -> None:
+        self.state = State.GONE
+        self._forget_pause()
+
+    async def start(self) -> None:
+        self.state, self._is_moving = State.RUNNING, self._target.is_live
+        if stop := await self._target.start(self._gdb):
+            self._jobs.put_nowait(partial(self._triage.judge_dump, stop))
+
+    async def resume(self) -> None:
+        halt = self._require_resumable()
+        if halt.fault and halt.fault.on_continue:
+            self._editor.say(halt.fault.on_continue)
+        await self._leave_halt()
+        self._jobs.put_nowait(partial(self._run_freely, halt))
+
+    async def step(self, kind: StepKind, thread: ThreadKey) -> None:
+        halt = self._require_resumable()
+        if halt.fault and halt.fault.on_continue:
+            raise UserError(f"There is no stepping on from this stop ({halt.fault.title}).")
+        await self._hits.mention_waiting()
+        step = await Step.begin(self._selector, kind, thread)
+        await self._move(step.command)
+        self._step = step
+        if isinstance(thread, HostKey):
+            self._hits.on_free_run()
+        await self._leave_halt()
+        self._observer.on_continued(thread)
+
+    async def run_command(self, command: str) -> str:
+        """Runs a command of the user's, which may resume the program."""
+        halt = self.require_stopped()
+        self._is_moving, self._is_interrupted = True, False
+        try:
+            reply = await self._gdb.user_command(command)
+        except UserError:
+            self._is_moving = False
+            raise
+        if reply.record.name == "running":
+            self._hits.on_free_run()
+            await self._leave_halt()
+            self._observer.on_continued(halt.thread)
+        else:
+            self._is_moving = False
+        return reply.console
+
+    def pause(self) -> None:
+        """Needs no lock."""
+        if self.state in (State.STARTING, State.GONE):
+            raise UserError(self.state.value)
+        if self.state is State.RUNNING and self._pause is None:
+            self._pause = asyncio.get_running_loop().call_later(
+                SLOW_PAUSE_SECONDS,
+                self._editor.say,
+                "The program has not paused yet. cuda-gdb cannot be interrupted while it tests a "
+                "breakpoint's condition on each GPU thread, or in a program that blocks SIGINT. "
+                "Wait, or stop debugging.",
+            )
+            self.interrupt()
+
+    def interrupt(self) -> asyncio.Future[Reply] | None:
+        """Causes a hidden stop, at which changed breakpoints are applied."""
+        if not self._is_moving or self._is_interrupted:
+            return None
+        self._is_interrupted = self._triage.is_interrupt_owed = True
+        return self._gdb.post("-exec-interrupt")
+
+    def _require_resumable(self) -> Halt:
+        halt = self.require_stopped()
+        if not self._target.is_live:
+            raise UserError("A core dump cannot run; it can only be inspected.")
+        return halt
+
+    async def _handle_stop(self, stop: Stop) -> Halt | None:
+        if self.state is State.GONE:
+            return None
+        if stop.exit_code is not None:
+            if self._step and not isinstance(self._step.thread, HostKey):
+                self._editor.say(f"{self._step.subject} finished, and the program ran to its end.")
+            self.finish()
+            await self._observer.on_exit(stop.exit_code)
+            return None
+        if self.state is State.STOPPED:
+            return None  # A function that an expression called was cut short, and unwound.
+        self._stopped_in = thread_of(stop)
+        halt = await self._triage.judge(stop, self._step)
+        if halt is None and self._pause is None:
+            await self._observer.apply_breakpoints()
+            halt = await (self._carry_on(self._step) if self._step else self._run_freely())
+        elif halt is None:
+            halt = Halt("pause", self._stopped_in)
+        if halt and stop.frame:
+            self._hits.settle_at(stop.frame.address)
+        return halt
+
+    async def _carry_on(self, step: Step) -> Halt | None:
+        try:
+            command = await step.resume_command()
+        except ThreadGone:
+            self._editor.say(f"{step.subject} has finished, so the program runs on.")
+            await self._end_step()
+            return await self._run_freely()
+        if command is None or self._pause:
+            return Halt("pause" if command else "step", step.thread)
+        await self._move(command)
+        return None
+
+    async def _run_freely(self, leaving: Halt | None = None) -> Halt | None:
+        if not (leaving and leaving.fault) and (
+            halt := await self._hits.next_waiting(give_up=lambda: self._pause is not None)
+        ):
+            return halt
+        # cuda-gdb steps the selected thread over its breakpoint, so that must be its own choice.
+        with contextlib.suppress(ThreadGone):
+            async with self._selector.at(self._stopped_in):
+                pass
+        if self._pause:
+            return Halt("pause", self._stopped_in)
+        self._hits.on_free_run()
+        await self._move("-exec-continue")
+        if leaving:
+            self._observer.on_continued(leaving.thread)
+        return None
+
+    async def _move(self, command: str) -> None:
+        self._is_moving, self._is_interrupted = True, False
+        try:
+            await self._gdb.send(command)
+        except UserError:
+            self._is_moving = False
+            raise
+
+    async def _on_refusal(self, message: str) -> Halt | None:
+        if self.state is not State.RUNNING:
+            return None
+        self._editor.say(f"The program could not go on: {message}")
+        return Halt("pause", self._stopped_in, "Could not go on")
+
+    async def _leave_halt(self) -> None:
+        self.state, self.halt = State.RUNNING, None
+        await self._observer.on_leave_halt()
+
+    async def _end_step(self) -> None:
+        step, self._step = self._step, None
+        if step:
+            await self._gdb.enable_breakpoints(step.muted, True)
+
+    async def _announce(self, halt: Halt) -> None:
+        step = self._step
+        if step and halt.thread != step.thread and halt.reason not in ("pause", "exception"):
+            note = (
+                f"{step.subject} did not end its step: another thread stopped first."
+                if await step.is_thread_alive()
+                else f"{step.subject} has finished, so this stop is in another thread."
+            )
+            self._editor.say(note)
+            halt = replace(halt, description=note)
+        await self._end_step()
+        await self._observer.apply_breakpoints()
+        if self.state is State.GONE:
+            return
+        self._forget_pause()
+        self.state, self.halt = State.STOPPED, halt
+        await self._observer.on_halt(halt)
+
+    def _forget_pause(self) -> None:
+        if self._pause:
+            self._pause.cancel()
+            self._pause = None

@@ -1,0 +1,152 @@
+"""One debug session: one client, and one debuggee at a time."""
+
+import asyncio
+import itertools
+import os
+import traceback
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import AttachConfig, LaunchConfig, parse_config
+from dap_cuda.session.breakpoints import BreakpointTable
+from dap_cuda.session.debuggee import Debuggee
+from dap_cuda.session.editor import Editor, Link
+from dap_cuda.session.execution import State
+from dap_cuda.session.halt import Halt
+from dap_cuda.session.trace import Trace
+
+Kind = type[LaunchConfig] | type[AttachConfig]
+
+
+class Session:
+    def __init__(self, link: Link) -> None:
+        self.editor = Editor(link)
+        self.trace = Trace()
+        self.breakpoints = BreakpointTable()
+        self.numbers: Iterator[int] = itertools.count(1)
+        # Held by each queued request until it is answered, and while a stop is handled.
+        self.lock = asyncio.Lock()
+        self.debuggee: Debuggee | None = None
+        self._is_configured = False
+        self._stops: asyncio.Task[None] | None = None
+        self._ending: asyncio.Task[None] | None = None
+        # While a request is starting the debuggee, its response is what reports a problem.
+        self._start_problems: list[str] | None = None
+
+    def require_debuggee(self) -> Debuggee:
+        if self.debuggee is None:
+            raise UserError("No program is being debugged. Send launch or attach first.")
+        return self.debuggee
+
+    def stopped(self) -> tuple[Debuggee, Halt]:
+        debuggee = self.require_debuggee()
+        return debuggee, debuggee.execution.require_stopped()
+
+    async def open(self, raw: dict[str, Any], kind: Kind) -> None:
+        if self.debuggee is not None:
+            raise UserError("This debug session already has a program. Use restart.")
+        await self._open(self._parse(raw, kind))
+
+    async def configuration_done(self) -> None:
+        self._is_configured = True
+        await self._start_if_ready()
+
+    async def restart(self, raw: dict[str, Any] | None) -> None:
+        old = self.require_debuggee()
+        config = self._parse(raw, type(old.config)) if raw else old.config
+        if old.execution.state is State.STOPPED:
+            old.on_continued(old.threads.focus)
+        if self._ending:
+            self._ending.cancel()
+            self._ending = None
+        await self._discard()
+        self.editor.forget_warnings()
+        try:
+            await self._open(config)
+        except UserError:
+            self.end()
+            raise
+
+    def end(self, exit_code: int | None = None, problem: str | None = None) -> None:
+        """Ends the debuggee, and tells the editor once. Needs no lock."""
+        if problem and self._start_problems is not None:
+            self._start_problems.append(problem)
+        elif self._ending is None:
+            if self.debuggee:
+                self.debuggee.kill()
+            self._ending = asyncio.create_task(self._finish(exit_code, problem))
+
+    async def close(self) -> None:
+        """Frees everything, as the client is leaving."""
+        if self._ending:
+            await self._ending
+        await self._discard()
+
+    def _parse(self, raw: dict[str, Any], kind: Kind) -> LaunchConfig | AttachConfig:
+        config, warnings = parse_config(raw, kind)
+        for warning in warnings:
+            self.editor.say(warning)
+        is_missing_subject = not any(raw.get(key) for key in ("program", "module", "coreFile"))
+        if warnings and is_missing_subject:
+            raise UserError(f"The configuration names nothing to debug. {' '.join(warnings)}")
+        log = config.log_file and os.path.join(config.cwd, os.path.expanduser(config.log_file))
+        self.trace.configure(log)
+        return config
+
+    async def _open(self, config: LaunchConfig | AttachConfig) -> None:
+        self.debuggee = Debuggee(config, self)
+        await self._starting(self.debuggee.prepare)
+        await self._start_if_ready()
+
+    async def _start_if_ready(self) -> None:
+        debuggee = self.debuggee
+        if not (self._is_configured and debuggee and debuggee.execution.state is State.STARTING):
+            return
+        try:
+            await self._starting(debuggee.start)
+        except UserError:
+            self.end()
+            raise
+        self._stops = asyncio.create_task(self._serve_stops(debuggee))
+
+    async def _starting(self, stage: Callable[[], Awaitable[None]]) -> None:
+        problems = self._start_problems = []
+        try:
+            await stage()
+            if problems:
+                raise UserError(problems[0])
+        except UserError as error:
+            await self._discard()
+            raise UserError(problems[0] if problems else str(error)) from None
+        finally:
+            self._start_problems = None
+
+    async def _serve_stops(self, debuggee: Debuggee) -> None:
+        try:
+            await debuggee.execution.serve(self.lock)
+        except Exception as error:
+            self.end(problem=internal_error(error))
+
+    async def _finish(self, exit_code: int | None, problem: str | None) -> None:
+        if self.debuggee:
+            # This fails the commands in flight, so that whoever holds the lock lets go.
+            await self.debuggee.close()
+        async with self.lock:
+            if problem:
+                self.editor.alert(problem)
+            if exit_code is not None:
+                self.editor.event("exited", {"exitCode": exit_code})
+            self.editor.event("terminated")
+
+    async def _discard(self) -> None:
+        if self._stops:
+            self._stops.cancel()
+        if self.debuggee:
+            await self.debuggee.close()
+        self.debuggee = None
+
+
+def internal_error(error: Exception) -> str:
+    traceback.print_exception(error)
+    return f'dap-cuda failed inside ({error!r}). Please report it, with a "logFile" of the run.'

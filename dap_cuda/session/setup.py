@@ -1,0 +1,58 @@
+"""Applying a configuration to cuda-gdb."""
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.locate import find_debugger
+from dap_cuda.gdb.process import GdbGone
+from dap_cuda.protocol.config import Config, LaunchConfig, split_words
+from dap_cuda.session.editor import Editor
+from dap_cuda.targets.base import Target
+
+API_ERRORS = "apiErrors"
+KERNEL_LAUNCH = "kernelLaunch"
+
+
+async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Editor) -> None:
+    path = find_debugger(config.debugger_path or config.mi_debugger_path)
+    arguments = split_words(config.debugger_args or config.mi_debugger_args, "debuggerArgs")
+    await gdb.start(path, arguments, target.debugger_environment)
+    await gdb.configure()
+    if config.sysroot:
+        await gdb.console(f"set sysroot {config.sysroot}")
+    if folders := config.additional_so_lib_search_path:
+        await gdb.console(f"set solib-search-path {folders.replace(';', ':')}")
+    await run_commands(gdb, config.init_commands, "initCommands", editor)
+
+
+async def run_commands(gdb: Gdb, commands: list[str], key: str, editor: Editor) -> None:
+    for command in commands:
+        try:
+            reply = await gdb.user_command(command)
+        except GdbGone:
+            raise
+        except UserError as error:
+            raise UserError(f'`{command}` in "{key}" failed: {error}') from None
+        if reply.console:
+            editor.say(reply.console.rstrip("\n"))
+
+
+class ExceptionFilters:
+    """A filter is on when the editor or the configuration asks for it."""
+
+    def __init__(self, gdb: Gdb, config: LaunchConfig | None) -> None:
+        self._gdb = gdb
+        self._config = config
+        self._on_api_error = "hide"
+        self._stops_at_launch = False
+
+    async def apply(self, filters: set[str]) -> None:
+        if self._config is None or self._config.no_debug:
+            return
+        on_api_error = "stop" if API_ERRORS in filters else self._config.on_api_error
+        if on_api_error != self._on_api_error:
+            self._on_api_error = on_api_error
+            await self._gdb.send(f"-gdb-set cuda api_failures {on_api_error}")
+        stops_at_launch = KERNEL_LAUNCH in filters or self._config.break_on_launch
+        if stops_at_launch != self._stops_at_launch:
+            self._stops_at_launch = stops_at_launch
+            await self._gdb.stop_on_kernel_launch(stops_at_launch)

@@ -1,0 +1,140 @@
+"""Call stacks, as the user should see them."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dap_cuda.cuda import faults
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.gdb.records import Frame
+from dap_cuda.protocol.dap import StackFrame
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.halt import Halt
+from dap_cuda.session.handles import Handles
+from dap_cuda.session.source_paths import SourcePaths
+
+# Runaway recursion has hundreds of thousands.
+MAX_FRAMES = 10_000
+_FIRST_READ = 128
+
+
+@dataclass(frozen=True)
+class FrameRef:
+    """`level` is cuda-gdb's, or -1 for the function of a fault when it has since returned."""
+
+    thread: ThreadKey
+    level: int
+    # True above a failed assert, whose handler keeps its callers' registers for itself.
+    has_lost_registers: bool = False
+
+
+class Stacks:
+    def __init__(
+        self,
+        selector: Selector,
+        grid: Grid,
+        paths: SourcePaths,
+        editor: Editor,
+        numbers: Iterator[int],
+    ) -> None:
+        self._selector = selector
+        self._grid = grid
+        self._paths = paths
+        self._editor = editor
+        self.handles: Handles[FrameRef] = Handles("Frame", numbers)
+        self._ids: dict[FrameRef, int] = {}
+
+    def clear(self) -> None:
+        self.handles.clear()
+        self._ids.clear()
+
+    async def page(
+        self, thread: ThreadKey, halt: Halt, start: int, count: int
+    ) -> tuple[list[StackFrame], int | None]:
+        """Returns the frames, and their total if the end of the stack was reached."""
+        end = start + (count or MAX_FRAMES)
+        wanted = _FIRST_READ
+        while True:
+            async with self._selector.at(thread) as gdb:
+                raw = await gdb.frames(0, wanted)
+            frames = await self._tidy(raw, thread, halt)
+            is_whole = len(raw) < wanted or wanted == MAX_FRAMES
+            if is_whole or len(frames) > end:
+                break
+            wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
+        in_assert = isinstance(thread, GpuKey) and raw[0].function == faults.ASSERT_FUNCTION
+        lost = in_assert and raw[0].address != self._grid.assert_entry
+        shown = [self._show(FrameRef(thread, each.level, lost), each) for each in frames[start:end]]
+        return shown, len(frames) if is_whole else None
+
+    async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
+        (frame,), _ = await self.page(thread, halt, 0, 1)
+        return self.handles.get(frame.id)
+
+    async def _tidy(self, frames: list[Frame], thread: ThreadKey, halt: Halt) -> list[Frame]:
+        if not isinstance(thread, GpuKey):
+            return _fold_driver_frames(frames)
+        site = halt.fault.site if halt.fault else None
+        if site and site.line and await self._shares_fault(thread, halt.thread):
+            return faults.at_fault_site(frames, site)
+        return faults.without_assert_machinery(frames)
+
+    async def _shares_fault(self, thread: GpuKey, faulted: ThreadKey) -> bool:
+        if not isinstance(faulted, GpuKey):
+            return False
+        if thread == faulted:
+            return True
+        row, origin = await self._grid.thread(thread), await self._grid.thread(faulted)
+        if not row or not origin:
+            return False
+        is_same_warp = (row.kernel, row.block, row.warp) == (
+            origin.kernel,
+            origin.block,
+            origin.warp,
+        )
+        return is_same_warp and row.state == "active"
+
+    def _show(self, reference: FrameRef, frame: Frame) -> StackFrame:
+        if reference not in self._ids:
+            self._ids[reference] = self.handles.add(reference)
+        place = self._paths.locate(frame.file, frame.line)
+        on_gpu = isinstance(reference.thread, GpuKey)
+        if place.is_missing and on_gpu and not frame.file.startswith("/usr/"):
+            self._editor.warn_once(
+                f'The source of {frame.function} ({frame.file}) was not found. Set "cwd" to the '
+                'folder that holds it, or use "sourceMap".'
+            )
+        is_subtle = place.source is None or is_driver_frame(frame)
+        return StackFrame(
+            id=self._ids[reference],
+            name=_frame_name(frame),
+            line=self._editor.line_out(place.line),
+            column=int(place.source is not None and self._editor.traits.columns_start_at1),
+            source=place.source,
+            presentation_hint="subtle" if is_subtle else None,
+        )
+
+
+def _is_nameless_driver_frame(frame: Frame) -> bool:
+    is_nameless = frame.function == "??" or frame.function.startswith("libcudart_static_")
+    return is_nameless and is_driver_frame(frame)
+
+
+def _fold_driver_frames(frames: list[Frame]) -> list[Frame]:
+    return [
+        frame
+        for index, frame in enumerate(frames)
+        if not (index and all(map(_is_nameless_driver_frame, frames[index - 1 : index + 1])))
+    ]
+
+
+def _frame_name(frame: Frame) -> str:
+    if _is_nameless_driver_frame(frame):
+        return "[CUDA driver]"
+    if frame.function == "??":
+        return f"{frame.address:#x} in {os.path.basename(frame.library) or 'unknown code'}"
+    return re.sub(r"^_INTERNAL_\w+::", "", frame.function)

@@ -1,0 +1,134 @@
+"""Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
+
+from dataclasses import replace
+
+from dap_cuda.cuda import faults
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.session.binder import Binder
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.halt import Halt, thread_of
+from dap_cuda.session.hits import Hits
+from dap_cuda.session.stepping import Step
+
+
+class Triage:
+    def __init__(
+        self, gdb: Gdb, grid: Grid, hooks: Hooks, binder: Binder, hits: Hits, editor: Editor
+    ) -> None:
+        self._gdb = gdb
+        self._grid = grid
+        self._hooks = hooks
+        self._binder = binder
+        self._hits = hits
+        self._editor = editor
+        self._hit_counts: dict[int, int] = {}
+        self._just_hit: set[int] = set()
+        self._entry: int | None = None
+        self._assert: int | None = None
+        self._is_assert_shown = False
+        # An interrupt of ours that loses a race with another stop still arrives, later.
+        self.is_interrupt_owed = False
+
+    async def stop_on_entry(self) -> None:
+        made = await self._gdb.break_at_symbol("main")
+        if not made.locations:
+            await self._gdb.delete_breakpoint(made.number)
+            made = await self._gdb.break_at_symbol("__libc_start_main")
+        self._entry = made.number
+
+    async def stop_before_asserts(self) -> None:
+        """By the time the GPU raises an assert, the driver has overwritten the thread's locals."""
+        self._assert = (await self._gdb.break_at_symbol(faults.ASSERT_FUNCTION)).number
+
+    def on_modified(self, reported: GdbBreakpoint) -> None:
+        """A stop names one breakpoint; the counts show the others at the same address."""
+        number = reported.number
+        is_ours = number in self._binder.sites or number in (self._entry, *self._hooks.numbers)
+        if is_ours and reported.hits > self._hit_counts.get(number, 0):
+            self._hit_counts[number] = reported.hits
+            self._just_hit.add(number)
+
+    async def judge(self, stop: Stop, step: Step | None) -> Halt | None:
+        """None means that the program should go on with what it was doing."""
+        hit, self._just_hit = self._just_hit, set()
+        self._grid.assert_entry = None
+        thread = thread_of(stop)
+        if "signal-received" in stop.reasons:
+            return self._judge_signal(stop, thread)
+        if "breakpoint-hit" in stop.reasons:
+            if stop.breakpoint is None:
+                return Halt("kernel launch", thread, "Kernel launched")
+            return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
+        if not stop.ends_step:
+            return Halt("pause", thread, ", ".join(stop.reasons).replace("-", " ") or None)
+        if step is None or (thread == step.thread and not step.is_returning):
+            return Halt("step", thread)
+        if await step.is_thread_alive():
+            return None
+        # A step off the end of a kernel lands in another warp.
+        return Halt("step", thread)
+
+    async def judge_dump(self, stop: Stop) -> Halt:
+        thread = thread_of(stop)
+        # The answer to opening a dump names most exceptions, but not an assert.
+        row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
+        if name := stop.meaning or (row and row.exception):
+            return _gpu_fault(replace(stop, meaning=name), thread)
+        return Halt("pause", thread, "Core dump")
+
+    def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
+        if stop.signal == "SIGINT":
+            was_ours, self.is_interrupt_owed = self.is_interrupt_owed, False
+            return None if was_ours else Halt("pause", thread, "Interrupted")
+        if stop.signal == faults.API_ERROR_SIGNAL:
+            fault = faults.api_error(stop.meaning)
+            return Halt.at_fault(thread, fault) if fault else None
+        if stop.meaning == faults.ASSERT and self._is_assert_shown:
+            self._is_assert_shown = False
+            return None
+        if stop.signal.startswith("CUDA_EXCEPTION"):
+            return _gpu_fault(stop, thread)
+        return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
+        thread = thread_of(stop)
+        if stop.breakpoint == self._assert and stop.focus and stop.frame:
+            self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
+            return _gpu_fault(replace(stop, meaning=faults.ASSERT), thread)
+        hit = await self._hooks.run(hit, stop) - {self._assert}
+        own = sorted(hit & self._binder.sites.keys())
+        if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
+            return None
+        halt = await self._hits.register([self._binder.sites[each].binding for each in own], thread)
+        if self._entry is not None and self._entry in hit:
+            await self._gdb.delete_breakpoint(self._entry)
+            return halt or Halt("entry", thread)
+        # What is left was set by hand, with `-exec break`.
+        return halt or (Halt("breakpoint", thread) if len(own) < len(hit) else None)
+
+    async def _mute(self, numbers: list[int], thread: ThreadKey, step: Step) -> bool:
+        """Keeps other warps that reach the breakpoint just left from taking over a GPU step."""
+        bindings = [self._binder.sites[number].binding for number in numbers]
+        is_old_news = all(
+            each.wish.is_plain and each.user.id in self._hits.settled for each in bindings
+        )
+        both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
+        if not (is_old_news and both_on_gpu and thread != step.thread):
+            return False
+        if not await step.is_thread_alive():
+            return False
+        await self._gdb.enable_breakpoints(numbers, False)
+        step.muted += numbers
+        self._editor.warn_once(
+            f"Other GPU threads pass breakpoint {bindings[0].wish} while you step this one."
+        )
+        return True
+
+
+def _gpu_fault(stop: Stop, thread: ThreadKey) -> Halt:
+    name = thread.describe() if isinstance(thread, GpuKey) else None
+    return Halt.at_fault(thread, faults.gpu_fault(stop.meaning, name, stop.fault_site))

@@ -1,0 +1,1 @@
+"""Maps between compiled text and the files people wrote. No I/O."""

@@ -1,0 +1,103 @@
+"""A text given to NVRTC, and the literals that it was made of."""
+
+import hashlib
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from dap_cuda.sources.literals import Literal
+
+# Core dumps and cached binaries hold these names, so the form and the hash must never change.
+# A different scheme gets a different version number.
+_NAME_PREFIX = "dapcuda1_"
+_NAME = re.compile(rf"{_NAME_PREFIX}[0-9a-f]{{16}}\.cu")
+
+
+def program_name(text: str) -> str:
+    digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+    return f"{_NAME_PREFIX}{digest[:16]}.cu"
+
+
+def is_program_name(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def tagged(text: str) -> str:
+    """The text to compile in place of `text`: the same lines, under a name of their own."""
+    return f'#line 1 "{program_name(text)}"\n{text}'
+
+
+def is_tagged(text: str) -> bool:
+    return text.startswith(f'#line 1 "{_NAME_PREFIX}')
+
+
+@dataclass(frozen=True)
+class Span:
+    """A part of a compiled text, and each literal that it may have come from."""
+
+    start: int
+    end: int
+    literals: tuple[Literal, ...]
+
+
+class Program:
+    def __init__(self, text: str, tiers: Iterable[Iterable[Literal]]) -> None:
+        """`tiers` lists literals from the likeliest origin to the least, to settle equal texts."""
+        self.text = text
+        self.name = program_name(text)
+        self.spans = _match(text, tiers)
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+
+    def origins(self, line: int) -> list[tuple[Literal, int]]:
+        """The literals, and lines in their files, that a compiled line may have been written at."""
+        if not 1 <= line <= len(self._line_starts):
+            return []
+        offset = self._first_visible(self._line_starts[line - 1])
+        return [
+            (literal, literal.line_at(offset - span.start))
+            for span in self.spans
+            if span.start <= offset < span.end
+            for literal in span.literals
+        ]
+
+    def lines_for(self, path: str, line: int) -> list[int]:
+        """The compiled lines that a line of a Python file became."""
+        return [
+            bisect_right(self._line_starts, span.start + literal.offset_of(line))
+            for span in self.spans
+            for literal in span.literals
+            if literal.path == path and literal.covers(line)
+        ]
+
+    def _first_visible(self, offset: int) -> int:
+        while self.text[offset : offset + 1] in (" ", "\t"):
+            offset += 1
+        return offset
+
+
+def _match(text: str, tiers: Iterable[Iterable[Literal]]) -> list[Span]:
+    candidates: dict[str, list[Literal]] = {}
+    for tier in tiers:
+        settled = set(candidates)
+        for literal in tier:
+            if literal.text not in settled and literal.text in text:
+                candidates.setdefault(literal.text, []).append(literal)
+    spans: list[Span] = []
+    # Longest first: a literal that is only a part of another must not claim that one's lines.
+    for wanted in sorted(candidates, key=len, reverse=True):
+        for start in _occurrences(text, wanted):
+            end = start + len(wanted)
+            if all(end <= span.start or span.end <= start for span in spans):
+                spans.append(Span(start, end, tuple(candidates[wanted])))
+    return spans
+
+
+def _occurrences(text: str, wanted: str) -> Iterator[int]:
+    # A lone keyword, as in `"__global__" in source`, is in every kernel and proves nothing.
+    if "(" not in wanted and ";" not in wanted:
+        return
+    start = text.find(wanted)
+    while start >= 0:
+        yield start
+        start = text.find(wanted, start + len(wanted))

@@ -1,0 +1,1 @@
+"""How a debuggee starts and ends."""

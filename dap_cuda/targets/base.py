@@ -1,0 +1,55 @@
+"""What the session needs from any kind of debuggee."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.records import Stop
+
+
+class Console(Protocol):
+    """The editor, as far as a target sees it."""
+
+    def say(self, text: str) -> None: ...
+
+    async def program_output(self, category: str, text: str) -> None: ...
+
+    async def run_in_terminal(self, arguments: dict[str, Any]) -> None: ...
+
+
+class Target(ABC):
+    """`program` is the executable or script, if known. `cwd` is where sources are looked for."""
+
+    program: str
+    cwd: str
+    is_live: bool
+    pid: int | None = None
+
+    @property
+    def debugger_environment(self) -> Mapping[str, str]:
+        return {}
+
+    @abstractmethod
+    async def prepare(self, gdb: Gdb) -> None:
+        """Does all that can fail before breakpoints are set."""
+
+    @abstractmethod
+    async def start(self, gdb: Gdb) -> Stop | None:
+        """Returns the stop of a debuggee that begins stopped."""
+
+    @abstractmethod
+    def kill(self) -> None:
+        """Ends, at once, the processes that this target started."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Delivers the last of the program's output, and frees the rest."""
+
+    @abstractmethod
+    def write_input(self, data: bytes | None) -> None:
+        """Sends to the program's standard input. None is the end of it."""
+
+    def permissions_at(self, address: int) -> str | None:
+        """The host's view of an address: such as "r-xp", "" if unmapped, or None if unknown."""
+        return None

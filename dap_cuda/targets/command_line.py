@@ -1,0 +1,97 @@
+"""The executable and arguments that a launch configuration means."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import LaunchConfig, split_words
+
+_PROBE_SECONDS = 20
+
+
+def find_program(config: LaunchConfig, cwd: str, env: Mapping[str, str]) -> str:
+    """The absolute path of "program", or "" for a module."""
+    if bool(config.program) == bool(config.module):
+        raise UserError(
+            'A launch configuration needs either "program" (an executable or a .py file) or '
+            '"module", and not both.'
+        )
+    if config.module:
+        return ""
+    path = os.path.abspath(os.path.join(cwd, os.path.expanduser(config.program)))
+    if os.path.isfile(path):
+        return path
+    if found := shutil.which(config.program, path=env.get("PATH")):
+        return os.path.abspath(found)
+    problem = "is a folder" if os.path.isdir(path) else "does not exist"
+    raise UserError(f'The program {path} {problem}. Check "program", or build it first.')
+
+
+def is_python(config: LaunchConfig, program: str) -> bool:
+    return not program or program.endswith(".py") or bool(config.python and not _is_elf(program))
+
+
+async def command_line(
+    config: LaunchConfig, program: str, cwd: str, env: Mapping[str, str]
+) -> list[str]:
+    arguments = split_words(config.args, "args")
+    if is_python(config, program):
+        named = [config.python] if isinstance(config.python, str) else config.python
+        interpreter = await _real_interpreter(_find_interpreter(named[0], cwd, env), cwd, env)
+        subject = [program] if program else ["-m", config.module]
+        return [interpreter, *named[1:], *subject, *arguments]
+    if not _is_elf(program):
+        raise UserError(
+            f"{program} is neither an executable binary nor a .py file. For a source file, name "
+            'the program built from it; for a Python script with another name, also set "python".'
+        )
+    if not os.access(program, os.X_OK):
+        raise UserError(f"{program} is not executable. Run `chmod +x` on it.")
+    return [program, *arguments]
+
+
+def _find_interpreter(named: str, cwd: str, env: Mapping[str, str]) -> str:
+    if named:
+        name = os.path.join(cwd, os.path.expanduser(named)) if "/" in named else named
+        if found := shutil.which(name, path=env.get("PATH")):
+            return os.path.abspath(found)
+        raise UserError(f'The Python interpreter {named} was not found. Check "python".')
+    environments = [env.get("VIRTUAL_ENV"), os.path.join(cwd, ".venv"), env.get("CONDA_PREFIX")]
+    names = [*(os.path.join(each, "bin", "python") for each in environments if each), "python3"]
+    candidates = (shutil.which(name, path=env.get("PATH")) for name in names)
+    return os.path.abspath(next(filter(None, candidates), sys.executable))
+
+
+async def _real_interpreter(path: str, cwd: str, env: Mapping[str, str]) -> str:
+    """cuda-gdb cannot start a shell script, which is what pyenv and others put on PATH."""
+    if _is_elf(path):
+        return path
+    try:
+        probe = await asyncio.to_thread(
+            subprocess.run,
+            [path, "-c", "import sys; print(sys.executable)"],
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_PROBE_SECONDS,
+        )
+        real = os.fsdecode(probe.stdout).strip().rpartition("\n")[2]
+        reason = os.fsdecode(probe.stderr).strip()
+    except (OSError, subprocess.TimeoutExpired) as error:
+        real, reason = "", str(error)
+    if not (os.path.isfile(real) and _is_elf(real)):
+        raise UserError(f'{path} does not start Python. Check "python". {reason}'.strip())
+    return real
+
+
+def _is_elf(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(4) == b"\x7fELF"
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,0 +1,88 @@
+"""A GPU core dump."""
+
+import asyncio
+import os
+import shutil
+import struct
+from pathlib import Path
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.records import Stop
+from dap_cuda.protocol.config import AttachConfig
+from dap_cuda.targets.base import Target
+from dap_cuda.targets.environment import working_folder
+
+# ELF64: magic, type, machine, and where the section table is, which is at the end.
+_HEADER = struct.Struct("<4s12xHH20xQ10xHH")
+_GPU_CORE = [b"\x7fELF", 4, 190]
+
+
+class CoreTarget(Target):
+    is_live = False
+
+    def __init__(self, config: AttachConfig, run_folder: Path) -> None:
+        if not config.core_file:
+            raise UserError(
+                'An attach configuration needs "coreFile", the path of a GPU core dump.'
+            )
+        self.cwd = working_folder(config.cwd, config.core_file)
+        self.program = config.program and os.path.join(self.cwd, config.program)
+        self._path = os.path.abspath(os.path.join(config.cwd, os.path.expanduser(config.core_file)))
+        # `-target-select` takes no quoting, so cuda-gdb is given a name that needs none.
+        self._plain = run_folder / "dump.nvcudmp"
+        self._stop: Stop | None = None
+
+    async def prepare(self, gdb: Gdb) -> None:
+        await asyncio.to_thread(self._unpack)
+        try:
+            reply = await gdb.send(f"-target-select cudacore {self._plain}")
+        except GdbError as error:
+            raise UserError(
+                f"Cannot open the core dump {self._path}: {error}\n"
+                "It may be damaged, or come from a CUDA version newer than this cuda-gdb."
+            ) from None
+        # There is no *stopped record: the stop is on the answer.
+        self._stop = Stop.parse(reply.results)
+
+    async def start(self, gdb: Gdb) -> Stop | None:
+        return self._stop
+
+    def kill(self) -> None:
+        """A dump has no process."""
+
+    async def close(self) -> None:
+        """The unpacked copy goes with the run folder."""
+
+    def write_input(self, data: bytes | None) -> None:
+        raise UserError("A core dump takes no input.")
+
+    def _unpack(self) -> None:
+        import gzip
+        import lzma
+        import zlib
+
+        try:
+            with open(self._path, "rb") as file:
+                magic = file.read(6)
+            if magic.startswith((b"\x1f\x8b", b"\xfd7zXZ")):
+                module = gzip if magic.startswith(b"\x1f") else lzma
+                with module.open(self._path) as packed, open(self._plain, "wb") as plain:
+                    shutil.copyfileobj(packed, plain)
+            else:
+                self._plain.symlink_to(self._path)
+            with open(self._plain, "rb") as file:
+                header = file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
+        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+            reason = getattr(error, "strerror", None) or error
+            raise UserError(f"Cannot read the core dump {self._path}: {reason}.") from None
+        *identity, table_offset, entry_size, entries = _HEADER.unpack(header)
+        if identity != _GPU_CORE:
+            raise UserError(
+                f"{self._path} is not a GPU core dump. To get one, run the program with "
+                "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1."
+            )
+        # cuda-gdb crashes on a truncated dump.
+        if not 0 < table_offset <= self._plain.stat().st_size - entry_size * entries:
+            raise UserError(f"The core dump {self._path} is cut short. Copy or make it again.")

@@ -1,0 +1,53 @@
+"""The working folder and environment that a program starts with."""
+
+import io
+import os
+from pathlib import Path
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import LaunchConfig
+
+
+def working_folder(cwd: str, beside: str) -> str:
+    """`cwd`, or else the folder of the file `beside` when its path is absolute, or else ours."""
+    beside = os.path.expanduser(beside)
+    if not cwd:
+        folder = os.path.dirname(beside)
+        return folder if os.path.isabs(beside) and os.path.isdir(folder) else os.getcwd()
+    folder = os.path.abspath(os.path.expanduser(cwd))
+    if not os.path.isdir(folder):
+        raise UserError(f'The working folder {folder} does not exist. Check "cwd".')
+    return folder
+
+
+def program_environment(config: LaunchConfig, cwd: str) -> dict[str, str]:
+    changes: dict[str, str | None] = {}
+    if config.env_file:
+        changes |= read_env_file(Path(cwd, os.path.expanduser(config.env_file)))
+    changes |= {entry.name: entry.value for entry in config.environment}
+    changes |= config.env
+    for name in changes:
+        if not name or "=" in name:
+            raise UserError(f'"{name}" cannot be the name of an environment variable.')
+    merged = {**os.environ, **changes}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    from dotenv import dotenv_values
+    from dotenv.parser import parse_stream
+
+    try:
+        data = path.read_bytes()
+        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+        text = data.decode("utf-16") if is_utf16 else data.decode("utf-8-sig", "surrogateescape")
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f'Cannot read "envFile" {path}: {reason}.') from None
+    for entry in parse_stream(io.StringIO(text, newline=None)):
+        line = entry.original.string
+        if entry.error or "\0" in line or (entry.key and entry.value is None):
+            number = entry.original.line + line[: -len(line.lstrip())].count("\n")
+            raise UserError(f'Line {number} of "envFile" {path} is not of the form NAME=value.')
+    values = dotenv_values(stream=io.StringIO(text, newline=None))
+    return {name: value or "" for name, value in values.items()}

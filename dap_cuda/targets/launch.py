@@ -1,0 +1,113 @@
+"""A local program that the adapter starts, and so also ends."""
+
+import contextlib
+import json
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.records import Stop
+from dap_cuda.jit.libraries import private_caches
+from dap_cuda.protocol.config import LaunchConfig
+from dap_cuda.targets.base import Console, Target
+from dap_cuda.targets.command_line import command_line, find_program, is_python
+from dap_cuda.targets.environment import program_environment, working_folder
+from dap_cuda.targets.streams import ConsoleStreams, Streams
+from dap_cuda.targets.terminal import TerminalStreams
+
+
+class LaunchTarget(Target):
+    is_live = True
+
+    def __init__(
+        self,
+        config: LaunchConfig,
+        run_folder: Path,
+        console: Console,
+        on_problem: Callable[[str], None],
+    ) -> None:
+        self._config = config
+        self._folder = run_folder
+        self._console = console
+        self.cwd = working_folder(config.cwd, config.program)
+        self._env = program_environment(config, self.cwd)
+        self.program = find_program(config, self.cwd, self._env)
+        self.executable = ""
+        kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
+        self._streams: Streams = kind(run_folder, console, on_problem)
+
+    @property
+    def debugger_environment(self) -> Mapping[str, str]:
+        # cuda-gdb and the driver inside the program meet in a folder under TMPDIR.
+        return {"TMPDIR": self._env.get("TMPDIR", "/tmp")}
+
+    async def prepare(self, gdb: Gdb) -> None:
+        config = self._config
+        argv = await command_line(config, self.program, self.cwd, self._env)
+        self.executable = argv[0]
+        if is_python(config, self.program) and not config.python:
+            self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
+        captures = config.debug_info != "off" and not config.no_debug
+        caches = private_caches(self._folder) if captures else {}
+        await gdb.load_program(self.executable)
+        await self._streams.open(self.cwd, config.console)
+        plan = {
+            "argv": argv,
+            "cwd": self.cwd,
+            "env": {**self._env, "PWD": self.cwd, **caches},
+            "streams": self._streams.redirections,
+            "debugger_variables": list(gdb.environment),
+        }
+        plan_path = self._folder / "plan.json"
+        plan_path.write_text(json.dumps(plan))
+        wrapper = Path(__file__).with_name("exec_wrapper.py")
+        words = [sys.executable, "-I", "-S", str(wrapper), str(plan_path)]
+        await gdb.console(f"set exec-wrapper {shlex.join(words)}")
+        await gdb.send(f"-inferior-tty-set {self._streams.terminal_path}")
+
+    async def start(self, gdb: Gdb) -> Stop | None:
+        try:
+            await gdb.send("-exec-run")
+        except GdbError as error:
+            # The cause, if it is one that we know, is in what the program printed.
+            await self._streams.close()
+            raise UserError(f"{self.executable} did not start: {error}") from None
+        return None
+
+    def kill(self) -> None:
+        """Ends the program and all that it started. cuda-gdb gave it a session of its own."""
+        leader, self.pid = self.pid, None
+        if leader is None:
+            return
+        import psutil
+
+        doomed = {leader}
+        with contextlib.suppress(psutil.Error):
+            doomed.update(child.pid for child in psutil.Process(leader).children(recursive=True))
+        for pid in psutil.pids():
+            with contextlib.suppress(OSError):
+                if pid in doomed or os.getsid(pid) == leader:
+                    os.kill(pid, signal.SIGKILL)
+
+    async def close(self) -> None:
+        await self._streams.close()
+
+    def write_input(self, data: bytes | None) -> None:
+        self._streams.write_input(data)
+
+    def permissions_at(self, address: int) -> str | None:
+        unmapped = None
+        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/maps", "rb") as maps:
+            for line in maps:
+                unmapped = ""
+                span, permissions, _ = line.split(None, 2)
+                start, end = span.split(b"-")
+                if int(start, 16) <= address < int(end, 16):
+                    return permissions.decode()
+        return unmapped

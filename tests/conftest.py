@@ -1,0 +1,61 @@
+import asyncio
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+
+import pytest
+
+from dap_cuda.gdb.problems import has_gpu
+from tests.support import PROGRAMS, TAG, Dap, tagged_processes
+
+
+def pytest_collection_modifyitems(items):
+    if not has_gpu():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="needs an NVIDIA GPU"))
+
+
+@pytest.fixture
+async def adapter_env(tmp_path):
+    """The environment for an adapter. Afterwards no process or temporary file of its remains."""
+    tag = uuid.uuid4().hex
+    with tempfile.TemporaryDirectory() as scratch:
+        yield os.environ | {TAG: tag, "TMPDIR": scratch, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+        for _ in range(200):
+            if not (left := tagged_processes(tag)):
+                break
+            await asyncio.sleep(0.01)
+        described = [process.cmdline() for process in left]
+        for process in left:
+            process.kill()
+        assert not described
+        assert not [name for name in os.listdir(scratch) if name.startswith("dap-cuda-")]
+
+
+@pytest.fixture
+async def dap(adapter_env, tmp_path):
+    """A client of a real adapter process, which drives the real cuda-gdb."""
+    async with Dap(adapter_env, tmp_path / "traffic.log") as client:
+        yield client
+    assert client.process.returncode == 0
+    client.check_transcript()
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    def compile_program(compiler, source, *flags):
+        if compiler != "cc" and not shutil.which(compiler):
+            pytest.skip(f"needs {compiler}")
+        output = tmp_path_factory.mktemp("build") / "program"
+        subprocess.run([compiler, *flags, PROGRAMS / source, "-o", output], check=True)
+        return str(output)
+
+    return compile_program
+
+
+@pytest.fixture(scope="session")
+def host(build):
+    return build("cc", "host.c", "-g", "-O0", "-pthread")

@@ -1,0 +1,11 @@
+import pytest
+
+
+@pytest.fixture(scope="session")
+def grid(build):
+    return build("nvcc", "grid.cu", "-arch=native", "-g", "-G")
+
+
+@pytest.fixture(scope="session")
+def optimised_grid(build):
+    return build("nvcc", "grid.cu", "-arch=native", "-g")

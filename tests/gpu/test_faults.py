@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from dap_cuda.errors import UserError
+from tests.support import GRID
+
+pytestmark = pytest.mark.gpu
+
+
+async def explanation(dap):
+    assert dap.stop["reason"] == "exception"
+    return (await dap.request("exceptionInfo", {"threadId": dap.thread}))["description"]
+
+
+async def test_fault_is_on_the_line_that_faulted(dap, grid):
+    await dap.start({"program": grid, "args": ["fault"]})
+    assert await dap.halt() == GRID.fault
+    assert "memory that is not allocated" in await explanation(dap)
+    assert (await dap.threads())[0]["name"] == "fault: block 3 thread 0 (warp faulted)"
+    assert await dap.focus(thread=[9]) == GRID.fault
+    assert await dap.value("target") == "0x10"
+    assert await dap.finish() == 137
+
+
+async def test_fault_in_optimised_code_is_still_a_stop(dap, optimised_grid):
+    await dap.start({"program": optimised_grid, "args": ["fault"]})
+    await dap.halt()
+    assert "memory that is not allocated" in await explanation(dap)
+
+
+async def test_assert_names_its_thread_and_warns_before_continuing(dap, grid):
+    await dap.start({"program": grid, "args": ["assert"]})
+    assert await dap.halt() == getattr(GRID, "assert")
+    assert "block 1 thread 77" in await explanation(dap)
+    assert await dap.value("i") == "333"
+    assert (await dap.threads())[0]["name"].endswith("(assert failed)")
+    await dap.finish()
+    assert "Assertion `i != 333` failed" in dap.output("stdout", "stderr")
+    assert "the program will see cudaSuccess" in dap.output("console")
+
+
+async def test_api_error_filter(dap, grid):
+    await dap.request("setExceptionBreakpoints", {"filters": ["apiErrors"]})
+    await dap.start({"program": grid, "args": ["api"]})
+    await dap.halt()
+    assert "cudaMalloc failed with cudaErrorMemoryAllocation" in await explanation(dap)
+    assert (dap.stack[-1]["name"], dap.stack[-1]["line"]) == ("main", GRID.api)
+
+
+async def test_api_errors_pass_without_the_filter(dap, grid):
+    await dap.start({"program": grid, "args": ["api"]})
+    assert await dap.exit_code() == 0
+
+
+async def test_kernel_launch_filter(dap, grid):
+    await dap.request("setExceptionBreakpoints", {"filters": ["kernelLaunch"]})
+    await dap.start({"program": grid})
+    assert (await dap.halt(), dap.stop["reason"]) == (GRID.first, "kernel launch")
+    await dap.request("setExceptionBreakpoints", {"filters": []})
+    assert await dap.finish() == 0
+
+
+async def test_unloadable_back_end_is_one_message_and_no_hang(dap, grid, tmp_path, adapter_env):
+    (tmp_path / "libcudadebugger.so.1").write_text("not a library")
+    libraries = f"{tmp_path}:{adapter_env.get('LD_LIBRARY_PATH', '')}"
+    await dap.start({"program": grid, "env": {"LD_LIBRARY_PATH": libraries}})
+    with pytest.raises(UserError, match="ended without stopping"):
+        await dap.stopped()
+    assert dap.output("important").count("cannot load its debugger back end") == 1
+
+
+def test_doctor_proves_the_set_up(adapter_env):
+    command = [sys.executable, "-m", "dap_cuda", "doctor", "--json"]
+    done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=120)
+    assert json.loads(done.stdout)["ok"], done.stdout
+    assert done.returncode == 0
+
+
+def test_demo_runs_live(adapter_env):
+    command = [sys.executable, "-m", "dap_cuda", "demo"]
+    done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "live on the GPU" in done.stdout
+    assert "weight = 3.5" in done.stdout
+    assert "float value = *source;" in done.stdout

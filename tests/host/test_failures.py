@@ -1,0 +1,131 @@
+"""Bad input and broken set-ups: one message with the cause, and no hang."""
+
+import asyncio
+import shlex
+
+import pytest
+
+from dap_cuda.client.client import RequestFailed
+from dap_cuda.gdb.locate import find_debugger
+from tests.support import HOST, eventually
+
+
+def script(path, body):
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return str(path)
+
+
+async def test_bad_configurations_are_refused_and_a_good_one_still_works(dap, host, tmp_path):
+    (tmp_path / "bad.env").write_text("A=1\n\nnot a setting\n")
+    for change, cause in [
+        ({"program": "/no/such"}, "/no/such does not exist"),
+        ({"program": str(tmp_path)}, "is a folder"),
+        ({"program": HOST.path}, "neither an executable"),
+        ({"program": None, "programm": host}, 'nearest known key is "program"'),
+        ({"program": None}, 'needs either "program"'),
+        ({"args": 5}, "`args`"),
+        ({"args": "'open"}, "No closing quotation"),
+        ({"args": ["a\0"]}, "NUL"),
+        ({"env": {"A": 1}}, "`env"),
+        ({"env": {"A=B": "1"}}, "cannot be the name"),
+        ({"envFile": "/no/such"}, "envFile"),
+        ({"envFile": str(tmp_path / "bad.env")}, "Line 3"),
+        ({"cwd": "/no/such"}, 'Check "cwd"'),
+        ({"console": "tty"}, "`console`"),
+        ({"program": __file__, "python": "/no/such"}, 'Check "python"'),
+        ({"debuggerPath": "/no/such"}, "debuggerPath names /no/such"),
+        ({"debuggerPath": "/bin/false"}, "exited with status 1"),
+        ({"initCommands": ["nonsense"]}, '"initCommands" failed'),
+        ({"logFile": "/no/such/log"}, "logFile"),
+        ({"ssh": "box"}, '"ssh" is not supported'),
+    ]:
+        assert cause in await dap.refused("launch", {"program": host} | change)
+    assert "coreFile" in await dap.refused("attach", {})
+    assert not dap.output("important")
+    await dap.start({"program": host, "stopOnEnty": True})
+    assert await dap.exit_code() == 0
+    assert 'The nearest known key is "stopOnEntry"' in dap.output("console")
+
+
+async def test_nsight_configuration(dap, host):
+    config = {
+        "name": "x",
+        "type": "dap-cuda",
+        "request": "launch",
+        "program": host,
+        "args": "exit 3",
+    }
+    config |= {"miDebuggerPath": find_debugger(), "stopAtEntry": True, "onAPIError": "stop"}
+    config |= {"environment": [{"name": "K", "value": "v"}], "preRunCommands": ["echo ready\\n"]}
+    await dap.start(config | {"breakOnLaunch": True, "additionalSOLibSearchPath": "/a;/b"})
+    assert await dap.halt() == HOST.main
+    assert (await dap.console('(char*)getenv("K")')).endswith('"v"')
+    assert await dap.finish() == 3
+    assert dap.output("console") == "ready\n"
+
+
+async def test_bad_requests(dap):
+    assert "does not support the request 'frobnicate'" in await dap.refused("frobnicate")
+    assert "threadId" in await dap.refused("stackTrace", {"threadId": "one"})
+    assert "launch or attach first" in await dap.refused("next", {"threadId": 1})
+    assert "Unknown filter" in await dap.refused("setExceptionBreakpoints", {"filters": ["x"]})
+    dap.process.stdin.write(b"Content-Length: 3\r\n\r\n{]}Content-Length: 2\r\n\r\n{}")
+    assert await dap.request("threads") == {"threads": []}
+    assert dap.output("console").count("Ignored: ") == 2
+
+
+async def test_stream_that_is_not_dap_ends_with_the_reason(dap):
+    dap.process.stdin.write(b"GET / HTTP/1.1\r\n\r\n")
+    await dap.event("terminated")
+    assert "Content-Length" in dap.output("important")
+    await dap.process.wait()
+
+
+async def test_ptrace_denied(dap, host, build, tmp_path):
+    words = shlex.join([build("cc", "deny_ptrace.c"), find_debugger()])
+    confined = script(tmp_path / "confined", f'exec {words} "$@"')
+    with pytest.raises(RequestFailed, match="SYS_PTRACE"):
+        await dap.start({"program": host, "debuggerPath": confined})
+    await dap.event("terminated")
+    assert not dap.output("important")
+
+
+@pytest.mark.parametrize(
+    ("printed", "advice"),
+    [
+        ("Could not find CUDA Debugger back-end", "libcudadebugger.so.1"),
+        ("fatal: Incompatible CUDA driver version.", "Update the driver"),
+    ],
+)
+async def test_driver_complaint_ends_a_program_that_would_hang(dap, host, printed, advice):
+    await dap.start({"program": host, "args": ["echo"]})
+    await dap.console(printed)
+    await dap.event("terminated")
+    assert dap.output("important").count(advice) == 1
+
+
+@pytest.mark.parametrize("state", ["running", "stopped"])
+async def test_debugger_dies(dap, host, state):
+    await dap.start({"program": host, "args": ["family"], "stopOnEntry": state == "stopped"})
+    await (dap.halt() if state == "stopped" else dap.printed("spinning"))
+    dap.debugger().kill()
+    await dap.event("terminated")
+    assert dap.output("important").count("cuda-gdb was killed by signal 9") == 1
+    assert "has ended" in await dap.refused("continue", {"threadId": 1})
+
+
+async def test_frozen_debugger_cannot_block_cancel_or_disconnect(dap, host):
+    await dap.start({"program": host}, {HOST.path: [HOST.loop]})
+    await dap.halt()
+    dap.debugger().suspend()
+    stuck = dap.send("evaluate", {"expression": "i"})
+    await eventually(lambda: dap.log.read_text().splitlines()[-1].split()[1] == "mi>")
+    queued = dap.send("threads")
+    await dap.request("cancel", {"requestId": dap.requests[-1]})
+    assert (await queued)["message"] == "cancelled"
+    read = dap.send("stackTrace", {"threadId": dap.thread})
+    step = dap.send("next", {"threadId": dap.thread})
+    assert (await read)["message"] == "cancelled"
+    await dap.request("disconnect")
+    assert not any(each["success"] for each in await asyncio.gather(stuck, step))

@@ -1,0 +1,58 @@
+"""Compiles kernel strings with real NVRTC, and prints what each binary holds. Needs no GPU."""
+
+import re
+import sys
+import threading
+
+from cuda.bindings import nvrtc
+
+MINE = r"""
+extern "C" __global__ void mine(float* y) {
+  float marker_variable = y[threadIdx.x];  // @mine
+  y[threadIdx.x] = marker_variable * 2;
+}
+"""
+UNUSED = """
+extern "C" __global__ void unused(float* y) {
+  y[0] = 1;  // @unused
+}
+"""
+# Stands for a library's own kernel: no literal of the project holds it.
+FOREIGN = " ".join(['extern "C"', "__glo" + "bal__", "void foreign(float* y) { y[0] = 2; }"])
+
+
+def create(source):
+    status, program = nvrtc.nvrtcCreateProgram(source.encode(), b"default_program", 0, [], [])
+    assert status == 0
+    return program
+
+
+def finish(label, program, options=()):
+    flags = [b"-arch=sm_90", *(option.encode() for option in options)]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+    assert status == 0, status
+    binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    nvrtc.nvrtcGetCUBIN(program, binary)
+    nvrtc.nvrtcDestroyProgram(program)
+    report(label, binary)
+
+
+def report(label, binary):
+    level = "full" if b".debug_info" in binary else "lines" if b".debug_line" in binary else "none"
+    name = re.search(rb"dapcuda\w+\.cu", binary)
+    sys.stdout.write(f"{label} {level} {name[0].decode() if name else 'untagged'}\n")
+
+
+if sys.argv[1] == "interleaved":  # @python_line
+    mine, foreign = create(MINE), create(FOREIGN)
+    finish("mine", mine, sys.argv[2:])
+    finish("foreign", foreign)
+    finish("reused", create(FOREIGN))
+elif sys.argv[1] == "threads":
+    workers = [threading.Thread(target=lambda: finish("mine", create(MINE))) for _ in range(4)]
+    for worker in workers:
+        worker.start()
+elif sys.argv[1] == "core":
+    from cuda.core import Program, ProgramOptions
+
+    report("mine", bytes(Program(MINE, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code))

@@ -1,0 +1,180 @@
+"""The test client, which checks every message, and helpers for the test programs."""
+
+import asyncio
+import functools
+import importlib.util
+import json
+import re
+import time
+from pathlib import Path
+
+import jsonschema
+import psutil
+
+from dap_cuda.client.client import Client, RequestFailed
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+DUMPS = ROOT / "tests" / "dumps"
+# Every process of a test inherits this variable, which is how one that is left behind is found.
+TAG = "DAP_CUDA_TEST_TAG"
+
+
+class Marked:
+    """A test program: `program.name` is the number of the line marked `@name`."""
+
+    def __init__(self, name):
+        self.path = str(PROGRAMS / name)
+        for number, line in enumerate(Path(self.path).read_text().splitlines(), 1):
+            if marker := re.search(r"(?://|#) @(\w+)", line):
+                setattr(self, marker[1], number)
+
+
+HOST = Marked("host.c")
+GRID = Marked("grid.cu")
+
+
+@functools.cache
+def _dap_definitions():
+    debugpy = Path(importlib.util.find_spec("debugpy").origin).parent
+    return json.loads(next(debugpy.rglob("debugProtocol.json")).read_text())["definitions"]
+
+
+@functools.cache
+def _dap_validator(name):
+    schema = {"$ref": f"#/definitions/{name}", "definitions": _dap_definitions()}
+    return jsonschema.Draft4Validator(schema)
+
+
+@functools.cache
+def own_validator(name):
+    schema = json.loads((ROOT / "schemas" / f"{name.replace('/', '-')}.json").read_text())
+    return jsonschema.Draft202012Validator(schema)
+
+
+def check_message(message):
+    name = message.get("event") or message["command"]
+    kind = message["type"].capitalize()
+    if message.get("success") is False:
+        _dap_validator("ErrorResponse").validate(message)
+    elif name.startswith("cuda/"):
+        _dap_validator(kind).validate(message)
+        own_validator(f"{name}.body").validate(message["body"])
+    elif name == "changeCudaFocus":
+        _dap_validator(kind).validate(message)
+    else:
+        _dap_validator(name[0].upper() + name[1:] + kind).validate(message)
+
+
+def tagged_processes(tag):
+    found = []
+    for process in psutil.process_iter():
+        try:
+            if process.environ().get(TAG) == tag and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+        except psutil.Error:
+            continue
+    return found
+
+
+async def eventually(condition, seconds=20):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        await asyncio.sleep(0.01)
+    return result
+
+
+class Dap(Client):
+    def __init__(self, env, log):
+        super().__init__(timeout=60, env=env)
+        self.log = log
+        self.received = []
+        self.requests = []
+        self.on_reverse_request = None
+
+    def on_sent(self, message):
+        if message["type"] == "request":
+            self.requests.append(message["seq"])
+
+    def on_received(self, message):
+        self.received.append(message)
+        if message["type"] == "request":
+            self.on_reverse_request(message)
+
+    def check_transcript(self):
+        for message in self.received:
+            check_message(message)
+            assert "failed inside" not in json.dumps(message)
+        assert [each["seq"] for each in self.received] == list(range(1, len(self.received) + 1))
+        answered = [each["request_seq"] for each in self.received if each["type"] == "response"]
+        assert sorted(answered) == self.requests
+        assert len(self.named("terminated")) <= 1
+
+    def named(self, name):
+        return [each.get("body") for each in self.events if each["event"] == name]
+
+    async def start(self, config, breakpoints=None, **traits):
+        return await super().start({"logFile": str(self.log), **config}, breakpoints, **traits)
+
+    async def refused(self, command, arguments=None):
+        try:
+            body = await self.request(command, arguments)
+        except RequestFailed as error:
+            return str(error)
+        raise AssertionError(f"{command} succeeded: {body}")
+
+    async def halt(self):
+        """Waits for a stop, and keeps it, its thread and its top frame at hand."""
+        self.stop = await self.stopped()
+        self.thread = self.stop["threadId"]
+        self.stack = await self.frames(self.thread)
+        self.top = self.stack[0]
+        return self.top["line"]
+
+    async def go(self, command="continue"):
+        await self.request(command, {"threadId": self.thread})
+        return await self.halt()
+
+    async def value(self, expression, frame=None, context="watch"):
+        arguments = {"expression": expression, "frameId": (frame or self.top)["id"]}
+        return (await self.request("evaluate", arguments | {"context": context}))["result"]
+
+    async def console(self, text):
+        return (await self.request("evaluate", {"expression": text, "context": "repl"}))["result"]
+
+    async def focus(self, **coordinates):
+        await self.request("cuda/focus", coordinates)
+        return await self.halt()
+
+    async def where(self):
+        focus = (await self.request("cuda/focus"))["focus"]
+        return focus["block"][0], focus["thread"][0]
+
+    async def threads(self):
+        return (await self.request("threads"))["threads"]
+
+    async def set_variable(self, parent, name, value):
+        arguments = {"variablesReference": parent["variablesReference"], "name": name}
+        return (await self.request("setVariable", arguments | {"value": value}))["value"]
+
+    async def exit_code(self):
+        event = await self.event("exited", "stopped", "terminated")
+        assert event["event"] == "exited", (event, self.output("console", "important"))
+        await self.event("terminated")
+        return event["body"]["exitCode"]
+
+    async def finish(self):
+        await self.request("continue", {"threadId": self.thread})
+        return await self.exit_code()
+
+    async def printed(self, text):
+        await eventually(lambda: text in self.output("stdout"))
+
+    def latest(self, breakpoint):
+        changes = (each["breakpoint"] for each in self.named("breakpoint"))
+        return [breakpoint, *(each for each in changes if each["id"] == breakpoint["id"])][-1]
+
+    def debugger(self):
+        (child,) = psutil.Process(self.process.pid).children()
+        return child
