@@ -147,6 +147,12 @@ class Dap(Client):
         await self.request("cuda/focus", coordinates)
         return await self.halt()
 
+    async def neighbour(self, lane):
+        """Moves to another lane of the focused warp, which is sure to be where the stop is."""
+        await self.focus(lane=lane)
+        block, thread = await self.where()
+        return block * 256 + thread
+
     async def where(self):
         focus = (await self.request("cuda/focus"))["focus"]
         return focus["block"][0], focus["thread"][0]

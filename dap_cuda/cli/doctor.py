@@ -18,6 +18,7 @@ from dap_cuda.gdb.locate import DISASSEMBLERS, find_debugger, tool_path
 
 REPORT_VERSION = 1
 
+_OLD_DEBUGGER = "Versions before 13.2 can miss a fault in optimised code; `dap-cuda setup` installs a newer one."
 _NVRTC_PROBE = "from cuda.bindings import nvrtc; print(*nvrtc.nvrtcVersion()[1:], sep='.')"
 
 
@@ -28,6 +29,8 @@ async def _debugger() -> str:
     version = re.search(r"(?:cuda-gdb|CUDA Debugger)\s+(\d+\.\d+)", output)
     if not version:
         raise UserError(f"{path} is not cuda-gdb. Run `dap-cuda setup`, or set DAP_CUDA_GDB.")
+    if tuple(map(int, version[1].split("."))) < (13, 2):
+        return f"{version[1]} at {path}. {_OLD_DEBUGGER}"
     return f"{version[1]} at {path}"
 
 

@@ -7,7 +7,6 @@ from dap_cuda.gdb.records import Frame
 
 API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
-ASSERT_FUNCTION = "__assert_fail"
 
 # The first entry whose key is in cuda-gdb's name for the exception applies.
 _MEANINGS = {
@@ -21,7 +20,9 @@ _MEANINGS = {
     "illegal instruction": "A thread ran an instruction that is not valid, or called __trap()",
 }
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
-_ROUTINE_API_ERROR = re.compile(r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY")
+_ROUTINE_API_ERROR = re.compile(
+    r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY|cuGetProcAddress"
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None) -> Fault:
             on_continue="The failed assert is not passed on: the program will see cudaSuccess.",
         )
     whereabouts = (
-        "The warp ran a little past the faulting line, so variables may have changed since."
+        "What the faulting line was to produce is not valid, and the warp ran a little past it."
         if site
         else "The GPU did not say which instruction faulted; it is at or before the line shown."
     )

@@ -4,14 +4,15 @@ Its users hold the session's lock, so nothing can come between "select" and "ask
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, evaluation
+from dap_cuda.gdb.expressions import truth_of
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_focus
-from dap_cuda.protocol.cuda import Coordinates, Focus, GpuThread
+from dap_cuda.protocol.cuda import Coordinates, Focus, Warp
 
 
 class ThreadGone(UserError):
@@ -52,15 +53,17 @@ class Selector:
             return GpuKey.of(focus)
         return HostKey(await self._gdb.evaluate_integer("$_thread"))
 
-    async def first_where(self, threads: Sequence[GpuThread], condition: str) -> GpuThread | None:
-        """The first thread in whose top frame the condition holds or cannot be evaluated."""
+    async def lanes_where(self, warp: Warp, condition: str) -> list[GpuKey]:
+        """The warp's active threads in which the condition holds, or cannot be evaluated."""
+        mask = int(warp.active_lanes_mask, 16)
         commands = []
-        for each in threads:
+        for lane in (number for number in range(mask.bit_length()) if mask >> number & 1):
             # Three times faster than switching by logical coordinates.
-            physical = Coordinates(device=each.device, sm=each.sm, warp=each.warp, lane=each.lane)
-            commands += [f"-cuda-focus-switch {to_mi(physical)}", evaluation(f"({condition})?1:0")]
+            physical = Coordinates(device=warp.device, sm=warp.sm, warp=warp.warp, lane=lane)
+            commands += [f"-cuda-focus-switch {to_mi(physical)}", evaluation(truth_of(condition))]
         replies = await self._gdb.send_all(commands)
-        for each, switch, answer in zip(threads, replies[::2], replies[1::2], strict=True):
-            if switch.error is None and answer.results.get("value") != "0":
-                return each
-        return None
+        return [
+            GpuKey.of(focus)
+            for switch, answer in zip(replies[::2], replies[1::2], strict=True)
+            if answer.results.get("value") != "0" and (focus := parse_focus(switch.results))
+        ]

@@ -67,7 +67,7 @@ class Grid:
                 sm=int(row["sm"]),
                 state=row["state"],
             )
-            for row in await self._table("blocks", where)
+            for row in await self._in_each_kernel("blocks", where)
         ]
 
     async def sms(self, where: Coordinates = EVERYTHING) -> list[Sm]:
@@ -105,7 +105,7 @@ class Grid:
     async def block_sizes(self, where: Coordinates) -> Counter[tuple[int, Dim3]]:
         """How many threads match in each kernel and block, at a cost of a row for each warp."""
         if where.thread is not None or where.lane is not None:
-            rows = await self._table("threads", where)
+            rows = await self._in_each_kernel("threads", where)
             return Counter((int(row["kernel"]), parse_dim3(row["blockIdx"])) for row in rows)
         sizes: Counter[tuple[int, Dim3]] = Counter()
         for warp in await self.warps(where):
@@ -114,6 +114,15 @@ class Grid:
 
     async def thread(self, key: GpuKey) -> GpuThread | None:
         return next(iter(await self.threads(key.coordinates)), None)
+
+    async def _in_each_kernel(self, name: str, where: Coordinates) -> list[Row]:
+        """With no filter cuda-gdb lists only the focused kernel, and on the host nothing."""
+        if where.kernel is not None:
+            return await self._table(name, where)
+        rows = []
+        for kernel in await self.kernels():
+            rows += await self._table(name, msgspec.structs.replace(where, kernel=kernel.kernel))
+        return rows
 
     async def _table(self, name: str, where: Coordinates) -> list[Row]:
         if name not in ("threads", "warps", "sms"):

@@ -1,6 +1,5 @@
 """A page of the resident threads, at a cost that follows the page and not the grid."""
 
-
 import msgspec
 
 from dap_cuda.cuda.grid import Grid

@@ -126,8 +126,8 @@ class Gdb(GdbProcess):
     async def break_at_line(self, file: str, line: int, condition: str = "") -> GdbBreakpoint:
         return await self._break(f"--source {quote(file)} --line {line}", condition)
 
-    async def break_at_function(self, name: str, condition: str = "") -> GdbBreakpoint:
-        return await self._break(f"--function {quote(name)}", condition)
+    async def break_at_function(self, name: str) -> GdbBreakpoint:
+        return await self._break(f"--function {quote(name)}")
 
     async def break_at_symbol(self, name: str) -> GdbBreakpoint:
         """Unlike `break_at_function`, leaves out functions of that name in a namespace or class."""

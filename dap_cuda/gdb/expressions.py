@@ -15,3 +15,8 @@ def calls(expression: str) -> bool:
 def has_effects(expression: str) -> bool:
     """Whether evaluating twice might differ from evaluating once."""
     return assigns(expression) or calls(expression)
+
+
+def truth_of(condition: str) -> str:
+    """An expression that prints as 0 or 1 in both C and C++."""
+    return f"({condition})?1:0"

@@ -32,7 +32,8 @@ _FATAL = {
 LONGEST_SIGN = max(map(len, _FATAL))
 
 _NOISE = re.compile(
-    r"INVALID_CONTEXT|No CUDA context is current|single-stepped|libthread_db|auto-load"
+    r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
+    r"|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"
     r"|\.gnu_debugaltlink|Source file is more recent"
 )

@@ -56,6 +56,9 @@ class LaunchConfig(Config):
     ] = "internalConsole"
     stop_on_entry: Annotated[bool, _doc("Stop at the start of the program.")] = False
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
+    launch_blocking: Annotated[
+        bool, _doc("The host waits for each kernel; without it cuda-gdb can miss GPU stops.")
+    ] = True
     debug_info: Annotated[
         DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")
     ] = "full"

@@ -45,6 +45,15 @@ class Binding:
     def wish(self) -> Wish:
         return self.user.wish
 
+    @property
+    def tests_each_thread(self) -> bool:
+        """Whether the adapter tests the condition, as it does wherever that may be on the GPU.
+
+        cuda-gdb would report only the first thread that matches, and could not be interrupted.
+        """
+        wish = self.wish
+        return bool(wish.condition and (wish.in_python or wish.function or self.device_function))
+
 
 class Binder:
     def __init__(
@@ -132,14 +141,15 @@ class Binder:
 
     async def _insert(self, binding: Binding) -> None:
         wish = binding.wish
+        condition = "" if binding.tests_each_thread else wish.condition
         try:
             for file, line in await self._places(wish):
                 if (file, line) in binding.numbers:
                     continue
                 if wish.function:
-                    made = await self._gdb.break_at_function(wish.function, wish.condition)
+                    made = await self._gdb.break_at_function(wish.function)
                 else:
-                    made = await self._gdb.break_at_line(file, line, wish.condition)
+                    made = await self._gdb.break_at_line(file, line, condition)
                 binding.numbers[file, line] = made.number
                 self.sites[made.number] = Site(binding, file)
                 self._examine(self.sites[made.number], made.locations)

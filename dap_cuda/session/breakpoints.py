@@ -47,6 +47,8 @@ class Wish:
             return f"There is no line {self.line}."
         if not self.path and not self.function:
             return "A function breakpoint needs a name."
+        if "\0" in self.condition + self.log_message:
+            return "A condition or message cannot hold a NUL character."
         match = _HIT_CONDITION.fullmatch(self.hit_condition)
         if self.hit_condition and not (match and (match[1] != "%" or int(match[2]))):
             return (

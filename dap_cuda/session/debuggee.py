@@ -5,11 +5,11 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from pathlib import Path
 from typing import Protocol
 
-from dap_cuda.cuda.coordinates import ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -41,6 +41,7 @@ from dap_cuda.session.triage import Triage
 from dap_cuda.session.unbound import UnboundReport
 from dap_cuda.session.values import Values
 from dap_cuda.session.variables import Variables
+from dap_cuda.session.waiting import Waiting
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.core import CoreTarget
 from dap_cuda.targets.launch import LaunchTarget
@@ -97,9 +98,11 @@ class Debuggee:
         self.stacks = Stacks(selector, grid, paths, editor, numbers)
         self.threads = Threads(gdb, grid, selector, config.max_gpu_threads, target.is_live)
         self.focus = FocusView(selector, grid, self.threads, editor)
-        self._hits = Hits(self.binder, grid, selector, evaluator, editor)
-        self._triage = Triage(gdb, grid, self._hooks, self.binder, self._hits, editor)
-        self.execution = Execution(gdb, target, selector, self._triage, self._hits, editor, self)
+        hits = Hits(evaluator, editor)
+        waiting = self._waiting = Waiting(self.binder, grid, selector, hits, editor)
+        self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, editor)
+        self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
+        self._closing: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
         await start_debugger(self.gdb, self.config, self.target, self._owner.editor)
@@ -132,25 +135,39 @@ class Debuggee:
         elif self.execution.state is State.RUNNING and (sent := self.execution.interrupt()):
             await asyncio.wait([sent], timeout=_INTERRUPT_SECONDS)
 
-    def kill(self) -> None:
+    def close(self) -> Awaitable[None]:
+        """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
         self.gdb.on_exit = lambda message: None
-        self.target.kill()
+        self._closing = self._closing or asyncio.create_task(self._close())
+        return asyncio.shield(self._closing)
 
-    async def close(self) -> None:
-        self.kill()
+    async def _close(self) -> None:
         try:
-            await self.gdb.close()
+            # cuda-gdb crashes if a program that uses the GPU is killed under it.
+            with self.target.ending():
+                await self.gdb.close()
             await self.target.close()
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
 
     async def apply_breakpoints(self) -> None:
-        # A thread that already stands where a new breakpoint goes has not hit it.
-        self._hits.settled.update(each.user.id for each in await self.binder.sync())
+        for binding in await self.binder.sync():
+            # Threads that already stand there have not hit it, but a condition is a search.
+            self._waiting.settle(binding)
+            self._waiting.look_again()
         await self._filters.apply(self._owner.breakpoints.filters)
 
     async def on_halt(self, halt: Halt) -> None:
+        if (
+            halt.reason == "pause"
+            and isinstance(halt.thread, GpuKey)
+            and self.target.blocks_launches
+        ):
+            self._owner.editor.warn_once(
+                "The host is waiting for this kernel to end. If the kernel in turn waits for the "
+                'host or for a later kernel, set "launchBlocking" to false.'
+            )
         await self.focus.show_halt(halt)
 
     async def on_leave_halt(self) -> None:
@@ -162,7 +179,8 @@ class Debuggee:
         self.focus.show_continued(thread)
 
     async def on_exit(self, code: int) -> None:
-        self.target.kill()
+        with self.target.ending():
+            pass
         await self.target.close()
         if self._launch and isinstance(self.target, LaunchTarget) and not self._refusal:
             await self.binder.sync()

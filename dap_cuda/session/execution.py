@@ -8,7 +8,7 @@ from enum import Enum
 from functools import partial
 from typing import Protocol
 
-from dap_cuda.cuda.coordinates import HostKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -16,9 +16,9 @@ from dap_cuda.gdb.process import GdbGone, Reply
 from dap_cuda.gdb.records import Stop
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
-from dap_cuda.session.hits import Hits
 from dap_cuda.session.stepping import Step, StepKind
 from dap_cuda.session.triage import Triage
+from dap_cuda.session.waiting import Waiting
 from dap_cuda.targets.base import Target
 
 SLOW_PAUSE_SECONDS = 3.0
@@ -57,7 +57,7 @@ class Execution:
         target: Target,
         selector: Selector,
         triage: Triage,
-        hits: Hits,
+        waiting: Waiting,
         editor: Editor,
         observer: Observer,
     ) -> None:
@@ -65,7 +65,7 @@ class Execution:
         self._target = target
         self._selector = selector
         self._triage = triage
-        self._hits = hits
+        self._waiting = waiting
         self._editor = editor
         self._observer = observer
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
@@ -120,18 +120,18 @@ class Execution:
         if halt.fault and halt.fault.on_continue:
             self._editor.say(halt.fault.on_continue)
         await self._leave_halt()
-        self._jobs.put_nowait(partial(self._run_freely, halt))
+        self._jobs.put_nowait(partial(self._proceed, halt))
 
     async def step(self, kind: StepKind, thread: ThreadKey) -> None:
         halt = self._require_resumable()
         if halt.fault and halt.fault.on_continue:
             raise UserError(f"There is no stepping on from this stop ({halt.fault.title}).")
-        await self._hits.mention_waiting()
+        await self._waiting.mention()
         step = await Step.begin(self._selector, kind, thread)
         await self._move(step.command)
         self._step = step
         if isinstance(thread, HostKey):
-            self._hits.on_free_run()
+            self._waiting.on_free_run()
         await self._leave_halt()
         self._observer.on_continued(thread)
 
@@ -145,7 +145,7 @@ class Execution:
             self._is_moving = False
             raise
         if reply.record.name == "running":
-            self._hits.on_free_run()
+            self._waiting.on_free_run()
             await self._leave_halt()
             self._observer.on_continued(halt.thread)
         else:
@@ -160,8 +160,7 @@ class Execution:
             self._pause = asyncio.get_running_loop().call_later(
                 SLOW_PAUSE_SECONDS,
                 self._editor.say,
-                "The program has not paused yet. cuda-gdb cannot be interrupted while it tests a "
-                "breakpoint's condition on each GPU thread, or in a program that blocks SIGINT. "
+                "The program has not paused yet: cuda-gdb is busy, or the program blocks SIGINT. "
                 "Wait, or stop debugging.",
             )
             self.interrupt()
@@ -191,44 +190,46 @@ class Execution:
         if self.state is State.STOPPED:
             return None  # A function that an expression called was cut short, and unwound.
         self._stopped_in = thread_of(stop)
-        halt = await self._triage.judge(stop, self._step)
-        if halt is None and self._pause is None:
-            await self._observer.apply_breakpoints()
-            halt = await (self._carry_on(self._step) if self._step else self._run_freely())
-        elif halt is None:
-            halt = Halt("pause", self._stopped_in)
-        if halt and stop.frame:
-            self._hits.settle_at(stop.frame.address)
-        return halt
+        return await self._triage.judge(stop, self._step) or await self._proceed()
 
-    async def _carry_on(self, step: Step) -> Halt | None:
+    async def _proceed(self, leaving: Halt | None = None) -> Halt | None:
+        """Goes on with the step or the free run. `leaving` is the stop that the editor shows."""
+        await self._observer.apply_breakpoints()
+        step = self._step
+        is_gpu_step = step is not None and isinstance(step.thread, GpuKey)
+        is_doomed = bool(leaving and leaving.fault and leaving.fault.on_continue)
+        if not (is_gpu_step or is_doomed or self._pause):
+            if halt := await self._waiting.next_halt():
+                return halt
+            if self._waiting.has_backlog:
+                self._announce_leaving(leaving)
+                self._jobs.put_nowait(self._proceed)
+                return None
         try:
-            command = await step.resume_command()
+            command = await (step.resume_command() if step else self._continue_command())
         except ThreadGone:
-            self._editor.say(f"{step.subject} has finished, so the program runs on.")
+            self._editor.say(f"{step and step.subject} has finished, so the program runs on.")
             await self._end_step()
-            return await self._run_freely()
+            return await self._proceed()
         if command is None or self._pause:
-            return Halt("pause" if command else "step", step.thread)
+            return Halt("pause" if command else "step", step.thread if step else self._stopped_in)
+        if not is_gpu_step:
+            self._waiting.on_free_run()
         await self._move(command)
+        self._announce_leaving(leaving)
         return None
 
-    async def _run_freely(self, leaving: Halt | None = None) -> Halt | None:
-        if not (leaving and leaving.fault) and (
-            halt := await self._hits.next_waiting(give_up=lambda: self._pause is not None)
-        ):
-            return halt
+    async def _continue_command(self) -> str:
         # cuda-gdb steps the selected thread over its breakpoint, so that must be its own choice.
         with contextlib.suppress(ThreadGone):
             async with self._selector.at(self._stopped_in):
                 pass
-        if self._pause:
-            return Halt("pause", self._stopped_in)
-        self._hits.on_free_run()
-        await self._move("-exec-continue")
+        return "-exec-continue"
+
+    def _announce_leaving(self, leaving: Halt | None) -> None:
+        # Not before it is sure: `continued` directly before `stopped` confuses VS Code.
         if leaving:
             self._observer.on_continued(leaving.thread)
-        return None
 
     async def _move(self, command: str) -> None:
         self._is_moving, self._is_interrupted = True, False

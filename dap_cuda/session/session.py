@@ -74,7 +74,7 @@ class Session:
             self._start_problems.append(problem)
         elif self._ending is None:
             if self.debuggee:
-                self.debuggee.kill()
+                self.debuggee.close()
             self._ending = asyncio.create_task(self._finish(exit_code, problem))
 
     async def close(self) -> None:

@@ -66,8 +66,7 @@ class Stacks:
             if is_whole or len(frames) > end:
                 break
             wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
-        in_assert = isinstance(thread, GpuKey) and raw[0].function == faults.ASSERT_FUNCTION
-        lost = in_assert and raw[0].address != self._grid.assert_entry
+        lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(thread, halt)
         shown = [self._show(FrameRef(thread, each.level, lost), each) for each in frames[start:end]]
         return shown, len(frames) if is_whole else None
 
@@ -82,6 +81,12 @@ class Stacks:
         if site and site.line and await self._shares_fault(thread, halt.thread):
             return faults.at_fault_site(frames, site)
         return faults.without_assert_machinery(frames)
+
+    async def _has_asserted(self, thread: ThreadKey, halt: Halt) -> bool:
+        if not (isinstance(thread, GpuKey) and halt.fault):
+            return False
+        row = await self._grid.thread(thread)
+        return row is not None and row.state == "active" and row.exception == faults.ASSERT
 
     async def _shares_fault(self, thread: GpuKey, faulted: ThreadKey) -> bool:
         if not isinstance(faulted, GpuKey):

@@ -8,27 +8,37 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
-from dap_cuda.session.binder import Binder
+from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.stepping import Step
+from dap_cuda.session.waiting import Waiting
+from dap_cuda.sources.programs import ASSERT_HOOK
 
 
 class Triage:
     def __init__(
-        self, gdb: Gdb, grid: Grid, hooks: Hooks, binder: Binder, hits: Hits, editor: Editor
+        self,
+        gdb: Gdb,
+        grid: Grid,
+        hooks: Hooks,
+        binder: Binder,
+        hits: Hits,
+        waiting: Waiting,
+        editor: Editor,
     ) -> None:
         self._gdb = gdb
         self._grid = grid
         self._hooks = hooks
         self._binder = binder
         self._hits = hits
+        self._waiting = waiting
         self._editor = editor
         self._hit_counts: dict[int, int] = {}
         self._just_hit: set[int] = set()
         self._entry: int | None = None
-        self._assert: int | None = None
+        self._asserts: set[int] = set()
         self._is_assert_shown = False
         # An interrupt of ours that loses a race with another stop still arrives, later.
         self.is_interrupt_owed = False
@@ -42,7 +52,8 @@ class Triage:
 
     async def stop_before_asserts(self) -> None:
         """By the time the GPU raises an assert, the driver has overwritten the thread's locals."""
-        self._assert = (await self._gdb.break_at_symbol(faults.ASSERT_FUNCTION)).number
+        for symbol in ("__assert_fail", ASSERT_HOOK):
+            self._asserts.add((await self._gdb.break_at_symbol(symbol)).number)
 
     def on_modified(self, reported: GdbBreakpoint) -> None:
         """A stop names one breakpoint; the counts show the others at the same address."""
@@ -56,6 +67,7 @@ class Triage:
         """None means that the program should go on with what it was doing."""
         hit, self._just_hit = self._just_hit, set()
         self._grid.assert_entry = None
+        self._waiting.look_again()
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
             return self._judge_signal(stop, thread)
@@ -63,8 +75,14 @@ class Triage:
             if stop.breakpoint is None:
                 return Halt("kernel launch", thread, "Kernel launched")
             return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
+        if "solib-event" in stop.reasons:
+            return None
         if not stop.ends_step:
-            return Halt("pause", thread, ", ".join(stop.reasons).replace("-", " ") or None)
+            reason = ", ".join(stop.reasons).replace("-", " ")
+            return Halt("pause", thread, reason or "cuda-gdb gave no reason")
+        for site in self._binder.sites.values():
+            if stop.frame and stop.frame.address in site.gpu_addresses:
+                self._waiting.settle(site.binding, thread)
         if step is None or (thread == step.thread and not step.is_returning):
             return Halt("step", thread)
         if await step.is_thread_alive():
@@ -96,25 +114,38 @@ class Triage:
 
     async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         thread = thread_of(stop)
-        if stop.breakpoint == self._assert and stop.focus and stop.frame:
+        if stop.breakpoint in self._asserts and stop.focus and stop.frame:
             self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
             return _gpu_fault(replace(stop, meaning=faults.ASSERT), thread)
-        hit = await self._hooks.run(hit, stop) - {self._assert}
+        hit = await self._hooks.run(hit, stop) - self._asserts
         own = sorted(hit & self._binder.sites.keys())
         if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
             return None
-        halt = await self._hits.register([self._binder.sites[each].binding for each in own], thread)
+        halt = await self._hits.register(self._due(own, thread, step), thread)
         if self._entry is not None and self._entry in hit:
             await self._gdb.delete_breakpoint(self._entry)
             return halt or Halt("entry", thread)
         # What is left was set by hand, with `-exec break`.
         return halt or (Halt("breakpoint", thread) if len(own) < len(hit) else None)
 
+    def _due(self, numbers: list[int], thread: ThreadKey, step: Step | None) -> list[Binding]:
+        """Leaves a condition on the GPU to `Waiting`, which takes the threads in order."""
+        is_one_of_many = isinstance(thread, GpuKey) and not (step and step.thread == thread)
+        bindings = (self._binder.sites[number].binding for number in numbers)
+        due = {
+            each.user.id: each
+            for each in bindings
+            if each.is_bound and not (each.tests_each_thread and is_one_of_many)
+        }
+        for binding in due.values():
+            self._waiting.settle(binding, thread)
+        return list(due.values())
+
     async def _mute(self, numbers: list[int], thread: ThreadKey, step: Step) -> bool:
         """Keeps other warps that reach the breakpoint just left from taking over a GPU step."""
         bindings = [self._binder.sites[number].binding for number in numbers]
         is_old_news = all(
-            each.wish.is_plain and each.user.id in self._hits.settled for each in bindings
+            each.tests_each_thread or self._waiting.is_settled(each) for each in bindings
         )
         both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
         if not (is_old_news and both_on_gpu and thread != step.thread):

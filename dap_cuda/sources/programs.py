@@ -13,6 +13,19 @@ from dap_cuda.sources.literals import Literal
 _NAME_PREFIX = "dapcuda1_"
 _NAME = re.compile(rf"{_NAME_PREFIX}[0-9a-f]{{16}}\.cu")
 
+# NVRTC's assert goes straight into the driver, which overwrites the thread's registers. This one
+# first calls a function that can take a breakpoint, as nvcc's does.
+ASSERT_HOOK = "__assert_dapcuda"
+_ASSERT_PREAMBLE = f"""\
+#line 1 "{_NAME_PREFIX}preamble"
+#if defined(assert) && !defined(NDEBUG) && defined(__CUDACC_DEBUG__)
+__attribute__((unused)) static __device__ __noinline__ void {ASSERT_HOOK}() {{}}
+#undef assert
+#define assert(e) ((e) ? static_cast<void>(0) : \\
+  ({ASSERT_HOOK}(), __assertfail(#e, __FILE__, __LINE__, __PRETTY_FUNCTION__, sizeof(char))))
+#endif
+"""
+
 
 def program_name(text: str) -> str:
     digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
@@ -25,7 +38,8 @@ def is_program_name(name: str) -> bool:
 
 def tagged(text: str) -> str:
     """The text to compile in place of `text`: the same lines, under a name of their own."""
-    return f'#line 1 "{program_name(text)}"\n{text}'
+    preamble = _ASSERT_PREAMBLE if "assert" in text else ""
+    return f'{preamble}#line 1 "{program_name(text)}"\n{text}'
 
 
 def is_tagged(text: str) -> bool:

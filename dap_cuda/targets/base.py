@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
 from dap_cuda.gdb.commands import Gdb
@@ -25,6 +26,7 @@ class Target(ABC):
     cwd: str
     is_live: bool
     pid: int | None = None
+    blocks_launches = False
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:
@@ -38,9 +40,9 @@ class Target(ABC):
     async def start(self, gdb: Gdb) -> Stop | None:
         """Returns the stop of a debuggee that begins stopped."""
 
-    @abstractmethod
-    def kill(self) -> None:
-        """Ends, at once, the processes that this target started."""
+    def ending(self) -> AbstractContextManager[None]:
+        """On leaving, kills whatever is left of the processes that this target started."""
+        return nullcontext()
 
     @abstractmethod
     async def close(self) -> None:

@@ -49,9 +49,6 @@ class CoreTarget(Target):
     async def start(self, gdb: Gdb) -> Stop | None:
         return self._stop
 
-    def kill(self) -> None:
-        """A dump has no process."""
-
     async def close(self) -> None:
         """The unpacked copy goes with the run folder."""
 

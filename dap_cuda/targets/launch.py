@@ -4,9 +4,8 @@ import contextlib
 import json
 import os
 import shlex
-import signal
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from dap_cuda.errors import UserError
@@ -37,6 +36,11 @@ class LaunchTarget(Target):
         self._console = console
         self.cwd = working_folder(config.cwd, config.program)
         self._env = program_environment(config, self.cwd)
+        # When the host has an event of its own (a library loaded, a fork, a signal) while the GPU
+        # stands at a breakpoint or an assert, cuda-gdb drops the GPU's.
+        if config.launch_blocking and not config.no_debug:
+            self._env.setdefault("CUDA_LAUNCH_BLOCKING", "1")
+        self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
         self.program = find_program(config, self.cwd, self._env)
         self.executable = ""
         kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
@@ -69,6 +73,9 @@ class LaunchTarget(Target):
         wrapper = Path(__file__).with_name("exec_wrapper.py")
         words = [sys.executable, "-I", "-S", str(wrapper), str(plan_path)]
         await gdb.console(f"set exec-wrapper {shlex.join(words)}")
+        if not (self.blocks_launches or config.no_debug):
+            # As hidden stops, these at least are checked for a GPU stop that would be dropped.
+            await gdb.send("-gdb-set stop-on-solib-events 1")
         await gdb.send(f"-inferior-tty-set {self._streams.terminal_path}")
 
     async def start(self, gdb: Gdb) -> Stop | None:
@@ -80,20 +87,24 @@ class LaunchTarget(Target):
             raise UserError(f"{self.executable} did not start: {error}") from None
         return None
 
-    def kill(self) -> None:
-        """Ends the program and all that it started. cuda-gdb gave it a session of its own."""
-        leader, self.pid = self.pid, None
-        if leader is None:
-            return
+    @contextlib.contextmanager
+    def ending(self) -> Iterator[None]:
         import psutil
 
-        doomed = {leader}
-        with contextlib.suppress(psutil.Error):
-            doomed.update(child.pid for child in psutil.Process(leader).children(recursive=True))
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError):
-                if pid in doomed or os.getsid(pid) == leader:
-                    os.kill(pid, signal.SIGKILL)
+        # cuda-gdb made the program a session leader. Descendants that have left its session can
+        # be found only while their parents live.
+        leader, self.pid = self.pid, None
+        family: list[psutil.Process] = []
+        if leader:
+            with contextlib.suppress(psutil.Error):
+                family = psutil.Process(leader).children(recursive=True)
+        try:
+            yield
+        finally:
+            for process in psutil.process_iter() if leader else ():
+                with contextlib.suppress(OSError, psutil.Error):
+                    if process in family or os.getsid(process.pid) == leader:
+                        process.kill()
 
     async def close(self) -> None:
         await self._streams.close()

@@ -11,7 +11,7 @@ import shutil
 import pytest
 
 from dap_cuda import demo
-from tests.support import DUMPS, GRID, PROGRAMS
+from tests.support import DUMPS, GRID, PROGRAMS, eventually
 
 WRECK = {"coreFile": str(DUMPS / "wreck.nvcudmp.xz"), "cwd": str(PROGRAMS)}
 
@@ -134,7 +134,7 @@ async def test_edited_python_kernel_is_not_guessed(dap, tmp_path):
     await dap.start(demo.ATTACH | {"cwd": str(tmp_path)})
     await dap.halt()
     assert dap.top["source"]["presentationHint"] == "deemphasize"
-    assert "was not found" in dap.output("console")
+    await eventually(lambda: "was not found" in dap.output("console"))
 
 
 async def test_kernel_written_twice_shows_the_compiled_text(dap, tmp_path):

@@ -9,3 +9,8 @@ def grid(build):
 @pytest.fixture(scope="session")
 def optimised_grid(build):
     return build("nvcc", "grid.cu", "-arch=native", "-g")
+
+
+@pytest.fixture(scope="session")
+def busy_host(build):
+    return build("nvcc", "busy_host.cu", "-arch=native", "-g", "-G", "-ldl")

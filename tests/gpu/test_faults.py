@@ -26,7 +26,7 @@ async def test_fault_is_on_the_line_that_faulted(dap, grid):
 
 
 async def test_fault_in_optimised_code_is_still_a_stop(dap, optimised_grid):
-    await dap.start({"program": optimised_grid, "args": ["fault"]})
+    await dap.start({"program": optimised_grid, "args": ["wreck"]})
     await dap.halt()
     assert "memory that is not allocated" in await explanation(dap)
 
@@ -40,6 +40,12 @@ async def test_assert_names_its_thread_and_warns_before_continuing(dap, grid):
     await dap.finish()
     assert "Assertion `i != 333` failed" in dap.output("stdout", "stderr")
     assert "the program will see cudaSuccess" in dap.output("console")
+
+
+async def test_busy_host_does_not_make_an_assert_be_missed(dap, busy_host):
+    await dap.start({"program": busy_host, "args": ["dlopen", "fail"]})
+    await dap.halt()
+    assert "assert() in device code failed" in await explanation(dap)
 
 
 async def test_api_error_filter(dap, grid):

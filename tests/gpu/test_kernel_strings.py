@@ -1,6 +1,7 @@
 """Kernel strings on a live GPU, with no debug flags in the script."""
 
 import importlib.util
+import re
 import subprocess
 import sys
 
@@ -26,18 +27,18 @@ async def test_breakpoint_focus_and_steps_walk_the_string(dap, library):
     (made,) = await dap.start(config(library), {SCRIPT.path: [SCRIPT.load + 1]})
     assert (await dap.halt(), dap.top["source"]["path"]) == (SCRIPT.branch, SCRIPT.path)
     assert dap.latest(made) == {"id": made["id"], "verified": True, "line": SCRIPT.branch}
-    await dap.focus(block=[3], thread=[6])
+    i = await dap.neighbour(6)
     thread = dap.thread
-    assert await dap.value("i") == "774"
+    assert await dap.value("i") == str(i)
     assert await dap.go("next") == SCRIPT.even
     assert await dap.go("stepIn") == SCRIPT.twice
     assert (dap.thread, dap.stack[1]["line"]) == (thread, SCRIPT.even)
-    assert (await dap.values(dap.top))["value"] == "774"
+    assert (await dap.values(dap.top))["value"] == str(i)
     threads = await dap.threads()
-    assert threads[0]["name"] == "diverge: block 3 thread 6"
-    odd = next(each for each in threads if each["name"].endswith("3 thread 7 (diverged)"))
+    assert threads[0]["name"] == f"diverge: block {i // 256} thread {i % 256}"
+    odd = next(each for each in threads if each["name"].endswith(f" {i % 256 + 1} (diverged)"))
     (frame,) = await dap.frames(odd["id"])
-    assert (frame["line"], await dap.value("i", frame)) == (SCRIPT.odd, "775")
+    assert (frame["line"], await dap.value("i", frame)) == (SCRIPT.odd, str(i + 1))
     assert (await dap.go("stepOut"), dap.thread) == (SCRIPT.even, thread)
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0
@@ -47,16 +48,21 @@ async def test_breakpoint_focus_and_steps_walk_the_string(dap, library):
 @both_libraries
 async def test_condition_logpoint_and_set_variable(dap, library):
     wishes = [
-        {"line": SCRIPT.branch, "condition": "i == 3"},
+        {"line": SCRIPT.branch, "condition": "threadIdx.x % 32 == 3"},
         {"line": SCRIPT.load, "logMessage": "i is {i}", "hitCondition": "1"},
     ]
     await dap.start(config(library), {SCRIPT.path: wishes})
-    assert (await dap.halt(), await dap.where()) == (SCRIPT.branch, (0, 3))
-    assert "[block 0 thread 0] i is 0\n" in dap.output("console")
-    await dap.set_variable(await dap.scope(dap.top), "v", "50")
+    assert await dap.halt() == SCRIPT.branch
+    i = int(await dap.value("i"))
+    assert i % 32 == 3
+    block, thread, logged = re.search(
+        r"block (\d+) thread (\d+)] i is (\d+)", dap.output("console")
+    ).groups()
+    assert int(logged) == int(block) * 256 + int(thread)
+    await dap.set_variable(await dap.scope(dap.top), "v", "0.25")
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0
-    assert "result [5.0, -50.0]" in dap.output("stdout")
+    assert f"changed [{i}]" in dap.output("stdout")
 
 
 @both_libraries
@@ -80,7 +86,7 @@ async def test_warm_cupy_cache_is_neither_used_nor_changed(dap, tmp_path, adapte
     before = contents()
     assert before
     await dap.start(config("cupy", env=env), {SCRIPT.path: [SCRIPT.odd]})
-    assert (await dap.halt(), await dap.value("v")) == (SCRIPT.odd, "1")
+    assert (await dap.halt(), await dap.value("i % 2")) == (SCRIPT.odd, "1")
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0
     assert contents() == before

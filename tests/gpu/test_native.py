@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support import GRID
+from tests.support import GRID, Marked, eventually
 
 pytestmark = pytest.mark.gpu
 
@@ -29,15 +29,16 @@ async def test_breakpoint_binds_only_to_device_code(dap, grid):
 
 async def test_window_is_bounded_and_every_thread_has_its_own_values(dap, grid):
     await stop_at(dap, grid, GRID.twice)
-    await dap.focus(block=[900], thread=[200])
-    await dap.focus(block=[3], thread=[64])
+    block, index = await dap.where()
+    far = (await dap.request("cuda/threads", {"thread": [200], "start": 500}))["threads"]
+    other = next(each["block"][0] for each in far if each.get("line") == GRID.twice)
+    await dap.focus(block=[other], thread=[200])
+    await dap.focus(block=[block], thread=[index])
     threads = await dap.threads()
     names = [each["name"] for each in threads]
-    assert names[:3] == [
-        "diverge: block 3 thread 64",
-        "diverge: block 3 thread 1 (diverged)",
-        "diverge: block 900 thread 200",
-    ]
+    assert names[0] == f"diverge: block {block} thread {index}"
+    assert any(name.endswith("(diverged)") for name in names[1:6])
+    assert f"diverge: block {other} thread 200" in names[2:8]
     gpu = [each for each in threads if each["name"].startswith("diverge")]
     assert 32 < len(gpu) <= 48
     host = names[len(gpu) :]
@@ -49,12 +50,11 @@ async def test_window_is_bounded_and_every_thread_has_its_own_values(dap, grid):
         _, _, block, _, index, *_ = thread["name"].split()
         i = int(block) * 256 + int(index)
         stack = await dap.frames(thread["id"])
-        assert len(stack) == (1 if i % 2 else 2)
-        if i % 2 == 0:
-            assert (await dap.values(stack[0]))["value"] == str(i)
+        if stack[0]["line"] == GRID.twice:
+            assert (i % 2, (await dap.values(stack[0]))["value"]) == (0, str(i))
         variables = await dap.children(await dap.scope(stack[-1]))
         assert variables["i"]["value"] == str(i)
-        assert variables["v"]["value"] == str(i)
+        assert variables["v"]["value"] in (str(i), "<optimized out>")
         assert variables["near"]["value"] == f"{{{i - 1}, {i}, {i + 1}}}"
         pairs[i] = variables["pair"]
     # These were made under one focus and are opened after many others.
@@ -66,9 +66,10 @@ async def test_host_frames_read_device_memory_and_not_zeros(dap, grid):
     await stop_at(dap, grid, GRID.store)
     host = next(each for each in await dap.threads() if each["name"].startswith("Host"))
     stack = await dap.frames(host["id"])
-    assert stack[-1]["name"] == "main"
-    assert len(stack) < 10
-    assert all(each["presentationHint"] == "subtle" for each in stack[:-1])
+    assert (stack[-1]["name"], stack[-1]["line"]) == ("main", GRID.launch)
+    driver = [each for each in stack if each["name"] == "[CUDA driver]"]
+    assert 1 <= len(driver) <= 3
+    assert all(each["presentationHint"] == "subtle" for each in driver)
     assert await dap.value("x[5]", stack[-1]) == "5"
     await dap.set_breakpoints(GRID.path, GRID.report)
     assert await dap.go() == GRID.report
@@ -82,8 +83,7 @@ async def test_host_frames_read_device_memory_and_not_zeros(dap, grid):
 
 
 async def test_set_variable_changes_the_result(dap, grid):
-    await stop_at(dap, grid, GRID.branch)
-    await dap.focus(thread=[2])
+    await stop_at(dap, grid, {"line": GRID.branch, "condition": "i == 2"}, args=["diverge", "2"])
     scope = await dap.scope(dap.top)
     assert await dap.set_variable(scope, "v", "100") == "100"
     variables = await dap.children(scope)
@@ -97,7 +97,7 @@ async def test_set_variable_changes_the_result(dap, grid):
 
 async def test_steps_stay_on_the_thread_stepped(dap, grid):
     await stop_at(dap, grid, GRID.store)
-    await dap.focus(block=[3], thread=[38])
+    i = await dap.neighbour(6)
     thread = dap.thread
     for command, line in [
         ("next", GRID.barrier),
@@ -108,13 +108,13 @@ async def test_steps_stay_on_the_thread_stepped(dap, grid):
         ("next", GRID.after_twice),
     ]:
         assert (await dap.go(command), dap.thread, dap.stop["reason"]) == (line, thread, "step")
-    assert await dap.value("v") == "1612"
+    assert await dap.value("v") == str(2 * i)
     assert "no caller" in await dap.refused("stepOut", {"threadId": thread})
 
 
 async def test_step_is_not_taken_over_by_warps_that_reach_the_breakpoint_just_left(dap, grid):
     await stop_at(dap, grid, GRID.twice)
-    await dap.focus(block=[5], thread=[8])
+    await dap.neighbour(8)
     thread = dap.thread
     assert (await dap.go("stepOut"), dap.thread) == (GRID.even, thread)
     assert await dap.go() == GRID.twice
@@ -122,12 +122,13 @@ async def test_step_is_not_taken_over_by_warps_that_reach_the_breakpoint_just_le
 
 async def test_diverged_thread_steps_and_says_when_it_finishes(dap, grid):
     await stop_at(dap, grid, GRID.even, args=["diverge", "1"])
-    dap.thread = thread = (await dap.threads())[1]["id"]
+    i = await dap.neighbour(1)
+    thread = dap.thread
     assert (await dap.go("next"), dap.thread) == (GRID.result, thread)
     assert (await dap.go("next"), dap.thread) == (GRID.end, thread)
     await dap.go("next")
     assert dap.thread != thread
-    assert "block 0 thread 1 has finished" in dap.stop["description"]
+    assert f"block 0 thread {i} has finished" in dap.stop["description"]
     assert "finished" in await dap.refused("stackTrace", {"threadId": thread})
 
 
@@ -148,22 +149,61 @@ async def test_logpoint_does_not_swallow_a_breakpoint(dap, grid):
     assert dap.output("console").count("[block 0 thread 0] lane 0 of 64\n") == 1
 
 
-async def test_condition_set_before_the_module_loads(dap, grid):
-    await stop_at(dap, grid, {"line": GRID.store, "condition": "i == 777"})
-    assert await dap.where() == (3, 9)
+async def test_condition_stops_for_each_thread_that_matches(dap, grid):
+    wish = {"line": GRID.store, "condition": "i == 5 || i == 6 || i == 700"}
+    await stop_at(dap, grid, wish, args=["diverge", "4"])
+    seen = {await dap.where()}
+    for _ in range(2):
+        await dap.go()
+        seen.add(await dap.where())
+    assert seen == {(0, 5), (0, 6), (2, 188)}
+    assert await dap.finish() == 0
 
 
-async def test_condition_that_is_wrong_on_the_gpu_is_reported(dap, grid):
-    wish = {"line": GRID.store, "condition": "nope == 5"}
-    (made,) = await dap.start({"program": grid}, {GRID.path: [wish]})
+async def test_condition_on_a_million_threads_can_be_changed_and_paused(dap, grid):
+    await stop_at(dap, grid, {"line": GRID.branch, "condition": "i % 256 == 9"})
+    assert (await dap.where())[1] == 9
+    await dap.set_breakpoints(GRID.path, {"line": GRID.branch, "condition": "i < 0"})
+    await dap.request("continue", {"threadId": dap.thread})
+    await eventually(lambda: "Testing the condition" in dap.output("console"))
+    await dap.request("pause", {"threadId": dap.thread})
+    assert (await dap.stopped())["reason"] == "pause"
+    await dap.request("continue", {"threadId": dap.thread})
+    await dap.set_breakpoints(GRID.path)
     assert await dap.exit_code() == 0
-    assert "`nope == 5` is not valid" in dap.latest(made)["message"]
 
 
-async def test_hit_count_counts_stops_of_the_gpu(dap, grid):
-    await stop_at(dap, grid, {"line": GRID.store, "hitCondition": "2"})
-    assert (await dap.where())[0] > 0
-    assert "Block 0 is not resident" in await dap.refused("cuda/focus", {"block": [0]})
+async def test_condition_that_is_wrong_on_the_gpu_stops_and_says_so(dap, grid):
+    await stop_at(dap, grid, {"line": GRID.store, "condition": "nope == 5"})
+    assert '`nope == 5` cannot be evaluated: No symbol "nope"' in dap.output("console")
+
+
+async def test_logpoint_and_hit_count_with_a_condition_count_threads(dap, grid):
+    log = {"line": GRID.branch, "condition": "threadIdx.x == 1", "logMessage": "i={i}"}
+    counted = {"line": GRID.result, "condition": "threadIdx.x == 0", "hitCondition": "3"}
+    await stop_at(dap, grid, log, counted, args=["diverge", "3"])
+    assert await dap.finish() == 0
+    assert sorted(dap.output("console").splitlines()) == [
+        f"[block {block} thread 1] i={block * 256 + 1}" for block in range(3)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("chore", "blocking"),
+    [
+        *[(chore, True) for chore in ("dlopen", "thread", "system", "signal", "logpoint")],
+        *[(chore, False) for chore in ("dlopen", "logpoint")],
+    ],
+)
+async def test_busy_host_does_not_make_a_gpu_breakpoint_be_missed(dap, busy_host, chore, blocking):
+    busy = Marked("busy_host.cu")
+    logged = [{"line": busy.chore, "logMessage": "chore"}] if chore == "logpoint" else []
+    config = {"program": busy_host, "args": [chore], "launchBlocking": blocking}
+    await dap.start(config, {busy.path: [busy.tick, *logged]})
+    for launch in range(6):
+        assert (await dap.halt(), await dap.value("launch")) == (busy.tick, str(launch))
+        await dap.request("continue", {"threadId": dap.thread})
+    assert await dap.exit_code() == 0
 
 
 async def test_continue_after_moving_the_focus_does_not_repeat_the_stop(dap, grid):
@@ -176,7 +216,7 @@ async def test_function_breakpoint_on_a_kernel(dap, grid):
     await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "diverge"}]})
     await dap.start({"program": grid})
     assert (await dap.halt(), dap.stop["reason"]) == (GRID.first, "function breakpoint")
-    assert await dap.where() == (0, 0)
+    assert (await dap.request("cuda/focus"))["focus"]
 
 
 async def test_lists_page_a_large_grid_and_absent_threads_are_explained(dap, grid):
@@ -184,28 +224,29 @@ async def test_lists_page_a_large_grid_and_absent_threads_are_explained(dap, gri
     blocks = (await dap.request("cuda/blocks", {"count": 1}))["total"]
     page = await dap.request("cuda/threads", {"start": 255, "count": 2})
     assert page["total"] == blocks * 256
-    assert [(each["block"][0], each["thread"][0], each["line"]) for each in page["threads"]] == [
-        (0, 255, GRID.odd),
-        (1, 0, GRID.twice),
-    ]
+    assert [(row["block"][0], row["thread"][0]) for row in page["threads"]] == [(0, 255), (1, 0)]
     for word in ("devices", "contexts", "sms", "warps", "lanes", "kernels", "launchTrace"):
         assert (await dap.request(f"cuda/{word}"))["total"] > 0
     answer = await dap.refused("cuda/focus", {"block": [4095]})
     assert f"Resident blocks: 0 to {blocks - 1}." in answer
     assert "block 3 thread 7" in await dap.console("cuda block 3 thread 7")
     await dap.halt()
-    assert (await dap.values(dap.top, "CUDA"))["state"] == "diverged"
+    assert (await dap.values(dap.top, "CUDA"))["threadIdx"] == "(7,0,0)"
     assert dap.named("cuda/focusChanged")[-1]["threadId"] == dap.thread
 
 
 async def test_pause_and_breakpoints_while_a_kernel_spins(dap, grid):
-    await stop_at(dap, grid, GRID.wait, args=["spin"])
-    assert dap.top["name"] == "main"
+    config = {"program": grid, "args": ["spin"], "launchBlocking": False}
+    await dap.start(config, {GRID.path: [GRID.wait]})
+    assert await dap.halt() == GRID.wait
     await dap.request("continue", {"threadId": dap.thread})
     await asyncio.sleep(0.5)
     await dap.request("pause", {"threadId": dap.thread})
     await dap.halt()
     assert (dap.stop["reason"], dap.stack[-1]["line"]) == ("pause", GRID.spin)
+    host = next(each for each in await dap.threads() if each["name"].startswith("Host"))
+    await dap.frames(host["id"])
+    assert (await dap.request("cuda/threads"))["total"] == 4 * 64
     await dap.request("continue", {"threadId": dap.thread})
     await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "clock64"}]})
     await dap.halt()

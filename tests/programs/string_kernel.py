@@ -57,5 +57,6 @@ if library == "cupy":
     with_cupy(x, y, trouble)
 else:
     with_cuda_core(x, y, trouble, **({"lineinfo": True} if library == "core-lineinfo" else {}))
-# This compiles a kernel of CuPy's own while the one above may still be running.
+# Right after the launch, this loads libraries and compiles a kernel of CuPy's own.
 print("result", (y[2:4] + 0).get().tolist())
+print("changed", (y.get() == -0.25).nonzero()[0].tolist())

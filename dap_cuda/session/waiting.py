@@ -1,0 +1,138 @@
+"""GPU threads that stand at a breakpoint and have not been reported.
+
+cuda-gdb reports one hit for a stop. On resuming it takes every other warp past its breakpoint
+without a word, even when the stop was the host's. So before each resume, this looks for them.
+
+A plain breakpoint counts once for all the threads that stand at it. One with a condition counts
+for each thread in which the condition holds.
+"""
+
+import time
+from collections import deque
+
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.protocol.cuda import Warp
+from dap_cuda.session.binder import Binder, Binding
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.halt import Halt
+from dap_cuda.session.hits import Hits
+
+# Requests wait for the lock at most this long while a condition is tested on thread after thread.
+_SLICE_SECONDS = 0.05
+_SLOW_WARPS = 256
+
+
+class Waiting:
+    def __init__(
+        self, binder: Binder, grid: Grid, selector: Selector, hits: Hits, editor: Editor
+    ) -> None:
+        self._binder = binder
+        self._grid = grid
+        self._selector = selector
+        self._hits = hits
+        self._editor = editor
+        self._backlog: deque[tuple[Binding, Warp]] | None = None
+        # What has been accounted for since the GPU last ran freely, by breakpoint id.
+        self._settled: set[int] = set()
+        self._tested_warps: set[tuple[int, GpuKey]] = set()
+        self._tested_threads: set[tuple[int, ThreadKey]] = set()
+        self._has_mentioned = False
+
+    @property
+    def has_backlog(self) -> bool:
+        return bool(self._backlog)
+
+    def on_free_run(self) -> None:
+        self._settled.clear()
+        self._tested_warps.clear()
+        self._tested_threads.clear()
+        self._has_mentioned = False
+        self.look_again()
+
+    def look_again(self) -> None:
+        """Call when warps have moved, or breakpoints have changed."""
+        self._backlog = None
+
+    def settle(self, binding: Binding, thread: ThreadKey | None = None) -> None:
+        if not binding.tests_each_thread:
+            self._settled.add(binding.user.id)
+        elif thread:
+            self._tested_threads.add((binding.user.id, thread))
+
+    def is_settled(self, binding: Binding) -> bool:
+        return binding.user.id in self._settled
+
+    async def next_halt(self) -> Halt | None:
+        """Works for a moment. With no halt to show, ask again while `has_backlog`."""
+        if self._backlog is None:
+            self._backlog = deque(await self._find())
+            self._warn_if_slow()
+        deadline = time.monotonic() + _SLICE_SECONDS
+        while self._backlog and time.monotonic() < deadline:
+            binding, warp = self._backlog[0]
+            if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
+                for thread in await self._candidates(binding, warp):
+                    self.settle(binding, thread)
+                    if halt := await self._hits.register([binding], thread):
+                        return halt
+                    if self.is_settled(binding):
+                        break
+                self._tested_warps.add((binding.user.id, _first_thread(warp)))
+            self._backlog.popleft()
+        return None
+
+    async def mention(self) -> None:
+        """For a step, which stays with its thread but may let the others move on."""
+        if self._has_mentioned:
+            return
+        self._has_mentioned = True
+        first: dict[int, Warp] = {}
+        for binding, warp in await self._find(only_plain=True):
+            if first.setdefault(binding.user.id, warp) is warp:
+                self._editor.say(
+                    f"GPU {_first_thread(warp).describe()} is waiting at breakpoint "
+                    f"{binding.wish}. Continue goes there, unless this stepping moves it on."
+                )
+
+    async def _find(self, only_plain: bool = False) -> list[tuple[Binding, Warp]]:
+        sites = [
+            site
+            for site in self._binder.sites.values()
+            if site.gpu_addresses
+            and site.binding.is_bound
+            and not self.is_settled(site.binding)
+            and (site.binding.wish.is_plain or not only_plain)
+        ]
+        if not sites:
+            return []
+        warps = await self._grid.warps()
+        warps.sort(key=lambda warp: (warp.kernel, warp.block[::-1], warp.first_active_thread[::-1]))
+        # Those that need no testing come first.
+        sites.sort(key=lambda site: bool(site.binding.wish.condition))
+        return [
+            (site.binding, warp)
+            for site in sites
+            for warp in warps
+            if int(warp.pc, 16) in site.gpu_addresses
+            and (site.binding.user.id, _first_thread(warp)) not in self._tested_warps
+        ]
+
+    async def _candidates(self, binding: Binding, warp: Warp) -> list[GpuKey]:
+        if not binding.wish.condition:
+            return [_first_thread(warp)]
+        matches = await self._selector.lanes_where(warp, binding.wish.condition)
+        return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
+
+    def _warn_if_slow(self) -> None:
+        tested = [binding for binding, _ in self._backlog or () if binding.wish.condition]
+        if len(tested) > _SLOW_WARPS:
+            self._editor.warn_once(
+                f"Testing the condition of {tested[0].wish} on each GPU thread in turn, which can "
+                "take minutes on a large grid. You can pause, or change the breakpoint, meanwhile."
+            )
+
+
+def _first_thread(warp: Warp) -> GpuKey:
+    return GpuKey(warp.kernel, warp.block, warp.first_active_thread)
