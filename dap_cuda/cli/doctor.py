@@ -18,7 +18,7 @@ from dap_cuda.gdb.locate import DISASSEMBLERS, find_debugger, tool_path
 
 REPORT_VERSION = 1
 
-_OLD_DEBUGGER = "Versions before 13.2 can miss a fault in optimised code; `dap-cuda setup` installs a newer one."
+_OLD_DEBUGGER = "It can miss a fault in optimised code; `dap-cuda setup` installs a newer one."
 _NVRTC_PROBE = "from cuda.bindings import nvrtc; print(*nvrtc.nvrtcVersion()[1:], sep='.')"
 
 

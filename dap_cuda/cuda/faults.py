@@ -95,7 +95,8 @@ def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
 
 def without_assert_machinery(frames: list[Frame]) -> list[Frame]:
     """Drops the library frames that a failed assert stops in, so that its line is on top."""
-    last = [n for n, frame in enumerate(frames[:-1]) if frame.function.startswith("__assert")]
+    names = [_bare_name(frame.function) for frame in frames[:-1]]
+    last = [index for index, name in enumerate(names) if name.startswith("__assert")]
     return frames[last[-1] + 1 :] if last else frames
 
 

@@ -47,9 +47,11 @@ def main(source: str = KERNEL, options: tuple[bytes, ...] = ()) -> None:
     program = check(nvrtc.nvrtcCreateProgram(source.encode(), b"gather.cu", 0, [], []))
     flags = [b"-arch=sm_%d%d" % (major, minor), *options]
     check(nvrtc.nvrtcCompileProgram(program, len(flags), flags))
-    binary = b" " * check(nvrtc.nvrtcGetCUBINSize(program))
+    binary = bytearray(check(nvrtc.nvrtcGetCUBINSize(program)))
     check(nvrtc.nvrtcGetCUBIN(program, binary))
-    kernel = check(driver.cuModuleGetFunction(check(driver.cuModuleLoadData(binary)), b"gather"))
+    kernel = check(
+        driver.cuModuleGetFunction(check(driver.cuModuleLoadData(bytes(binary))), b"gather")
+    )
 
     count = BLOCKS * THREADS
     numbers = (ctypes.c_float * count)(*range(count))

@@ -112,6 +112,13 @@ class Gdb(GdbProcess):
     async def stack_depth(self) -> int:
         return int((await self.send("-stack-info-depth")).results["depth"])
 
+    async def opening_line(self) -> int | None:
+        """The line on which the selected frame's function begins."""
+        offset = re.search(r"\+(\d+)>$", await self.evaluate("$pc"))
+        reply = await self.console(f"info line *((char*)$pc - {offset[1] if offset else 0})")
+        line = re.match(r"Line (\d+)", reply.console)
+        return int(line[1]) if line else None
+
     async def evaluate(self, expression: str) -> str:
         reply = await self.send(evaluation(expression))
         return str(reply.results["value"])
@@ -127,7 +134,8 @@ class Gdb(GdbProcess):
         return await self._break(f"--source {quote(file)} --line {line}", condition)
 
     async def break_at_function(self, name: str) -> GdbBreakpoint:
-        return await self._break(f"--function {quote(name)}")
+        """`*EXPRESSION` is an address, as at cuda-gdb's prompt."""
+        return await self._break(quote(name) if name[0] == "*" else f"--function {quote(name)}")
 
     async def break_at_symbol(self, name: str) -> GdbBreakpoint:
         """Unlike `break_at_function`, leaves out functions of that name in a namespace or class."""

@@ -8,6 +8,7 @@ from pathlib import Path
 from dap_cuda.errors import UserError
 
 DISASSEMBLERS = ("cuobjdump", "nvdisasm")
+_TOOLKITS = ("/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda")
 
 
 def install_prefix() -> Path:
@@ -42,6 +43,6 @@ def tool_path(debugger: str) -> str:
 
 
 def _toolkit_folders() -> list[str]:
-    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CONDA_PREFIX"), "/usr/local/cuda"]
-    roots += [*sorted(glob.glob("/usr/local/cuda-*"), reverse=True), "/opt/cuda"]
+    roots = [os.environ.get("CUDA_HOME"), os.environ.get("CONDA_PREFIX")]
+    roots += [root for pattern in _TOOLKITS for root in sorted(glob.glob(pattern), reverse=True)]
     return [os.path.join(root, "bin") for root in [*roots, install_prefix()] if root]

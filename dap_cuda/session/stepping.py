@@ -55,7 +55,13 @@ class Step:
         async with self.selector.at(self.thread) as gdb:
             calls_deep = await gdb.stack_depth() - self.depth
             (top,) = await gdb.frames(0, 1)
-        if calls_deep < 0 or (self.kind == "step" and calls_deep == 1 and top.line):
+            has_entered = self.kind == "step" and calls_deep == 1 and top.line > 0
+            if has_entered and top.line == await gdb.opening_line():
+                # Still in the prologue, where the arguments are not yet in place.
+                self.kind, self.depth, self.origin = "next", self.depth + 1, top
+                self.is_returning = False
+                return self.command
+        if calls_deep < 0 or has_entered:
             return None
         self.is_returning = calls_deep > 0 and self.kind != "finish"
         if self.is_returning or self.kind == "finish":

@@ -53,7 +53,7 @@ class Triage:
     async def stop_before_asserts(self) -> None:
         """By the time the GPU raises an assert, the driver has overwritten the thread's locals."""
         for symbol in ("__assert_fail", ASSERT_HOOK):
-            self._asserts.add((await self._gdb.break_at_symbol(symbol)).number)
+            self._asserts.add((await self._gdb.break_at_function(symbol)).number)
 
     def on_modified(self, reported: GdbBreakpoint) -> None:
         """A stop names one breakpoint; the counts show the others at the same address."""

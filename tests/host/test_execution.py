@@ -36,6 +36,15 @@ async def test_step_goes_on_across_hidden_stops(dap, host, command, start, expec
     assert "passed" in dap.output("console")
 
 
+async def test_step_in_that_is_interrupted_in_a_prologue_goes_on_to_the_body(dap, host):
+    await stop_at(dap, host, HOST.loop)
+    await dap.set_breakpoints(HOST.path)
+    hidden = {"name": "*square", "hitCondition": "99"}
+    made = await dap.request("setFunctionBreakpoints", {"breakpoints": [hidden]})
+    assert made["breakpoints"][0]["verified"]
+    assert await dap.go("stepIn") == HOST.square
+
+
 async def test_step_over_stops_at_a_breakpoint_inside(dap, host):
     await stop_at(dap, host, HOST.loop, HOST.square)
     assert (await dap.go("next"), dap.stop["reason"]) == (HOST.square, "breakpoint")

@@ -31,7 +31,7 @@ def finish(label, program, options=()):
     flags = [b"-arch=sm_90", *(option.encode() for option in options)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
     assert status == 0, status
-    binary = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+    binary = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
     nvrtc.nvrtcGetCUBIN(program, binary)
     nvrtc.nvrtcDestroyProgram(program)
     report(label, binary)

@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb import locate
+from dap_cuda.gdb.problems import has_gpu
+
+
+def run(env, *words):
+    command = [sys.executable, "-m", "dap_cuda", *words]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+
+@pytest.mark.skipif(has_gpu(), reason="with a GPU the demo runs live, which tests/gpu covers")
+def test_demo_without_a_gpu_says_so(adapter_env):
+    done = run(adapter_env, "demo")
+    assert done.returncode == 0
+    assert "No NVIDIA GPU here" in done.stdout
+    assert "weigh at gather.py:9    float value = *source;" in done.stdout
+    assert "weight = 16.5" in done.stdout
+
+
+def test_doctor_reports_each_check(adapter_env):
+    done = run(adapter_env, "doctor", "--json")
+    report = json.loads(done.stdout)
+    status = {each["name"]: each["status"] for each in report["checks"]}
+    for name in ("cuda-gdb", "disassemblers", "host debugging", "NVRTC"):
+        assert status[name] == "ok"
+    assert (report["ok"], done.returncode) == ((True, 0) if has_gpu() else (False, 1))
+
+
+@pytest.mark.parametrize(("command", "status"), [("doctor", 1), ("demo", 2)])
+def test_missing_debugger_is_named(adapter_env, command, status):
+    done = run(adapter_env | {"DAP_CUDA_GDB": "/no/such"}, command)
+    assert done.returncode == status
+    assert "$DAP_CUDA_GDB names /no/such" in done.stdout + done.stderr
+
+
+def test_search_order(tmp_path, monkeypatch):
+    places = ["path", "home", "conda", "data/dap-cuda/toolchain"]
+    files = [tmp_path / place / "bin" / "cuda-gdb" for place in places]
+    for file in files:
+        file.parent.mkdir(parents=True)
+        file.touch(0o755)
+    monkeypatch.delenv("DAP_CUDA_GDB", raising=False)
+    monkeypatch.setenv("PATH", str(files[0].parent))
+    for name, place in {
+        "CUDA_HOME": "home",
+        "CONDA_PREFIX": "conda",
+        "XDG_DATA_HOME": "data",
+    }.items():
+        monkeypatch.setenv(name, str(tmp_path / place))
+    monkeypatch.setattr(locate, "_TOOLKITS", ())
+    for file in files:
+        assert locate.find_debugger() == str(file)
+        file.unlink()
+    with pytest.raises(UserError, match="dap-cuda setup"):
+        locate.find_debugger()
+
+
+def test_adapter_start_up_imports_nothing_heavy():
+    probe = "import sys, dap_cuda.cli.main, dap_cuda.server.stdio; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
+    assert "dap_cuda.server.stdio" in loaded.split()
+    assert not {"cuda.bindings", "numpy", "rattler", "psutil", "dotenv"} & set(loaded.split())
