@@ -48,9 +48,9 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None) -> Fault:
         return Fault(
             name,
             "Device assert failed",
-            f"{meaning}, in {thread}. If you continue, the program will not see the error: under "
-            "the debugger its next CUDA call returns cudaSuccess.",
-            on_continue="The failed assert is not passed on: the program will see cudaSuccess.",
+            f"{meaning}, in {thread}.",
+            on_continue="Under cuda-gdb a failed assert is not passed on: the program will see "
+            "cudaSuccess.",
         )
     whereabouts = (
         "What the faulting line was to produce is not valid, and the warp ran a little past it."

@@ -170,7 +170,9 @@ def _warp(row: Row, block: Block) -> Warp:
 
 def _thread(row: Row, lane: Row) -> GpuThread:
     line = int(row["line"]) if row.get("line", "").isdigit() else 0
-    exception = lane.get("exception", "None")
+    is_diverged = lane.get("state") == "divergent"
+    # Every lane of a faulted warp carries the exception, even those that were elsewhere.
+    exception = "None" if is_diverged else lane.get("exception", "None")
     return GpuThread(
         kernel=int(row["kernel"]),
         block=parse_dim3(row["blockIdx"]),
@@ -179,7 +181,7 @@ def _thread(row: Row, lane: Row) -> GpuThread:
         sm=int(row["sm"]),
         warp=int(row["warp"]),
         lane=int(row["lane"]),
-        state="diverged" if lane.get("state") == "divergent" else "active",
+        state="diverged" if is_diverged else "active",
         pc=row["virtual_pc"],
         path=row["filename"] if line else None,
         line=line or None,

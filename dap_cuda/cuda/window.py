@@ -29,11 +29,10 @@ def thread_name(row: GpuThread, kernel: Kernel | None) -> str:
 
 
 def thread_state(row: GpuThread) -> str:
-    # Every lane of a faulted warp carries the exception, even those that were elsewhere.
-    if row.state == "active" and row.exception:
+    if row.exception:
         return "assert failed" if row.exception == ASSERT else "warp faulted"
     return row.state
 
 
 def _place(row: GpuThread) -> tuple[str, int | None, bool]:
-    return row.path or row.pc, row.line, row.exception is not None and row.state == "active"
+    return row.path or row.pc, row.line, row.exception is not None

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.process import GdbError, GdbProcess, Reply
@@ -35,9 +35,16 @@ _REFUSED_COMMANDS = {
     **{"attach": 2, "detach": 3, "kill": 1, "target": 3, "quit": 1, "exit": 3},
 }
 _PAGE = 4096
+_MAX_PROLOGUE = 4096
+_SENT_BY_KERNEL = 128
 
 
 class Gdb(GdbProcess):
+    def __init__(self, trace: Callable[[str, str], None]) -> None:
+        super().__init__(trace)
+        # The breakpoints that the adapter set, as against those set with `-exec break`.
+        self.inserted: set[int] = set()
+
     async def configure(self) -> None:
         replies = await self.send_all(f"-gdb-set {each}" for each in _REQUIRED_SETTINGS)
         if refusal := next((reply.error for reply in replies if reply.error), None):
@@ -112,12 +119,24 @@ class Gdb(GdbProcess):
     async def stack_depth(self) -> int:
         return int((await self.send("-stack-info-depth")).results["depth"])
 
-    async def opening_line(self) -> int | None:
-        """The line on which the selected frame's function begins."""
+    async def is_own_signal(self) -> bool:
+        """Whether the selected host thread's signal came from the program or from its terminal."""
+        (inferior, *_) = (await self.send("-list-thread-groups")).results["groups"]
+        sender = f"$_siginfo._sifields._kill.si_pid == {inferior.get('pid', -1)}"
+        test = f"({sender} || $_siginfo.si_code == {_SENT_BY_KERNEL}) ? 1 : 0"
+        (reply,) = await self.send_all([evaluation(test)])
+        return reply.results.get("value") == "1"
+
+    async def end_of_prologue(self, top: Frame) -> int | None:
+        """Where the body of the selected top frame's function begins, if that is still ahead."""
         offset = re.search(r"\+(\d+)>$", await self.evaluate("$pc"))
-        reply = await self.console(f"info line *((char*)$pc - {offset[1] if offset else 0})")
-        line = re.match(r"Line (\d+)", reply.console)
-        return int(line[1]) if line else None
+        start = top.address - (int(offset[1]) if offset else 0)
+        # Only a breakpoint tells; it has a location in each function of that name.
+        probe = await self.break_at_function(top.function)
+        await self.delete_breakpoint(probe.number)
+        addresses = (each.address for each in probe.locations)
+        body = min((each for each in addresses if 0 <= each - start < _MAX_PROLOGUE), default=0)
+        return body if body > top.address else None
 
     async def evaluate(self, expression: str) -> str:
         reply = await self.send(evaluation(expression))
@@ -130,8 +149,8 @@ class Gdb(GdbProcess):
         reply = await self.send(f"-complete {quote(line)}")
         return list(reply.results.get("matches", []))
 
-    async def break_at_line(self, file: str, line: int, condition: str = "") -> GdbBreakpoint:
-        return await self._break(f"--source {quote(file)} --line {line}", condition)
+    async def break_at_line(self, file: str, line: int) -> GdbBreakpoint:
+        return await self._break(f"--source {quote(file)} --line {line}")
 
     async def break_at_function(self, name: str) -> GdbBreakpoint:
         """`*EXPRESSION` is an address, as at cuda-gdb's prompt."""
@@ -141,25 +160,23 @@ class Gdb(GdbProcess):
         """Unlike `break_at_function`, leaves out functions of that name in a namespace or class."""
         return await self._break(f"--qualified --function {quote(name)}")
 
-    async def break_at_address(self, address: int, host_thread: int) -> GdbBreakpoint:
-        return await self._break(f"-p {host_thread} *{address:#x}")
+    async def break_at_address(self, address: int, host_thread: int | None = None) -> GdbBreakpoint:
+        return await self._break(f"{f'-p {host_thread} ' if host_thread else ''}*{address:#x}")
 
-    async def _break(self, location: str, condition: str = "") -> GdbBreakpoint:
-        # Given with the insert, a condition on a kernel that is not loaded yet gives ^done and no
-        # breakpoint.
+    async def _break(self, location: str) -> GdbBreakpoint:
         reply = await self.send(f"-break-insert -f {location}")
-        inserted = GdbBreakpoint.parse(reply.results["bkpt"])
-        if not condition:
-            return inserted
-        try:
-            await self.send(f"-break-condition --force {inserted.number} {quote(condition)}")
-        except UserError:
-            await self.delete_breakpoint(inserted.number)
-            raise
-        reply = await self.send(f"-break-info {inserted.number}")
+        made = GdbBreakpoint.parse(reply.results["bkpt"])
+        self.inserted.add(made.number)
+        return made
+
+    async def set_condition(self, number: int, condition: str) -> GdbBreakpoint:
+        """Not for a pending breakpoint, which a condition disables for good, in silence."""
+        await self.send(f"-break-condition --force {number} {quote(condition)}")
+        reply = await self.send(f"-break-info {number}")
         return GdbBreakpoint.parse(reply.results["BreakpointTable"]["body"][0])
 
     async def delete_breakpoint(self, number: int) -> None:
+        self.inserted.discard(number)
         await self.send_all([f"-break-delete {number}"])
 
     async def enable_breakpoints(self, numbers: list[int], enabled: bool) -> None:

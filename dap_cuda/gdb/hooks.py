@@ -14,10 +14,6 @@ class Hooks:
         self._gdb = gdb
         self._actions: dict[int, tuple[Hooks.Action, bool]] = {}
 
-    @property
-    def numbers(self) -> list[int]:
-        return list(self._actions)
-
     def add(self, number: int, action: Action, once: bool = False) -> None:
         self._actions[number] = action, once
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import resource
 import signal
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -64,7 +65,9 @@ class GdbProcess:
         self._tasks: list[asyncio.Task[None]] = []
         self.environment: dict[str, str] = {}
 
-    async def start(self, path: str, arguments: list[str], extra_env: Mapping[str, str]) -> None:
+    async def start(
+        self, path: str, arguments: list[str], cwd: str, extra_env: Mapping[str, str]
+    ) -> None:
         # The user's Python settings can break the interpreter inside cuda-gdb.
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
@@ -75,6 +78,7 @@ class GdbProcess:
                 stdin=asyncio.subprocess.PIPE,
                 stdout=asyncio.subprocess.PIPE,
                 stderr=asyncio.subprocess.STDOUT,
+                cwd=cwd,
                 env=self.environment,
                 start_new_session=True,
                 limit=MAX_LINE_BYTES,
@@ -84,6 +88,10 @@ class GdbProcess:
                 f"Cannot start {path}: {error.strerror}. Run `dap-cuda setup` for a working one."
             ) from None
         self._gone = None
+        # A crash of cuda-gdb's must not drop a core file, with the environment in it, in a project.
+        with contextlib.suppress(OSError):
+            _, ceiling = resource.getrlimit(resource.RLIMIT_CORE)
+            resource.prlimit(self._process.pid, resource.RLIMIT_CORE, (0, ceiling))
         reader = asyncio.create_task(self._read(self._process))
         self._tasks = [reader, asyncio.create_task(self._watch(self._process, reader))]
 

@@ -79,12 +79,13 @@ async def set_exception_breakpoints(
 
 @request("exceptionInfo", ThreadArguments, Policy.READ, supportsExceptionInfoRequest=True)
 async def exception_info(session: Session, arguments: ThreadArguments) -> dict[str, Any]:
-    _, halt = session.stopped()
+    debuggee, halt = session.stopped()
     if halt.fault is None:
         raise UserError("This stop is not an exception.")
+    outlook = halt.fault.on_continue if debuggee.target.is_live else ""
     return {
         "exceptionId": halt.fault.id,
-        "description": halt.fault.explanation,
+        "description": f"{halt.fault.explanation} {outlook}".strip(),
         "breakMode": "always",
     }
 

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
+from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
@@ -13,6 +14,7 @@ from dap_cuda.session.session import Session
 
 _COMMANDS = ("cuda", "-exec", "-stdin", "-eof")
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
+_REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
 
 @request("evaluate", EvaluateArguments, supportsEvaluateForHovers=True)
@@ -107,6 +109,15 @@ async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
 
 async def _exec(session: Session, command: str, frame_id: int | None) -> str:
     debuggee, halt = session.stopped()
+    if removal := _REMOVAL.fullmatch(command.strip()):
+        words = (removal[1] or "").split()
+        if not words or any(
+            not word.isdecimal() or int(word) in debuggee.gdb.inserted for word in words
+        ):
+            raise UserError(
+                "That would remove breakpoints of the editor's or the adapter's. Give the number "
+                "of one that you set with `-exec break`, or use the editor."
+            )
     frame = await frame_for(session, frame_id)
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)):
         output = await debuggee.execution.run_command(command)

@@ -21,7 +21,6 @@ from dap_cuda.protocol.cuda import (
     ListArguments,
     NsightDim3,
 )
-from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.session import Session
 
 _TABLES: dict[str, Callable[[Grid, Coordinates], Awaitable[Sequence[Any]]]] = {
@@ -79,7 +78,7 @@ async def listing(word: str, session: Session, arguments: ListArguments) -> dict
         where = Coordinates(**{part: getattr(current, part) for part in _AROUND_FOCUS[word]})
     if word in ("threads", "lanes"):
         page, total = await thread_page(debuggee.grid, where, arguments.start, arguments.count)
-        return {word: [_with_source(session, debuggee, row) for row in page], "total": total}
+        return {word: [await _with_source(session, row) for row in page], "total": total}
     if word == "launchTrace":
         kernels = await debuggee.grid.kernels(where)
         rows: Sequence[Any] = kernels and await debuggee.grid.launch_trace(kernels[0].kernel)
@@ -99,8 +98,11 @@ def _merged(asked: NsightDim3 | None, current: Dim3) -> list[int] | None:
     return [old if new is None else new for new, old in pairs]
 
 
-def _with_source(session: Session, debuggee: Debuggee, row: GpuThread) -> GpuThread:
-    place = debuggee.paths.locate(row.path or "", row.line or 0)
+async def _with_source(session: Session, row: GpuThread) -> GpuThread:
+    debuggee, halt = session.stopped()
+    site = await debuggee.stacks.fault_site(row, halt)
+    file, line_number = (site.file, site.line) if site else (row.path or "", row.line or 0)
+    place = debuggee.paths.locate(file, line_number)
     path = place.source.path if place.source else None
     line = session.editor.line_out(place.line) if path else None
     return msgspec.structs.replace(row, path=path, line=line)

@@ -27,8 +27,9 @@ class Kernels:
         names = {name for name in map(os.path.basename, files) if is_program_name(name)}
         for tier in await self._tiers() if names else []:
             for literal in tier:
-                if program_name(literal.text) in names:
-                    await self.add(literal.text)
+                for text in (literal.value, literal.text):
+                    if program_name(text) in names:
+                        await self.add(text)
 
     def lines_for(self, path: str, line: int) -> list[tuple[str, int]]:
         """Each program name and line that a line of a Python file became."""

@@ -122,9 +122,9 @@ class GpuThread(Struct):
     pc: str
     path: str | None = None
     line: int | None = None
-    exception: Annotated[str, Meta(description="Set on every lane of a faulted warp.")] | None = (
-        None
-    )
+    exception: (
+        Annotated[str, Meta(description="Set on the active lanes of a faulted warp.")] | None
+    ) = None
 
 
 # Request name (after "cuda/"), which is also the key of the list in the body, to row type.

@@ -40,19 +40,13 @@ class Binding:
     line: int | None = None
     failure: str = ""
     hits: int = 0
+    # Whether the adapter tests the condition. On the GPU, cuda-gdb would report only the first
+    # thread that matches, and could not be interrupted; it is left those in loaded host code.
+    tests_each_thread: bool = False
 
     @property
     def wish(self) -> Wish:
         return self.user.wish
-
-    @property
-    def tests_each_thread(self) -> bool:
-        """Whether the adapter tests the condition, as it does wherever that may be on the GPU.
-
-        cuda-gdb would report only the first thread that matches, and could not be interrupted.
-        """
-        wish = self.wish
-        return bool(wish.condition and (wish.in_python or wish.function or self.device_function))
 
 
 class Binder:
@@ -141,7 +135,7 @@ class Binder:
 
     async def _insert(self, binding: Binding) -> None:
         wish = binding.wish
-        condition = "" if binding.tests_each_thread else wish.condition
+        may_be_on_gpu = wish.in_python or wish.function or binding.device_function
         try:
             for file, line in await self._places(wish):
                 if (file, line) in binding.numbers:
@@ -149,9 +143,14 @@ class Binder:
                 if wish.function:
                     made = await self._gdb.break_at_function(wish.function)
                 else:
-                    made = await self._gdb.break_at_line(file, line, condition)
+                    made = await self._gdb.break_at_line(file, line)
                 binding.numbers[file, line] = made.number
                 self.sites[made.number] = Site(binding, file)
+                in_host_code = made.locations and not any(map(self._is_on_gpu, made.locations))
+                if wish.condition and in_host_code and not may_be_on_gpu:
+                    made = await self._gdb.set_condition(made.number, wish.condition)
+                elif wish.condition:
+                    binding.tests_each_thread = True
                 self._examine(self.sites[made.number], made.locations)
         except GdbGone:
             raise

@@ -50,7 +50,7 @@ class Wish:
         if "\0" in self.condition + self.log_message:
             return "A condition or message cannot hold a NUL character."
         match = _HIT_CONDITION.fullmatch(self.hit_condition)
-        if self.hit_condition and not (match and (match[1] != "%" or int(match[2]))):
+        if self.hit_condition and not (match and (match[1] in (">", ">=") or int(match[2]))):
             return (
                 f"The hit count '{self.hit_condition}' is not understood. "
                 "Write 5 (the fifth hit), >=5, <5 or %5 (every fifth)."

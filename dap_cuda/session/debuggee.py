@@ -90,9 +90,7 @@ class Debuggee:
         self.binder = Binder(gdb, target, table, self._kernels, paths, editor, self._refusal)
         self._filters = ExceptionFilters(gdb, self._launch)
         pointers = DevicePointers(self._varobjs, self._is_device_memory)
-        evaluator = Evaluator(
-            gdb, target, selector, pointers, lambda: [*self.binder.sites, *self._hooks.numbers]
-        )
+        evaluator = Evaluator(gdb, target, selector, pointers)
         self.values = Values(gdb, self._varobjs, pointers)
         self.variables = Variables(selector, grid, self.values, evaluator, numbers)
         self.stacks = Stacks(selector, grid, paths, editor, numbers)

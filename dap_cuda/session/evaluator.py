@@ -29,13 +29,11 @@ class Evaluator:
         target: Target,
         selector: Selector,
         pointers: DevicePointers,
-        breakpoints: Callable[[], list[int]],
     ) -> None:
         self._gdb = gdb
         self._target = target
         self._selector = selector
         self._pointers = pointers
-        self._breakpoints = breakpoints
 
     async def text(self, thread: ThreadKey, expression: str) -> str:
         return tidy_value(await self.run(thread, 0, expression, self._gdb.evaluate))
@@ -67,7 +65,7 @@ class Evaluator:
     @contextlib.asynccontextmanager
     async def _calling(self) -> AsyncIterator[None]:
         """No breakpoint cuts the call short, and it is unwound if it takes too long."""
-        numbers = self._breakpoints()
+        numbers = sorted(self._gdb.inserted)
         await self._gdb.enable_breakpoints(numbers, False)
         loop = asyncio.get_running_loop()
         timer = loop.call_later(CALL_SECONDS, self._interrupt_call)

@@ -128,7 +128,11 @@ class Execution:
             raise UserError(f"There is no stepping on from this stop ({halt.fault.title}).")
         await self._waiting.mention()
         step = await Step.begin(self._selector, kind, thread)
-        await self._move(step.command)
+        try:
+            await self._move(await step.next_command() or f"-exec-{kind}")
+        except UserError:
+            await step.end(self._gdb)
+            raise
         self._step = step
         if isinstance(thread, HostKey):
             self._waiting.on_free_run()
@@ -206,7 +210,7 @@ class Execution:
                 self._jobs.put_nowait(self._proceed)
                 return None
         try:
-            command = await (step.resume_command() if step else self._continue_command())
+            command = await (step.next_command() if step else self._continue_command())
         except ThreadGone:
             self._editor.say(f"{step and step.subject} has finished, so the program runs on.")
             await self._end_step()
@@ -252,7 +256,7 @@ class Execution:
     async def _end_step(self) -> None:
         step, self._step = self._step, None
         if step:
-            await self._gdb.enable_breakpoints(step.muted, True)
+            await step.end(self._gdb)
 
     async def _announce(self, halt: Halt) -> None:
         step = self._step

@@ -1,7 +1,7 @@
 """What a breakpoint hit means: a stop, a logged line, or nothing."""
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
-from dap_cuda.gdb.expressions import truth_of
+from dap_cuda.gdb.expressions import has_effects, truth_of
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.session.binder import Binding
 from dap_cuda.session.breakpoints import split_log_message
@@ -24,9 +24,12 @@ class Hits:
 
     async def _stops(self, binding: Binding, thread: ThreadKey) -> bool:
         wish = binding.wish
+        # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
+        is_tested = binding.tests_each_thread or (
+            wish.condition and not has_effects(wish.condition)
+        )
         try:
-            test = truth_of(wish.condition)
-            if binding.tests_each_thread and await self._evaluator.text(thread, test) == "0":
+            if is_tested and await self._evaluator.text(thread, truth_of(wish.condition)) == "0":
                 return False
         except GdbError as error:
             self._editor.say(

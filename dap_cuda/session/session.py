@@ -18,6 +18,8 @@ from dap_cuda.session.trace import Trace
 
 Kind = type[LaunchConfig] | type[AttachConfig]
 
+_TERMINATED = "The debug session was terminated while it started."
+
 
 class Session:
     def __init__(self, link: Link) -> None:
@@ -28,6 +30,7 @@ class Session:
         # Held by each queued request until it is answered, and while a stop is handled.
         self.lock = asyncio.Lock()
         self.debuggee: Debuggee | None = None
+        self._replaced: Debuggee | None = None
         self._is_configured = False
         self._stops: asyncio.Task[None] | None = None
         self._ending: asyncio.Task[None] | None = None
@@ -44,9 +47,11 @@ class Session:
         return debuggee, debuggee.execution.require_stopped()
 
     async def open(self, raw: dict[str, Any], kind: Kind) -> None:
+        if self._ending:
+            raise UserError("This debug session has ended.")
         if self.debuggee is not None:
             raise UserError("This debug session already has a program. Use restart.")
-        await self._open(self._parse(raw, kind))
+        await self._open(Debuggee(self._parse(raw, kind), self))
 
     async def configuration_done(self) -> None:
         self._is_configured = True
@@ -54,24 +59,28 @@ class Session:
 
     async def restart(self, raw: dict[str, Any] | None) -> None:
         old = self.require_debuggee()
-        config = self._parse(raw, type(old.config)) if raw else old.config
+        # Made first, so that a bad configuration leaves the old run as it is.
+        new = Debuggee(self._parse(raw, type(old.config)) if raw else old.config, self)
         if old.execution.state is State.STOPPED:
             old.on_continued(old.threads.focus)
         if self._ending:
             self._ending.cancel()
             self._ending = None
-        await self._discard()
+        if self._stops:
+            self._stops.cancel()
+        self._replaced, self.debuggee = old, new
         self.editor.forget_warnings()
         try:
-            await self._open(config)
+            await self._starting(old.close)
+            await self._open(new)
         except UserError:
             self.end()
             raise
 
     def end(self, exit_code: int | None = None, problem: str | None = None) -> None:
         """Ends the debuggee, and tells the editor once. Needs no lock."""
-        if problem and self._start_problems is not None:
-            self._start_problems.append(problem)
+        if self._start_problems is not None:
+            self._start_problems.append(problem or _TERMINATED)
         elif self._ending is None:
             if self.debuggee:
                 self.debuggee.close()
@@ -82,6 +91,8 @@ class Session:
         if self._ending:
             await self._ending
         await self._discard()
+        if self._replaced:
+            await self._replaced.close()
 
     def _parse(self, raw: dict[str, Any], kind: Kind) -> LaunchConfig | AttachConfig:
         config, warnings = parse_config(raw, kind)
@@ -94,9 +105,9 @@ class Session:
         self.trace.configure(log)
         return config
 
-    async def _open(self, config: LaunchConfig | AttachConfig) -> None:
-        self.debuggee = Debuggee(config, self)
-        await self._starting(self.debuggee.prepare)
+    async def _open(self, debuggee: Debuggee) -> None:
+        self.debuggee = debuggee
+        await self._starting(debuggee.prepare)
         await self._start_if_ready()
 
     async def _start_if_ready(self) -> None:
@@ -121,6 +132,8 @@ class Session:
             raise UserError(problems[0] if problems else str(error)) from None
         finally:
             self._start_problems = None
+            if _TERMINATED in problems:
+                self.end()
 
     async def _serve_stops(self, debuggee: Debuggee) -> None:
         try:

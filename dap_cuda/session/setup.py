@@ -15,7 +15,7 @@ KERNEL_LAUNCH = "kernelLaunch"
 async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Editor) -> None:
     path = find_debugger(config.debugger_path or config.mi_debugger_path)
     arguments = split_words(config.debugger_args or config.mi_debugger_args, "debuggerArgs")
-    await gdb.start(path, arguments, target.debugger_environment)
+    await gdb.start(path, arguments, target.cwd, target.debugger_environment)
     await gdb.configure()
     if config.sysroot:
         await gdb.console(f"set sysroot {config.sysroot}")

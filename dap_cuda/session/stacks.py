@@ -11,6 +11,7 @@ from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.records import Frame
+from dap_cuda.protocol.cuda import GpuThread
 from dap_cuda.protocol.dap import StackFrame
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
@@ -74,11 +75,20 @@ class Stacks:
         (frame,), _ = await self.page(thread, halt, 0, 1)
         return self.handles.get(frame.id)
 
+    async def fault_site(self, row: GpuThread, halt: Halt) -> Frame | None:
+        """Where the fault was, if this thread is one of those that may have caused it."""
+        site = halt.fault.site if halt.fault else None
+        if not (site and site.line and row.exception and isinstance(halt.thread, GpuKey)):
+            return None
+        origin = await self._grid.thread(halt.thread)
+        warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
+        return site if len(warps) == 1 else None
+
     async def _tidy(self, frames: list[Frame], thread: ThreadKey, halt: Halt) -> list[Frame]:
         if not isinstance(thread, GpuKey):
             return _fold_driver_frames(frames)
-        site = halt.fault.site if halt.fault else None
-        if site and site.line and await self._shares_fault(thread, halt.thread):
+        row = await self._grid.thread(thread) if halt.fault else None
+        if row and (site := await self.fault_site(row, halt)):
             return faults.at_fault_site(frames, site)
         return faults.without_assert_machinery(frames)
 
@@ -86,22 +96,7 @@ class Stacks:
         if not (isinstance(thread, GpuKey) and halt.fault):
             return False
         row = await self._grid.thread(thread)
-        return row is not None and row.state == "active" and row.exception == faults.ASSERT
-
-    async def _shares_fault(self, thread: GpuKey, faulted: ThreadKey) -> bool:
-        if not isinstance(faulted, GpuKey):
-            return False
-        if thread == faulted:
-            return True
-        row, origin = await self._grid.thread(thread), await self._grid.thread(faulted)
-        if not row or not origin:
-            return False
-        is_same_warp = (row.kernel, row.block, row.warp) == (
-            origin.kernel,
-            origin.block,
-            origin.warp,
-        )
-        return is_same_warp and row.state == "active"
+        return row is not None and row.exception == faults.ASSERT
 
     def _show(self, reference: FrameRef, frame: Frame) -> StackFrame:
         if reference not in self._ids:

@@ -6,6 +6,7 @@ from typing import Literal
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Frame
 
 StepKind = Literal["next", "step", "finish"]
@@ -22,7 +23,9 @@ class Step:
     origin: Frame
     # True while the command in flight only climbs back to the frame that the step began in.
     is_returning: bool = False
+    # Breakpoints that are off until the step ends, and the step's own, by address.
     muted: list[int] = field(default_factory=list)
+    traps: dict[int, int] = field(default_factory=dict)
 
     @classmethod
     async def begin(cls, selector: Selector, kind: StepKind, thread: ThreadKey) -> "Step":
@@ -30,13 +33,9 @@ class Step:
             depth = await gdb.stack_depth()
             (origin,) = await gdb.frames(0, 1)
         if kind == "finish" and depth == 1:
-            what = "A kernel" if isinstance(thread, GpuKey) else f"{origin.function}"
+            what = "A kernel" if isinstance(thread, GpuKey) else origin.function
             raise UserError(f"{what} has no caller to step out to. Use Continue.")
         return cls(selector, kind, thread, depth, origin)
-
-    @property
-    def command(self) -> str:
-        return f"-exec-{self.kind}"
 
     @property
     def subject(self) -> str:
@@ -50,22 +49,40 @@ class Step:
         except ThreadGone:
             return False
 
-    async def resume_command(self) -> str | None:
+    async def next_command(self) -> str | None:
         """Selects a frame and returns the command that carries on, or None if the step is done."""
         async with self.selector.at(self.thread) as gdb:
             calls_deep = await gdb.stack_depth() - self.depth
             (top,) = await gdb.frames(0, 1)
             has_entered = self.kind == "step" and calls_deep == 1 and top.line > 0
-            if has_entered and top.line == await gdb.opening_line():
-                # Still in the prologue, where the arguments are not yet in place.
-                self.kind, self.depth, self.origin = "next", self.depth + 1, top
-                self.is_returning = False
-                return self.command
+            # In the prologue, the arguments are not yet in place.
+            if has_entered and (body := await gdb.end_of_prologue(top)):
+                return await self._run_to(gdb, body)
         if calls_deep < 0 or has_entered:
             return None
         self.is_returning = calls_deep > 0 and self.kind != "finish"
         if self.is_returning or self.kind == "finish":
-            async with self.selector.at(self.thread, calls_deep - self.is_returning):
-                return "-exec-finish"
+            return await self._return_from(calls_deep - self.is_returning)
         has_left_line = (top.file, top.line) != (self.origin.file, self.origin.line)
-        return None if has_left_line else self.command
+        return None if has_left_line else f"-exec-{self.kind}"
+
+    async def end(self, gdb: Gdb) -> None:
+        await gdb.enable_breakpoints(self.muted, True)
+        for number in self.traps.values():
+            await gdb.delete_breakpoint(number)
+
+    async def _return_from(self, level: int) -> str:
+        async with self.selector.at(self.thread, level) as gdb:
+            if not isinstance(self.thread, GpuKey):
+                return "-exec-finish"
+            # On the GPU, finish can end in another warp, or let this one run past its caller.
+            # With a breakpoint of our own, every arrival is a stop at which we look for this one.
+            callee, caller = await gdb.frames(level, 2)
+            if callee.address == caller.address:
+                return "-exec-finish"  # Inlined: it is stepped out of, with no breakpoint.
+            return await self._run_to(gdb, caller.address)
+
+    async def _run_to(self, gdb: Gdb, address: int) -> str:
+        if address not in self.traps:
+            self.traps[address] = (await gdb.break_at_address(address)).number
+        return "-exec-continue"

@@ -58,8 +58,7 @@ class Triage:
     def on_modified(self, reported: GdbBreakpoint) -> None:
         """A stop names one breakpoint; the counts show the others at the same address."""
         number = reported.number
-        is_ours = number in self._binder.sites or number in (self._entry, *self._hooks.numbers)
-        if is_ours and reported.hits > self._hit_counts.get(number, 0):
+        if number in self._gdb.inserted and reported.hits > self._hit_counts.get(number, 0):
             self._hit_counts[number] = reported.hits
             self._just_hit.add(number)
 
@@ -70,12 +69,13 @@ class Triage:
         self._waiting.look_again()
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
-            return self._judge_signal(stop, thread)
+            return await self._judge_signal(stop, thread)
         if "breakpoint-hit" in stop.reasons:
             if stop.breakpoint is None:
                 return Halt("kernel launch", thread, "Kernel launched")
             return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
-        if "solib-event" in stop.reasons:
+        # A step that another thread's stop cut short can end, once resumed, with no reason given.
+        if "solib-event" in stop.reasons or (step and not stop.reasons):
             return None
         if not stop.ends_step:
             reason = ", ".join(stop.reasons).replace("-", " ")
@@ -98,8 +98,13 @@ class Triage:
             return _gpu_fault(replace(stop, meaning=name), thread)
         return Halt("pause", thread, "Core dump")
 
-    def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
+    async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
         if stop.signal == "SIGINT":
+            # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
+            is_own = not stop.focus and await self._gdb.is_own_signal()
+            await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
+            if is_own:
+                return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
             was_ours, self.is_interrupt_owed = self.is_interrupt_owed, False
             return None if was_ours else Halt("pause", thread, "Interrupted")
         if stop.signal == faults.API_ERROR_SIGNAL:
@@ -118,6 +123,8 @@ class Triage:
             self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
             return _gpu_fault(replace(stop, meaning=faults.ASSERT), thread)
         hit = await self._hooks.run(hit, stop) - self._asserts
+        if step:
+            hit -= set(step.traps.values())
         own = sorted(hit & self._binder.sites.keys())
         if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
             return None

@@ -63,8 +63,9 @@ class UnboundReport:
         if not binding.numbers:
             return (
                 "This kernel string was never compiled as it is written. Either the program did "
-                "not get that far, or it changed the text first (%, format, replace), took a "
-                "binary from a cache of its own, or compiled it in another process."
+                "not get that far, or it changed the text first (%, format, replace, dedent), "
+                "passed it as a header, took a binary from a cache of its own, or compiled it in "
+                "another process."
             )
         if not has_gpu():
             return _NO_GPU

@@ -20,3 +20,12 @@ def tidy_type(name: str) -> str:
 def preview(value: str) -> str:
     is_long_aggregate = value.startswith("{") and len(value) > PREVIEW_LENGTH
     return value[:PREVIEW_LENGTH].rpartition(", ")[0] + ", ...}" if is_long_aggregate else value
+
+
+def as_expression(shown: str) -> str:
+    """Lets a value be typed in the form in which it is shown. `nan` would be libm's function."""
+    text = shown.strip()
+    if special := re.fullmatch(r"(-?)(inf|nan)(\(0x\w+\))?", text):
+        return f"({special[1]}{'1' if special[2] == 'inf' else '0'}.0 / 0.0)"
+    character = re.fullmatch(r"(-?\d+) '.+'", text)
+    return character[1] if character else text

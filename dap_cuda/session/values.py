@@ -11,7 +11,7 @@ from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
 from dap_cuda.session.stacks import FrameRef
-from dap_cuda.session.value_text import preview, tidy_value
+from dap_cuda.session.value_text import as_expression, preview, tidy_value
 
 # Listing any child of an array makes cuda-gdb read them all, so longer ones are indexed instead.
 _LISTED_WHOLE = 256
@@ -111,7 +111,11 @@ class Values:
         return children
 
     async def assign(self, value: Value, new: str) -> None:
-        await self._varobjs.assign((await self._current(value)).name, new)
+        varobj = await self._current(value)
+        if value.expression:
+            await self._gdb.evaluate(f"({value.expression}) = {as_expression(new)}")
+        else:
+            await self._varobjs.assign(varobj.name, as_expression(new))
         self.invalidate()
         # Reading it back shows what the program now holds, not what was asked for.
         await self._current(value)
@@ -176,7 +180,7 @@ class Values:
         replies = await self._gdb.send_all(evaluation(value.expression) for value in wanting)
         for value, reply in zip(wanting, replies, strict=True):
             if reply.error is None:
-                value.text = preview(tidy_value(reply.results["value"]))
+                value.text = preview(tidy_value(re.sub(r"^@0x\w+: ", "", reply.results["value"])))
             elif value.varobj and not value.varobj.value:
                 value.text = f"<error: {reply.error}>"
 
@@ -193,4 +197,5 @@ def _wants_evaluation(varobj: Varobj) -> bool:
     if varobj.is_array:
         is_text = re.search(r"\bchar \[\d+\]$", varobj.type)
         return varobj.child_count <= (_PREVIEWED_CHARACTERS if is_text else _PREVIEWED_ELEMENTS)
-    return varobj.is_struct or not varobj.value
+    is_bare_reference = re.fullmatch(r"@0x\w+", varobj.value)
+    return varobj.is_struct or bool(is_bare_reference) or not varobj.value

@@ -20,9 +20,10 @@ _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 @dataclass(frozen=True)
 class Literal:
-    """`text[offsets[n]:]` starts on line `lines[n]` of the file."""
+    """`text` is `value` stripped, and `text[offsets[n]:]` starts on line `lines[n]` of the file."""
 
     path: str
+    value: str
     text: str
     offsets: tuple[int, ...]
     lines: tuple[int, ...]
@@ -70,8 +71,11 @@ def _adjacent_strings(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[list[tok
 def _join(path: str, run: list[tokenize.TokenInfo]) -> Literal:
     pieces = [piece for token in run for piece in _pieces(token)]
     texts = [text for text, _ in pieces]
-    offsets = tuple(accumulate(map(len, texts), initial=0))[:-1]
-    return Literal(path, "".join(texts), offsets, tuple(line for _, line in pieces))
+    value = "".join(texts)
+    text, dropped = value.strip(), len(value) - len(value.lstrip())
+    starts = list(accumulate(map(len, texts), initial=-dropped))[:-1]
+    offsets = tuple(min(max(start, 0), len(text)) for start in starts)
+    return Literal(path, value, text, offsets, tuple(line for _, line in pieces))
 
 
 def _pieces(token: tokenize.TokenInfo) -> Iterator[tuple[str, int]]:

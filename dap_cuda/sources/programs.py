@@ -100,10 +100,11 @@ def _match(text: str, tiers: Iterable[Iterable[Literal]]) -> list[Span]:
     spans: list[Span] = []
     # Longest first: a literal that is only a part of another must not claim that one's lines.
     for wanted in sorted(candidates, key=len, reverse=True):
+        exact = [each for each in candidates[wanted] if each.value in text]
         for start in _occurrences(text, wanted):
             end = start + len(wanted)
             if all(end <= span.start or span.end <= start for span in spans):
-                spans.append(Span(start, end, tuple(candidates[wanted])))
+                spans.append(Span(start, end, tuple(exact or candidates[wanted])))
     return spans
 
 

@@ -6,6 +6,7 @@ cuda-gdb's own command syntax. It runs with `-I -S` and can import only the stan
 
 import json
 import os
+import resource
 import signal
 import sys
 
@@ -26,6 +27,7 @@ def main(plan_path: str) -> None:
         os.dup2(opened, descriptor)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_CORE, plan["core_limit"])
     try:
         os.chdir(plan["cwd"])
         os.execve(plan["argv"][0], plan["argv"], {**plan["env"], **for_the_driver})

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,8 @@ from dap_cuda.targets.command_line import command_line, find_program, is_python
 from dap_cuda.targets.environment import program_environment, working_folder
 from dap_cuda.targets.streams import ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
+
+_RUN_VARIABLE = "DAP_CUDA_RUN"
 
 
 class LaunchTarget(Target):
@@ -64,7 +67,8 @@ class LaunchTarget(Target):
         plan = {
             "argv": argv,
             "cwd": self.cwd,
-            "env": {**self._env, "PWD": self.cwd, **caches},
+            "env": {**self._env, "PWD": self.cwd, _RUN_VARIABLE: str(self._folder), **caches},
+            "core_limit": resource.getrlimit(resource.RLIMIT_CORE),
             "streams": self._streams.redirections,
             "debugger_variables": list(gdb.environment),
         }
@@ -91,8 +95,6 @@ class LaunchTarget(Target):
     def ending(self) -> Iterator[None]:
         import psutil
 
-        # cuda-gdb made the program a session leader. Descendants that have left its session can
-        # be found only while their parents live.
         leader, self.pid = self.pid, None
         family: list[psutil.Process] = []
         if leader:
@@ -101,9 +103,12 @@ class LaunchTarget(Target):
         try:
             yield
         finally:
+            # cuda-gdb made the program a session leader. An orphan that has left that session
+            # still has the variable.
             for process in psutil.process_iter() if leader else ():
                 with contextlib.suppress(OSError, psutil.Error):
-                    if process in family or os.getsid(process.pid) == leader:
+                    is_kin = process in family or os.getsid(process.pid) == leader
+                    if is_kin or process.environ().get(_RUN_VARIABLE) == str(self._folder):
                         process.kill()
 
     async def close(self) -> None:

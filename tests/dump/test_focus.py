@@ -111,6 +111,8 @@ async def test_lists(dap):
     }
     lanes, _ = await listed("lanes")
     assert [each["state"] for each in lanes] == ["diverged", "active"] * 16
+    assert ["exception" in each for each in lanes] == [False, True] * 16
+    assert lanes[1]["line"] == GRID.poke
 
 
 async def test_completion_in_a_device_frame(dap):

@@ -120,6 +120,16 @@ async def test_step_is_not_taken_over_by_warps_that_reach_the_breakpoint_just_le
     assert await dap.go() == GRID.twice
 
 
+async def test_step_over_a_call_with_a_logpoint_in_it(dap, grid):
+    await stop_at(dap, grid, GRID.even, args=["diverge", "1"])
+    await dap.set_breakpoints(GRID.path, {"line": GRID.twice, "logMessage": "value {value}"})
+    i = await dap.neighbour(4)
+    thread = dap.thread
+    assert (await dap.go("next"), dap.thread) == (GRID.after_twice, thread)
+    assert await dap.value("v") == str(2 * i)
+    assert "] value " in dap.output("console")
+
+
 async def test_diverged_thread_steps_and_says_when_it_finishes(dap, grid):
     await stop_at(dap, grid, GRID.even, args=["diverge", "1"])
     i = await dap.neighbour(1)

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -106,6 +107,7 @@ async def test_breakpoint_set_and_removed_while_running(dap, host):
         ({"line": HOST.loop, "condition": "i\0"}, "NUL"),
         ({"line": HOST.loop, "hitCondition": "often"}, "hit count 'often'"),
         ({"line": HOST.loop, "hitCondition": "%0"}, "hit count"),
+        ({"line": HOST.loop, "hitCondition": "0"}, "hit count"),
         ({"line": 0}, "no line 0"),
         ({"line": HOST.past_the_end}, "no code on that line"),
     ],
@@ -163,3 +165,29 @@ async def test_frames_use_the_path_that_the_editor_opened(dap, host, tmp_path):
     path = str(tmp_path / "link" / "host.c")
     await dap.start({"program": host}, {path: [HOST.loop]})
     assert (await dap.halt(), dap.top["source"]["path"]) == (HOST.loop, path)
+
+
+async def test_condition_in_a_library_that_is_not_loaded_yet(dap, build):
+    library = build("cc", "host.c", "-g", "-shared", "-fPIC", "-pthread")
+    program = os.path.join(os.path.dirname(library), "linked")
+    subprocess.run(["cc", library, "-o", program], check=True)
+    await launch(dap, program, {"line": HOST.square, "condition": "value == 7"})
+    assert (await dap.halt(), await dap.value("value")) == (HOST.square, "7")
+    assert await dap.finish() == 0
+    assert dap.output("console") == ""
+
+
+async def test_condition_that_fails_stops_and_says_why(dap, host):
+    await launch(dap, host, {"line": HOST.loop, "condition": "*(int*)0 == 1"})
+    assert await dap.halt() == HOST.loop
+    assert "cannot be evaluated: Cannot access memory at address 0x0" in dap.output("console")
+
+
+async def test_raw_commands_cannot_remove_the_editors_breakpoints(dap, host):
+    await launch(dap, host, HOST.loop)
+    await dap.halt()
+    for command in ("delete", "d 1", "disable 1-99", "clear"):
+        assert "use the editor" in await dap.refused("evaluate", {"expression": f"-exec {command}"})
+    number = (await dap.console("-exec break square")).split()[1]
+    await dap.console(f"-exec delete {number}")
+    assert await dap.go() == HOST.loop

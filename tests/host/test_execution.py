@@ -1,7 +1,9 @@
 import asyncio
 import os
 import signal
+import sys
 
+import psutil
 import pytest
 
 from tests.support import HOST
@@ -55,7 +57,7 @@ async def test_step_survives_hidden_stops_in_other_threads(dap, host):
     await dap.set_breakpoints(HOST.path, {"line": HOST.square, "logMessage": "worker {value}"})
     main = dap.thread
     assert await dap.go("next") == HOST.join
-    assert (await dap.go("next"), dap.thread) == (HOST.joined, main)
+    assert (await dap.go("next"), dap.thread, dap.stop["reason"]) == (HOST.joined, main, "step")
     assert sorted(dap.output("console").split()[1::2]) == ["100", "101", "102"]
 
 
@@ -159,3 +161,33 @@ async def test_no_debug_runs_straight_through(dap, host):
     (made,) = await dap.start({"program": host, "noDebug": True}, {HOST.path: [HOST.loop]})
     assert not made["verified"]
     assert await dap.exit_code() == 0
+
+
+async def test_bad_restart_leaves_the_run_as_it_is(dap, host):
+    await stop_at(dap, host, HOST.loop_done)
+    assert "does not exist" in await dap.refused("restart", {"arguments": {"program": "/no/such"}})
+    assert await dap.value("total") == "285"
+
+
+@pytest.mark.parametrize("delay", [0, 0.01, 0.03, 0.1])
+async def test_terminate_during_launch(dap, host, delay):
+    await dap.request("configurationDone")
+    launch = dap.send("launch", {"program": host, "args": ["spin"]})
+    await asyncio.sleep(delay)
+    await dap.request("terminate")
+    await launch
+    await dap.event("terminated")
+    assert not psutil.Process(dap.process.pid).children()
+
+
+async def test_programs_own_sigint_is_delivered_and_its_daemon_is_ended(dap, tmp_path):
+    script = tmp_path / "app.py"
+    script.write_text(
+        "import signal, subprocess, sys\n"
+        "subprocess.Popen(['sleep', '60'], start_new_session=True)\n"
+        "signal.signal(signal.SIGINT, lambda *_: sys.exit(7))\n"
+        "signal.raise_signal(signal.SIGINT)\n"
+    )
+    await dap.start({"program": str(script), "python": sys.executable})
+    await dap.halt()
+    assert await dap.finish() == 7

@@ -1,6 +1,7 @@
 """Bad input and broken set-ups: one message with the cause, and no hang."""
 
 import asyncio
+import resource
 import shlex
 
 import pytest
@@ -109,6 +110,7 @@ async def test_driver_complaint_ends_a_program_that_would_hang(dap, host, printe
 async def test_debugger_dies(dap, host, state):
     await dap.start({"program": host, "args": ["family"], "stopOnEntry": state == "stopped"})
     await (dap.halt() if state == "stopped" else dap.printed("spinning"))
+    assert dap.debugger().rlimit(resource.RLIMIT_CORE)[0] == 0
     dap.debugger().kill()
     await dap.event("terminated")
     assert dap.output("important").count("cuda-gdb was killed by signal 9") == 1

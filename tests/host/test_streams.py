@@ -64,7 +64,7 @@ async def test_environment(dap, tmp_path, adapter_env):
     expected = (
         adapter_env | env | {"FILE": "a b", "PWD": str(tmp_path), "CUDA_LAUNCH_BLOCKING": "1"}
     )
-    del expected["HOME"]
+    del expected["HOME"], report["env"]["DAP_CUDA_RUN"]
     # Python sets this one itself in the C locale.
     assert report["env"] | {"LC_CTYPE": ""} == expected | {"LC_CTYPE": ""}
 
@@ -125,6 +125,8 @@ async def test_run_in_terminal(dap, terminal, tmp_path):
     assert b"secret" not in terminal.screen
     os.write(terminal.master, b"\x03")
     assert (await dap.stopped())["reason"] == "pause"
+    await dap.request("continue", {"threadId": 1})
+    await eventually(lambda: terminal.shows(b"KeyboardInterrupt"))
     await dap.request("terminate")
     await eventually(lambda: terminal.relay.poll() == 0)
     assert termios.tcgetattr(terminal.slave) == terminal.modes

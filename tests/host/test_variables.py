@@ -157,3 +157,16 @@ async def test_cpp_classes(dap, build):
     assert base["hidden"]["value"] == "1"
     assert (await dap.children(members["<anonymous union>"]))["letter"]["value"] == "65 'A'"
     assert await dap.value("object[6]") == "42"
+
+
+async def test_values_can_be_set_as_they_are_shown(dap, data):
+    head = data["head"]
+    members = await dap.children(head)
+    corner = (await dap.children(members["corners"]))["[0]"]
+    assert "nan" in await dap.set_variable(corner, "y", "nan")
+    assert await dap.set_variable(corner, "y", "-inf") == "-inf"
+    assert await dap.set_variable(head, "label", '"new"') == '"new"'
+    assert await dap.set_variable(members["label"], "[0]", "78 'N'") == "78 'N'"
+    assert (
+        await dap.set_variable(members["corners"], "[1]", "tail.corners[0]") == "{x = 5, y = 0.5}"
+    )

@@ -83,3 +83,10 @@ kernel(T x) {
 int main() { return '{'; }
 """
     assert device_functions(text) == [range(6, 10)]
+
+
+def test_stripped_literal():
+    source = 'K = """\n\n  __global__ void k() {\n  x;\n}\n""".strip()\n'
+    program = Program("__global__ void k() {\n  x;\n}", [literals(source)])
+    assert [program.origins(line)[0][1] for line in (1, 2, 3)] == [3, 4, 5]
+    assert program.lines_for("a.py", 4) == [2]
