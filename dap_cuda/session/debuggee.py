@@ -50,6 +50,7 @@ from dap_cuda.targets.launch import LaunchTarget
 _INTERRUPT_SECONDS = 1.0
 # The status that a shell gives a program ended by SIGKILL.
 KILLED = 137
+_TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
 
 
 class Owner(Protocol):
@@ -224,12 +225,11 @@ class Debuggee:
             # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
             with contextlib.suppress(MalformedRecord):
                 self._on_notification(record)
-        elif record.kind in (Kind.CONSOLE, Kind.LOG, Kind.OTHER):
+        elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
+            # At a stop, text is the answer to a command, and may quote the program's data.
             if problem := problems.fatal_problem(record.text):
                 self._on_problem(problem)
-            elif self.execution.state is not State.STOPPED and problems.is_worth_showing(
-                record.text
-            ):
+            elif problems.is_worth_showing(record.text):
                 self._owner.editor.warn_once(f"cuda-gdb: {record.text.strip()}")
 
     def _on_notification(self, record: Record) -> None:

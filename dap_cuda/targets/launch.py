@@ -11,6 +11,7 @@ from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.problems import NO_PTRACE
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.libraries import private_caches
@@ -47,7 +48,9 @@ class LaunchTarget(Target):
         self.program = find_program(config, self.cwd, self._env)
         self.executable = ""
         kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
-        self._streams: Streams = kind(run_folder, console, on_problem)
+        self._streams: Streams = kind(run_folder, console, self._on_complaint)
+        self._on_problem = on_problem
+        self._has_started = False
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:
@@ -89,7 +92,13 @@ class LaunchTarget(Target):
             # The cause, if it is one that we know, is in what the program printed.
             await self._streams.close()
             raise UserError(f"{self.executable} did not start: {error}") from None
+        self._has_started = True
         return None
+
+    def _on_complaint(self, problem: str) -> None:
+        # Once the program is traced, a refusal of ptrace is about some tool that it runs.
+        if not (self._has_started and problem == NO_PTRACE):
+            self._on_problem(problem)
 
     @contextlib.contextmanager
     def ending(self) -> Iterator[None]:

@@ -106,6 +106,16 @@ async def test_driver_complaint_ends_a_program_that_would_hang(dap, host, printe
     assert dap.output("important").count(advice) == 1
 
 
+async def test_text_that_only_quotes_a_complaint_ends_nothing(dap, host):
+    complaint = "ptrace: Operation not permitted"
+    await dap.start({"program": host, "args": ["echo", complaint], "stopOnEntry": True})
+    await dap.halt()
+    assert complaint in await dap.console("-exec print argv[2]")
+    await dap.console("-eof")
+    assert await dap.finish() == 0
+    assert not dap.output("important")
+
+
 @pytest.mark.parametrize("state", ["running", "stopped"])
 async def test_debugger_dies(dap, host, state):
     await dap.start({"program": host, "args": ["family"], "stopOnEntry": state == "stopped"})
