@@ -4,12 +4,15 @@ import asyncio
 import functools
 import importlib.util
 import json
+import os
 import re
+import sys
 import time
 from pathlib import Path
 
 import jsonschema
 import psutil
+import pytest
 
 from dap_cuda.client.client import Client, RequestFailed
 
@@ -32,6 +35,54 @@ class Marked:
 
 HOST = Marked("host.c")
 GRID = Marked("grid.cu")
+FORMS = Marked("forms/main.py")
+# Each form's marker, the file that it is in, and what its kernel adds to `threadIdx.x` to get `v`.
+FORM_LINES = [
+    *(
+        (name, FORMS, 100 * number)
+        for number, name in enumerate(["raw", "escaped", "continued", "adjacent", "added"], 1)
+    ),
+    ("other_module", Marked("forms/parts.py"), 600),
+    ("f_string", FORMS, 700),
+    ("percent", FORMS, 800),
+    ("format", FORMS, 900),
+    ("substituted", FORMS, 1000),
+    ("template", FORMS, 1100),
+    ("jinja", FORMS, 1200),
+    ("dedent", FORMS, 1300),
+    ("replace", FORMS, 1400),
+    ("appended", FORMS, 1500),
+    ("from_file", Marked("forms/from_file.cu"), 1600),
+    ("header", FORMS, 1700),
+]
+
+
+def form_breakpoints():
+    by_file = {}
+    for name, file, _ in FORM_LINES:
+        by_file.setdefault(file.path, []).append(getattr(file, name))
+    return by_file
+
+
+def python_config(script, *args, **more):
+    return {"program": script.path, "python": sys.executable, "args": list(args), **more}
+
+
+def needs(module):
+    return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+
+
+def nvrtc_caller(build):
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    library = Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
+    folders = [str(library.parent), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])]
+    return {
+        "program": build("c++", "calls_nvrtc.cpp", "-g", "-ldl"),
+        "args": [str(library)],
+        "cwd": str(PROGRAMS),
+        "env": {"LD_LIBRARY_PATH": os.pathsep.join(folders)},
+    }
 
 
 @functools.cache
@@ -109,7 +160,8 @@ class Dap(Client):
         assert [each["seq"] for each in self.received] == list(range(1, len(self.received) + 1))
         answered = [each["request_seq"] for each in self.received if each["type"] == "response"]
         assert sorted(answered) == self.requests
-        assert len(self.named("terminated")) <= 1
+        restarts = [each for each in self.received if each.get("command") == "restart"]
+        assert len(self.named("terminated")) <= 1 + len(restarts)
 
     def named(self, name):
         return [each.get("body") for each in self.events if each["event"] == name]
@@ -135,6 +187,11 @@ class Dap(Client):
     async def go(self, command="continue"):
         await self.request(command, {"threadId": self.thread})
         return await self.halt()
+
+    async def text(self, source=None):
+        """The lines of a source that the adapter serves."""
+        source = source or self.top["source"]
+        return (await self.request("source", source))["content"].split("\n")
 
     async def value(self, expression, frame=None, context="watch"):
         arguments = {"expression": expression, "frameId": (frame or self.top)["id"]}

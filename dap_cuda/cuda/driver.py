@@ -19,6 +19,11 @@ def is_driver_frame(frame: Frame) -> bool:
     return bool(_LIBRARY.match(library)) or frame.function.startswith(_GENERATED)
 
 
+def is_nameless_driver_frame(frame: Frame) -> bool:
+    is_nameless = frame.function == "??" or frame.function.startswith("libcudart_static_")
+    return is_nameless and is_driver_frame(frame)
+
+
 def is_driver_stack(frames: list[Frame]) -> bool:
     """Whether a whole stack holds nothing but the driver and the C library."""
     others = [frame for frame in frames if not is_driver_frame(frame)]

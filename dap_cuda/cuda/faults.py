@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.records import Frame
 
 API_ERROR_SIGNAL = "CUDA API ERROR"
@@ -86,7 +87,7 @@ def host_signal(name: str, meaning: str) -> Fault:
 def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
     """The stack as it was at the fault. A frame that has since returned gets level -1."""
     for index, frame in enumerate(frames):
-        if _bare_name(frame.function) == _bare_name(site.function):
+        if bare_name(frame.function) == bare_name(site.function):
             # The site's file is named as it was given to the compiler, often with no folder.
             file = frame.file if frame.file.endswith(f"/{site.file}") else site.file
             return [replace(frame, file=file, line=site.line), *frames[index + 1 :]]
@@ -95,12 +96,6 @@ def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
 
 def without_assert_machinery(frames: list[Frame]) -> list[Frame]:
     """Drops the library frames that a failed assert stops in, so that its line is on top."""
-    names = [_bare_name(frame.function) for frame in frames[:-1]]
+    names = [bare_name(frame.function) for frame in frames[:-1]]
     last = [index for index, name in enumerate(names) if name.startswith("__assert")]
     return frames[last[-1] + 1 :] if last else frames
-
-
-def _bare_name(function: str) -> str:
-    """`k` for both `k<float>` and `void ns::k<float>(float*)`."""
-    head = re.split(r"[<(]", function.replace("(anonymous namespace)", ""))[0]
-    return re.split(r"[ :]", head)[-1]

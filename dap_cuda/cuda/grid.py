@@ -6,6 +6,7 @@ import msgspec
 
 from dap_cuda.cuda.coordinates import GpuKey, given, to_mi
 from dap_cuda.cuda.faults import ASSERT
+from dap_cuda.cuda.names import readable
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import parse_dim3
 from dap_cuda.protocol.cuda import (
@@ -145,7 +146,7 @@ def _kernel(row: Row) -> Kernel:
     name = row["invocation"].split("(,args=")[0].removesuffix("()")
     return Kernel(
         kernel=int(row["kernel"]),
-        name=name or "kernel",
+        name=readable(name) or "kernel",
         device=int(row["device"]),
         grid=int(row["grid"]),
         status=row["status"].lower(),

@@ -69,6 +69,8 @@ class Gdb(GdbProcess):
                 f"`{word}` cannot be used here: it needs cuda-gdb's own prompt, or ends the debug "
                 "session. Use the editor's controls, or put it in a file and `source` that."
             )
+        if re.fullmatch(r"\s*i(?:nfo?)?\s+source\s*", command):
+            raise UserError("`info source` crashes cuda-gdb in code that has line tables only.")
         return await self.console(command)
 
     @contextlib.asynccontextmanager
@@ -138,12 +140,27 @@ class Gdb(GdbProcess):
         body = min((each for each in addresses if 0 <= each - start < _MAX_PROLOGUE), default=0)
         return body if body > top.address else None
 
+    async def entry_line(self, address: int) -> int | None:
+        """The first line of the function around an address, which is the one with its name."""
+        offset = re.search(r"\+(\d+)>$", await self.evaluate(f"(void(*)()){address:#x}"))
+        start = address - (int(offset[1]) if offset else 0)
+        line = re.match(r"Line (\d+)", (await self.console(f"info line *{start:#x}")).console)
+        return int(line[1]) if line else None
+
+    async def registers(self) -> list[tuple[str, str]]:
+        """Those that the selected GPU thread uses. MI's own list has every one that exists."""
+        listing = (await self.console("info registers")).console
+        return re.findall(r"^(\w+) +(0x\w+)", listing, re.MULTILINE)
+
     async def evaluate(self, expression: str) -> str:
         reply = await self.send(evaluation(expression))
         return str(reply.results["value"])
 
     async def evaluate_integer(self, expression: str) -> int:
-        return int(await self.evaluate(f"(unsigned long long)({expression})"), 0)
+        """The expression is C, whatever the language of the program."""
+        cast = quote(f"(unsigned long long)({expression})")
+        reply = await self.send(f"-data-evaluate-expression --language c {cast}")
+        return int(reply.results["value"], 0)
 
     async def complete(self, line: str) -> list[str]:
         reply = await self.send(f"-complete {quote(line)}")

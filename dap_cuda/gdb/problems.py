@@ -29,6 +29,7 @@ _FATAL = {
         'CUDA_DEBUGGER_SOFTWARE_PREEMPTION=1 in "env", or use another GPU.'
     ),
 }
+OUT_OF_REGISTERS = "LAUNCH_OUT_OF_RESOURCES"
 LONGEST_SIGN = max(map(len, _FATAL))
 
 _NOISE = re.compile(

@@ -35,6 +35,8 @@ class Frame:
     file: str
     line: int
     library: str = ""
+    # The symbol of the inlined function that the line is in, where that has no frame of its own.
+    inlined: str = ""
 
     @classmethod
     def parse(cls, fields: Results) -> "Frame":
@@ -45,6 +47,7 @@ class Frame:
             file=fields.get("fullname") or fields.get("file", ""),
             line=int(fields.get("line", 0)),
             library=fields.get("from", ""),
+            inlined=fields.get("inline_function", ""),
         )
 
 

@@ -12,6 +12,7 @@ from dap_cuda.protocol.dap import (
     ThreadArguments,
 )
 from dap_cuda.session.breakpoints import FUNCTIONS, Wish
+from dap_cuda.session.compiled_texts import program_named_by
 from dap_cuda.session.session import Session
 from dap_cuda.session.setup import API_ERRORS, KERNEL_LAUNCH
 
@@ -26,9 +27,12 @@ FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches"}
     supportsLogPoints=True,
 )
 async def set_breakpoints(session: Session, arguments: SetBreakpointsArguments) -> dict[str, Any]:
-    path = arguments.source.path
+    source = arguments.source
+    path = program_named_by(source) or source.path
+    if source.source_reference and session.debuggee:
+        path = session.debuggee.places.texts.program_for(source.source_reference) or path
     if not path or "\0" in path:
-        raise UserError("Breakpoints need a source file. Set this one in the file you wrote.")
+        raise UserError("Breakpoints need a source file, or a kernel's compiled text.")
     wishes = [
         Wish(
             path=path,

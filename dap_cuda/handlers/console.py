@@ -12,7 +12,7 @@ from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, Evaluate
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
-_COMMANDS = ("cuda", "-exec", "-stdin", "-eof")
+_COMMANDS = ("cuda", "-compiled", "-exec", "-stdin", "-eof")
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
@@ -84,6 +84,8 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
         return ""
     if command == "cuda":
         return await _cuda(session, rest, arguments.frame_id)
+    if command == "-compiled":
+        return await _toggle_compiled(session)
     if command == "-exec":
         return await _exec(session, rest, arguments.frame_id)
     if rest.startswith("info cuda"):
@@ -105,6 +107,15 @@ async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
         f"kernel {focus.kernel} {GpuKey.of(focus).describe()} "
         f"(device {focus.device} sm {focus.sm} warp {focus.warp} lane {focus.lane})"
     )
+
+
+async def _toggle_compiled(session: Session) -> str:
+    debuggee, halt = session.stopped()
+    places = debuggee.places
+    places.shows_compiled = not places.shows_compiled
+    await debuggee.focus.move_to(debuggee.threads.focus, halt)
+    shown = "the compiled text" if places.shows_compiled else "the strings you wrote"
+    return f"Frames now show {shown}. Type -compiled again to go back."
 
 
 async def _exec(session: Session, command: str, frame_id: int | None) -> str:

@@ -102,7 +102,7 @@ async def _with_source(session: Session, row: GpuThread) -> GpuThread:
     debuggee, halt = session.stopped()
     site = await debuggee.stacks.fault_site(row, halt)
     file, line_number = (site.file, site.line) if site else (row.path or "", row.line or 0)
-    place = debuggee.paths.locate(file, line_number)
-    path = place.source.path if place.source else None
+    place = debuggee.places.locate(file, line_number)
+    path = place.source.path if place.source and not place.source.source_reference else None
     line = session.editor.line_out(place.line) if path else None
     return msgspec.structs.replace(row, path=path, line=line)

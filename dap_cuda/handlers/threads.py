@@ -4,6 +4,7 @@ from typing import Any
 
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
+from dap_cuda.session.compiled_texts import source_of
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
@@ -33,5 +34,12 @@ async def source(session: Session, arguments: SourceArguments) -> dict[str, Any]
     reference = (
         arguments.source and arguments.source.source_reference
     ) or arguments.source_reference
-    text = session.require_debuggee().paths.compiled_text(reference)
-    return {"content": text, "mimeType": "text/x-cuda"}
+    text, kind = session.require_debuggee().places.texts.content(reference)
+    # JSON cannot hold the bytes that are not UTF-8.
+    return {"content": text.encode("utf-8", "replace").decode(), "mimeType": kind}
+
+
+@request("loadedSources", NoArguments, supportsLoadedSourcesRequest=True)
+async def loaded_sources(session: Session, arguments: NoArguments) -> dict[str, Any]:
+    programs = session.debuggee.kernels.programs.values() if session.debuggee else ()
+    return {"sources": [source_of(each) for each in programs]}

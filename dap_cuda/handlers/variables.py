@@ -14,7 +14,7 @@ from dap_cuda.protocol.dap import (
 )
 from dap_cuda.session.session import Session
 from dap_cuda.session.stacks import FrameRef
-from dap_cuda.session.variables import FOCUS_ROWS, CudaScope
+from dap_cuda.session.variables import FOCUS_ROWS, CudaScope, RegisterScope
 
 
 @request("scopes", ScopesArguments, Policy.READ)
@@ -36,6 +36,8 @@ async def variables(session: Session, arguments: VariablesArguments) -> dict[str
 async def set_variable(session: Session, arguments: SetVariableArguments) -> dict[str, Any]:
     debuggee, halt = session.stopped()
     node = debuggee.variables.handles.get(arguments.variables_reference)
+    if isinstance(node, RegisterScope):
+        raise UserError(f"To change a register, type `${arguments.name} = VALUE` in the console.")
     if not isinstance(node, CudaScope):
         changed = await debuggee.variables.assign(node, arguments.name, arguments.value)
         session.editor.variables_changed()

@@ -1,4 +1,4 @@
-"""Catches each NVRTC compile at a breakpoint, and makes the user's kernels debuggable.
+"""Catches each compile at a breakpoint, and makes its kernels debuggable.
 
 nvrtcCreateProgram gets the text with a `#line` that names it; nvrtcCompileProgram gets `-G`.
 """
@@ -7,20 +7,18 @@ import struct
 from collections.abc import Callable
 from functools import partial
 
+from dap_cuda.agent import DOORBELL
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
-from dap_cuda.jit.kernels import Kernels
-from dap_cuda.jit.libraries import FIXED_CACHE
-from dap_cuda.jit.options import debug_options
+from dap_cuda.jit.agent_link import AgentLink
+from dap_cuda.jit.builds import Build, Builds
+from dap_cuda.jit.calls import Calls
 from dap_cuda.jit.scratch import Scratch
-from dap_cuda.protocol.config import DebugInfo
-from dap_cuda.sources.programs import Program, is_tagged, tagged
-
-MAX_TEXT_BYTES = 16 << 20
+from dap_cuda.sources.naming import is_tagged
 
 
 class Capture:
@@ -29,27 +27,32 @@ class Capture:
         gdb: Gdb,
         selector: Selector,
         hooks: Hooks,
-        kernels: Kernels,
-        level: DebugInfo,
+        builds: Builds,
         warn: Callable[[str], None],
+        on_log: Callable[[str], None],
     ) -> None:
+        """`on_log` gets what a compiler said about a text."""
         self._gdb = gdb
         self._selector = selector
         self._hooks = hooks
-        self._kernels = kernels
-        self._level = level
+        self._builds = builds
         self._warn = warn
+        self._on_log = on_log
+        self._agent = AgentLink(builds, warn, on_log)
+        self._calls = Calls(gdb)
         self._scratch = Scratch(gdb)
-        self._registers: tuple[str, ...] = ()
-        # The nvrtcProgram handles that get debug options.
-        self._debugged: set[int] = set()
+        # By nvrtcProgram handle, until it is destroyed.
+        self._planned: dict[int, Build] = {}
 
-    async def install(self) -> None:
-        for symbol, action in (
-            ("__libc_start_main", self._on_start),
-            ("nvrtcCreateProgram", self._on_create),
-            ("nvrtcCompileProgram", self._on_compile),
-        ):
+    async def install(self, has_agent: bool) -> None:
+        actions = {
+            "__libc_start_main": self._on_start,
+            "nvrtcCreateProgram": self._on_create,
+            "nvrtcCompileProgram": self._on_compile,
+            "nvrtcGetProgramLog": self._on_get_log,
+            **({DOORBELL: self._on_question} if has_agent else {}),
+        }
+        for symbol, action in actions.items():
             inserted = await self._gdb.break_at_symbol(symbol)
             self._hooks.add(inserted.number, self._guarded(action))
 
@@ -66,75 +69,63 @@ class Capture:
 
         return run
 
+    async def _on_return(self, stop: Stop, action: Hooks.Action) -> None:
+        (caller,) = await self._gdb.frames(1, 1)
+        inserted = await self._gdb.break_at_address(caller.address, stop.host_thread)
+        self._hooks.add(inserted.number, self._guarded(action), once=True)
+
     async def _on_start(self, stop: Stop) -> None:
         await self._scratch.reserve()
 
     async def _on_create(self, stop: Stop) -> None:
-        handle_address, text_address, _ = await self._arguments()
+        handle_address, text_address, _, count, headers = await self._calls.arguments(5)
         if not text_address or not handle_address:
             return
-        text = await self._read_text(text_address)
-        if is_tagged(text):  # One entry point called another.
-            return
-        program = await self._kernels.add(text)
-        if program:
-            await self._set_argument(1, await self._scratch.put(_c_string(tagged(text))))
-        wants_debug = program is not None and self._may_debug(program)
-        # Another program may be given the handle of one that was destroyed.
-        if wants_debug or self._debugged:
-            (caller,) = await self._gdb.frames(1, 1)
-            inserted = await self._gdb.break_at_address(caller.address, stop.host_thread)
-            on_return = partial(self._on_created, handle_address, wants_debug)
-            self._hooks.add(inserted.number, self._guarded(on_return), once=True)
+        text = await self._calls.text_at(text_address)
+        build = None
+        # A tagged one has come through the agent, or one entry point has called another.
+        if text.strip() and not is_tagged(text):
+            build = await self._builds.plan([text, *await self._calls.texts_at(headers, count)])
+            main, *others = build.texts()
+            await self._calls.set_argument(1, await self._scratch.put(_c_string(main)))
+            if others:
+                await self._calls.set_argument(4, await self._put_texts(others))
+        # This program may be given the handle of one that was destroyed.
+        if build or self._planned:
+            await self._on_return(stop, partial(self._on_created, handle_address, build))
 
-    async def _on_created(self, handle_address: int, wants_debug: bool, stop: Stop) -> None:
-        (handle,) = await self._read_pointers(handle_address, 1)
-        if wants_debug:
-            self._debugged.add(handle)
+    async def _on_created(self, handle_address: int, build: Build | None, stop: Stop) -> None:
+        (handle,) = await self._calls.pointers_at(handle_address, 1)
+        if build:
+            self._planned[handle] = build
         else:
-            self._debugged.discard(handle)
+            self._planned.pop(handle, None)
 
     async def _on_compile(self, stop: Stop) -> None:
-        handle, count, array = await self._arguments()
-        if handle not in self._debugged:
-            return
-        addresses = await self._read_pointers(array, count & 0xFFFFFFFF) if array else []
-        options = [await self._read_text(address) for address in addresses if address]
-        pointers = [
-            await self._scratch.put(_c_string(option))
-            for option in debug_options(options, self._level)
-        ]
-        table = await self._scratch.put(struct.pack(f"<{len(pointers)}Q", *pointers))
-        await self._set_argument(2, table)
-        await self._set_argument(1, len(pointers))
+        handle, count, array = await self._calls.arguments(3)
+        if build := self._planned.get(handle):
+            given = await self._calls.texts_at(array, count)
+            options = build.nvrtc_options(list(filter(None, given)))
+            await self._calls.set_argument(2, await self._put_texts(options) if options else 0)
+            await self._calls.set_argument(1, len(options))
 
-    def _may_debug(self, program: Program) -> bool:
-        paths = {literal.path for span in program.spans for literal in span.literals}
-        if not any(map(self._kernels.uses_fixed_cache, paths)):
-            return True
-        self._warn(
-            f"This program uses cuda.core's {FIXED_CACHE}, which would keep a debug build in "
-            "place of your optimised one, so its kernels are compiled with their own options. "
-            "To debug them, pass debug=True in ProgramOptions, or leave the cache out."
-        )
-        return False
+    async def _on_get_log(self, stop: Stop) -> None:
+        _, address = await self._calls.arguments(2)
+        if address:
+            await self._on_return(stop, partial(self._on_got_log, address))
 
-    async def _arguments(self) -> list[int]:
-        if not self._registers:
-            on_x86 = await self._gdb.evaluate("$_isvoid($rdi)") == "0"
-            self._registers = ("$rdi", "$rsi", "$rdx") if on_x86 else ("$x0", "$x1", "$x2")
-        return [await self._gdb.evaluate_integer(register) for register in self._registers]
+    async def _on_got_log(self, address: int, stop: Stop) -> None:
+        self._on_log(await self._calls.text_at(address))
 
-    async def _set_argument(self, index: int, value: int) -> None:
-        await self._gdb.evaluate(f"{self._registers[index]} = {value:#x}")
+    async def _on_question(self, stop: Stop) -> None:
+        address, length = await self._calls.arguments(2)
+        question = await self._calls.text_at(address) if address and not length else ""
+        if answer := await self._agent.answer(question):
+            await self._gdb.write_host_memory(address, answer)
 
-    async def _read_text(self, address: int) -> str:
-        data = await self._gdb.read_host_string(address, MAX_TEXT_BYTES)
-        return data.decode("utf-8", "surrogateescape")
-
-    async def _read_pointers(self, address: int, count: int) -> list[int]:
-        data = await self._gdb.read_host_memory(address, 8 * count) if count else b""
-        return [pointer for (pointer,) in struct.iter_unpack("<Q", data)]
+    async def _put_texts(self, texts: list[str]) -> int:
+        pointers = [await self._scratch.put(_c_string(text)) for text in texts]
+        return await self._scratch.put(struct.pack(f"<{len(pointers)}Q", *pointers))
 
 
 def _c_string(text: str) -> bytes:

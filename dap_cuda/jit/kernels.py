@@ -1,50 +1,64 @@
-"""The programs that this debuggee has compiled from the user's literals."""
+"""The texts that this debuggee has compiled, each mapped to the user's files."""
 
 import asyncio
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from dap_cuda.jit.project import Project
-from dap_cuda.sources.literals import Literal
-from dap_cuda.sources.programs import Program, is_program_name, program_name
+from dap_cuda.jit.cache import Recordings, read_recording
+from dap_cuda.jit.index import Index
+from dap_cuda.sources.catalog import Catalog
+from dap_cuda.sources.literals import Literal, SourceFile
+from dap_cuda.sources.naming import is_program_name, program_name
+from dap_cuda.sources.programs import Program
 
 
 class Kernels:
-    def __init__(self, project: Project, script: str, watched: Callable[[], list[str]]) -> None:
-        """`watched` gives the Python files that have breakpoints, which may lie anywhere."""
-        self.project = project
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.recordings = Recordings()
         self.programs: dict[str, Program] = {}
-        self._script = [os.path.realpath(script)] if script.endswith(".py") else []
-        self._watched = watched
+        # Goes up whenever a program is added, or mapped anew.
+        self.changes = 0
+        self.on_added: Callable[[Program], None] = lambda program: None
 
-    async def add(self, text: str) -> Program | None:
-        """Returns None when no literal of the user's is in the text."""
-        program = Program(text, await self._tiers())
-        return self.programs.setdefault(program.name, program) if program.spans else None
+    async def add(self, text: str) -> Program:
+        catalog = await self.index.catalog()
+        known = self.programs.get(program_name(text))
+        if known and known.catalog is catalog:
+            return known
+        program = await asyncio.to_thread(Program, text, catalog)
+        self.programs[program.name] = program
+        self.changes += 1
+        if not known:
+            self.on_added(program)
+        return program
 
-    async def recover(self, files: Iterable[str]) -> None:
-        """Finds the literals behind a core dump's programs, which are named by their hashes."""
+    async def take_in(self, file: SourceFile) -> None:
+        """For a file that has come to matter, such as a library's that has got a breakpoint."""
+        unaware = [each for each in self.programs.values() if file.path not in each.catalog.files]
+        if unaware and file.literals:
+            alone = Catalog([[file]])
+            for program in unaware:
+                if Program(program.text, alone).is_mapped:
+                    await self.add(program.text)
+
+    async def recover(self, files: Iterable[str], folders: list[str]) -> None:
+        """Finds the texts that were compiled under these names, which are their hashes."""
         names = {name for name in map(os.path.basename, files) if is_program_name(name)}
-        for tier in await self._tiers() if names else []:
-            for literal in tier:
-                for text in (literal.value, literal.text):
-                    if program_name(text) in names:
-                        await self.add(text)
+        for name in sorted(names - self.programs.keys()):
+            paths = [self.recordings.folder / name, *(Path(each, name) for each in folders)]
+            text = next(filter(None, map(read_recording, paths)), None) or await self._search(name)
+            if text:
+                await self.add(text)
 
-    def lines_for(self, path: str, line: int) -> list[tuple[str, int]]:
-        """Each program name and line that a line of a Python file became."""
-        return [
-            (program.name, compiled)
-            for program in self.programs.values()
-            for compiled in program.lines_for(path, line)
-        ]
+    def variants(self, literal: Literal) -> list[Program]:
+        return [each for each in self.programs.values() if each.uses_of(literal)]
 
-    def uses_fixed_cache(self, path: str) -> bool:
-        return any(self.project.read(each).uses_fixed_cache for each in [path, *self._script])
-
-    async def _tiers(self) -> list[list[Literal]]:
-        others = await asyncio.to_thread(lambda: self.project.kernel_files)
-        return [
-            [literal for path in paths for literal in self.project.read(path).literals]
-            for paths in (self._script, self._watched(), others)
-        ]
+    async def _search(self, name: str) -> str | None:
+        for literal in (await self.index.catalog()).literals():
+            for text in (literal.value, literal.value.strip()):
+                if program_name(text) == name:
+                    return text
+        copies = (Path(each) for each in self.index.project.files if each.endswith(name))
+        return next(filter(None, map(read_recording, copies)), None)

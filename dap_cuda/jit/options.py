@@ -1,4 +1,4 @@
-"""NVRTC options for a debuggable build."""
+"""Compiler options for a debuggable build."""
 
 import re
 
@@ -11,6 +11,7 @@ _OPTION = re.compile(r"\s*(--?[\w-]+)(?:[= ]\s*(.*))?", re.DOTALL)
 _OPTIMISING = ("-dopt", "--dopt", "-Ofc", "--Ofast-compile")
 _PTXAS = ("-Xptxas", "--ptxas-options")
 _PTXAS_CONFLICT = re.compile(r"(?:-O ?\d|--opt-level[= ]\d|-lineinfo|--generate-line-info)\b")
+_HOST_OPTIMISING = re.compile(r"\s*(?:-O ?|--optimize[= ])\d\s*")
 
 
 def debug_options(options: list[str], level: DebugInfo) -> list[str]:
@@ -33,3 +34,11 @@ def debug_options(options: list[str], level: DebugInfo) -> list[str]:
         elif name not in _DEBUG + _LINES + _OPTIMISING:
             kept.append(option)
     return [*kept, "-G"]
+
+
+def nvcc_options(options: list[str], level: DebugInfo) -> list[str]:
+    """nvcc also compiles the host code of a text, whose lines are lost if it is optimised."""
+    options = debug_options(options, level)
+    if level != "full":
+        return options
+    return [*(each for each in options if not _HOST_OPTIMISING.fullmatch(each)), "-g"]

@@ -34,6 +34,7 @@ class Source(Struct):
     source_reference: int | None = None
     presentation_hint: str | None = None
     origin: str | None = None
+    sources: list[Any] | None = None
 
 
 class SourceArguments(Struct):

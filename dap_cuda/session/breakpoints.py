@@ -7,7 +7,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from dap_cuda.cuda.names import bare_name
 from dap_cuda.protocol.dap import Breakpoint
+from dap_cuda.sources.naming import is_program_name
+from dap_cuda.sources.programs import Program
 
 FUNCTIONS = ""
 
@@ -21,7 +24,7 @@ _HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
 
 @dataclass(frozen=True)
 class Wish:
-    """Either `path` and `line`, or `function`."""
+    """Either `path` and `line`, or `function`. The path of a compiled text is its name."""
 
     path: str = ""
     line: int = 0
@@ -36,6 +39,10 @@ class Wish:
     @property
     def in_python(self) -> bool:
         return self.path.endswith(".py")
+
+    @property
+    def in_compiled_text(self) -> bool:
+        return is_program_name(self.path)
 
     @property
     def is_plain(self) -> bool:
@@ -91,8 +98,14 @@ class BreakpointTable:
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
 
-    def python_files(self) -> list[str]:
-        return sorted({os.path.realpath(each.wish.path) for each in self if each.wish.in_python})
+    def files(self) -> list[str]:
+        wishes = (each.wish for each in self if each.wish.path and not each.wish.in_compiled_text)
+        return sorted({os.path.realpath(wish.path) for wish in wishes})
+
+    def wants(self, program: Program) -> bool:
+        """Whether one is set in a text itself, or on a kernel of it."""
+        names = {bare_name(each.wish.function) or each.wish.path for each in self}
+        return not names.isdisjoint([program.name, *program.compiled.kernel_names])
 
     def spelling(self, path: str) -> str:
         return self._spellings.get(os.path.realpath(path), path)

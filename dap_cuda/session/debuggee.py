@@ -19,29 +19,37 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
+from dap_cuda.jit.index import Index
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.project import Project
 from dap_cuda.mi.records import Kind, MalformedRecord, Record
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+from dap_cuda.session import advice
 from dap_cuda.session.binder import Binder
 from dap_cuda.session.breakpoints import BreakpointTable
+from dap_cuda.session.compiled_texts import source_of
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.evaluator import Evaluator
 from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
+from dap_cuda.session.places import Places
 from dap_cuda.session.setup import ExceptionFilters, run_commands, start_debugger
 from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.session.spots import Spots
 from dap_cuda.session.stacks import Stacks
 from dap_cuda.session.threads import Threads
 from dap_cuda.session.trace import Trace
 from dap_cuda.session.triage import Triage
 from dap_cuda.session.unbound import UnboundReport
+from dap_cuda.session.uncaptured import Uncaptured
 from dap_cuda.session.values import Values
 from dap_cuda.session.variables import Variables
 from dap_cuda.session.waiting import Waiting
+from dap_cuda.sources.programs import Program
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.core import CoreTarget
 from dap_cuda.targets.launch import LaunchTarget
@@ -83,18 +91,24 @@ class Debuggee:
         self._hooks = Hooks(gdb)
         self._varobjs = Varobjs(gdb)
         roots = [target.cwd, *([os.path.dirname(target.program)] if self._runs_script else [])]
-        self._kernels = Kernels(Project(roots), target.program, table.python_files)
-        paths = SourcePaths(
-            self._kernels, config.source_map, numbers, table.spelling, editor.warn_once
-        )
-        self.paths = paths
-        self.binder = Binder(gdb, target, table, self._kernels, paths, editor, self._refusal)
+        index = Index(Project(roots), target.program, table.files, self._folder, editor.warn_once)
+        kernels = self.kernels = Kernels(index)
+        kernels.on_added = self._on_compiled
+        level = self._launch.debug_info if self._launch else "off"
+        self._builds = Builds(kernels, table, level, target.is_python, editor.warn_once)
+        paths = SourcePaths(index.project, config.source_map)
+        places = self.places = Places(kernels, paths, table.spelling, editor)
+        spots = Spots(gdb, kernels, paths)
+        self.binder = Binder(gdb, target, table, kernels, spots, editor, self._refusal)
         self._filters = ExceptionFilters(gdb, self._launch)
         pointers = DevicePointers(self._varobjs, self._is_device_memory)
         evaluator = Evaluator(gdb, target, selector, pointers)
         self.values = Values(gdb, self._varobjs, pointers)
-        self.variables = Variables(selector, grid, self.values, evaluator, numbers)
-        self.stacks = Stacks(selector, grid, paths, editor, numbers)
+        self.variables = Variables(
+            selector, grid, self.values, evaluator, numbers, self._why_no_variables
+        )
+        uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
+        self.stacks = Stacks(selector, grid, places, uncaptured, editor, numbers)
         self.threads = Threads(gdb, grid, selector, config.max_gpu_threads, target.is_live)
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
@@ -107,13 +121,14 @@ class Debuggee:
         await start_debugger(self.gdb, self.config, self.target, self._owner.editor)
         await self.target.prepare(self.gdb)
         launch = self._launch
-        if launch is None:
-            await self._kernels.recover(await self.gdb.source_files())
-        elif not launch.no_debug:
+        if isinstance(self.target, CoreTarget):
+            beside = os.path.dirname(self.target.path)
+            await self.kernels.recover(await self.gdb.source_files(), [beside])
+        elif launch and not launch.no_debug:
             if launch.debug_info != "off":
                 warn = self._owner.editor.warn_once
-                parts = self.gdb, self.selector, self._hooks, self._kernels
-                await Capture(*parts, launch.debug_info, warn).install()
+                parts = self.gdb, self.selector, self._hooks, self._builds
+                await Capture(*parts, warn, self.places.show_errors).install(self.target.is_python)
             await self._triage.stop_before_asserts()
             if launch.stop_on_entry or launch.stop_at_entry:
                 await self._triage.stop_on_entry()
@@ -183,7 +198,7 @@ class Debuggee:
         await self.target.close()
         if self._launch and isinstance(self.target, LaunchTarget) and not self._refusal:
             await self.binder.sync()
-            facts = self.gdb, self._kernels, self.target.executable, self._launch.debug_info
+            facts = self.gdb, self.kernels, self._builds, self.target.executable
             await UnboundReport(*facts).deliver(self.binder, self._owner.editor)
         self._owner.end(exit_code=code)
 
@@ -204,6 +219,14 @@ class Debuggee:
 
     def _is_device_memory(self, address: int) -> bool:
         return problems.has_gpu() and (self.target.permissions_at(address) or "").startswith("---")
+
+    def _why_no_variables(self, file: str) -> str:
+        program = self.places.program_at(file)
+        level = self._builds.built_with.get(program.name) if program else None
+        return advice.no_variables(file, level, self._builds.level)
+
+    def _on_compiled(self, program: Program) -> None:
+        self._owner.editor.event("loadedSource", {"reason": "new", "source": source_of(program)})
 
     def _trace(self, channel: str, text: str) -> None:
         self._owner.trace.write(channel, text)
@@ -229,6 +252,8 @@ class Debuggee:
             # At a stop, text is the answer to a command, and may quote the program's data.
             if problem := problems.fatal_problem(record.text):
                 self._on_problem(problem)
+            elif problems.OUT_OF_REGISTERS in record.text and self._builds.has_debug_build:
+                self._owner.editor.warn_once(advice.OUT_OF_REGISTERS)
             elif problems.is_worth_showing(record.text):
                 self._owner.editor.warn_once(f"cuda-gdb: {record.text.strip()}")
 

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.dap import InitializeArguments
+from dap_cuda.protocol.dap import InitializeArguments, Source
 
 
 class Link(Protocol):
@@ -33,8 +33,9 @@ class Editor:
     def event(self, name: str, body: Any = None) -> None:
         self._link.send_event(name, body)
 
-    def say(self, text: str) -> None:
-        self.event("output", {"category": "console", "output": text + "\n"})
+    def say(self, text: str, source: Source | None = None, line: int = 0) -> None:
+        link = {"source": source, "line": self.line_out(line)} if source else {}
+        self.event("output", {"category": "console", "output": text + "\n", **link})
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:

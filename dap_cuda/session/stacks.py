@@ -1,22 +1,22 @@
 """Call stacks, as the user should see them."""
 
-import os
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
-from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.driver import is_driver_frame, is_nameless_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.records import Frame
 from dap_cuda.protocol.cuda import GpuThread
 from dap_cuda.protocol.dap import StackFrame
 from dap_cuda.session.editor import Editor
+from dap_cuda.session.frame_names import frame_name
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.handles import Handles
-from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.session.places import Place, Places
+from dap_cuda.session.uncaptured import Uncaptured
 
 # Runaway recursion has hundreds of thousands.
 MAX_FRAMES = 10_000
@@ -31,6 +31,7 @@ class FrameRef:
     level: int
     # True above a failed assert, whose handler keeps its callers' registers for itself.
     has_lost_registers: bool = False
+    file: str = ""
 
 
 class Stacks:
@@ -38,13 +39,15 @@ class Stacks:
         self,
         selector: Selector,
         grid: Grid,
-        paths: SourcePaths,
+        places: Places,
+        uncaptured: Uncaptured,
         editor: Editor,
         numbers: Iterator[int],
     ) -> None:
         self._selector = selector
         self._grid = grid
-        self._paths = paths
+        self._places = places
+        self._uncaptured = uncaptured
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
@@ -68,7 +71,13 @@ class Stacks:
                 break
             wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
         lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(thread, halt)
-        shown = [self._show(FrameRef(thread, each.level, lost), each) for each in frames[start:end]]
+        shown = []
+        for frame in frames[start:end]:
+            guess = (
+                await self._uncaptured.locate(frame, frames) if isinstance(thread, GpuKey) else None
+            )
+            place = guess or self._places.locate(frame.file, frame.line, frame.function)
+            shown.append(self._show(FrameRef(thread, frame.level, lost, frame.file), frame, place))
         return shown, len(frames) if is_whole else None
 
     async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
@@ -98,10 +107,9 @@ class Stacks:
         row = await self._grid.thread(thread)
         return row is not None and row.exception == faults.ASSERT
 
-    def _show(self, reference: FrameRef, frame: Frame) -> StackFrame:
+    def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
         if reference not in self._ids:
             self._ids[reference] = self.handles.add(reference)
-        place = self._paths.locate(frame.file, frame.line)
         on_gpu = isinstance(reference.thread, GpuKey)
         if place.is_missing and on_gpu and not frame.file.startswith("/usr/"):
             self._editor.warn_once(
@@ -111,7 +119,7 @@ class Stacks:
         is_subtle = place.source is None or is_driver_frame(frame)
         return StackFrame(
             id=self._ids[reference],
-            name=_frame_name(frame),
+            name=frame_name(frame, place),
             line=self._editor.line_out(place.line),
             column=int(place.source is not None and self._editor.traits.columns_start_at1),
             source=place.source,
@@ -119,22 +127,9 @@ class Stacks:
         )
 
 
-def _is_nameless_driver_frame(frame: Frame) -> bool:
-    is_nameless = frame.function == "??" or frame.function.startswith("libcudart_static_")
-    return is_nameless and is_driver_frame(frame)
-
-
 def _fold_driver_frames(frames: list[Frame]) -> list[Frame]:
     return [
         frame
         for index, frame in enumerate(frames)
-        if not (index and all(map(_is_nameless_driver_frame, frames[index - 1 : index + 1])))
+        if not (index and all(map(is_nameless_driver_frame, frames[index - 1 : index + 1])))
     ]
-
-
-def _frame_name(frame: Frame) -> str:
-    if _is_nameless_driver_frame(frame):
-        return "[CUDA driver]"
-    if frame.function == "??":
-        return f"{frame.address:#x} in {os.path.basename(frame.library) or 'unknown code'}"
-    return re.sub(r"^_INTERNAL_\w+::", "", frame.function)

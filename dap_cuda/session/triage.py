@@ -14,7 +14,7 @@ from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.stepping import Step
 from dap_cuda.session.waiting import Waiting
-from dap_cuda.sources.programs import ASSERT_HOOK
+from dap_cuda.sources.naming import ASSERT_HOOK
 
 
 class Triage:
@@ -138,11 +138,12 @@ class Triage:
     def _due(self, numbers: list[int], thread: ThreadKey, step: Step | None) -> list[Binding]:
         """Leaves a condition on the GPU to `Waiting`, which takes the threads in order."""
         is_one_of_many = isinstance(thread, GpuKey) and not (step and step.thread == thread)
-        bindings = (self._binder.sites[number].binding for number in numbers)
+        sites = (self._binder.sites[number] for number in numbers)
+        bindings = (site.binding for site in sites if site.is_meant)
         due = {
             each.user.id: each
             for each in bindings
-            if each.is_bound and not (each.tests_each_thread and is_one_of_many)
+            if not (each.tests_each_thread and is_one_of_many)
         }
         for binding in due.values():
             self._waiting.settle(binding, thread)

@@ -6,12 +6,15 @@ import shutil
 import subprocess
 from dataclasses import dataclass
 
+from dap_cuda.agent import is_installed
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.problems import has_gpu, is_wsl_gpu
+from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.kernels import Kernels
-from dap_cuda.protocol.config import DebugInfo
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
+from dap_cuda.session.spots import edited, syntax_problem
+from dap_cuda.sources.literals import SourceFile
 
 # Editors also send the breakpoints of files that have nothing to do with this program.
 _OUR_FILES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".rs")
@@ -26,8 +29,8 @@ _ON_WSL = (
 class UnboundReport:
     gdb: Gdb
     kernels: Kernels
+    builds: Builds
     executable: str
-    debug_info: DebugInfo
 
     async def deliver(self, binder: Binder, editor: Editor) -> None:
         for binding in binder.bindings.values():
@@ -45,37 +48,59 @@ class UnboundReport:
                 f"No function named '{wish.function}' was loaded. Check the name; a kernel is "
                 "loaded only when the program uses it."
             )
-        if wish.in_python:
-            return self._explain_kernel_string(binding)
-        if binding.device_function:
+        aim = binding.aim
+        is_compiled = any(spot.literal for spot in binding.numbers)
+        if wish.in_python or is_compiled or not aim.is_native:
+            return self._explain_jit(binding)
+        if any(spot.device_function for spot in binding.numbers):
             return await self._explain_device_line(wish.path)
         name = os.path.basename(wish.path)
-        if {file for file, _ in binding.numbers} & set(await self.gdb.source_files(name)):
+        if {spot.file for spot in binding.numbers} & set(await self.gdb.source_files(name)):
             return "There is no code on that line or after it. Move the breakpoint to a statement."
         return (
             f"No code that was loaded has debug information for {name}. Build it with -g (and -G "
             'for device code); if it was built in another folder, set "sourceMap".'
         )
 
-    def _explain_kernel_string(self, binding: Binding) -> str:
-        if self.debug_info == "off":
-            return '"debugInfo" is "off", so kernel strings are not captured. Remove that key.'
+    def _explain_jit(self, binding: Binding) -> str:
+        aim, file = binding.aim, binding.aim.file
+        if self.builds.level == "off":
+            return '"debugInfo" is "off", so kernels are compiled as they are. Remove that key.'
+        if file and self.kernels.index.snapshots.is_edited(file):
+            return edited(file)
+        if file and aim.wish.in_python and (problem := self._why_not_run(file)):
+            return problem
         if not binding.numbers:
             return (
-                "This kernel string was never compiled as it is written. Either the program did "
-                "not get that far, or it changed the text first (%, format, replace, dedent), "
-                "passed it as a header, took a binary from a cache of its own, or compiled it in "
-                "another process."
+                "No text that holds this line was compiled. Either the program did not get that "
+                "far, or it compiled it in another process, took a binary from a cache of its own, "
+                "or changed it beyond recognition; stop in the kernel to see its compiled text."
             )
         if not has_gpu():
             return _NO_GPU
-        if self.kernels.uses_fixed_cache(os.path.realpath(binding.wish.path)):
+        levels = {self.builds.built_with.get(spot.file) for spot in binding.numbers}
+        if "off" in levels:
             return "The kernel was compiled without -G, to keep the program's own cache clean."
+        if aim.python_function and self.builds.lacks_agent:
+            return "Python was started with -E, -I or -S, which keeps debug information off."
+        if aim.python_function:
+            return (
+                "No code for that line reached the GPU: the function was not launched, the line "
+                "has no code, or its compiler gives no Python lines (cupyx.jit, torch.compile). If "
+                "the breakpoint was set after the function was defined, restart."
+            )
         return (
             "The string was compiled, but no code on that line reached the GPU: the line has no "
-            "code, nothing calls its function, or the kernel was never loaded."
+            "code or is in a macro, nothing calls its function, or the kernel was never loaded."
             + (_ON_WSL if is_wsl_gpu() else "")
         )
+
+    def _why_not_run(self, file: SourceFile) -> str:
+        index = self.kernels.index
+        if index.has_run(file.path):
+            return ""
+        is_known = index.has_agent and not is_installed(file.path)
+        return syntax_problem(file) or ("The program did not load that file." if is_known else "")
 
     async def _explain_device_line(self, path: str) -> str:
         if await asyncio.to_thread(self._lacks_device_debug_info):

@@ -1,6 +1,6 @@
 """The variables tree: scopes, handles and paging."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -48,6 +48,11 @@ class CudaScope:
     thread: GpuKey
 
 
+@dataclass(frozen=True)
+class RegisterScope:
+    thread: GpuKey
+
+
 class Variables:
     def __init__(
         self,
@@ -56,17 +61,24 @@ class Variables:
         values: Values,
         evaluator: Evaluator,
         numbers: Iterator[int],
+        why_no_variables: Callable[[str], str],
     ) -> None:
+        """`why_no_variables` is given the file of a GPU frame that has none."""
+        self._why_no_variables = why_no_variables
         self._selector = selector
         self._grid = grid
         self._values = values
         self._evaluator = evaluator
-        self.handles: Handles[Node | CudaScope] = Handles("Variable reference", numbers)
+        self.handles: Handles[Node | CudaScope | RegisterScope] = Handles(
+            "Variable reference", numbers
+        )
 
     def scopes(self, frame: FrameRef) -> list[Scope]:
         scopes = [Scope("Locals", self.handles.add(Node(frame)), False, "locals")]
         if isinstance(frame.thread, GpuKey):
             scopes.append(Scope("CUDA", self.handles.add(CudaScope(frame.thread)), False))
+            registers = self.handles.add(RegisterScope(frame.thread))
+            scopes.append(Scope("Registers", registers, True, "registers"))
         return scopes
 
     async def expand(self, arguments: VariablesArguments) -> list[Variable]:
@@ -79,11 +91,17 @@ class Variables:
             return []
         if isinstance(node, CudaScope):
             return (await self._cuda_rows(node.thread))[page]
+        if isinstance(node, RegisterScope):
+            async with self._selector.at(node.thread) as gdb:
+                return [_row(name, text) for name, text in await gdb.registers()][page]
         if node.frame.level < 0:
             reason = "The function returned before the GPU stopped, so its variables are gone."
-            return [Variable("(none)", reason, 0, presentation_hint=_READ_ONLY)]
+            return [_row("(none)", reason)]
         if node.span is None:
-            return [self._show(value) for value in (await self._list(node, None))[page]]
+            values = await self._list(node, None)
+            if not (values or node.value) and isinstance(node.frame.thread, GpuKey):
+                return [_row("(none)", self._why_no_variables(node.frame.file))][page]
+            return [self._show(value) for value in values[page]]
         span = node.span[page]
         if len(span) > (MAX_PAGE if arguments.count else GROUP):
             return self._groups(node, span)
@@ -164,6 +182,10 @@ class Variables:
             Variable(name, text, 0, presentation_hint=None if name in FOCUS_ROWS else _READ_ONLY)
             for name, text in rows.items()
         ]
+
+
+def _row(name: str, text: str) -> Variable:
+    return Variable(name, text, 0, presentation_hint=_READ_ONLY)
 
 
 def _element(span: range | None, name: str) -> range | None:

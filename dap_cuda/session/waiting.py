@@ -101,7 +101,7 @@ class Waiting:
             site
             for site in self._binder.sites.values()
             if site.gpu_addresses
-            and site.binding.is_bound
+            and site.is_meant
             and not self.is_settled(site.binding)
             and (site.binding.wish.is_plain or not only_plain)
         ]

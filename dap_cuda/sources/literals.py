@@ -1,32 +1,57 @@
-"""The string literals of a Python file, with the line that each character was written on."""
+"""The texts that people write kernels in, and the files that hold them."""
 
-import codecs
-import io
 import re
-import tokenize
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
-KERNEL_MARKERS = ("__global__", "__device__")
+# Stands on both sides of an expression whose value goes into a literal. No C string holds it.
+FIELD = "\0"
 
-_OPENING = re.compile(r"""([A-Za-z]*)('''|\"\"\"|'|")""")
-_ESCAPE = re.compile(r"\\(?:N\{[^}]*\}|[0-7]{1,3}|x..|u.{4}|U.{8}|[\n\\'\"abfnrtv])")
-_BYTES_ESCAPE = re.compile(r"\\(?:[0-7]{1,3}|x..|[\n\\'\"abfnrtv])")
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+Piece = tuple[str, int]
+
+_CODE = re.compile(
+    r";|__global__|__device__|^\s*(?:\}|//|#\s*(?:define|include|if|pragma))|\{\s*$", re.MULTILINE
+)
+_VISIBLE = re.compile(r"\S")
 
 
 @dataclass(frozen=True)
+class Context:
+    """Where in its file a literal is used. `statement` and `scope` are numbers within that file."""
+
+    statement: int = 0
+    # 0 is the top level.
+    scope: int = 0
+    # In a call such as ElementwiseKernel's, which wraps bare expressions in a kernel.
+    is_fragment: bool = False
+    # The kernel names that such a call gives.
+    names: frozenset[str] = frozenset()
+    # One of the pieces that its scope puts a kernel together from, and so a part of no other.
+    is_bound_to_scope: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Literal:
-    """`text` is `value` stripped, and `text[offsets[n]:]` starts on line `lines[n]` of the file."""
+    """`value[offsets[n]:]` starts on line `lines[n]`. `number` counts the file's literals."""
 
     path: str
+    number: int
     value: str
-    text: str
     offsets: tuple[int, ...]
     lines: tuple[int, ...]
+    context: Context
+
+    @classmethod
+    def of(cls, path: str, number: int, pieces: Iterable[Piece], context: Context) -> "Literal":
+        texts, lines = zip(*pieces, strict=True)
+        offsets = tuple(accumulate(map(len, texts), initial=0))[:-1]
+        return cls(path, number, "".join(texts), offsets, lines, context)
+
+    @property
+    def has_device_code(self) -> bool:
+        return "__global__" in self.value or "__device__" in self.value
 
     def covers(self, line: int) -> bool:
         return self.lines[0] <= line <= self.lines[-1]
@@ -35,59 +60,56 @@ class Literal:
         return self.lines[bisect_right(self.offsets, offset) - 1]
 
     def offset_of(self, line: int) -> int:
-        """Where the text of `line`, or of the next line that has any, begins."""
-        return next(
-            offset for offset, at in zip(self.offsets, self.lines, strict=True) if at >= line
-        )
+        """Where the first visible character at or after `line` is."""
+        start = self.offsets[bisect_right(self.lines, line - 1)]
+        visible = _VISIBLE.search(self.value, start)
+        return visible.start() if visible else len(self.value)
 
 
-def kernel_literals(path: str, content: bytes) -> list[Literal]:
-    """The plain literals that hold CUDA code. Raises SyntaxError for a file that is not Python.
+@dataclass(frozen=True)
+class Function:
+    """`may_be_kernel` is for one that Numba, Triton, Warp or their like may compile."""
 
-    Tokens are used, not a syntax tree, so that syntax newer than this interpreter does no harm.
-    """
-    try:
-        encoding, _ = tokenize.detect_encoding(io.BytesIO(content).readline)
-        reader = io.TextIOWrapper(io.BytesIO(content), encoding)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            runs = list(_adjacent_strings(tokenize.generate_tokens(reader.readline)))
-            literals = [_join(path, run) for run in runs]
-    except (tokenize.TokenError, UnicodeError) as error:
-        raise SyntaxError(str(error)) from None
-    return [each for each in literals if any(marker in each.text for marker in KERNEL_MARKERS)]
+    name: str
+    lines: range
+    may_be_kernel: bool
 
 
-def _adjacent_strings(tokens: Iterator[tokenize.TokenInfo]) -> Iterator[list[tokenize.TokenInfo]]:
-    run: list[tokenize.TokenInfo] = []
-    for token in tokens:
-        if token.type == tokenize.STRING and not re.match(r"[rR]?[fF]", token.string):
-            run.append(token)
-        elif run and token.type not in (tokenize.NL, tokenize.COMMENT):
-            yield run
-            run = []
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    """A file as it was when it was read. One with a `problem` has nothing else."""
+
+    path: str
+    text: str = ""
+    problem: str = ""
+    literals: tuple[Literal, ...] = ()
+    functions: tuple[Function, ...] = ()
+    # Quoted words that may be kernel names. One that ends in `*` is the start of a name.
+    names: frozenset[str] = frozenset()
+    # The texts that it passes to `replace`, and whether it also passes variables.
+    replaced: frozenset[str] = frozenset()
+    replaces_anything: bool = False
+
+    def literals_at(self, line: int) -> list[Literal]:
+        return [each for each in self.literals if each.covers(line)]
+
+    def functions_at(self, line: int) -> list[Function]:
+        """Innermost first."""
+        return [each for each in reversed(self.functions) if line in each.lines]
 
 
-def _join(path: str, run: list[tokenize.TokenInfo]) -> Literal:
-    pieces = [piece for token in run for piece in _pieces(token)]
-    texts = [text for text, _ in pieces]
-    value = "".join(texts)
-    text, dropped = value.strip(), len(value) - len(value.lstrip())
-    starts = list(accumulate(map(len, texts), initial=-dropped))[:-1]
-    offsets = tuple(min(max(start, 0), len(text)) for start in starts)
-    return Literal(path, value, text, offsets, tuple(line for _, line in pieces))
+def looks_like_code(text: str) -> bool:
+    return _CODE.search(text) is not None
 
 
-def _pieces(token: tokenize.TokenInfo) -> Iterator[tuple[str, int]]:
-    """The value that each physical line of a string token adds."""
-    opening = _OPENING.match(token.string)
-    assert opening
-    prefix = opening[1].lower()
-    escape = _BYTES_ESCAPE if "b" in prefix else _ESCAPE
-    body = token.string[opening.end() : -len(opening[2])]
-    for line, text in enumerate(_LINE.findall(body), token.start[0]):
-        yield text if "r" in prefix else escape.sub(_decode_escape, text), line
+def name_in(text: str) -> str | None:
+    """The entry of `SourceFile.names` for a quoted text."""
+    match = re.fullmatch(r"([A-Za-z_]\w*)(?:(<.*>)|([\0{%$].*))?", text, re.ASCII)
+    if not match:
+        return None
+    is_stem = (match[3] or match[1].endswith("_")) and len(match[1]) > 2
+    return f"{match[1]}*" if is_stem else match[1]
 
 
-def _decode_escape(match: re.Match[str]) -> str:
-    return codecs.decode(match[0].encode(), "unicode_escape")
+def is_named(kernel: str, names: frozenset[str]) -> bool:
+    return kernel in names or any(f"{kernel[:end]}*" in names for end in range(3, len(kernel) + 1))

@@ -27,6 +27,7 @@ class Target(ABC):
     is_live: bool
     pid: int | None = None
     blocks_launches = False
+    is_python = False
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:

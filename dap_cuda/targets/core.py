@@ -29,7 +29,7 @@ class CoreTarget(Target):
             )
         self.cwd = working_folder(config.cwd, config.core_file)
         self.program = config.program and os.path.join(self.cwd, config.program)
-        self._path = os.path.abspath(os.path.join(config.cwd, os.path.expanduser(config.core_file)))
+        self.path = os.path.abspath(os.path.join(config.cwd, os.path.expanduser(config.core_file)))
         # `-target-select` takes no quoting, so cuda-gdb is given a name that needs none.
         self._plain = run_folder / "dump.nvcudmp"
         self._stop: Stop | None = None
@@ -40,7 +40,7 @@ class CoreTarget(Target):
             reply = await gdb.send(f"-target-select cudacore {self._plain}")
         except GdbError as error:
             raise UserError(
-                f"Cannot open the core dump {self._path}: {error}\n"
+                f"Cannot open the core dump {self.path}: {error}\n"
                 "It may be damaged, or come from a CUDA version newer than this cuda-gdb."
             ) from None
         # There is no *stopped record: the stop is on the answer.
@@ -61,25 +61,25 @@ class CoreTarget(Target):
         import zlib
 
         try:
-            with open(self._path, "rb") as file:
+            with open(self.path, "rb") as file:
                 magic = file.read(6)
             if magic.startswith((b"\x1f\x8b", b"\xfd7zXZ")):
                 module = gzip if magic.startswith(b"\x1f") else lzma
-                with module.open(self._path) as packed, open(self._plain, "wb") as plain:
+                with module.open(self.path) as packed, open(self._plain, "wb") as plain:
                     shutil.copyfileobj(packed, plain)
             else:
-                self._plain.symlink_to(self._path)
+                self._plain.symlink_to(self.path)
             with open(self._plain, "rb") as file:
                 header = file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
         except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
-            raise UserError(f"Cannot read the core dump {self._path}: {reason}.") from None
+            raise UserError(f"Cannot read the core dump {self.path}: {reason}.") from None
         *identity, table_offset, entry_size, entries = _HEADER.unpack(header)
         if identity != _GPU_CORE:
             raise UserError(
-                f"{self._path} is not a GPU core dump. To get one, run the program with "
+                f"{self.path} is not a GPU core dump. To get one, run the program with "
                 "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1."
             )
         # cuda-gdb crashes on a truncated dump.
         if not 0 < table_offset <= self._plain.stat().st_size - entry_size * entries:
-            raise UserError(f"The core dump {self._path} is cut short. Copy or make it again.")
+            raise UserError(f"The core dump {self.path} is cut short. Copy or make it again.")

@@ -1,5 +1,6 @@
 """A local program that the adapter starts, and so also ends."""
 
+import asyncio
 import contextlib
 import json
 import os
@@ -14,7 +15,8 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.problems import NO_PTRACE
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
-from dap_cuda.jit.libraries import private_caches
+from dap_cuda.jit.agent_link import install_agent
+from dap_cuda.jit.cache import BuildCache
 from dap_cuda.protocol.config import LaunchConfig
 from dap_cuda.targets.base import Console, Target
 from dap_cuda.targets.command_line import command_line, find_program, is_python
@@ -47,6 +49,8 @@ class LaunchTarget(Target):
         self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
         self.program = find_program(config, self.cwd, self._env)
         self.executable = ""
+        self.is_python = is_python(config, self.program)
+        self._cache = BuildCache(run_folder, self.cwd, config.debug_info)
         kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
         self._streams: Streams = kind(run_folder, console, self._on_complaint)
         self._on_problem = on_problem
@@ -61,10 +65,10 @@ class LaunchTarget(Target):
         config = self._config
         argv = await command_line(config, self.program, self.cwd, self._env)
         self.executable = argv[0]
-        if is_python(config, self.program) and not config.python:
+        if self.is_python and not config.python:
             self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
         captures = config.debug_info != "off" and not config.no_debug
-        caches = private_caches(self._folder) if captures else {}
+        caches = self._capture_environment() if captures else {}
         await gdb.load_program(self.executable)
         await self._streams.open(self.cwd, config.console)
         plan = {
@@ -84,6 +88,13 @@ class LaunchTarget(Target):
             # As hidden stops, these at least are checked for a GPU stop that would be dropped.
             await gdb.send("-gdb-set stop-on-solib-events 1")
         await gdb.send(f"-inferior-tty-set {self._streams.terminal_path}")
+
+    def _capture_environment(self) -> dict[str, str]:
+        caches = self._cache.open()
+        variables = {name: folders[0] for name, folders in caches.items()}
+        if self.is_python:
+            variables |= install_agent(self._folder, caches, self._env.get("PYTHONPATH", ""))
+        return variables
 
     async def start(self, gdb: Gdb) -> Stop | None:
         try:
@@ -122,6 +133,7 @@ class LaunchTarget(Target):
 
     async def close(self) -> None:
         await self._streams.close()
+        await asyncio.to_thread(self._cache.close)
 
     def write_input(self, data: bytes | None) -> None:
         self._streams.write_input(data)

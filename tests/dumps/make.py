@@ -1,7 +1,7 @@
-"""Remakes the bundled GPU core dumps. Needs a GPU and nvcc: `python tests/dumps/make.py`.
+"""Remakes the bundled GPU core dumps. Needs a GPU, nvcc and cuda.core 1.2 or later.
 
-Run it after changing tests/programs/grid.cu or the demo's kernel. A dump records paths, so
-everything is built in a neutral folder.
+Run it after changing grid.cu, or the kernel of with_core.py or of the demo. A dump records paths,
+so everything is built in a neutral folder.
 """
 
 import lzma
@@ -18,7 +18,7 @@ NEUTRAL = Path("/tmp/dap-cuda-fixtures")
 # Compiles the demo's kernel as the adapter would: a program under a debugger writes no dump.
 DEMO = """
 from dap_cuda.demo.gather import KERNEL, main
-from dap_cuda.sources.programs import tagged
+from dap_cuda.sources.naming import tagged
 main(tagged(KERNEL), (b"-G",))
 """
 
@@ -39,6 +39,10 @@ if __name__ == "__main__":
         subprocess.run(build, cwd=NEUTRAL, check=True)
         for mode in ("wreck", "assert"):
             dump(["./grid", mode, "8"], HERE / f"{mode}.nvcudmp.xz")
+        shutil.copy(HERE.parent / "programs" / "libraries" / "with_core.py", NEUTRAL)
+        for name, options in (("temporary", ["debug"]), ("default", ["lineinfo", "named"])):
+            command = [sys.executable, "with_core.py", "fault", *options]
+            dump(command, HERE / f"{name}_name.nvcudmp.xz")
         dump([sys.executable, "-c", DEMO], Path(demo.ATTACH["coreFile"]))
     finally:
         shutil.rmtree(NEUTRAL)

@@ -1,7 +1,7 @@
 """Catching real NVRTC compiles in a real Python process. No GPU is needed until the launch."""
 
+import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +11,7 @@ SCRIPT = Marked("compiles.py")
 
 
 async def run(dap, *args, breakpoints=(), path=SCRIPT.path, **config):
-    config |= {"program": path, "python": sys.executable, "args": list(args)}
+    config = {"program": path, "python": sys.executable, "args": list(args), **config}
     made = await dap.start(config, {path: breakpoints})
     assert await dap.exit_code() == 0, dap.output("stderr")
     assert not dap.named("stopped")
@@ -19,9 +19,18 @@ async def run(dap, *args, breakpoints=(), path=SCRIPT.path, **config):
     return [(label, level, name != "untagged") for label, level, name in builds], made
 
 
-async def test_only_the_users_kernel_is_changed(dap):
+async def test_only_the_users_kernel_gets_a_debug_build(dap):
     builds, _ = await run(dap, "interleaved")
-    assert builds == [("mine", "full", True), ("foreign", "none", False), ("reused", "none", False)]
+    assert builds == [
+        ("mine", "full", True),
+        ("library's", "lines", True),
+        ("reused", "lines", True),
+    ]
+
+
+async def test_any_kernel_with_a_breakpoint_gets_a_debug_build(dap):
+    await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "foreign"}]})
+    assert (await run(dap, "interleaved"))[0][1] == ("library's", "full", True)
 
 
 async def test_options_that_conflict_with_debugging_are_removed(dap):
@@ -56,23 +65,24 @@ async def test_breakpoints_that_never_bind_say_why(dap):
     assert [each["reason"] for each in made] == ["pending", "pending", "failed"]
     mine, unused, python = (dap.latest(each)["message"] for each in made)
     assert "No NVIDIA GPU" in mine or "never loaded" in mine
-    assert "never compiled" in unused
-    assert "not in a plain string literal" in python
+    assert "No text that holds this line was compiled" in unused
+    assert "neither in a string of CUDA code" in python
     assert dap.output("console").count("never bound") == 3
 
 
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+async def test_cuda_cores_warm_file_cache_is_neither_used_nor_changed(dap, tmp_path):
+    cache = tmp_path / "own"
+    subprocess.run([sys.executable, SCRIPT.path, "core", cache], check=True)
+    before = contents(cache)
+    assert (await run(dap, "core", str(cache)))[0] == [("mine", "full", True)]
+    assert contents(cache) == before != {}
+
+
 async def test_cache_that_cannot_be_moved_gets_no_debug_build(dap, tmp_path):
-    script = tmp_path / "cached.py"
-    script.write_text(Path(SCRIPT.path).read_text() + "\nCACHE = 'FileStreamProgramCache'\n")
-    assert (await run(dap, "core", path=str(script)))[0][0][1] == "none"
-    assert "debug=True" in dap.output("console")
-
-
-async def test_kernel_caches_are_private(dap, tmp_path):
-    script = tmp_path / "show.py"
-    script.write_text("import os; print(os.environ['CUPY_CACHE_DIR'], end='')")
-    config = {"program": str(script), "env": {"CUPY_CACHE_DIR": str(tmp_path)}}
-    await dap.start(config | {"python": sys.executable})
-    assert await dap.exit_code() == 0
-    assert dap.output("stdout") != str(tmp_path)
-    assert not Path(dap.output("stdout")).exists()
+    builds, _ = await run(dap, "core", str(tmp_path / "own"), python=[sys.executable, "-I"])
+    assert builds[0][1] == "none"
+    assert "without -E, -I and -S" in dap.output("console")

@@ -18,7 +18,7 @@ extern "C" __global__ void unused(float* y) {
 }
 """
 # Stands for a library's own kernel: no literal of the project holds it.
-FOREIGN = " ".join(['extern "C"', "__glo" + "bal__", "void foreign(float* y) { y[0] = 2; }"])
+FOREIGN = "} ;2 = ]0[y { )y *taolf(ngierof diov __labolg__"[::-1]
 
 
 def create(source):
@@ -39,20 +39,22 @@ def finish(label, program, options=()):
 
 def report(label, binary):
     level = "full" if b".debug_info" in binary else "lines" if b".debug_line" in binary else "none"
-    name = re.search(rb"dapcuda\w+\.cu", binary)
+    name = re.search(rb"dapcuda1_\w{16}\.cu", binary)
     sys.stdout.write(f"{label} {level} {name[0].decode() if name else 'untagged'}\n")
 
 
 if sys.argv[1] == "interleaved":  # @python_line
     mine, foreign = create(MINE), create(FOREIGN)
     finish("mine", mine, sys.argv[2:])
-    finish("foreign", foreign)
+    finish("library's", foreign)
     finish("reused", create(FOREIGN))
 elif sys.argv[1] == "threads":
     workers = [threading.Thread(target=lambda: finish("mine", create(MINE))) for _ in range(4)]
     for worker in workers:
         worker.start()
 elif sys.argv[1] == "core":
-    from cuda.core import Program, ProgramOptions
+    from cuda.core import Program, ProgramOptions, utils
 
-    report("mine", bytes(Program(MINE, "c++", ProgramOptions(arch="sm_90")).compile("cubin").code))
+    cache = {"cache": utils.FileStreamProgramCache(sys.argv[2])} if sys.argv[2:] else {}
+    program = Program(MINE, "c++", ProgramOptions(arch="sm_90"))
+    report("mine", bytes(program.compile("cubin", **cache).code))

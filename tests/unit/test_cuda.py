@@ -7,7 +7,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.records import Frame
 from dap_cuda.jit.options import debug_options
 from dap_cuda.session.value_text import tidy_type, tidy_value
-from dap_cuda.sources.programs import ASSERT_HOOK, tagged
+from dap_cuda.sources.naming import ASSERT_HOOK, tagged
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,22 @@
+"""Runs inside a debugged Python program, to reach what no breakpoint or variable can.
+
+It notes which of the user's files the program loads, and switches debug information on in the
+libraries that compile kernels without NVRTC or behind a cache. The folder is copied and loaded
+under another name, by any Python from 3.8, so it imports nothing of the adapter's.
+"""
+
+# The adapter has a breakpoint on this function of the C library, which nothing else calls.
+DOORBELL = "memfrob"
+QUESTION, ANSWER = "dap-cuda?", "dap-cuda!"
+# By variable: the folder for this run, and the one that later runs share.
+CACHES_FILE = "caches.json"
+# Each entry is `exec` or `open`, a space, a modification time, a space, a path and a NUL.
+LOADED_LOG = "loaded"
+SOURCE_SUFFIXES = (
+    *(".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".inl"),
+    *(".j2", ".jinja", ".jinja2", ".mako", ".tmpl", ".tpl", ".template", ".in"),
+)
+
+
+def is_installed(path: str) -> bool:
+    return "/site-packages/" in path or "/dist-packages/" in path

@@ -1,0 +1,108 @@
+"""Watches what the program loads. Imports little, as it runs before the program does."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import LOADED_LOG, SOURCE_SUFFIXES, is_installed
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from importlib.machinery import ModuleSpec
+    from types import ModuleType
+    from typing import Any
+
+RUN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
+# The function of `libraries` that each module is given to, once it has run.
+PATCHES = {
+    "cupy.cuda.compiler": "cupy_compiler",
+    "cuda.core.utils._program_cache._file_stream": "cuda_core_cache",
+    "pycuda.compiler": "pycuda_compiler",
+    "torch.utils.cpp_extension": "torch_extensions",
+    "numba.cuda.compiler": "numba_compiler",
+    "numba.cuda.dispatcher": "numba_dispatcher",
+    "triton.compiler.code_generator": "triton_generator",
+    "triton.compiler.compiler": "triton_compiler",
+    "warp._src.build": "warp_cache",
+    "warp._src.context": "warp_modules",
+    "warp.build": "warp_cache",
+    "warp.context": "warp_modules",
+}
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+# The user's files that have been run or read, and their modification times then.
+loaded: dict[str, int] = {}
+_logged: set[bytes] = set()
+
+
+def start() -> None:
+    _log(b"")
+    sys.addaudithook(_on_event)
+    sys.meta_path.insert(0, _Finder())
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event != "exec" and event != "open":
+        return
+    try:
+        path = os.fsdecode(arguments[0].co_filename if event == "exec" else arguments[0])
+        if path.endswith(SOURCE_SUFFIXES) and not is_installed(path := os.path.abspath(path)):
+            modified = os.stat(path).st_mtime_ns
+            entry = b"%s %d %s\0" % (event.encode(), modified, os.fsencode(path))
+            if entry not in _logged and not path.startswith((_STANDARD_LIBRARY, RUN_FOLDER)):
+                _logged.add(entry)
+                loaded[path] = modified
+                _log(entry)
+    except Exception:  # One that left here would fail the program's own call.
+        return
+
+
+def _log(entry: bytes) -> None:
+    with open(os.path.join(RUN_FOLDER, LOADED_LOG), "ab") as log:
+        log.write(entry)
+
+
+class _Finder:
+    def __init__(self) -> None:
+        self._finding: set[str] = set()
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if name not in PATCHES or name in self._finding:
+            return None
+        self._finding.add(name)
+        try:
+            finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))
+            spec = next(
+                filter(None, (each.find_spec(name, path, target) for each in finders)), None
+            )
+        finally:
+            self._finding.discard(name)
+        if spec and spec.loader and not isinstance(spec.loader, _Loader):
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        from . import libraries, link
+
+        module.__loader__ = self._loader
+        if module.__spec__:
+            module.__spec__.loader = self._loader
+        # The program may have pointed them at its own caches meanwhile.
+        link.restore_cache_variables()
+        self._loader.exec_module(module)
+        try:
+            getattr(libraries, PATCHES[module.__name__])(module)
+        except Exception as error:
+            link.ask("unsupported", module=module.__name__, error=repr(error))

@@ -1,0 +1,20 @@
+"""The names of GPU functions, without what their compilers add."""
+
+import re
+
+_NUMBA = re.compile(r"(?:\w+::)*(\w+)\[abi:v\d+\].*", re.DOTALL)
+_WARP = re.compile(r"(\w+)_[0-9a-f]{8}_cuda_kernel_(?:forward|(backward))\b.*", re.DOTALL)
+
+
+def readable(function: str) -> str:
+    if numba := _NUMBA.fullmatch(function):
+        return numba[1]
+    if warp := _WARP.fullmatch(function):
+        return f"{warp[1]} (backward)" if warp[2] else warp[1]
+    return re.sub(r"^_INTERNAL_\w+::", "", function)
+
+
+def bare_name(function: str) -> str:
+    """`k` for both `k<float>` and `void ns::k<float>(float*)`."""
+    head = re.split(r"[<(\[]", function.replace("(anonymous namespace)", ""))[0]
+    return re.split(r"[ :]", head)[-1]

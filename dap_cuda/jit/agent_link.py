@@ -1,0 +1,57 @@
+"""The adapter's side of the agent: loading it into a Python program, and answering it."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dap_cuda import agent
+from dap_cuda.agent import ANSWER, CACHES_FILE, QUESTION
+from dap_cuda.jit.builds import Builds
+
+
+def install_agent(
+    run_folder: Path, caches: dict[str, tuple[str, str]], python_path: str
+) -> dict[str, str]:
+    """Returns the environment that makes Python load it."""
+    startup = run_folder / "startup"
+    package = startup / "_dap_cuda_agent"
+    shutil.copytree(Path(agent.__file__).parent, package)
+    (package / "sitecustomize.py").rename(startup / "sitecustomize.py")
+    (run_folder / CACHES_FILE).write_text(json.dumps(caches))
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(startup), python_path]))}
+
+
+class AgentLink:
+    def __init__(
+        self, builds: Builds, warn: Callable[[str], None], on_log: Callable[[str], None]
+    ) -> None:
+        self._builds = builds
+        self._warn = warn
+        self._on_log = on_log
+
+    async def answer(self, text: str) -> bytes | None:
+        """What to write over the question, or None if the call was not the agent's."""
+        if not text.startswith(QUESTION):
+            return None
+        question = json.loads(text.removeprefix(QUESTION))
+        kind, size = question.pop("kind"), question.pop("size")
+        answer = f"{ANSWER}{json.dumps(await self._handle(kind, question))}\0".encode()
+        return answer if len(answer) <= size else None
+
+    async def _handle(self, kind: str, question: dict[str, Any]) -> Any:
+        if kind == "build":
+            texts, options = await self._builds.for_library(**question)
+            return {"texts": texts, "options": options}
+        if kind == "function":
+            return self._builds.level_of_file(question["path"])
+        if kind == "failed":
+            self._on_log(question["log"])
+        else:
+            self._warn(
+                f"This version of {question['module']} is not known to dap-cuda "
+                f"({question['error']}), so its kernels may lack debug information."
+            )
+        return None

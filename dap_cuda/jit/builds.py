@@ -1,0 +1,121 @@
+"""Decides how each text is compiled: under which name, and with how much debug information."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from dap_cuda.agent import is_installed
+from dap_cuda.jit.cache import cache_home
+from dap_cuda.jit.includes import headers_digest
+from dap_cuda.jit.kernels import Kernels
+from dap_cuda.jit.options import debug_options, nvcc_options
+from dap_cuda.protocol.config import DebugInfo
+from dap_cuda.sources.naming import program_name, tagged, variant_options
+from dap_cuda.sources.programs import Program
+
+# A cache that the program opens by path, so that only the agent can move it.
+FIXED_CACHE = "FileStreamProgramCache"
+
+
+class Wishes(Protocol):
+    def files(self) -> list[str]: ...
+
+    def wants(self, program: Program) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Build:
+    """The first text is the main one. Any others are headers, or are compiled alongside."""
+
+    programs: list[Program]
+    level: DebugInfo
+
+    def texts(self, nvcc_folder: str | None = None) -> list[str]:
+        return [tagged(each.text, each.is_mapped, nvcc_folder) for each in self.programs]
+
+    def nvrtc_options(self, options: list[str]) -> list[str]:
+        if self.level == "off":
+            return options
+        named = [
+            each for program in self.programs for each in variant_options(program.text, options)
+        ]
+        return [*debug_options(options, self.level), *named]
+
+
+class Builds:
+    def __init__(
+        self,
+        kernels: Kernels,
+        wishes: Wishes,
+        level: DebugInfo,
+        is_python: bool,
+        warn: Callable[[str], None],
+    ) -> None:
+        self._is_python = is_python
+        self._kernels = kernels
+        self._wishes = wishes
+        self.level = level
+        self._warn = warn
+        self.built_with: dict[str, DebugInfo] = {}
+        self.has_debug_build = False
+
+    @property
+    def lacks_agent(self) -> bool:
+        return self._is_python and not self._kernels.index.has_agent
+
+    async def plan(self, texts: list[str], files: list[str] | None = None) -> Build:
+        """A library's own kernel stays optimised, with lines so that a stop in it has a place."""
+        programs = [await self._kernels.add(text) for text in texts]
+        is_wanted = any(each.is_users or self._wishes.wants(each) for each in programs) or any(
+            map(self.level_of_file, files or [])
+        )
+        level = self.level if is_wanted else "lines"
+        if self._would_spoil_cache(programs):
+            level = "off"
+        for program in programs:
+            self._kernels.recordings.save(program.text)
+            self.built_with[program.name] = level
+        self.has_debug_build |= level == "full"
+        return Build(programs, level)
+
+    async def for_library(
+        self, texts: list[str], options: list[str], compiler: str, files: list[str], cwd: str
+    ) -> tuple[list[str], list[str]]:
+        """For a compile that a cache may answer, so its key must show all that the binary does."""
+        build = await self.plan(texts, files)
+        digest = headers_digest("\n".join(texts), options, cwd)
+        if compiler == "nvrtc":
+            return build.texts(), build.nvrtc_options(options) + _key_option(digest)
+        # PyCUDA's key leaves out blank lines and #line.
+        digest += program_name(texts[-1]).removesuffix(".cu") if texts else ""
+        options = [*nvcc_options(options, build.level), *_key_option(digest)]
+        return build.texts(str(self._kernels.recordings.folder)), options
+
+    def level_of_file(self, path: str) -> DebugInfo | None:
+        """For the kernels of a file that is compiled as it stands. None leaves them as they are."""
+        path = os.path.realpath(path)
+        is_foreign = is_installed(path) or path.startswith(os.path.realpath(cache_home()))
+        if is_foreign and path not in self._wishes.files():
+            return None
+        # Its lines are those of the file as it is now.
+        self._kernels.index.read(path)
+        self.has_debug_build |= self.level == "full"
+        return self.level
+
+    def _would_spoil_cache(self, programs: list[Program]) -> bool:
+        if not (self.lacks_agent and programs):
+            return False
+        files = programs[0].catalog.files.values()
+        if not any(each.path.endswith(".py") and FIXED_CACHE in each.text for each in files):
+            return False
+        self._warn(
+            f"This program may use cuda.core's {FIXED_CACHE}, which would keep a debug build in "
+            "place of your optimised one, so its kernels are compiled with their own options. "
+            "To debug them, start Python without -E, -I and -S, or leave the cache out."
+        )
+        return True
+
+
+def _key_option(digest: str) -> list[str]:
+    return [f"-DDAPCUDA_KEY={digest}"] if digest else []

@@ -1,0 +1,144 @@
+"""The adapter's own store: the libraries' caches while debugging, and each compiled text.
+
+The libraries' caches sit above the compiler. A warm one would skip the compile that we capture, and
+a cold one would store our debug binary under the key of the user's release build.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from dap_cuda.sources.naming import program_name
+
+# A change to the layout, or to how a cached binary is built, needs a new version.
+FORMAT = "v1"
+MAX_BUILD_BYTES = 2 << 30
+MAX_TEXT_BYTES = 128 << 20
+
+# Whether each can outlast a run as it stands. The agent makes most of the others safe to keep.
+_LIBRARY_CACHES = {
+    "CUPY_CACHE_DIR": ("cupy", False),
+    "PYCUDA_CACHE_DIR": ("pycuda", False),
+    "PYTORCH_KERNEL_CACHE_PATH": ("jiterator", False),
+    "TRITON_CACHE_DIR": ("triton", False),
+    "WARP_CACHE_PATH": ("warp", False),
+    "NUMBA_CACHE_DIR": ("numba", True),
+    "TORCH_EXTENSIONS_DIR": ("torch-extensions", True),
+    "TORCHINDUCTOR_CACHE_DIR": ("inductor", True),
+}
+
+
+def cache_home() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "dap-cuda").absolute()
+
+
+class Recordings:
+    """Each text in a file of its own, in UTF-8, under the name that it was compiled with."""
+
+    def __init__(self) -> None:
+        self.folder = cache_home() / FORMAT / "sources"
+
+    def save(self, text: str) -> bool:
+        path = self.folder / program_name(text)
+        try:
+            if read_recording(path) is None:
+                self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+                draft = path.with_suffix(f".{os.getpid()}")
+                draft.write_bytes(text.encode("utf-8", "surrogateescape"))
+                draft.replace(path)
+            # A newer modification time would make ninja compile it again.
+            os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
+        except (OSError, UnicodeError):
+            return False
+        return True
+
+    def prune(self) -> None:
+        with contextlib.suppress(OSError):
+            files = sorted((each.stat().st_atime, each) for each in self.folder.iterdir())
+            total = 0
+            for _, path in reversed(files):
+                total += _size_on_disk(path)
+                if total > MAX_TEXT_BYTES:
+                    path.unlink()
+
+
+def read_recording(path: Path) -> str | None:
+    """None unless the file holds the very text that its name was made from."""
+    try:
+        text = path.read_bytes().decode("utf-8", "surrogateescape")
+    except OSError:
+        return None
+    return text if program_name(text) == path.name else None
+
+
+class BuildCache:
+    """One folder for each working folder and level. A run that finds it in use goes without."""
+
+    def __init__(self, run_folder: Path, cwd: str, level: str) -> None:
+        self._run = run_folder / "cache"
+        key = hashlib.sha256(os.fsencode(cwd)).hexdigest()[:16]
+        self._shared = cache_home() / FORMAT / "builds" / f"{key}-{level}"
+        self._lock: IO[bytes] | None = None
+
+    def open(self) -> dict[str, tuple[str, str]]:
+        """For each variable: the folder that it starts with, and the one that can be kept."""
+        with contextlib.suppress(OSError):
+            self._shared.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._lock = _locked(self._shared)
+            os.utime(self._shared)
+        shared = self._shared if self._lock else self._run
+        # PyTorch would wait for ever on the lock of a build that was cut short.
+        for stale in shared.glob("torch-extensions/**/lock"):
+            stale.unlink()
+        folders = {}
+        for variable, (leaf, is_safe) in _LIBRARY_CACHES.items():
+            pair = (shared if is_safe else self._run) / leaf, shared / leaf
+            for folder in pair:
+                folder.mkdir(parents=True, exist_ok=True)
+            folders[variable] = str(pair[0]), str(pair[1])
+        # The driver keys its cache on the real input and bounds it. Refilling it can take minutes.
+        driver = str(cache_home() / "driver")
+        return folders | {"CUDA_CACHE_PATH": (driver, driver)}
+
+    def close(self) -> None:
+        """Also drops the folders that were used longest ago, until the rest fit."""
+        held, self._lock = self._lock, None
+        if held is None:
+            return
+        held.close()
+        Recordings().prune()
+        total = 0
+        with contextlib.suppress(OSError):
+            folders = sorted(self._shared.parent.iterdir(), key=os.path.getmtime, reverse=True)
+            for folder in folders:
+                size = sum(map(_size_on_disk, _files_in(folder)))
+                if total + size <= MAX_BUILD_BYTES:
+                    total += size
+                elif lock := _locked(folder):
+                    with lock:
+                        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _locked(folder: Path) -> IO[bytes] | None:
+    file = (folder / "in-use").open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        file.close()
+        return None
+    return file
+
+
+def _files_in(folder: Path) -> Iterator[Path]:
+    return (Path(root, name) for root, _, names in os.walk(folder) for name in names)
+
+
+def _size_on_disk(path: Path) -> int:
+    status = path.lstat()
+    return max(status.st_size, status.st_blocks * 512)

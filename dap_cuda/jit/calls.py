@@ -1,0 +1,39 @@
+"""The arguments of a host function that has been stopped at its entry."""
+
+import struct
+
+from dap_cuda.gdb.commands import Gdb
+
+MAX_TEXT_BYTES = 16 << 20
+_X86 = ("$rdi", "$rsi", "$rdx", "$rcx", "$r8")
+_ARM = ("$x0", "$x1", "$x2", "$x3", "$x4")
+
+
+class Calls:
+    """Every method needs the calling thread selected."""
+
+    def __init__(self, gdb: Gdb) -> None:
+        self._gdb = gdb
+        self._registers: tuple[str, ...] = ()
+
+    async def arguments(self, count: int) -> list[int]:
+        if not self._registers:
+            self._registers = _ARM if await self._gdb.evaluate_integer("$_isvoid($rdi)") else _X86
+        return [await self._gdb.evaluate_integer(each) for each in self._registers[:count]]
+
+    async def set_argument(self, index: int, value: int) -> None:
+        await self._gdb.evaluate_integer(f"{self._registers[index]} = {value:#x}")
+
+    async def text_at(self, address: int) -> str:
+        data = await self._gdb.read_host_string(address, MAX_TEXT_BYTES)
+        return data.decode("utf-8", "surrogateescape")
+
+    async def pointers_at(self, address: int, count: int) -> list[int]:
+        """`count` is a C int, whose register may hold anything in its upper half."""
+        count = count & 0xFFFFFFFF if address and not count & 0x80000000 else 0
+        data = await self._gdb.read_host_memory(address, 8 * count) if count else b""
+        return [pointer for (pointer,) in struct.iter_unpack("<Q", data)]
+
+    async def texts_at(self, address: int, count: int) -> list[str]:
+        pointers = await self.pointers_at(address, count)
+        return [await self.text_at(each) if each else "" for each in pointers]

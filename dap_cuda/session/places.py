@@ -1,0 +1,140 @@
+"""Where a line of the debug information is shown: in a file, a kernel string or a compiled text."""
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from dap_cuda.jit.kernels import Kernels
+from dap_cuda.protocol.dap import Source
+from dap_cuda.session.compiled_texts import CompiledTexts, source_of
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.sources.literals import Literal
+from dap_cuda.sources.naming import NAME, is_program_name, macros_in
+from dap_cuda.sources.programs import Origin, Program
+from dap_cuda.sources.variants import variant_label
+
+_COMPILE_ERROR = re.compile(rf"({NAME.pattern})(?:\((\d+)\)|:(\d+):\d+): ([\w ]*error.*)")
+_ERRORS_SHOWN = 10
+_PLACES_SHOWN = 4
+
+
+@dataclass(frozen=True)
+class Place:
+    source: Source | None
+    line: int
+    # What a frame there is called, when the source knows better than the debug information.
+    function: str = ""
+    # What to say after a frame's name.
+    note: str = ""
+
+    @property
+    def is_missing(self) -> bool:
+        return self.source is not None and self.source.presentation_hint == "deemphasize"
+
+
+class Places:
+    def __init__(
+        self, kernels: Kernels, paths: SourcePaths, spelling: Callable[[str], str], editor: Editor
+    ) -> None:
+        """`spelling` gives the path by which the editor knows a file, symbolic links and all."""
+        self._kernels = kernels
+        self._paths = paths
+        self._spelling = spelling
+        self._editor = editor
+        self.texts = CompiledTexts(kernels)
+        # Programs that were compiled under another name than ours, by that name.
+        self.adopted: dict[str, str] = {}
+        self.shows_compiled = False
+
+    def program_at(self, file: str) -> Program | None:
+        name = os.path.basename(file)
+        return self._kernels.programs.get(self.adopted.get(name, name))
+
+    def locate(self, file: str, line: int, function: str = "") -> Place:
+        if program := self.program_at(file):
+            place = self._in_program(program, line, function)
+            return replace(place, note=", ".join(filter(None, [place.note, macros_in(file)])))
+        if file and (path := self._paths.find(file)):
+            return self._in_file(path, line)
+        name = os.path.basename(file)
+        # A relative name that was not found is one of a system library's.
+        if os.path.isabs(file) or is_program_name(name):
+            return Place(Source(name, file, presentation_hint="deemphasize"), line)
+        return Place(None, 0)
+
+    def inferred(self, literal: Literal, line: int) -> Place:
+        source = msgspec.structs.replace(self._source(literal.path), origin="inferred")
+        return Place(source, line, note="inferred")
+
+    def show_errors(self, log: str) -> None:
+        """Names the place of each error in a compiler's log."""
+        errors = dict.fromkeys(each.groups() for each in _COMPILE_ERROR.finditer(log))
+        for name, in_brackets, after_colon, message in list(errors)[:_ERRORS_SHOWN]:
+            place = self.locate(name, int(in_brackets or after_colon))
+            if place.source and not place.is_missing:
+                text = f"{place.source.path}:{place.line}: {message}"
+                self._editor.say(text, place.source, place.line)
+
+    def _in_program(self, program: Program, line: int, function: str) -> Place:
+        compiled = Place(source_of(program), line)
+        origins = program.origins(line)
+        if not origins:
+            return compiled
+        origin = origins[0]
+        if len(origins) > 1 or not origin.is_sure:
+            self._editor.warn_once(_ambiguity(origins))
+            return compiled
+        if self._is_edited(origin.literal.path, program):
+            return compiled
+        variants = self._kernels.variants(origin.literal)
+        note = variant_label(program, program.uses_at(line)[0], variants, function)
+        if self.shows_compiled:
+            return replace(compiled, note=note)
+        source = self._source(origin.literal.path)
+        return Place(
+            msgspec.structs.replace(source, sources=[compiled.source]), origin.line, "", note
+        )
+
+    def _in_file(self, path: str, line: int) -> Place:
+        if not path.endswith(".py"):
+            return Place(self._source(path), line)
+        file = self._kernels.index.read(path)
+        function = next((each.name for each in file.functions_at(line)), "")
+        if self._is_edited(file.path):
+            return Place(self.texts.as_launched(file), line, function)
+        return Place(self._source(path), line, function)
+
+    def _is_edited(self, path: str, program: Program | None = None) -> bool:
+        index = self._kernels.index
+        is_edited = index.snapshots.is_edited(
+            program.catalog.files[path] if program else index.read(path)
+        )
+        if is_edited:
+            self._editor.warn_once(
+                f"{path} has changed since the program loaded it, so stops show the text that "
+                "was compiled. Restart to debug the new text."
+            )
+        return is_edited
+
+    def _source(self, path: str) -> Source:
+        path = self._spelling(path)
+        return Source(os.path.basename(path), path)
+
+
+def _ambiguity(origins: list[Origin]) -> str:
+    if len(origins) == 1:
+        (origin,) = origins
+        return (
+            f"The text at {origin.literal.path}:{origin.line} is also in a value that was put into "
+            "that string. There is no telling the two apart, so stops there show the compiled text."
+        )
+    literals = list(dict.fromkeys(each.literal for each in origins))[:_PLACES_SHOWN]
+    places = ", ".join(f"{each.path}:{each.lines[0]}" for each in literals)
+    return (
+        f"The same kernel text can come from {places}. There is no telling which was compiled, so "
+        "stops in it show the compiled text."
+    )

@@ -1,0 +1,149 @@
+"""Where in the debug information a breakpoint belongs, and whether cuda-gdb has put it there."""
+
+import ast
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.records import Location
+from dap_cuda.jit.kernels import Kernels
+from dap_cuda.session.breakpoints import Wish
+from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.sources.c_file import is_whole_file
+from dap_cuda.sources.device_code import device_functions
+from dap_cuda.sources.literals import Function, Literal, SourceFile
+from dap_cuda.sources.programs import Program
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a breakpoint's line was when it was set. It may be several of these."""
+
+    wish: Wish
+    file: SourceFile | None = None
+    literals: tuple[Literal, ...] = ()
+    python_function: Function | None = None
+    # Whether the line is compiled as part of its own file, and not only as a string's text.
+    is_native: bool = False
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A place to ask cuda-gdb for. With no file, it is the wish's function."""
+
+    file: str = ""
+    line: int = 0
+    literal: Literal | None = None
+    device_function: range | None = None
+
+
+class Spots:
+    def __init__(self, gdb: Gdb, kernels: Kernels, paths: SourcePaths) -> None:
+        self._gdb = gdb
+        self._kernels = kernels
+        self._paths = paths
+
+    async def aim(self, wish: Wish) -> Aim:
+        if wish.function or wish.in_compiled_text:
+            return Aim(wish)
+        file = self._kernels.index.read(wish.path)
+        literals = tuple(file.literals_at(wish.line))
+        is_edited = self._kernels.index.snapshots.is_edited(file)
+        if not is_edited:
+            await self._kernels.take_in(file)
+        if not wish.in_python:
+            strings = (each for each in literals if not is_whole_file(each))
+            is_native = not any(_holds_kernel_line(each, wish.line) for each in strings)
+            is_used = any(self._kernels.variants(each) for each in file.literals)
+            failure = edited(file) if is_edited and is_used else ""
+            return Aim(wish, file, literals, None, is_native, failure)
+        function = next((each for each in file.functions_at(wish.line) if each.may_be_kernel), None)
+        if is_edited or file.problem:
+            failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
+        elif literals or function:
+            failure = ""
+        else:
+            failure = syntax_problem(file) or (
+                "This line is neither in a string of CUDA code nor in a function that is compiled "
+                "for the GPU. Python code that runs on the host cannot take breakpoints."
+            )
+        return Aim(wish, file, literals, function, function is not None, failure)
+
+    async def native(self, aim: Aim) -> list[Spot]:
+        wish = aim.wish
+        if wish.function:
+            return [Spot()]
+        if not (aim.is_native and aim.file):
+            return []
+        around = None if wish.in_python else _device_function_at(aim.file.text, wish.line)
+        names = await self._paths.built_names(self._gdb, wish.path)
+        return [Spot(name, wish.line, None, around) for name in names]
+
+    def compiled(self, aim: Aim) -> list[Spot]:
+        """Those in the texts that have been compiled so far."""
+        wish, programs = aim.wish, self._kernels.programs
+        if wish.in_compiled_text:
+            return [_spot(programs[wish.path], wish.line, None)] if wish.path in programs else []
+        return [
+            _spot(program, line, literal)
+            for literal in aim.literals
+            for program in self._kernels.variants(literal)
+            for line in program.lines_for(literal, wish.line)
+        ]
+
+    def landing(self, aim: Aim, spot: Spot, location: Location, is_on_gpu: bool) -> int | None:
+        """The line to show for a location (0 for any), or None if it is not what was meant."""
+        if not spot.file:
+            return 0
+        # With no device code loaded, a kernel's line binds to a host stub, or to whatever follows.
+        function = spot.device_function
+        if function and not is_on_gpu and location.line not in function[1:-1]:
+            return None
+        line = location.line or spot.line
+        if spot.literal:
+            return self._kernels.programs[spot.file].landing(spot.literal, aim.wish.line, line)
+        return None if aim.python_function and line not in aim.python_function.lines else line
+
+
+def edited(file: SourceFile) -> str:
+    return (
+        f"{os.path.basename(file.path)} has changed since the program loaded it, so its lines no "
+        "longer fit. Restart to use this breakpoint."
+    )
+
+
+@lru_cache(maxsize=16)
+def syntax_problem(file: SourceFile) -> str:
+    """Only a hint, as the program may run under a newer Python than the adapter."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(file.text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        version = ".".join(map(str, sys.version_info[:2]))
+        where = f" on line {error.lineno}" if isinstance(error, SyntaxError) else ""
+        return (
+            f"{os.path.basename(file.path)} has a syntax error{where}, as Python {version} reads "
+            f"it: {getattr(error, 'msg', error)}."
+        )
+    return ""
+
+
+def _holds_kernel_line(literal: Literal, line: int) -> bool:
+    """The first line of a C++ string also has the host code that uses it."""
+    return literal.has_device_code and line > literal.lines[0]
+
+
+def _spot(program: Program, line: int, literal: Literal | None) -> Spot:
+    return Spot(program.name, line, literal, _device_function_at(program.text, line))
+
+
+def _device_function_at(text: str, line: int) -> range | None:
+    return next((each for each in _device_functions(text) if line in each), None)
+
+
+_device_functions = lru_cache(maxsize=256)(device_functions)

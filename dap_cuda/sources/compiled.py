@@ -1,0 +1,70 @@
+"""A compiled text in the form that patterns are matched against."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import accumulate
+
+from dap_cuda.sources.patterns import WORD
+
+_KERNEL_NAME = re.compile(
+    r"__global__\s+(?:(?:__launch_bounds__\s*\([^;{]{0,200}?\)|\w+)\s+){0,6}?"
+    r"(?!__launch_bounds__)(\w+)\s*\("
+)
+
+
+class Compiled:
+    """`text` is the rows joined. A row is a line that is not blank, without its indentation."""
+
+    def __init__(self, original: str) -> None:
+        stripped = [line.strip() for line in original.split("\n")]
+        self.lines = [number for number, row in enumerate(stripped, 1) if row]
+        self.rows = [row for row in stripped if row]
+        self.text = "\n".join(self.rows)
+        self.starts = list(accumulate((len(row) + 1 for row in self.rows), initial=0))
+        # By each of its words, and by its whole text.
+        self.rows_with: dict[str, list[int]] = defaultdict(list)
+        for index, row in enumerate(self.rows):
+            for word in {row, *WORD.findall(row)}:
+                self.rows_with[word].append(index)
+        self.rows_with = dict(self.rows_with)
+
+    @cached_property
+    def kernel_names(self) -> list[str]:
+        return _KERNEL_NAME.findall(self.text)
+
+    def row_at(self, position: int) -> int:
+        return bisect_right(self.starts, position) - 1
+
+    def row_of(self, line: int) -> int | None:
+        index = bisect_left(self.lines, line)
+        return index if index < len(self.lines) and self.lines[index] == line else None
+
+    def positions_of(self, word: str) -> Iterator[int]:
+        for index in self.rows_with.get(word, ()):
+            row = self.rows[index]
+            column = row.find(word)
+            while column >= 0:
+                yield self.starts[index] + column
+                column = row.find(word, column + 1)
+
+    def block_at(self, position: int) -> range:
+        """From after the innermost open brace before `position`, to after its partner."""
+        braces, after_each = self._blocks
+        start, end = after_each[bisect_left(braces, position)]
+        return range(start, end)
+
+    @cached_property
+    def _blocks(self) -> tuple[list[int], list[list[int]]]:
+        braces = [match.start() for match in re.finditer("[{}]", self.text)]
+        stack = [[0, len(self.text)]]
+        after_each = stack[:]
+        for position in braces:
+            if self.text[position] == "{":
+                stack.append([position + 1, len(self.text)])
+            elif len(stack) > 1:
+                stack.pop()[1] = position + 1
+            after_each.append(stack[-1])
+        return braces, after_each

@@ -1,0 +1,94 @@
+"""Chooses among literals that could each have made a part of a text, where there is a sign."""
+
+from collections.abc import Callable, Hashable
+from itertools import pairwise
+
+from dap_cuda.sources.catalog import Catalog
+from dap_cuda.sources.literals import is_named
+from dap_cuda.sources.matching import Claim
+from dap_cuda.sources.patterns import Section
+
+Key = Callable[[Section], Hashable]
+
+
+def break_ties(claims: list[Claim], catalog: Catalog, kernels: list[str]) -> None:
+    """`claims` are in the order of the text. A tie that no sign breaks is left as it is."""
+    _follow_neighbours(claims)
+    for tier in sorted(set(catalog.tiers.values())):
+        _prefer(claims, lambda each: catalog.tiers[each.literal.path], set(range(tier + 1)))
+    _prefer(claims, lambda each: _names_one(each, kernels), {True})
+    for key in (_literal, _statement, _function, _file):
+        used = {key(claim.sure) for claim in claims if claim.sure} - {None}
+        # A kernel is often compiled with a preamble from a file that has a copy of it.
+        tied = [each for each in claims if key is not _file or not _is_whole_kernel(each)]
+        _prefer(tied, key, used)
+        _follow_neighbours(claims)
+
+
+def _names_one(section: Section, kernels: list[str]) -> bool:
+    names = section.literal.context.names
+    return bool(names) and any(is_named(kernel, names) for kernel in kernels)
+
+
+def _literal(section: Section) -> Hashable:
+    return section.literal
+
+
+def _statement(section: Section) -> Hashable:
+    return section.literal.path, section.literal.context.statement
+
+
+def _function(section: Section) -> Hashable:
+    scope = section.literal.context.scope
+    return (section.literal.path, scope) if scope else None
+
+
+def _file(section: Section) -> Hashable:
+    return section.literal.path
+
+
+def _is_whole_kernel(claim: Claim) -> bool:
+    pattern = claim.placement.pattern
+    return pattern.declares_kernel and pattern.is_strong
+
+
+def _prefer(claims: list[Claim], key: Key, wanted: set[Hashable]) -> None:
+    """Narrows each claim to the sections whose key is wanted, unless it has none."""
+    # Claims share their lists, which can be long. Holding each list keeps its id from reuse.
+    narrowed: dict[int, tuple[list[Section], list[Section]]] = {}
+    for claim in (each for each in claims if not each.sure):
+        for fit in claim.fits:
+            if id(fit.sections) not in narrowed:
+                passed = [each for each in fit.sections if key(each) in wanted]
+                narrowed[id(fit.sections)] = fit.sections, passed
+        if kept := [fit for fit in claim.fits if narrowed[id(fit.sections)][1]]:
+            claim.fits = kept
+            for fit in kept:
+                fit.sections = narrowed[id(fit.sections)][1]
+
+
+def _follow_neighbours(claims: list[Claim]) -> None:
+    """Text that is built a piece at a time is written in the order in which it is compiled."""
+    for direction in (1, -1):
+        for previous, claim in pairwise(claims[::direction]):
+            if not claim.sure and previous.sure and not _is_whole_kernel(claim):
+                _follow(claim, previous.sure, direction)
+
+
+def _follow(claim: Claim, neighbour: Section, direction: int) -> None:
+    path, number = neighbour.literal.path, neighbour.literal.number
+    positions = (path, number, neighbour.number + direction), (path, number + direction, 0)
+    for position in positions:
+        for fit in claim.fits:
+            section = fit.entry.by_position.get(position)
+            is_left = section and (fit.sections is fit.entry.sections or section in fit.sections)
+            if section and is_left and _are_together(section, neighbour):
+                claim.fits, fit.sections = [fit], [section]
+                return
+
+
+def _are_together(one: Section, other: Section) -> bool:
+    first, second = one.literal.context, other.literal.context
+    if first.is_fragment or second.is_fragment:
+        return first.statement == second.statement
+    return first.scope == second.scope

@@ -1,0 +1,52 @@
+"""Says which of the programs that were made from one literal a line is in."""
+
+from dap_cuda.sources.patterns import WORD
+from dap_cuda.sources.programs import Program, Use
+
+_MOST_VALUES = 3
+_LONGEST_VALUE = 24
+
+
+def variant_label(program: Program, use: Use, variants: list[Program], function: str) -> str:
+    """Such as `T=float, N=4`. It leaves out what the name of the `function` already says."""
+    literal = use.section.literal
+    others = [
+        set(variant.values(other))
+        for variant in variants
+        for other in variant.uses_of(literal)
+        if other.section is use.section and other != use
+    ]
+    values = [each for each in dict.fromkeys(program.values(use)) if _is_telling(*each, function)]
+    values.sort(key=lambda each: all(each in other for other in others))
+    shown = values[:_MOST_VALUES]
+    parts = [f"{name}={value}" if name else value for name, value in shown]
+    # A twin has the same values, so it must differ in text that is not the literal's.
+    twins = [
+        variant
+        for variant in variants
+        if variant is not program
+        and variant.compiled.kernel_names == program.compiled.kernel_names
+        and any(set(shown) <= set(variant.values(other)) for other in variant.uses_of(literal))
+    ]
+    if twins:
+        parts.append(_difference(program, twins) or f"variant {variants.index(program) + 1}")
+    return ", ".join(parts)
+
+
+def _is_telling(name: str, value: str, function: str) -> bool:
+    is_placeholder = value.startswith(("%", "$", "{", "@")) or value == name
+    is_short = 0 < len(value) <= _LONGEST_VALUE and "\n" not in value
+    return is_short and not is_placeholder and value not in WORD.findall(function)
+
+
+def _difference(program: Program, twins: list[Program]) -> str:
+    """The words of its own in the first row that no twin has, as `float` in `typedef float T;`."""
+    rows = program.compiled.rows
+    for index, row in enumerate(rows):
+        if not any(row in twin.compiled.rows_with for twin in twins):
+            beside = " ".join(
+                each for twin in twins for each in twin.compiled.rows[index : index + 1]
+            )
+            own = [word for word in WORD.findall(row) if word not in WORD.findall(beside)]
+            return " ".join(own[:_MOST_VALUES])[:_LONGEST_VALUE]
+    return ""

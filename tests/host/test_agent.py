@@ -1,0 +1,87 @@
+"""The agent must leave no mark on the program, and must reach the libraries that it knows."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import Marked, python_config
+
+SHOW = """
+import json, os, sys
+print(json.dumps([
+    sys.argv, sys.path, os.environ.get("PYTHONPATH"), getattr(sys, "customised", False),
+    getattr(sys.modules.get("sitecustomize"), "__file__", None),
+]))
+"""
+CUPY = Marked("cupy_cache.py")
+
+
+async def output_of(dap, config):
+    await dap.start(config)
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert not dap.output("stderr")
+    return dap.output("stdout")
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+async def test_program_starts_as_in_a_plain_run(dap, tmp_path, adapter_env, has_own):
+    (script := tmp_path / "show.py").write_text(SHOW)
+    (own := tmp_path / "own").mkdir()
+    (own / "sitecustomize.py").write_text("import sys; sys.customised = True")
+    env = {"PYTHONPATH": str(own) if has_own else None}
+    plain_env = {name: value for name, value in (adapter_env | env).items() if value}
+    plain = json.loads(subprocess.check_output([sys.executable, script, "a"], env=plain_env))
+    config = {"program": str(script), "python": sys.executable, "args": ["a"], "env": env}
+    assert json.loads(await output_of(dap, config)) == plain
+    assert plain[3] == has_own
+
+
+async def test_kernel_caches_are_private(dap, tmp_path):
+    names = ["CUPY_CACHE_DIR", "NUMBA_CACHE_DIR", "TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR"]
+    (script := tmp_path / "show.py").write_text(f"import os; print(*map(os.getenv, {names}))")
+    own = dict.fromkeys(names, str(tmp_path / "own"))
+    config = {"program": str(script), "python": sys.executable, "env": own}
+    folders = (await output_of(dap, config)).split()
+    assert len(folders) == len(names)
+    assert all("dap-cuda" in each for each in folders)
+
+
+async def test_unknown_version_of_a_library_still_runs(dap, tmp_path):
+    (tmp_path / "pycuda").mkdir()
+    (tmp_path / "pycuda" / "compiler.py").write_text("def compile_plain(text): return text")
+    (script := tmp_path / "main.py").write_text(
+        "from pycuda.compiler import compile_plain; print(compile_plain('ran'))"
+    )
+    assert "ran" in await output_of(dap, {"program": str(script), "python": sys.executable})
+    assert "pycuda.compiler is not known to dap-cuda" in dap.output("console")
+
+
+async def test_private_cache_follows_the_string_and_its_headers(dap, tmp_path):
+    script, header = tmp_path / "main.py", tmp_path / "own.h"
+    text = Path(CUPY.path).read_text()
+    steps = [
+        (text, "#define N 1", "compiled"),
+        (text, "#define N 1", "cached"),
+        ("\n\n" + text, "#define N 1", "cached"),
+        (text.replace("y[0] = N;", "\n  y[0] = N;"), "#define N 1", "compiled"),
+        (text, "\n#define N 1", "compiled"),
+    ]
+    await dap.request("initialize", {"adapterID": "dap-cuda"})
+    await dap.request("configurationDone")
+    config = python_config(CUPY, program=str(script), logFile=str(dap.log))
+    for index, (source, definition, outcome) in enumerate(steps):
+        script.write_text(source)
+        header.write_text(definition)
+        dap.log.write_text("")
+        line = source[: source.index("y[0] = N;")].count("\n") + 1
+        await dap.set_breakpoints(str(script), line)
+        await dap.request(*(("restart",) if index else ("launch", config)))
+        assert await dap.exit_code() == 0, dap.output("stderr")
+        *_, happened, level, name = dap.output("stdout").split()
+        assert (index, happened, level) == (index, outcome, "full")
+        compiled_line = line - source[: source.index("SOURCE")].count("\n")
+        assert f'--source "{name}" --line {compiled_line}' in dap.log.read_text()
+    assert not (tmp_path / "own cache").exists()
