@@ -1,9 +1,17 @@
-"""Times the mapping of large kernel texts in a large project. Needs no GPU."""
+"""Times the mapping of large kernel texts in a large project, and a launch in one. Needs no GPU."""
 
+import asyncio
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 
+from dap_cuda.client.client import Client
+from dap_cuda.gdb.locate import find_debugger
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.python_file import read_python
@@ -70,9 +78,41 @@ def measure(files: int, lines: int) -> dict[str, float]:
     return results
 
 
+COMPILES = f'''
+from cuda.bindings import nvrtc
+SOURCE = """{kernel(0, "float").replace("weight_0(i, k)", "k")}"""
+_, program = nvrtc.nvrtcCreateProgram(SOURCE.encode(), b"k", 0, [], [])
+assert nvrtc.nvrtcCompileProgram(program, 0, [])[0] == 0
+'''
+
+
+async def debug(script: Path, env: dict[str, str]) -> None:
+    async with Client(env=env) as client:
+        await client.start({"program": str(script), "python": sys.executable})
+        assert (await client.event("exited"))["body"]["exitCode"] == 0
+
+
+def launch_ms(files: int) -> tuple[float, float]:
+    """From start to exit for a script that compiles one kernel: the adapter, and plain cuda-gdb."""
+    with tempfile.TemporaryDirectory() as folder:
+        for number in range(files):
+            Path(folder, f"m{number}.py").write_text(module(number))
+        (script := Path(folder, "main.py")).write_text(COMPILES)
+        env = os.environ | {"XDG_CACHE_HOME": f"{folder}/.cache"}
+        plain = [find_debugger(""), "-nx", "-batch", "-ex", "run", "--args", sys.executable, script]
+        return (
+            median_ms(lambda: asyncio.run(debug(script, env))),
+            median_ms(lambda: subprocess.run(plain, capture_output=True, check=True)),
+        )
+
+
 if __name__ == "__main__":
     sizes = [(2000, 5000), (4000, 10000), (8000, 20000)]
     columns = [measure(*size) for size in sizes]
     print("| Made of |", " | ".join(f"{n:,} lines, {f:,} files" for f, n in sizes), "|")
     for shape in columns[0]:
         print(f"| {shape} |", " | ".join(f"{each[shape]:.0f} ms" for each in columns), "|")
+    print("\n| Files in the project | dap-cuda | Plain cuda-gdb | Ratio |")
+    for files in (0, 2000):
+        ours, plain = launch_ms(files)
+        print(f"| {files:,} | {ours:.0f} ms | {plain:.0f} ms | {ours / plain:.2f} |")

@@ -86,12 +86,12 @@ def host_signal(name: str, meaning: str) -> Fault:
 
 def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
     """The stack as it was at the fault. A frame that has since returned gets level -1."""
+    # The site's file is named as it was given to the compiler, often with no folder.
+    file = next((each.file for each in frames if each.file.endswith(f"/{site.file}")), site.file)
     for index, frame in enumerate(frames):
         if bare_name(frame.function) == bare_name(site.function):
-            # The site's file is named as it was given to the compiler, often with no folder.
-            file = frame.file if frame.file.endswith(f"/{site.file}") else site.file
-            return [replace(frame, file=file, line=site.line), *frames[index + 1 :]]
-    return [replace(site, level=-1), *frames]
+            return [replace(frame, file=file, line=site.line, inlined=""), *frames[index + 1 :]]
+    return [replace(site, file=file, level=-1), *frames]
 
 
 def without_assert_machinery(frames: list[Frame]) -> list[Frame]:

@@ -44,9 +44,9 @@ class Recordings:
     def __init__(self) -> None:
         self.folder = cache_home() / FORMAT / "sources"
 
-    def save(self, text: str) -> bool:
+    def save(self, text: str) -> None:
         path = self.folder / program_name(text)
-        try:
+        with contextlib.suppress(OSError, UnicodeError):
             if read_recording(path) is None:
                 self.folder.mkdir(parents=True, exist_ok=True, mode=0o700)
                 draft = path.with_suffix(f".{os.getpid()}")
@@ -54,9 +54,6 @@ class Recordings:
                 draft.replace(path)
             # A newer modification time would make ninja compile it again.
             os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
-        except (OSError, UnicodeError):
-            return False
-        return True
 
     def prune(self) -> None:
         with contextlib.suppress(OSError):

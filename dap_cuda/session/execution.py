@@ -127,6 +127,8 @@ class Execution:
         if halt.fault and halt.fault.on_continue:
             raise UserError(f"There is no stepping on from this stop ({halt.fault.title}).")
         await self._waiting.mention()
+        if isinstance(thread, HostKey):
+            await self._waiting.mention_untested()
         step = await Step.begin(self._selector, kind, thread)
         try:
             await self._move(await step.next_command() or f"-exec-{kind}")

@@ -51,7 +51,7 @@ class UnboundReport:
         aim = binding.aim
         is_compiled = any(spot.literal for spot in binding.numbers)
         if wish.in_python or is_compiled or not aim.is_native:
-            return self._explain_jit(binding)
+            return self._explain_jit(binding, is_compiled)
         if any(spot.device_function for spot in binding.numbers):
             return await self._explain_device_line(wish.path)
         name = os.path.basename(wish.path)
@@ -62,13 +62,13 @@ class UnboundReport:
             'for device code); if it was built in another folder, set "sourceMap".'
         )
 
-    def _explain_jit(self, binding: Binding) -> str:
+    def _explain_jit(self, binding: Binding, is_compiled: bool) -> str:
         aim, file = binding.aim, binding.aim.file
         if self.builds.level == "off":
             return '"debugInfo" is "off", so kernels are compiled as they are. Remove that key.'
         if file and self.kernels.index.snapshots.is_edited(file):
             return edited(file)
-        if file and aim.wish.in_python and (problem := self._why_not_run(file)):
+        if file and aim.wish.in_python and not is_compiled and (problem := self._why_not_run(file)):
             return problem
         if not binding.numbers:
             return (
@@ -85,7 +85,7 @@ class UnboundReport:
             return "Python was started with -E, -I or -S, which keeps debug information off."
         if aim.python_function:
             return (
-                "No code for that line reached the GPU: the function was not launched, the line "
+                "No code for that line reached the GPU: the function did not run there, the line "
                 "has no code, or its compiler gives no Python lines (cupyx.jit, torch.compile). If "
                 "the breakpoint was set after the function was defined, restart."
             )

@@ -18,6 +18,7 @@ _LISTED_WHOLE = 256
 _PREVIEWED_ELEMENTS = 16
 _PREVIEWED_CHARACTERS = 4096
 _LOST = "<lost: the failed assert overwrote its register>"
+_NOT_YET = "<not in its register yet, at the function's first instruction>"
 
 
 @dataclass
@@ -63,7 +64,7 @@ class Values:
         lost = await self._lost(frame)
         kept = [name for name in names if name not in lost]
         values = await self._roots(frame, kept, kept)
-        values += [Value(frame, name, "", None, _LOST) for name in names if name in lost]
+        values += [Value(frame, name, "", None, lost[name]) for name in names if name in lost]
         arguments = {each.name for each in reversed(listed) if each.is_argument}
         values.sort(key=lambda value: value.name not in arguments)
         if len(names) < len(listed) and not frame.has_lost_registers:
@@ -71,8 +72,9 @@ class Values:
         return values
 
     async def evaluate(self, frame: FrameRef, expression: str) -> Value:
-        if lost := await self._lost(frame) & set(re.findall(r"(?<![\w.>])\w+", expression)):
-            raise GdbError(f"{min(lost)} is {_LOST}")
+        lost = await self._lost(frame)
+        if used := lost.keys() & re.findall(r"(?<![\w.>])\w+", expression):
+            raise GdbError(f"{min(used)} is {lost[min(used)]}")
         again = expression
         if has_effects(expression):
             # Evaluated exactly once, and kept in a convenience variable.
@@ -134,13 +136,23 @@ class Values:
         await self._describe(values)
         return values
 
-    async def _lost(self, frame: FrameRef) -> set[str]:
-        """The locals for which cuda-gdb would show whatever their register holds now."""
-        if not frame.has_lost_registers:
-            return set()
+    async def _lost(self, frame: FrameRef) -> dict[str, str]:
+        """The locals for which cuda-gdb would show whatever their register holds now, and why."""
+        if frame.has_lost_registers:
+            reason = _LOST
+        elif await self._is_at_entry(frame):
+            reason = _NOT_YET
+        else:
+            return {}
         names = [each.name for each in await self._varobjs.locals()]
         replies = await self._gdb.send_all(evaluation(f"&{name}") for name in names)
-        return {name for name, reply in zip(names, replies, strict=True) if reply.error}
+        return {name: reason for name, reply in zip(names, replies, strict=True) if reply.error}
+
+    async def _is_at_entry(self, frame: FrameRef) -> bool:
+        """A step or breakpoint lands there in a device function that a macro defines."""
+        if isinstance(frame.thread, HostKey) or frame.level:
+            return False
+        return re.search(r"\+\d+>$|^0x\w+$", await self._gdb.evaluate("$pc")) is None
 
     async def _shadowed(self, frame: FrameRef) -> list[Value]:
         """Variables hidden by an inner one of the same name, which is all that a name can reach."""

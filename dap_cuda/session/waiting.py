@@ -96,6 +96,14 @@ class Waiting:
                     f"{binding.wish}. Continue goes there, unless this stepping moves it on."
                 )
 
+    async def mention_untested(self) -> None:
+        """For a step of a host thread, which lets the whole GPU run."""
+        for binding in dict.fromkeys(each for each, _ in await self._find() if each.wish.condition):
+            self._editor.warn_once(
+                f"Stepping the host takes GPU threads past breakpoint {binding.wish} before its "
+                "condition is tested on them. Use Continue to visit each match."
+            )
+
     async def _find(self, only_plain: bool = False) -> list[tuple[Binding, Warp]]:
         sites = [
             site

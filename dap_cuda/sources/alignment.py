@@ -10,7 +10,7 @@ from dap_cuda.sources.patterns import Pattern
 _ATTEMPTS = 200
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Placement:
     """A chunk in `doubts` also fits at other places, because a hole's value holds the same text."""
 
@@ -31,8 +31,10 @@ class Placement:
         return self.starts[index] + len(self.pattern.chunks[index].text)
 
     def sure_spans(self) -> list[tuple[int, int]]:
-        indexes = range(len(self.starts))
-        return [(self.starts[at], self.end_of(at)) for at in indexes if at not in self.doubts]
+        pairs = enumerate(zip(self.starts, self.pattern.chunks, strict=True))
+        return [
+            (at, at + len(chunk.text)) for index, (at, chunk) in pairs if index not in self.doubts
+        ]
 
 
 class Aligner:
@@ -52,6 +54,8 @@ class Aligner:
         self._taken = taken
 
     def placements(self) -> list[Placement]:
+        if len(self._chunks) == 1:
+            return [Placement(self._pattern, [start], True) for _, start in self._anchors()]
         found: list[Placement] = []
         for index, position in self._anchors():
             is_new = not found or position >= found[-1].end

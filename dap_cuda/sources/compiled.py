@@ -13,6 +13,9 @@ _KERNEL_NAME = re.compile(
     r"__global__\s+(?:(?:__launch_bounds__\s*\([^;{]{0,200}?\)|\w+)\s+){0,6}?"
     r"(?!__launch_bounds__)(\w+)\s*\("
 )
+_LIBRARY_KERNEL = re.compile(r"cupyx?_|DeviceReduce|DeviceSegmented")
+# Words of the texts in which CuPy and PyTorch's jiterator wrap a user's fragment.
+_WRAPPER_SIGNS = ("CUPY_FOR", "_type_reduce", "ERROR_UNSUPPORTED_CAST")
 
 
 class Compiled:
@@ -34,6 +37,24 @@ class Compiled:
     @cached_property
     def kernel_names(self) -> list[str]:
         return _KERNEL_NAME.findall(self.text)
+
+    @cached_property
+    def has_library_names(self) -> bool:
+        return bool(self.kernel_names) and all(map(_LIBRARY_KERNEL.match, self.kernel_names))
+
+    @cached_property
+    def is_wrapper(self) -> bool:
+        return any(sign in self.rows_with for sign in _WRAPPER_SIGNS)
+
+    def is_named_by(self, names: frozenset[str]) -> bool:
+        """Whether these quoted words name one of its kernels, as a program must to launch it."""
+        return not self._namings.isdisjoint(names)
+
+    @cached_property
+    def _namings(self) -> frozenset[str]:
+        starts = (name[:end] for name in self.kernel_names for end in range(3, len(name) + 1))
+        stems = () if self.has_library_names else (f"{each}*" for each in starts)
+        return frozenset([*self.kernel_names, *stems])
 
     def row_at(self, position: int) -> int:
         return bisect_right(self.starts, position) - 1

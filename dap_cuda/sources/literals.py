@@ -109,7 +109,3 @@ def name_in(text: str) -> str | None:
         return None
     is_stem = (match[3] or match[1].endswith("_")) and len(match[1]) > 2
     return f"{match[1]}*" if is_stem else match[1]
-
-
-def is_named(kernel: str, names: frozenset[str]) -> bool:
-    return kernel in names or any(f"{kernel[:end]}*" in names for end in range(3, len(kernel) + 1))

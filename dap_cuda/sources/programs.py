@@ -1,6 +1,6 @@
 """A compiled text, mapped line by line to the literals that it was made of."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from functools import cached_property
 
 from dap_cuda.sources.alignment import Placement
 from dap_cuda.sources.catalog import Catalog
+from dap_cuda.sources.claims import Claim
 from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.literals import Literal
-from dap_cuda.sources.matching import Claim, Matcher
+from dap_cuda.sources.matching import match
 from dap_cuda.sources.naming import program_name
 from dap_cuda.sources.patterns import WORD, Reading, Section
-from dap_cuda.sources.ties import break_ties
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,12 @@ class Program:
         self.name = program_name(text)
         self.catalog = catalog
         self.compiled = Compiled(text)
-        matcher = Matcher(self.compiled, catalog)
-        self._claims = matcher.run()
-        break_ties(self._claims, catalog, self.compiled.kernel_names)
+        self._claims = match(self.compiled, catalog)
         # As against a library's own. Generated text is the user's if they launch it by name.
-        self.is_users = bool(self._claims) or any(
-            matcher.is_named_in(path) for path, tier in catalog.tiers.items() if tier == 0
+        self.is_users = self.is_mapped or any(
+            self.compiled.is_named_by(catalog.files[path].names)
+            for path, tier in catalog.tiers.items()
+            if tier == 0
         )
 
     @property
@@ -61,7 +61,7 @@ class Program:
 
     def uses_at(self, line: int) -> list[Use]:
         row = self.compiled.row_of(line)
-        claim = None if row is None else self._owners.get(row)
+        claim = None if row is None else self._owner(row)
         return list(_uses(claim)) if claim else []
 
     def uses_of(self, literal: Literal) -> list[Use]:
@@ -71,7 +71,8 @@ class Program:
         """The compiled lines that a line of a literal became."""
         offset = literal.offset_of(line)
         uses = (use for use in self.uses_of(literal) if offset in use.section.extent)
-        return sorted({self.compiled.lines[row] for use in uses for row in self._rows(use, offset)})
+        rows = (row for use in uses for row in self._rows(use, offset))
+        return sorted({self._own_line(row, Origin(literal, line)) for row in rows})
 
     def landing(self, literal: Literal, line: int, compiled_line: int) -> int | None:
         """The line to show for a breakpoint that cuda-gdb put at `compiled_line`.
@@ -105,27 +106,32 @@ class Program:
         return uses
 
     @cached_property
-    def _owners(self) -> dict[int, Claim]:
-        """A row that several claims share goes to the first that has a word on it."""
-        compiled = self.compiled
-        pieces = sorted(
-            (start, start + len(chunk.text), number)
+    def _pieces(self) -> list[tuple[int, int, int]]:
+        """The end, start and claim of each chunk, in order."""
+        return sorted(
+            (start + len(chunk.text), start, number)
             for number, claim in enumerate(self._claims)
             for index, chunk in enumerate(claim.placement.pattern.chunks)
             for start in _starts(claim.placement, index)
         )
-        owners: dict[int, Claim] = {}
-        has_word: set[int] = set()
-        for start, end, number in pieces:
-            first, last = compiled.row_at(start), compiled.row_at(end - 1)
-            owners.update(dict.fromkeys(range(first + 1, last), self._claims[number]))
-            for row in {first, last} - has_word:
-                span = max(start, compiled.starts[row]), min(end, compiled.starts[row + 1])
-                if WORD.search(compiled.text, *span):
-                    has_word.add(row)
-                    owners[row] = self._claims[number]
-                owners.setdefault(row, self._claims[number])
-        return owners
+
+    def _owner(self, row: int) -> Claim | None:
+        """A row that several claims share goes to the first that has a word on it."""
+        low, high = self.compiled.starts[row : row + 2]
+        owner = None
+        for index in range(bisect_left(self._pieces, (low + 1,)), len(self._pieces)):
+            end, start, number = self._pieces[index]
+            if start >= high:
+                break
+            if WORD.search(self.compiled.text, max(start, low), min(end, high)):
+                return self._claims[number]
+            owner = owner or self._claims[number]
+        return owner
+
+    def _own_line(self, row: int, wanted: Origin) -> int:
+        """A line of the file may only finish one compiled line, as in `";\\n y = 1"`."""
+        lines = self.compiled.lines[row : row + 2]
+        return next((each for each in lines if wanted in self.origins(each)), lines[0])
 
     def _origin(self, use: Use, line: int) -> Origin | None:
         row, literal, placement = self.compiled.row_of(line), use.section.literal, use.placement

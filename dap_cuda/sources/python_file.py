@@ -27,7 +27,7 @@ _ASSIGNMENT = re.compile(r"^\s*[\w\[\].\0 ]+ [-+*/]?= \S")
 _COMPILING_DECORATOR = re.compile(
     r"@(?!jax\.|torch\.)[\w.]*(?:jit|kernel|vectorize|overload|\.func|\.reduce|\.fuse)"
 )
-_COMPILED_BY_CALL = re.compile(r"\b(?:jit|kernel)(?:\([^()]*\))?\(\s*(\w+)\s*[,)]")
+_COMPILED_BY_CALL = re.compile(r"\b(?:jit|kernel)(?:\([^\n]{0,200}?\))??\(\s*(\w+)\s*[,)]")
 _ENDS_OPERAND = frozenset(
     {*",:;=<>!)]}", "if", "else", "for", "and", "or", "in", "is", "not", "lambda"}
 )

@@ -1,33 +1,29 @@
 """Chooses among literals that could each have made a part of a text, where there is a sign."""
 
 from collections.abc import Callable, Hashable
-from itertools import pairwise
 
 from dap_cuda.sources.catalog import Catalog
-from dap_cuda.sources.literals import is_named
-from dap_cuda.sources.matching import Claim
+from dap_cuda.sources.claims import Claim
+from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.patterns import Section
 
 Key = Callable[[Section], Hashable]
 
 
-def break_ties(claims: list[Claim], catalog: Catalog, kernels: list[str]) -> None:
+def break_ties(claims: list[Claim], catalog: Catalog, compiled: Compiled) -> None:
     """`claims` are in the order of the text. A tie that no sign breaks is left as it is."""
     _follow_neighbours(claims)
+    if all(claim.sure for claim in claims):
+        return
     for tier in sorted(set(catalog.tiers.values())):
         _prefer(claims, lambda each: catalog.tiers[each.literal.path], set(range(tier + 1)))
-    _prefer(claims, lambda each: _names_one(each, kernels), {True})
+    _prefer(claims, lambda each: compiled.is_named_by(each.literal.context.names), {True})
     for key in (_literal, _statement, _function, _file):
         used = {key(claim.sure) for claim in claims if claim.sure} - {None}
         # A kernel is often compiled with a preamble from a file that has a copy of it.
         tied = [each for each in claims if key is not _file or not _is_whole_kernel(each)]
         _prefer(tied, key, used)
         _follow_neighbours(claims)
-
-
-def _names_one(section: Section, kernels: list[str]) -> bool:
-    names = section.literal.context.names
-    return bool(names) and any(is_named(kernel, names) for kernel in kernels)
 
 
 def _literal(section: Section) -> Hashable:
@@ -70,9 +66,13 @@ def _prefer(claims: list[Claim], key: Key, wanted: set[Hashable]) -> None:
 def _follow_neighbours(claims: list[Claim]) -> None:
     """Text that is built a piece at a time is written in the order in which it is compiled."""
     for direction in (1, -1):
-        for previous, claim in pairwise(claims[::direction]):
-            if not claim.sure and previous.sure and not _is_whole_kernel(claim):
-                _follow(claim, previous.sure, direction)
+        previous = None
+        for claim in claims[::direction]:
+            sure = claim.sure
+            if previous and not sure and not _is_whole_kernel(claim):
+                _follow(claim, previous, direction)
+                sure = claim.sure
+            previous = sure
 
 
 def _follow(claim: Claim, neighbour: Section, direction: int) -> None:

@@ -1,7 +1,7 @@
 """Remakes the bundled GPU core dumps. Needs a GPU, nvcc and cuda.core 1.2 or later.
 
-Run it after changing grid.cu, or the kernel of with_core.py or of the demo. A dump records paths,
-so everything is built in a neutral folder.
+Run it after changing grid.cu, or a kernel that faults in with_core.py, forms/main.py or the demo.
+A dump records paths, so everything is built in a neutral folder.
 """
 
 import lzma
@@ -40,9 +40,10 @@ if __name__ == "__main__":
         for mode in ("wreck", "assert"):
             dump(["./grid", mode, "8"], HERE / f"{mode}.nvcudmp.xz")
         shutil.copy(HERE.parent / "programs" / "libraries" / "with_core.py", NEUTRAL)
-        for name, options in (("temporary", ["debug"]), ("default", ["lineinfo", "named"])):
-            command = [sys.executable, "with_core.py", "fault", *options]
-            dump(command, HERE / f"{name}_name.nvcudmp.xz")
+        command = [sys.executable, "with_core.py", "fault", "debug"]
+        dump(command, HERE / "temporary_name.nvcudmp.xz")
+        shutil.copytree(HERE.parent / "programs" / "forms", NEUTRAL, dirs_exist_ok=True)
+        dump([sys.executable, "main.py", "fault"], HERE / "default_name.nvcudmp.xz")
         dump([sys.executable, "-c", DEMO], Path(demo.ATTACH["coreFile"]))
     finally:
         shutil.rmtree(NEUTRAL)

@@ -117,6 +117,7 @@ async def test_string_in_a_cpp_program(dap, build):
     )
     await dap.focus(lane=5)
     assert (dap.top["source"]["path"], await dap.value("v")) == (file.path, "105")
+    assert await dap.go("next") == file.raw + 1
     assert await dap.finish() == 0
 
 
@@ -139,3 +140,15 @@ async def test_rust_kernel_with_line_tables_only(dap, tmp_path):
     assert (await dap.go("next"), await dap.go("next")) == (file.second, file.third)
     assert "line tables only" in (await dap.values(dap.top))["(none)"]
     assert "0x2345" in (await dap.values(dap.top, "Registers")).values()
+
+
+async def test_argument_of_a_one_line_function_is_true_or_withheld(dap):
+    await dap.start(python_config(FORMS, "macro"), {FORMS.path: [FORMS.square, FORMS.one_line]})
+    await dap.halt()
+    await dap.focus(lane=5)
+    await dap.go("stepIn")
+    assert dap.top["name"] == "square"
+    assert (await dap.values(dap.top))["a"].startswith(("105", "<not in its register yet"))
+    assert await dap.go() == FORMS.one_line
+    await dap.focus(lane=5)
+    assert (await dap.values(dap.top))["a"].startswith(("205", "<not in its register yet"))

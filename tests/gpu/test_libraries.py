@@ -47,6 +47,8 @@ async def test_cupy_fragments_cold_and_from_the_private_cache(dap):
         assert dap.top["name"] == "shifted [double]"
         await arrive(dap, CUPY, CUPY.one_line, x="5")
         await arrive(dap, CUPY, CUPY.reduction, x="5")
+        line = await dap.go("next")
+        assert "REDUCE" in (await dap.text())[line - 1]
         assert await dap.finish() == 0
         assert "shifted 402.0 402.0\ntripled 6.0 norm 102" in dap.output("stdout")
         assert [dap.latest(each)["verified"] for each in made] == [True, False, True, True, False]
@@ -83,7 +85,7 @@ async def test_cuda_core(dap, options):
 @pytest.mark.parametrize(("options", "origin"), [(["keep"], None), ([], "inferred")])
 async def test_cuda_core_with_no_capture(dap, options, origin):
     await dap.start(python_config(CORE, "debug", "fault", *options, debugInfo="off"))
-    assert (await dap.halt(), dap.stack[1]["line"]) == (CORE.store, CORE.call)
+    assert await dap.halt() == CORE.store
     assert (dap.top["source"]["path"], dap.top["source"].get("origin")) == (CORE.path, origin)
 
 

@@ -28,7 +28,9 @@ if HAS_GPU:
 def run(source, *options, headers=None, threads=32):
     texts = [each.encode() for each in (headers or {}).values()]
     names = [each.encode() for each in headers or {}]
-    program = check(nvrtc.nvrtcCreateProgram(source.encode(), b"k", len(names), texts, names))
+    program = check(
+        nvrtc.nvrtcCreateProgram(source.encode(), b"default_program", len(names), texts, names)
+    )
     flags = [b"-arch=sm_%d" % ARCH, *map(str.encode, options)]
     if nvrtc.nvrtcCompileProgram(program, len(flags), flags)[0] != 0:
         log = bytearray(check(nvrtc.nvrtcGetProgramLogSize(program)))

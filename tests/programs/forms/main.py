@@ -98,6 +98,22 @@ extern "C" __global__ void including(int* y) {
   y[threadIdx.x] = included(threadIdx.x + 1700);
 }
 """
+FAULTY = """
+extern "C" __global__ void faulty(int* y) {
+  y[(threadIdx.x + 1) * (1L << %d)] = helper(y[0]);  // @fault
+  __syncthreads();
+  for (int k = 0; k < 1000000; k++) atomicAdd(y, k);
+}
+"""
+MACRO = """
+#define SQUARE(T) __device__ T square(T a) { return a * a; }
+SQUARE(float)
+__device__ float cube(float a) { return a * a * a; }  // @one_line
+extern "C" __global__ void powers(int* y) {
+  y[0] = square(threadIdx.x + 100);  // @square
+  y[1] = cube(threadIdx.x + 200);
+}
+"""
 
 
 def added(offset):
@@ -179,6 +195,10 @@ elif sys.argv[1:] == ["generated"]:
         )
     )
     run(generated())
+elif sys.argv[1:] == ["fault"]:
+    run(HELPER + FAULTY % 34, "-lineinfo")
+elif sys.argv[1:] == ["macro"]:
+    run(MACRO)
 elif sys.argv[1:] == ["broken"]:
     run(with_fields("unknown_type", 0))
 elif sys.argv[1:] == ["registers"]:

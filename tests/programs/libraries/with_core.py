@@ -27,7 +27,7 @@ device = Device()
 device.set_current()
 options = {name: True for name in ("debug", "lineinfo") if name in sys.argv}
 if "named" in sys.argv:
-    options["name"] = "default_program"
+    options["name"] = "named.cu"
 program = Program(SOURCE, "c++", ProgramOptions(arch=f"sm_{device.arch}", **options))
 kernel = program.compile("cubin").get_kernel("fill")
 if "keep" not in sys.argv:

@@ -5,7 +5,7 @@ import triton.language as tl
 
 @triton.jit
 def twice(values):
-    return values * 2  # @twice
+    return tl.maximum(values, 0) * 2  # @twice
 
 
 @triton.jit
