@@ -48,10 +48,11 @@ def cupy_compiler(module: Any) -> None:
     @around(module, "_compile_with_cache_cuda", "source", "options", "backend")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
         backend = arguments["backend"]
-        (arguments["source"],), options = _build(
-            [arguments["source"]], arguments["options"], backend
-        )
+        (source,), options = _build([arguments["source"]], arguments["options"], backend)
         arguments["options"] = tuple(options)
+        # Jitify must see the text as it is. The adapter names it when it reaches NVRTC.
+        if not (arguments.get("jitify") or "-DCUPY_USE_JITIFY" in options):
+            arguments["source"] = source
         return call() if backend == "nvrtc" else _reporting_errors(call)
 
     link.keep_cache("CUPY_CACHE_DIR")

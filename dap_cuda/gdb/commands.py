@@ -208,6 +208,14 @@ class Gdb(GdbProcess):
             raise GdbError(f"Cannot read memory at {address:#x}.")
         return bytes.fromhex(block["contents"])
 
+    async def read_host_pieces(self, addresses: list[int], count: int) -> list[bytes]:
+        """Leaves out those that cannot be read."""
+        replies = await self.send_all(
+            f"-data-read-memory-bytes {at:#x} {count}" for at in addresses
+        )
+        blocks = (reply.results["memory"][0] for reply in replies if reply.error is None)
+        return [bytes.fromhex(block["contents"]) for block in blocks]
+
     async def read_host_string(self, address: int, limit: int) -> bytes:
         data = bytearray()
         while len(data) < limit:

@@ -79,6 +79,9 @@ class Builds:
         self.has_debug_build |= level == "full"
         return Build(programs, level)
 
+    async def is_mapped(self, text: str) -> bool:
+        return Program(text, await self._kernels.index.catalog()).is_mapped
+
     async def for_library(
         self, texts: list[str], options: list[str], compiler: str, files: list[str], cwd: str
     ) -> tuple[list[str], list[str]]:

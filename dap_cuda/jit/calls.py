@@ -5,8 +5,8 @@ import struct
 from dap_cuda.gdb.commands import Gdb
 
 MAX_TEXT_BYTES = 16 << 20
-_X86 = ("$rdi", "$rsi", "$rdx", "$rcx", "$r8")
-_ARM = ("$x0", "$x1", "$x2", "$x3", "$x4")
+_X86 = ("$rdi", "$rsi", "$rdx", "$rcx", "$r8", "$r9")
+_ARM = ("$x0", "$x1", "$x2", "$x3", "$x4", "$x5")
 
 
 class Calls:
@@ -21,6 +21,11 @@ class Calls:
             self._registers = _ARM if await self._gdb.evaluate_integer("$_isvoid($rdi)") else _X86
         return [await self._gdb.evaluate_integer(each) for each in self._registers[:count]]
 
+    async def status(self) -> int:
+        """The int that the function has just returned."""
+        register = "$rax" if self._registers == _X86 else "$x0"
+        return await self._gdb.evaluate_integer(register) & 0xFFFFFFFF
+
     async def set_argument(self, index: int, value: int) -> None:
         await self._gdb.evaluate_integer(f"{self._registers[index]} = {value:#x}")
 
@@ -34,6 +39,8 @@ class Calls:
         data = await self._gdb.read_host_memory(address, 8 * count) if count else b""
         return [pointer for (pointer,) in struct.iter_unpack("<Q", data)]
 
-    async def texts_at(self, address: int, count: int) -> list[str]:
+    async def is_among(self, text: str, address: int, count: int) -> bool:
+        """Much faster than reading a long list of texts."""
+        wanted = text.encode() + b"\0"
         pointers = await self.pointers_at(address, count)
-        return [await self.text_at(each) if each else "" for each in pointers]
+        return wanted in await self._gdb.read_host_pieces(pointers, len(wanted))

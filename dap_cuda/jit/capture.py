@@ -5,6 +5,7 @@ nvrtcCreateProgram gets the text with a `#line` that names it; nvrtcCompileProgr
 
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from dap_cuda.agent import DOORBELL
@@ -19,6 +20,20 @@ from dap_cuda.jit.builds import Build, Builds
 from dap_cuda.jit.calls import Calls
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
+
+_JITIFY_HEADER = "jitify_preinclude.h"
+# Of more headers than this, only those with the user's literals get a name.
+_FEW_HEADERS = 16
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A compile by which Jitify looks for headers.
+
+    It reads the name of a file from each error, so nothing may be renamed until one has succeeded.
+    """
+
+    name: str
 
 
 class Capture:
@@ -42,7 +57,8 @@ class Capture:
         self._calls = Calls(gdb)
         self._scratch = Scratch(gdb)
         # By nvrtcProgram handle, until it is destroyed.
-        self._planned: dict[int, Build] = {}
+        self._planned: dict[int, Build | Trial] = {}
+        self._past_trials: set[str] = set()
 
     async def install(self, has_agent: bool) -> None:
         actions = {
@@ -78,36 +94,64 @@ class Capture:
         await self._scratch.reserve()
 
     async def _on_create(self, stop: Stop) -> None:
-        handle_address, text_address, _, count, headers = await self._calls.arguments(5)
+        handle_address, text_address, *others = await self._calls.arguments(6)
         if not text_address or not handle_address:
             return
-        text = await self._calls.text_at(text_address)
-        build = None
-        # A tagged one has come through the agent, or one entry point has called another.
-        if text.strip() and not is_tagged(text):
-            build = await self._builds.plan([text, *await self._calls.texts_at(headers, count)])
-            main, *others = build.texts()
-            await self._calls.set_argument(1, await self._scratch.put(_c_string(main)))
-            if others:
-                await self._calls.set_argument(4, await self._put_texts(others))
+        plan = await self._plan(await self._calls.text_at(text_address), *others)
         # This program may be given the handle of one that was destroyed.
-        if build or self._planned:
-            await self._on_return(stop, partial(self._on_created, handle_address, build))
+        if plan or self._planned:
+            await self._on_return(stop, partial(self._on_created, handle_address, plan))
 
-    async def _on_created(self, handle_address: int, build: Build | None, stop: Stop) -> None:
-        (handle,) = await self._calls.pointers_at(handle_address, 1)
-        if build:
-            self._planned[handle] = build
+    async def _plan(
+        self, text: str, name_address: int, count: int, headers: int, names: int
+    ) -> Build | Trial | None:
+        # A tagged one has come through the agent, or one entry point has called another.
+        if not text.strip() or is_tagged(text):
+            return None
+        if name_address and await self._calls.is_among(_JITIFY_HEADER, names, count):
+            name = await self._calls.text_at(name_address)
+            if name not in self._past_trials:
+                return Trial(name)
+        pointers = await self._calls.pointers_at(headers, count)
+        texts = {at: await self._calls.text_at(at) for at in filter(None, pointers)}
+        if len(texts) > _FEW_HEADERS:
+            texts = {at: each for at, each in texts.items() if await self._builds.is_mapped(each)}
+        build = await self._builds.plan([text, *texts.values()])
+        main, *copies = [await self._scratch.put(_c_string(each)) for each in build.texts()]
+        await self._calls.set_argument(1, main)
+        if copies:
+            moved = dict(zip(texts, copies, strict=True))
+            table = await self._put_pointers([moved.get(at, at) for at in pointers])
+            await self._calls.set_argument(4, table)
+        return build
+
+    async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
+        (handle,) = await self._calls.pointers_at(address, 1)
+        if plan:
+            self._planned[handle] = plan
         else:
             self._planned.pop(handle, None)
 
     async def _on_compile(self, stop: Stop) -> None:
         handle, count, array = await self._calls.arguments(3)
-        if build := self._planned.get(handle):
-            given = await self._calls.texts_at(array, count)
-            options = build.nvrtc_options(list(filter(None, given)))
-            await self._calls.set_argument(2, await self._put_texts(options) if options else 0)
+        plan = self._planned.get(handle)
+        if isinstance(plan, Trial):
+            await self._on_return(stop, partial(self._on_tried, plan))
+        elif plan:
+            given = [
+                await self._calls.text_at(at)
+                for at in await self._calls.pointers_at(array, count)
+                if at
+            ]
+            options = [
+                await self._scratch.put(_c_string(each)) for each in plan.nvrtc_options(given)
+            ]
+            await self._calls.set_argument(2, await self._put_pointers(options) if options else 0)
             await self._calls.set_argument(1, len(options))
+
+    async def _on_tried(self, trial: Trial, stop: Stop) -> None:
+        if await self._calls.status() == 0:
+            self._past_trials.add(trial.name)
 
     async def _on_get_log(self, stop: Stop) -> None:
         _, address = await self._calls.arguments(2)
@@ -123,8 +167,7 @@ class Capture:
         if answer := await self._agent.answer(question):
             await self._gdb.write_host_memory(address, answer)
 
-    async def _put_texts(self, texts: list[str]) -> int:
-        pointers = [await self._scratch.put(_c_string(text)) for text in texts]
+    async def _put_pointers(self, pointers: list[int]) -> int:
         return await self._scratch.put(struct.pack(f"<{len(pointers)}Q", *pointers))
 
 

@@ -120,7 +120,8 @@ class Aligner:
         starts, last = placement.starts, len(self._chunks) - 1
         # Whether each hole is filled within one line. If so, its two chunks stand or fall together.
         joins = [
-            self._text.find("\n", placement.end_of(index), starts[index + 1]) < 0
+            self._text.count("\n", placement.end_of(index), starts[index + 1])
+            <= self._chunks[index + 1].is_on_next_line
             for index in range(last)
         ]
         if all(joins):

@@ -3,6 +3,10 @@
 A pattern counts only if all of it is there. Strong ones are placed first, the largest first.
 """
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from dap_cuda.sources.alignment import Aligner, Placement
 from dap_cuda.sources.catalog import Catalog, Entry
 from dap_cuda.sources.claims import Claim, Claims, Fit
@@ -11,6 +15,19 @@ from dap_cuda.sources.ties import break_ties
 from dap_cuda.sources.weak_fits import WeakFits
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Matching makes many objects and no cycles. Each full collection would walk the catalog."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collection()
 def match(compiled: Compiled, catalog: Catalog) -> list[Claim]:
     """The claims, in the order of the text."""
     entries = catalog.entries_for(compiled.rows_with.keys())

@@ -45,6 +45,8 @@ class Chunk(NamedTuple):
     text: str
     starts_line: bool
     ends_line: bool
+    # Whether it is written on the line right after the chunk before it.
+    is_on_next_line: bool
 
 
 @dataclass(frozen=True)
@@ -168,7 +170,8 @@ def _reading(
     value: str, start: int, end: int, holes: tuple[tuple[int, int], ...], undoubled: str
 ) -> Reading | None:
     chunks: list[Chunk] = []
-    rows, names = [], []
+    rows: list[tuple[range, ...]] = []
+    names = []
     passed: list[str] = []
     open_start = False
     last = len(holes)
@@ -189,7 +192,8 @@ def _reading(
         else:
             open_start = bool(passed) and not starts_line
         passed = []
-        chunks.append(Chunk(text, starts_line, ends_line))
+        breaks = value.count("\n", rows[-1][-1].stop, lines[0].start()) if rows else 0
+        chunks.append(Chunk(text, starts_line, ends_line, breaks == 1))
         rows.append(tuple(range(*line.span()) for line in lines))
     if not chunks:
         return None

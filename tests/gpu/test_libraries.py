@@ -144,13 +144,13 @@ async def test_numba_with_lines_only(dap):
 
 @needs("triton")
 async def test_triton(dap):
-    wish = {"line": TRITON.offsets, "condition": "blockIdx.x == 1 && threadIdx.x == 0"}
+    wish = {"line": TRITON.start, "condition": "blockIdx.x == 1 && threadIdx.x == 0"}
     await dap.start(python_config(TRITON), {TRITON.path: [wish]})
-    await arrive(dap, TRITON, TRITON.offsets)
+    await arrive(dap, TRITON, TRITON.start, pid="1")
+    assert await dap.go("next") == TRITON.offsets
     values = await dap.values(dap.top)
     assert values.keys() == {"pid", "start"}
-    assert values["pid"] == "1"
-    assert values["start"] in ("132", "<optimized out>")
+    assert values["start"] == "132"
     assert await dap.go("next") == TRITON.load
     assert (await dap.go("stepIn"), dap.top["name"]) == (TRITON.twice, "twice")
     await finish(dap, TRITON, "result 302 64")

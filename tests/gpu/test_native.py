@@ -151,6 +151,14 @@ async def test_breakpoints_hit_at_the_same_time_are_both_reported(dap, grid, con
     assert await dap.finish() == 0
 
 
+async def test_host_step_says_that_it_passes_untested_threads(dap, grid):
+    wish = {"line": GRID.store, "condition": "i == 5 || i == 700"}
+    await stop_at(dap, grid, wish, args=["diverge", "4"])
+    host = next(each for each in await dap.threads() if each["name"].startswith("Host"))
+    await dap.request("stepOut", {"threadId": host["id"]})
+    assert "before its condition is tested" in dap.output("console")
+
+
 async def test_logpoint_does_not_swallow_a_breakpoint(dap, grid):
     log = {"line": GRID.low_warp, "logMessage": "lane {threadIdx.x} of {blockDim.x}"}
     await stop_at(dap, grid, log, GRID.high_warp, args=["split"])

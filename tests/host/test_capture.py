@@ -53,6 +53,13 @@ async def test_cuda_core(dap):
     assert (await run(dap, "core"))[0] == [("mine", "full", True)]
 
 
+async def test_jitify_finds_its_headers_from_errors_and_still_gets_a_debug_build(dap):
+    await dap.start({"program": SCRIPT.path, "python": sys.executable, "args": ["jitify"]})
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert "mine full dapcuda1_" in dap.output("stdout")
+    assert "error" not in dap.output("console")
+
+
 async def test_breakpoint_is_set_in_the_program_that_was_compiled(dap):
     await run(dap, "interleaved", breakpoints=[SCRIPT.mine])
     name = dap.output("stdout").split()[2]

@@ -52,6 +52,18 @@ elif sys.argv[1] == "threads":
     workers = [threading.Thread(target=lambda: finish("mine", create(MINE))) for _ in range(4)]
     for worker in workers:
         worker.start()
+elif sys.argv[1] == "jitify":
+    nvrtc.nvrtcVersion()  # This loads NVRTC, which the next import needs.
+    from cupy.cuda import jitify
+
+    text = f'#include <limits>\n#include "missing.h"\n{MINE}'
+    name, _, headers, names = jitify.jitify(f"k.cu\n{text}", ("-arch=compute_90",))
+    text = text.replace('#include "missing.h"', "")
+    encoded = [
+        [each if isinstance(each, bytes) else each.encode() for each in part]
+        for part in (headers, names)
+    ]
+    finish("mine", nvrtc.nvrtcCreateProgram(text.encode(), b"k.cu", len(names), *encoded)[1])
 elif sys.argv[1] == "core":
     from cuda.core import Program, ProgramOptions, utils
 
