@@ -140,6 +140,10 @@ class Gdb(GdbProcess):
         body = min((each for each in addresses if 0 <= each - start < _MAX_PROLOGUE), default=0)
         return body if body > top.address else None
 
+    async def is_at_entry(self) -> bool:
+        """Whether the selected frame is at the first instruction of its function."""
+        return re.search(r"\+\d+>$|^0x\w+$", await self.evaluate("$pc")) is None
+
     async def entry_line(self, address: int) -> int | None:
         """The first line of the function around an address, which is the one with its name."""
         offset = re.search(r"\+(\d+)>$", await self.evaluate(f"(void(*)()){address:#x}"))

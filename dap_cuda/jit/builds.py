@@ -32,7 +32,11 @@ class Build:
     level: DebugInfo
 
     def texts(self, nvcc_folder: str | None = None) -> list[str]:
-        return [tagged(each.text, each.is_mapped, nvcc_folder) for each in self.programs]
+        is_full = self.level == "full"
+        return [
+            tagged(each.text, each.is_mapped, nvcc_folder, each.is_written if is_full else None)
+            for each in self.programs
+        ]
 
     def nvrtc_options(self, options: list[str]) -> list[str]:
         if self.level == "off":

@@ -14,6 +14,7 @@ from dap_cuda.session.editor import Editor
 from dap_cuda.session.source_paths import SourcePaths
 from dap_cuda.sources.literals import Literal
 from dap_cuda.sources.naming import NAME, is_program_name, macros_in
+from dap_cuda.sources.one_liners import written_line
 from dap_cuda.sources.programs import Origin, Program
 from dap_cuda.sources.variants import variant_label
 
@@ -56,7 +57,7 @@ class Places:
 
     def locate(self, file: str, line: int, function: str = "") -> Place:
         if program := self.program_at(file):
-            place = self._in_program(program, line, function)
+            place = self._in_program(program, written_line(line), function)
             return replace(place, note=", ".join(filter(None, [place.note, macros_in(file)])))
         if file and (path := self._paths.find(file)):
             return self._in_file(path, line)

@@ -15,6 +15,8 @@ from dap_cuda.session.source_paths import SourcePaths
 from dap_cuda.sources.c_file import is_whole_file
 from dap_cuda.sources.device_code import device_functions
 from dap_cuda.sources.literals import Function, Literal, SourceFile
+from dap_cuda.sources.naming import is_program_name
+from dap_cuda.sources.one_liners import written_line
 from dap_cuda.sources.programs import Program
 
 
@@ -104,6 +106,9 @@ class Spots:
         if function and not is_on_gpu and location.line not in function[1:-1]:
             return None
         line = location.line or spot.line
+        # From past the last statement it slides to the head of a one-line function.
+        if is_program_name(spot.file) and not spot.line <= written_line(line) == line:
+            return None
         if spot.literal:
             return self._kernels.programs[spot.file].landing(spot.literal, aim.wish.line, line)
         return None if aim.python_function and line not in aim.python_function.lines else line

@@ -4,7 +4,7 @@ import itertools
 import re
 from dataclasses import dataclass
 
-from dap_cuda.cuda.coordinates import HostKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import has_effects
@@ -140,19 +140,13 @@ class Values:
         """The locals for which cuda-gdb would show whatever their register holds now, and why."""
         if frame.has_lost_registers:
             reason = _LOST
-        elif await self._is_at_entry(frame):
+        elif isinstance(frame.thread, GpuKey) and not frame.level and await self._gdb.is_at_entry():
             reason = _NOT_YET
         else:
             return {}
         names = [each.name for each in await self._varobjs.locals()]
         replies = await self._gdb.send_all(evaluation(f"&{name}") for name in names)
         return {name: reason for name, reply in zip(names, replies, strict=True) if reply.error}
-
-    async def _is_at_entry(self, frame: FrameRef) -> bool:
-        """A step or breakpoint lands there in a device function that a macro defines."""
-        if isinstance(frame.thread, HostKey) or frame.level:
-            return False
-        return re.search(r"\+\d+>$|^0x\w+$", await self._gdb.evaluate("$pc")) is None
 
     async def _shadowed(self, frame: FrameRef) -> list[Value]:
         """Variables hidden by an inner one of the same name, which is all that a name can reach."""

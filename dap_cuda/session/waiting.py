@@ -7,6 +7,7 @@ A plain breakpoint counts once for all the threads that stand at it. One with a 
 for each thread in which the condition holds.
 """
 
+import re
 import time
 from collections import deque
 
@@ -39,6 +40,7 @@ class Waiting:
         self._tested_warps: set[tuple[int, GpuKey]] = set()
         self._tested_threads: set[tuple[int, ThreadKey]] = set()
         self._has_mentioned = False
+        self._checked_places: set[tuple[int, str]] = set()
 
     @property
     def has_backlog(self) -> bool:
@@ -130,8 +132,24 @@ class Waiting:
     async def _candidates(self, binding: Binding, warp: Warp) -> list[GpuKey]:
         if not binding.wish.condition:
             return [_first_thread(warp)]
+        await self._warn_if_at_entry(binding, warp)
         matches = await self._selector.lanes_where(warp, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
+
+    async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:
+        if (binding.user.id, warp.pc) in self._checked_places:
+            return
+        self._checked_places.add((binding.user.id, warp.pc))
+        uses_variables = re.search(
+            r"(?<![\w.])(?!(?:thread|block|grid)(?:Idx|Dim))[A-Za-z_]", binding.wish.condition
+        )
+        async with self._selector.at(_first_thread(warp)) as gdb:
+            if uses_variables and await gdb.is_at_entry():
+                self._editor.warn_once(
+                    f"Breakpoint {binding.wish} is at its function's first instruction, where the "
+                    "arguments are not in place yet, so its condition can be wrong. Put the "
+                    "function's body on a line of its own."
+                )
 
     def _warn_if_slow(self) -> None:
         tested = [binding for binding, _ in self._backlog or () if binding.wish.condition]

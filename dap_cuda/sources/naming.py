@@ -2,7 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from pathlib import PurePosixPath
+
+from dap_cuda.sources.one_liners import split_one_liners
 
 # Core dumps and cached binaries hold these names, so the form and the hash must never change.
 # A different scheme gets a different version number.
@@ -41,12 +44,17 @@ def is_program_name(name: str) -> bool:
     return NAME.fullmatch(name) is not None
 
 
-def tagged(text: str, is_mapped: bool = True, nvcc_folder: str | None = None) -> str:
+def tagged(
+    text: str,
+    is_mapped: bool = True,
+    nvcc_folder: str | None = None,
+    may_split: Callable[[int], bool] | None = None,
+) -> str:
     """The text to compile in place of `text`: the same lines, under a name of their own.
 
     Its own `#line` directives are switched off, but for those that name the file of a generator
     whose text is not mapped. nvcc lists the name as a dependency, so it is given the folder in
-    which a file of that name is kept.
+    which a file of that name is kept. `may_split` picks the lines for `split_one_liners`.
     """
     name = program_name(text)
     macro = _macro(name)
@@ -56,6 +64,8 @@ def tagged(text: str, is_mapped: bool = True, nvcc_folder: str | None = None) ->
         lambda match: f"//{match[0]}" if is_mapped or not match["file"] else match[0],
         text.removeprefix(_BOM),
     )
+    if may_split:
+        body = split_one_liners(body, may_split)
     mark = _BOM if text.startswith(_BOM) else ""
     preamble = _ASSERT_PREAMBLE if nvcc_folder is None and "assert" in text else ""
     default = f'#ifndef {macro}\n#define {macro} "{name}"\n#endif\n'

@@ -28,7 +28,10 @@ _CONTROL = re.compile(r"\{%[^\0]{0,500}?%\}")
 _DOUBLED = (r"\{\{|\}\}", "%%", r"\$\$")
 _ROW = re.compile(r"\S(?:[^\n]*\S)?")
 _INNER_ROW = re.compile(r"(?<=\n)[^\n]+(?=\n)")
-_OWN_KERNEL = re.compile(r"__global__[^;{]*?\bvoid\s+\w+\s*\(")
+_NAMED_FUNCTION = re.compile(
+    r"__global__[^;{]{0,200}?\bvoid\s+\w+\s*\("
+    r"|(?:__device__|template ?<)[^;{(]{0,200}?[\s*&]\w+\s*\([^;{]{0,500}\{"
+)
 _MEMBER_OR_WORD = re.compile(r"\.\w+|(\w+)")
 # These are in every kernel, and so say nothing about which one a text is.
 _COMMONPLACE = frozenset(
@@ -95,9 +98,9 @@ class Pattern:
     @cached_property
     def is_strong(self) -> bool:
         """Whether finding it in a text is proof enough, with no other sign."""
-        names_kernel = any(_OWN_KERNEL.search(chunk.text) for chunk in self.chunks)
+        names_function = any(_NAMED_FUNCTION.search(chunk.text) for chunk in self.chunks)
         is_whole_function = any("{" in chunk.text for chunk in self.chunks) or self.size >= 80
-        return names_kernel or (self.size >= 40 and self.own_words >= 3 and is_whole_function)
+        return names_function or (self.size >= 40 and self.own_words >= 3 and is_whole_function)
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,6 +54,10 @@ class Program:
     def is_mapped(self) -> bool:
         return bool(self._claims)
 
+    def is_written(self, line: int) -> bool:
+        """As against generated."""
+        return bool(self.uses_at(line))
+
     def origins(self, line: int) -> list[Origin]:
         """Where a compiled line may have been written. It is known if there is one, and sure."""
         found = (self._origin(use, line) for use in self.uses_at(line))

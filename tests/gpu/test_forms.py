@@ -143,12 +143,14 @@ async def test_rust_kernel_with_line_tables_only(dap, tmp_path):
 
 
 async def test_argument_of_a_one_line_function_is_true_or_withheld(dap):
-    await dap.start(python_config(FORMS, "macro"), {FORMS.path: [FORMS.square, FORMS.one_line]})
+    wishes = [FORMS.square, {"line": FORMS.one_line, "condition": "a == 205"}]
+    await dap.start(python_config(FORMS, "macro"), {FORMS.path: wishes})
     await dap.halt()
     await dap.focus(lane=5)
     await dap.go("stepIn")
     assert dap.top["name"] == "square"
     assert (await dap.values(dap.top))["a"].startswith(("105", "<not in its register yet"))
-    assert await dap.go() == FORMS.one_line
-    await dap.focus(lane=5)
-    assert (await dap.values(dap.top))["a"].startswith(("205", "<not in its register yet"))
+    assert (await dap.go(), await dap.where()) == (FORMS.one_line, (0, 5))
+    assert (await dap.values(dap.top))["a"] == "205"
+    assert (await dap.go("stepOut"), dap.top["name"]) == (FORMS.square + 1, "powers")
+    assert await dap.finish() == 0

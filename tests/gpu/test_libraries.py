@@ -92,12 +92,13 @@ async def test_cuda_core_with_no_capture(dap, options, origin):
 @needs("torch")
 async def test_torch_compile_kernel_and_jiterator(dap):
     config = python_config(TORCH, "compile_kernel", "jiterator")
-    await dap.start(config, {TORCH.path: [TORCH.compile_kernel, TORCH.jiterator]})
+    await dap.start(config, {TORCH.path: [TORCH.compile_kernel, TORCH.jiterator, TORCH.one_line]})
     await arrive(dap, TORCH, TORCH.compile_kernel, v="105")
     assert await dap.go("next") == TORCH.compile_kernel + 1
     await arrive(dap, TORCH, TORCH.jiterator, v="205")
     assert await dap.go("next") == TORCH.jiterator + 1
-    await finish(dap, TORCH, "jiterator 201")
+    await arrive(dap, TORCH, TORCH.one_line, x="5")
+    await finish(dap, TORCH, "jiterator 201\none line -1")
 
 
 @needs("torch")

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from cuda.bindings import nvrtc
 
@@ -106,3 +108,31 @@ def test_other_options_are_kept():
 def test_assert_hook_is_only_in_debug_builds_that_assert(options, is_hooked):
     text = "__global__ void k(int* p) { assert(*p); }"
     assert (ASSERT_HOOK.encode() in compiled(tagged(text), options)) == is_hooked
+
+
+ONE_LINERS = """\
+__device__ float a(float x) { return x; }
+#if 0
+__device__ float b(float x) { return x; }
+#endif
+/* one
+   */ __device__ float c(float x) { return x; }
+#define D __device__ float d(float x) { \\
+  return x; }
+#define SAME(...) __VA_ARGS__
+SAME(
+__device__ float e(float x) { return x; }
+)
+struct S { __device__ float f(float x) const { if (x) { return 1; } return __LINE__; } };
+__device__ float g(float x) { return x; } __device__ float h(float x) { return x; }
+static_assert(__LINE__ == 15, "the lines after them keep their numbers");
+__global__ void k(float* y) {
+  if (y) { y[0] = a(1) + c(1) + e(1) + S().f(y[1]) + g(1) + h(1); }
+}
+"""
+
+
+def test_heads_of_one_line_functions_get_lines_of_their_own():
+    text = tagged(ONE_LINERS, may_split=lambda line: True)
+    assert re.findall(r"#line 1000+(\d+)", text) == ["1", "13", "14"]
+    assert compiled(text, ["-G"])

@@ -156,3 +156,9 @@ def test_inference_stops_at_a_hole_of_unknown_length():
     source = f"\nK = '''\n{HEAD}\nk_$kind(int* y) {{\ny[0] = $n;\n$body\ny[1] = 1;\n}}'''"
     (guess,) = guesses(read_python("a.py", source).literals, "k_int", 10, "default_program")
     assert [guess.line_for(line) for line in (11, 12, 13, 99)] == [5, None, None, None]
+
+
+def test_short_jiterator_function():
+    function = "template <typename T> T neg(T x) { return -x; }"
+    text = f"#define ERROR_UNSUPPORTED_CAST ;\n{function}\n{HEAD} neg_vectorized4_kernel() {{}}"
+    assert places(mapped(text, f"f = _create_jit_fn({function!r})")) == [None, 1, None]

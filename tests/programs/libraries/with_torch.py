@@ -20,6 +20,7 @@ template <typename T> T shifted(T x) {
   return doubled - v;
 }
 """
+ONE_LINE = "template <typename T> T negated(T x) { return -x; }"  # @one_line
 INLINE = """
 __global__ void inline_kernel(float* x) {
   float v = x[threadIdx.x] + 300;
@@ -42,6 +43,7 @@ if "compile_kernel" in sys.argv:
     torch.cuda._compile_kernel(KERNEL, "shift")((1, 1, 1), (32, 1, 1), [numbers()])
 if "jiterator" in sys.argv:
     print("jiterator", int(jiterator._create_jit_fn(OPERATOR)(numbers())[1]))
+    print("one line", int(jiterator._create_jit_fn(ONE_LINE)(numbers())[1]))
 if "load_inline" in sys.argv:
     declaration = "void launch(torch::Tensor x);"
     flags = ["-O3", "-lineinfo"]
