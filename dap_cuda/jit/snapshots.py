@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 8 << 20
 _PROMISING = re.compile(
     rb"""__global__|__device__|Kernel|Module|Program|nvrtc|jit|ufunc|reduction_func|load_inline"""
     rb"""|get_kernel|get_function|;[ \t]*(?:\\n|["'\r\n])"""
+    rb"""|\.(?:replace|sub)\(\s*(?:\w+\s*[,.(]|[fr]?["'][^\w"']*(?:\\b)?[_A-Z{@])"""
 )
 
 

@@ -121,6 +121,11 @@ class Binder:
 
     async def _insert(self, binding: Binding, is_new: bool) -> None:
         wish = binding.wish
+        if self._spots.is_lost_somewhere(binding.aim):
+            self._editor.warn_once(
+                f"Breakpoint {wish} is on a placeholder whose text cannot always be told from its "
+                "neighbours', so it may not stop. Set it where that text is written."
+            )
         try:
             native = await self._spots.native(binding.aim) if is_new else []
             for spot in [*native, *self._spots.compiled(binding.aim)]:

@@ -15,7 +15,8 @@ from dap_cuda.session.source_paths import SourcePaths
 from dap_cuda.sources.literals import Literal
 from dap_cuda.sources.naming import NAME, is_program_name, macros_in
 from dap_cuda.sources.one_liners import written_line
-from dap_cuda.sources.programs import Origin, Program
+from dap_cuda.sources.programs import Program
+from dap_cuda.sources.uses import Origin
 from dap_cuda.sources.variants import variant_label
 
 _COMPILE_ERROR = re.compile(rf"({NAME.pattern})(?:\((\d+)\)|:(\d+):\d+): ([\w ]*error.*)")

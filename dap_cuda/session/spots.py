@@ -97,6 +97,13 @@ class Spots:
             for line in program.lines_for(literal, wish.line)
         ]
 
+    def is_lost_somewhere(self, aim: Aim) -> bool:
+        return any(
+            program.has_lost(literal, aim.wish.line)
+            for literal in aim.literals
+            for program in self._kernels.variants(literal)
+        )
+
     def landing(self, aim: Aim, spot: Spot, location: Location, is_on_gpu: bool) -> int | None:
         """The line to show for a location (0 for any), or None if it is not what was meant."""
         if not spot.file:

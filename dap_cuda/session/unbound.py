@@ -70,11 +70,17 @@ class UnboundReport:
             return edited(file)
         if file and aim.wish.in_python and not is_compiled and (problem := self._why_not_run(file)):
             return problem
+        if not binding.numbers and any(map(self.kernels.variants, aim.literals)):
+            return (
+                "Its string was compiled, but without this line, or the line is a placeholder "
+                "whose text is empty or cannot be told from its neighbours'. Set the breakpoint "
+                "where that text is written, or in the compiled text (-compiled)."
+            )
         if not binding.numbers:
             return (
-                "No text that holds this line was compiled. Either the program did not get that "
-                "far, or it compiled it in another process, took a binary from a cache of its own, "
-                "or changed it beyond recognition; stop in the kernel to see its compiled text."
+                "No text that holds this line was compiled for the GPU. The program did not get "
+                "that far, compiled it in a child process, took a binary from a cache of its own, "
+                'or changed it beyond recognition. "breakOnLaunch" shows each compiled text.'
             )
         if not has_gpu():
             return _NO_GPU

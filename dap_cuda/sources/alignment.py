@@ -8,6 +8,7 @@ from dap_cuda.sources.patterns import Pattern
 
 # How many near misses are tried for one chunk. It keeps a repetitive text from taking long.
 _ATTEMPTS = 200
+_SHORTEST_ANCHOR = 4
 
 
 @dataclass(eq=False, slots=True)
@@ -29,6 +30,9 @@ class Placement:
 
     def end_of(self, index: int) -> int:
         return self.starts[index] + len(self.pattern.chunks[index].text)
+
+    def places_of(self, index: int) -> list[int]:
+        return self.doubts.get(index, [self.starts[index]])
 
     def sure_spans(self) -> list[tuple[int, int]]:
         pairs = enumerate(zip(self.starts, self.pattern.chunks, strict=True))
@@ -87,15 +91,27 @@ class Aligner:
     def _anchors(self) -> Iterator[tuple[int, int]]:
         """Each place where the chunk with the rarest anchor fits."""
         rows_with, anchors = self._compiled.rows_with, self._pattern.anchors
-        if not anchors or not anchors.keys() <= rows_with.keys():
-            return
-        word = min(anchors, key=lambda each: len(rows_with[each]))
-        index, offset = anchors[word]
-        for position in self._compiled.positions_of(word):
-            start = position - offset
+        starts: Iterator[int]
+        if anchors:
+            if not anchors.keys() <= rows_with.keys():
+                return
+            word = min(anchors, key=lambda each: len(rows_with[each]))
+            index, offset = anchors[word]
+            starts = (position - offset for position in self._compiled.positions_of(word))
+        else:
+            # Each word touches a hole, as in `sum_{n} = x_{n};`, so none can be looked up.
+            index, chunk = max(enumerate(self._chunks), key=lambda each: len(each[1].text))
+            starts = self._occurrences(chunk.text if self._pattern.own_words else "")
+        for start in starts:
             is_there = start >= 0 and self._text.startswith(self._chunks[index].text, start)
             if is_there and self._fits(index, start):
                 yield index, start
+
+    def _occurrences(self, text: str) -> Iterator[int]:
+        position = self._text.find(text) if len(text) >= _SHORTEST_ANCHOR else -1
+        while position >= 0:
+            yield position
+            position = self._text.find(text, position + 1)
 
     def _around(self, anchor: int, position: int, low: int) -> list[int] | None:
         """The earliest alignment among the tightest that go through an anchor."""

@@ -14,8 +14,6 @@ class Entry:
 
     patterns: tuple[Pattern, ...]
     sections: list[Section] = field(default_factory=list)
-    # By path, literal number and section number.
-    by_position: dict[tuple[str, int, int], Section] = field(default_factory=dict)
 
 
 class Catalog:
@@ -32,14 +30,17 @@ class Catalog:
             {each for file in self.files.values() for each in file.replaced if _stands_out(each)}
         )
         self._any_capitals = any(file.replaces_anything for file in self.files.values())
+        self._entries: dict[Section, Entry] = {}
+        self._written: list[Section] = []
+        self._places: dict[Section, int] = {}
         entries: dict[tuple[Pattern, ...], Entry] = {}
         for section in self._sections():
             patterns = tuple(each.pattern for each in section.readings)
             entry = entries.setdefault(patterns, Entry(patterns))
             entry.sections.append(section)
-            entry.by_position[section.literal.path, section.literal.number, section.number] = (
-                section
-            )
+            self._entries[section] = entry
+            self._places[section] = len(self._written)
+            self._written.append(section)
         self._by_word = _by_rarest_word(entries.values())
 
     def literals(self) -> Iterator[Literal]:
@@ -49,6 +50,22 @@ class Catalog:
         """Those that a text with these words may hold."""
         keys = sorted(words & self._by_word.keys())
         return list(dict.fromkeys(each for key in ["", *keys] for each in self._by_word[key]))
+
+    def entry_of(self, section: Section) -> Entry:
+        return self._entries[section]
+
+    def beyond(self, section: Section, direction: int) -> Iterator[Section]:
+        """The sections of the same scope that are written after one, or before it."""
+        path, scope = section.literal.path, section.literal.context.scope
+        place = self._places[section] + direction
+        while (
+            0 <= place < len(self._written) and (other := self._written[place]).literal.path == path
+        ):
+            if other.literal.context.scope == scope:
+                yield other
+            elif scope:
+                return
+            place += direction
 
     def _sections(self) -> Iterator[Section]:
         for literal in self.literals():

@@ -10,6 +10,8 @@ from itertools import accumulate
 FIELD = "\0"
 
 Piece = tuple[str, int]
+# The branches and loops around something, outermost first. A loop's number is negative.
+Blocks = tuple[int, ...]
 
 _CODE = re.compile(
     r";|__global__|__device__|^\s*(?:\}|//|#\s*(?:define|include|if|pragma))|\{\s*$", re.MULTILINE
@@ -24,6 +26,7 @@ class Context:
     statement: int = 0
     # 0 is the top level.
     scope: int = 0
+    blocks: Blocks = ()
     # In a call such as ElementwiseKernel's, which wraps bare expressions in a kernel.
     is_fragment: bool = False
     # The kernel names that such a call gives.
@@ -34,7 +37,7 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class Literal:
-    """`value[offsets[n]:]` starts on line `lines[n]`. `number` counts the file's literals."""
+    """`value[offsets[n]:]` starts on line `lines[n]`. `number` counts within the file."""
 
     path: str
     number: int
@@ -60,8 +63,11 @@ class Literal:
         return self.lines[bisect_right(self.offsets, offset) - 1]
 
     def offset_of(self, line: int) -> int:
-        """Where the first visible character at or after `line` is."""
-        start = self.offsets[bisect_right(self.lines, line - 1)]
+        """Where the first visible character at or after `line` is, or the field that spans it."""
+        index = bisect_right(self.lines, line - 1)
+        start = self.offsets[index]
+        if self.lines[index] > line and self.value.endswith(FIELD, 0, start):
+            return self.value.rindex(FIELD, 0, start - 1)
         visible = _VISIBLE.search(self.value, start)
         return visible.start() if visible else len(self.value)
 

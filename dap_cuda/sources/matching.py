@@ -4,6 +4,7 @@ A pattern counts only if all of it is there. Strong ones are placed first, the l
 """
 
 import gc
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,9 @@ from dap_cuda.sources.claims import Claim, Claims, Fit
 from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.ties import break_ties
 from dap_cuda.sources.weak_fits import WeakFits
+
+_BEFORE_NAME = re.compile(r"__global__\s+void\Z")
+_DISTINCTIVE_WORDS = 6
 
 
 @contextmanager
@@ -38,9 +42,31 @@ def match(compiled: Compiled, catalog: Catalog) -> list[Claim]:
     _settle_doubts(compiled, claims)
     weak = [fit for fit in fits if not fit.placement.pattern.is_strong]
     WeakFits(compiled, catalog, claims).place(weak)
+    if (
+        claims.made
+        and all(map(_is_bare_skeleton, claims.made))
+        and not _is_named(compiled, catalog)
+    ):
+        return []
     ordered = sorted(claims.made, key=lambda claim: claim.placement.start)
     break_ties(ordered, catalog, compiled)
     return ordered
+
+
+def _is_bare_skeleton(claim: Claim) -> bool:
+    """A template for any kernel at all, which a library's own would fit too."""
+    pattern = claim.placement.pattern
+    is_nameless = any(_BEFORE_NAME.search(chunk.text) for chunk in pattern.chunks)
+    return is_nameless and pattern.own_words < _DISTINCTIVE_WORDS
+
+
+def _is_named(compiled: Compiled, catalog: Catalog) -> bool:
+    """A name that is put together, such as `add_float`, counts if its first part is quoted."""
+    starts = {name.partition("_")[0] for name in compiled.kernel_names}
+    return any(
+        compiled.is_named_by(file.names) or not starts.isdisjoint(file.names)
+        for file in catalog.files.values()
+    )
 
 
 def _fits(entry: Entry, compiled: Compiled, taken: bytearray | None) -> list[Fit]:

@@ -29,7 +29,10 @@ __attribute__((unused)) static __device__ __noinline__ void {ASSERT_HOOK}() {{}}
 """
 _OPENING = f"#ifndef {_NAME_PREFIX.upper()}"
 _BOM = "\ufeff"
-_LINE_DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(?:line[ \t]+)?\d+(?P<file>[ \t]+\")?", re.MULTILINE)
+_LINE_DIRECTIVE = re.compile(
+    r"""(?P<raw>\bR"(\w*)\(.*?(?:\)\2"|\Z))|^[ \t]*#[ \t]*(?:line[ \t]+)?\d+(?P<file>[ \t]+")?""",
+    re.MULTILINE | re.DOTALL,
+)
 _DEFINE = re.compile(r"(?:-D|--define-macro[= ]) *(\w+)(?:=(.*))?")
 _SET_BY = "-D "
 _LONGEST_VARIANT = 80
@@ -61,7 +64,9 @@ def tagged(
     if re.fullmatch(r"[\w./+-]+", nvcc_folder or "", re.ASCII):
         name = f"{nvcc_folder}/{name}"
     body = _LINE_DIRECTIVE.sub(
-        lambda match: f"//{match[0]}" if is_mapped or not match["file"] else match[0],
+        lambda match: (
+            match[0] if match["raw"] or (match["file"] and not is_mapped) else f"//{match[0]}"
+        ),
         text.removeprefix(_BOM),
     )
     if may_split:

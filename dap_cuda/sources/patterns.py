@@ -11,7 +11,8 @@ from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
-from dap_cuda.sources.literals import Literal
+from dap_cuda.sources.literals import Blocks, Literal
+from dap_cuda.sources.template_tags import Part, split_at_tags
 
 WORD = re.compile(r"\w+")
 
@@ -23,8 +24,7 @@ PLACEHOLDER = (
     r"|%(?:\(\w+\))?[-+#0]*\d*(?:\.\d+)?l{0,2}[sdiufgeExXr]"
 )
 _CAPITALS = r"(?<![A-Za-z0-9])_*[A-Z][A-Z0-9_]+(?![a-z])"
-# A template engine may repeat or leave out the text between two of these.
-_CONTROL = re.compile(r"\{%[^\0]{0,500}?%\}")
+_CAPITALS_CALLED = rf"{_CAPITALS}(?:\((?:[^()\n]|\([^()\n]{{0,100}}\)){{0,200}}\))?"
 _DOUBLED = (r"\{\{|\}\}", "%%", r"\$\$")
 _ROW = re.compile(r"\S(?:[^\n]*\S)?")
 _INNER_ROW = re.compile(r"(?<=\n)[^\n]+(?=\n)")
@@ -120,8 +120,10 @@ class Section:
     """
 
     literal: Literal
-    number: int
+    # The tag that comes before `start` is in `extent`.
+    start: int
     extent: range
+    blocks: Blocks
     readings: tuple[Reading, ...]
 
 
@@ -132,15 +134,15 @@ def sections(literal: Literal, markers: tuple[str, ...], any_capitals: bool) -> 
     if markers:
         shapes.append("|".join([PLACEHOLDER, *map(_marker_shape, markers)]))
     if any_capitals:
-        shapes.append(f"{shapes[-1]}|{_CAPITALS}")
-    tags = [match.span() for match in _CONTROL.finditer(literal.value)]
+        shapes += [f"{shapes[-1]}|{each}" for each in (_CAPITALS, _CAPITALS_CALLED)]
+    value, parts = split_at_tags(literal.value, literal.number)
     found = []
-    for number, ((tag_start, start), (end, _)) in enumerate(
-        zip([(0, 0), *tags], [*tags, (len(literal.value), 0)], strict=True)
-    ):
-        readings = {each.pattern: each for each in _readings(literal.value, start, end, shapes)}
-        if readings:
-            found.append(Section(literal, number, range(tag_start, end), tuple(readings.values())))
+    for part in parts:
+        if readings := {each.pattern: each for each in _readings(value, part, shapes)}:
+            blocks = literal.context.blocks + part.blocks
+            found.append(
+                Section(literal, part.start, part.extent, blocks, tuple(readings.values()))
+            )
     return found
 
 
@@ -148,30 +150,28 @@ def _marker_shape(marker: str) -> str:
     return rf"\b{marker}\b" if marker.isalnum() and len(marker) < 3 else re.escape(marker)
 
 
-def _readings(value: str, start: int, end: int, shapes: list[str]) -> Iterator[Reading]:
+def _readings(value: str, part: Part, shapes: list[str]) -> Iterator[Reading]:
+    start, end = part.start, part.extent.stop
     doubled = [each for each in _DOUBLED if re.search(each, value)]
     seen = set()
     for level, shape in enumerate(shapes):
         for count in range(len(doubled) + 1 if level else 1):
             for undoubled in map("|".join, combinations(doubled, count)):
                 # Doubled signs are stepped over, so that the `d` of `%%d` is no placeholder's.
-                search = re.compile(f"{_before(undoubled)}(?P<hole>{shape})")
+                search = re.compile(f"{undoubled or '(?!)'}|(?P<hole>{shape})")
                 holes = tuple(
                     each.span() for each in search.finditer(value, start, end) if each["hole"]
                 )
                 if (holes, undoubled) not in seen:
                     seen.add((holes, undoubled))
-                    if reading := _reading(value, start, end, holes, undoubled):
+                    if reading := _reading(value, part, holes, undoubled):
                         yield reading
 
 
-def _before(undoubled: str) -> str:
-    return f"{undoubled}|" if undoubled else ""
-
-
 def _reading(
-    value: str, start: int, end: int, holes: tuple[tuple[int, int], ...], undoubled: str
+    value: str, part: Part, holes: tuple[tuple[int, int], ...], undoubled: str
 ) -> Reading | None:
+    start, end = part.start, part.extent.stop
     chunks: list[Chunk] = []
     rows: list[tuple[range, ...]] = []
     names = []
@@ -200,7 +200,8 @@ def _reading(
         rows.append(tuple(range(*line.span()) for line in lines))
     if not chunks:
         return None
-    pattern = Pattern(tuple(chunks), open_start, bool(passed) and not chunks[-1].ends_line)
+    open_end = bool(passed) and not chunks[-1].ends_line
+    pattern = Pattern(tuple(chunks), open_start or part.open_start, open_end or part.open_end)
     return Reading(pattern, tuple(rows), tuple(names))
 
 

@@ -1,33 +1,30 @@
 """Reads a Python file: its kernel strings, what they are used with, and its functions."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from dap_cuda.sources.literals import (
     FIELD,
     Context,
-    Function,
     Literal,
     Piece,
     SourceFile,
     looks_like_code,
     name_in,
 )
-from dap_cuda.sources.python_tokens import Token, tokens
+from dap_cuda.sources.python_statements import blocks_around, find_functions, read_statements
+from dap_cuda.sources.python_tokens import Token
 
-# CuPy's and PyCUDA's makers of kernels from bare expressions, and their default kernel names.
+# CuPy's and PyCUDA's makers of kernels from bare expressions.
 _FRAGMENT_CALL = re.compile(
     r"(?:Elementwise|Reduction|\w*Scan)Kernel|create_ufunc|create_reduction_func"
 )
 _EXPRESSION = re.compile(r"[\w\])\0] *(?:[-+*/%&|^<>?=!]=?|<<|>>) *[-\w(\0]|\w\(")
-_ASSIGNMENT = re.compile(r"^\s*[\w\[\].\0 ]+ [-+*/]?= \S")
-_COMPILING_DECORATOR = re.compile(
-    r"@(?!jax\.|torch\.)[\w.]*(?:jit|kernel|vectorize|overload|\.func|\.reduce|\.fuse)"
-)
-_COMPILED_BY_CALL = re.compile(r"\b(?:jit|kernel)(?:\([^\n]{0,200}?\))??\(\s*(\w+)\s*[,)]")
+_ASSIGNMENT = re.compile(r"^\s*[\w\[\].\0 ]+[-+*/]?= ?[^=\s]")
+_PART_OF_CODE = re.compile(r"[(){\[=<>,]|^\s*(?:else|do)\s*$")
 _ENDS_OPERAND = frozenset(
     {*",:;=<>!)]}", "if", "else", "for", "and", "or", "in", "is", "not", "lambda"}
 )
@@ -36,16 +33,12 @@ _LONGEST_NAME = 80
 
 
 @dataclass
-class _Statement:
-    indent: int
-    tokens: list[Token]
-    last_line: int
-
-
-@dataclass
 class _Quoted:
     pieces: list[Piece]
     context: Context
+    # How its statement begins, such as `lines.append`.
+    opening: str
+    is_key: bool = False
     value: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -54,22 +47,25 @@ class _Quoted:
 
 def read_python(path: str, text: str) -> SourceFile:
     """Raises SyntaxError if the strings or brackets do not close."""
-    statements = list(_statements(text))
-    functions, scopes = _functions(statements, set(_COMPILED_BY_CALL.findall(text)))
+    statements = list(read_statements(text))
+    functions, scopes = find_functions(statements, text)
     quoted: list[_Quoted] = []
     replaced: list[str | None] = []
-    for number, (statement, scope) in enumerate(zip(statements, scopes, strict=True)):
-        if len(statement.tokens) > 1:  # A lone string is a docstring.
-            context = Context(number, scope, is_bound_to_scope=_accumulates(statement.tokens))
-            quoted += _quoted(statement.tokens, context, len(statements))
-            replaced += _replaced(statement.tokens)
+    surroundings = zip(statements, scopes, blocks_around(statements), strict=True)
+    for number, (statement, scope, blocks) in enumerate(surroundings):
+        # A lone string is a docstring.
+        if len(statement.tokens) > 1 and any(token.pieces for token in statement.tokens):
+            context = Context(
+                number, scope, blocks, is_bound_to_scope=_accumulates(statement.tokens)
+            )
+            quoted += _quoted(statement.tokens, context, len(statements) + 1)
+        replaced += _replaced(statement.tokens)
     names = {name_in(each.value) for each in quoted if len(each.value) < _LONGEST_NAME}
     names |= {each.name for each in functions if each.may_be_kernel}
     needles = set(filter(None, replaced))
     if None in replaced:
-        needles |= {each.value for each in quoted if _may_be_marker(each.value)}
-    takes_fragments = any(each.context.is_fragment for each in quoted)
-    code = [each for each in _in_context(quoted) if _is_code(each, takes_fragments)]
+        needles |= {each.value for each in quoted if _may_be_marker(each)}
+    code = _code_among(_in_context(quoted))
     return SourceFile(
         path,
         text,
@@ -83,70 +79,35 @@ def read_python(path: str, text: str) -> SourceFile:
     )
 
 
-def _statements(text: str) -> Iterator[_Statement]:
-    """Logical lines, with adjacent strings joined."""
-    indent, held = 0, list[Token]()
-    opened: list[int] = []
-    for token in tokens(text + "\n"):
-        if token.text.startswith("\n"):
-            if not opened:
-                if held:
-                    yield _Statement(indent, held, token.line)
-                indent, held = len(token.text[1:].expandtabs()), []
-        elif token.pieces and held and held[-1].pieces:
-            held[-1].pieces.extend(token.pieces)
-        else:
-            held.append(token)
-            if token.text in ("(", "[", "{"):
-                opened.append(token.line)
-            elif token.text in (")", "]", "}"):
-                if not opened:
-                    raise SyntaxError(f"the bracket on line {token.line} closes nothing")
-                opened.pop()
-    if opened:
-        raise SyntaxError(f"the bracket on line {opened[-1]} is not closed")
-
-
-def _functions(statements: list[_Statement], called: set[str]) -> tuple[list[Function], list[int]]:
-    """The functions, and for each statement the innermost one around it, counted from 1."""
-    functions: list[Function] = []
-    scopes = []
-    inside: list[tuple[int, int]] = []
-    decorators: list[_Statement] = []
-    for statement in statements:
-        while inside and statement.indent <= inside[-1][0]:
-            inside.pop()
-        words = [token.text for token in statement.tokens[:3] if token.text != "async"]
-        if words[:1] == ["def"] and len(words) > 1:
-            written = ("".join(token.text for token in each.tokens) for each in decorators)
-            is_compiled = words[1] in called or any(map(_COMPILING_DECORATOR.match, written))
-            first_line = [*decorators, statement][0].tokens[0].line
-            inside.append((statement.indent, len(functions)))
-            functions.append(Function(words[1], range(first_line, first_line), is_compiled))
-        decorators = [*decorators, statement] if words[:1] == ["@"] else []
-        for _, index in inside:
-            lines = range(functions[index].lines.start, statement.last_line + 1)
-            functions[index] = Function(
-                functions[index].name, lines, functions[index].may_be_kernel
-            )
-        scopes.append(inside[-1][1] + 1 if inside else 0)
-    return functions, scopes
-
-
 def _quoted(held: list[Token], context: Context, stride: int) -> Iterator[_Quoted]:
     """The strings of a statement. Each call that takes fragments counts as a statement itself."""
     contexts = [context]
     joined: set[int] = set()
+    opening = "".join(token.text for token in held[:3])
     for index, token in enumerate(held):
+        number = context.statement + stride * (index + 1)
         if token.text == "(" and index and _FRAGMENT_CALL.fullmatch(held[index - 1].text):
-            number = context.statement + stride * index
-            contexts.append(Context(number, context.scope, is_fragment=True))
+            contexts.append(Context(number, context.scope, context.blocks, is_fragment=True))
         elif token.text == "(":
             contexts.append(contexts[-1])
         elif token.text == ")" and len(contexts) > 1:
             contexts.pop()
-        elif token.pieces and index not in joined:
-            yield _Quoted(_sum_from(held, index, joined), contexts[-1])
+        elif token.pieces:
+            # In a conditional, a comprehension or a field, it may be skipped or repeated.
+            optional = replace(contexts[-1], blocks=(*context.blocks, -number))
+            before, after = held[index - 1].text if index else "", _text_at(held, index + 1)
+            if index not in joined:
+                is_optional = before == "else" or after in ("if", "for")
+                is_key = after == ":" or (
+                    (before, after) == ("(", ",") and not _is_call(held, index - 1)
+                )
+                pieces = _sum_from(held, index, joined)
+                yield _Quoted(pieces, optional if is_optional else contexts[-1], opening, is_key)
+            yield from (_Quoted(pieces, optional, "") for pieces in token.inner or [])
+
+
+def _is_call(held: list[Token], bracket: int) -> bool:
+    return bracket > 0 and held[bracket - 1].text.isidentifier() and held[bracket - 1].text != "in"
 
 
 def _sum_from(held: list[Token], index: int, joined: set[int]) -> list[Piece]:
@@ -197,9 +158,13 @@ def _replaced(held: list[Token]) -> Iterator[str | None]:
                 yield value
 
 
-def _may_be_marker(value: str) -> bool:
-    return re.fullmatch(r"[^\w\s\0]+\w{1,40}[^\w\s\0]+|__\w{1,40}__|[A-Z]", value) is not None and (
-        value not in ("__main__", "__global__", "__device__")
+def _may_be_marker(quoted: _Quoted) -> bool:
+    """For a file that passes variables to `replace`."""
+    if quoted.value in ("__main__", "__global__", "__device__"):
+        return False
+    shape = r"[^\w\s\0]+\w{1,40}[^\w\s\0]+|__\w{1,40}__|[A-Z]"
+    return (
+        re.fullmatch(rf"{shape}|\w{{3,40}}" if quoted.is_key else shape, quoted.value) is not None
     )
 
 
@@ -228,8 +193,19 @@ def _in_context(quoted: list[_Quoted]) -> list[_Quoted]:
     return quoted
 
 
-def _is_code(quoted: _Quoted, takes_fragments: bool) -> bool:
-    if looks_like_code(quoted.value):
-        return True
-    shape = _EXPRESSION if quoted.context.is_fragment else _ASSIGNMENT
-    return takes_fragments and shape.search(quoted.value) is not None
+def _code_among(quoted: list[_Quoted]) -> list[_Quoted]:
+    takes_fragments = any(each.context.is_fragment for each in quoted)
+    plain = [looks_like_code(each.value) for each in quoted]
+    # `if (i < n)` is code where it is added in the same way as lines that plainly are.
+    ways = Counter((each.context.scope, each.opening) for each in compress(quoted, plain))
+
+    def is_code(each: _Quoted) -> bool:
+        if each.context.is_fragment:
+            return _EXPRESSION.search(each.value) is not None
+        is_piece = each.opening and ways[each.context.scope, each.opening] > 1
+        return bool(
+            (is_piece and _PART_OF_CODE.search(each.value))
+            or (takes_fragments and _ASSIGNMENT.search(each.value))
+        )
+
+    return [each for each, is_plain in zip(quoted, plain, strict=True) if is_plain or is_code(each)]

@@ -25,6 +25,8 @@ class Token(NamedTuple):
     text: str
     line: int
     pieces: list[Piece] | None = None
+    # The strings in the fields of an f-string.
+    inner: list[list[Piece]] | None = None
 
 
 def tokens(text: str) -> Iterator[Token]:
@@ -33,8 +35,9 @@ def tokens(text: str) -> Iterator[Token]:
     while match := _TOKEN.search(text, position):
         position = match.end()
         if match["quote"]:
-            pieces, position = _string(text, match, line, 0)
-            yield Token("", line, pieces)
+            inner: list[list[Piece]] = []
+            pieces, position = _string(text, match, line, inner, 0)
+            yield Token("", line, pieces, inner)
             line += text.count("\n", match.start(), position)
         elif match["other"]:
             yield Token(match[0], line)
@@ -45,8 +48,10 @@ def tokens(text: str) -> Iterator[Token]:
             line += 1
 
 
-def _string(text: str, opening: re.Match[str], line: int, depth: int) -> tuple[list[Piece], int]:
-    """Returns the pieces, and the position after the closing quote."""
+def _string(
+    text: str, opening: re.Match[str], line: int, inner: list[list[Piece]], depth: int
+) -> tuple[list[Piece], int]:
+    """Returns the pieces, and the position after the closing quote. Adds to `inner`."""
     prefix, quote, first_line = opening["prefix"].lower(), opening["quote"], line
     special = _special(prefix, quote)
     pieces: list[Piece] = []
@@ -62,7 +67,7 @@ def _string(text: str, opening: re.Match[str], line: int, depth: int) -> tuple[l
             break
         breaks = found.count("\n")
         if found == "{":
-            position = _end_of_field(text, position, line, depth)
+            position = _end_of_field(text, position, line, inner, depth)
             expression = text[match.end() : position - 1]
             parts.append(FIELD + " ".join(expression.split()) + FIELD)
             breaks = expression.count("\n")
@@ -94,12 +99,14 @@ def _unescape(escape: str, line: int) -> str:
     return value.replace(FIELD, "")
 
 
-def _end_of_field(text: str, position: int, line: int, depth: int) -> int:
-    brackets = 0
+def _end_of_field(text: str, position: int, line: int, inner: list[list[Piece]], depth: int) -> int:
+    brackets, start = 0, position
     while depth < _DEEPEST_FIELD and (match := _IN_FIELD.search(text, position)):
         position = match.end()
         if match["quote"]:
-            _, position = _string(text, match, line, depth + 1)
+            at = line + text.count("\n", start, match.start())
+            pieces, position = _string(text, match, at, inner, depth + 1)
+            inner.append(pieces)
         elif match[0] in "([{":
             brackets += 1
         elif match[0] in ")]}" and brackets:
@@ -115,5 +122,5 @@ def _end_of_format(text: str, position: int, line: int, depth: int) -> int:
     while brace := re.compile("[{}]").search(text, position):
         if brace[0] == "}":
             return brace.end()
-        position = _end_of_field(text, brace.end(), line, depth + 1)
+        position = _end_of_field(text, brace.end(), line, [], depth + 1)
     raise SyntaxError(f"the f-string field on line {line} does not end")

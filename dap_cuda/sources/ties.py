@@ -1,37 +1,40 @@
 """Chooses among literals that could each have made a part of a text, where there is a sign."""
 
 from collections.abc import Callable, Hashable
+from itertools import islice, takewhile
 
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.claims import Claim
 from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.patterns import Section
 
+_FARTHEST = 50
+
 Key = Callable[[Section], Hashable]
 
 
 def break_ties(claims: list[Claim], catalog: Catalog, compiled: Compiled) -> None:
     """`claims` are in the order of the text. A tie that no sign breaks is left as it is."""
-    _follow_neighbours(claims)
+    _follow_neighbours(claims, catalog)
     if all(claim.sure for claim in claims):
         return
     for tier in sorted(set(catalog.tiers.values())):
         _prefer(claims, lambda each: catalog.tiers[each.literal.path], set(range(tier + 1)))
     _prefer(claims, lambda each: compiled.is_named_by(each.literal.context.names), {True})
-    for key in (_literal, _statement, _function, _file):
+    for key in (_whole, _function, _file):
         used = {key(claim.sure) for claim in claims if claim.sure} - {None}
         # A kernel is often compiled with a preamble from a file that has a copy of it.
         tied = [each for each in claims if key is not _file or not _is_whole_kernel(each)]
         _prefer(tied, key, used)
-        _follow_neighbours(claims)
+        _follow_neighbours(claims, catalog)
 
 
-def _literal(section: Section) -> Hashable:
-    return section.literal
-
-
-def _statement(section: Section) -> Hashable:
-    return section.literal.path, section.literal.context.statement
+def _whole(section: Section) -> Hashable:
+    """The call or the template that it is a part of."""
+    literal = section.literal
+    if literal.context.is_fragment:
+        return literal.path, literal.context.statement
+    return literal if len(section.extent) < len(literal.value) else None
 
 
 def _function(section: Section) -> Hashable:
@@ -63,32 +66,45 @@ def _prefer(claims: list[Claim], key: Key, wanted: set[Hashable]) -> None:
                 fit.sections = narrowed[id(fit.sections)][1]
 
 
-def _follow_neighbours(claims: list[Claim]) -> None:
+def _follow_neighbours(claims: list[Claim], catalog: Catalog) -> None:
     """Text that is built a piece at a time is written in the order in which it is compiled."""
     for direction in (1, -1):
         previous = None
         for claim in claims[::direction]:
             sure = claim.sure
             if previous and not sure and not _is_whole_kernel(claim):
-                _follow(claim, previous, direction)
+                _follow(claim, _could_follow(previous, direction, catalog), catalog)
                 sure = claim.sure
             previous = sure
 
 
-def _follow(claim: Claim, neighbour: Section, direction: int) -> None:
-    path, number = neighbour.literal.path, neighbour.literal.number
-    positions = (path, number, neighbour.number + direction), (path, number + direction, 0)
-    for position in positions:
-        for fit in claim.fits:
-            section = fit.entry.by_position.get(position)
-            is_left = section and (fit.sections is fit.entry.sections or section in fit.sections)
-            if section and is_left and _are_together(section, neighbour):
-                claim.fits, fit.sections = [fit], [section]
-                return
+def _follow(claim: Claim, possible: list[Section], catalog: Catalog) -> None:
+    found = [
+        (fit, section)
+        for section in possible
+        for fit in claim.fits
+        if fit.entry is catalog.entry_of(section)
+        and (fit.sections is fit.entry.sections or section in fit.sections)
+    ]
+    if len(found) == 1:
+        ((fit, section),) = found
+        claim.fits, fit.sections = [fit], [section]
 
 
-def _are_together(one: Section, other: Section) -> bool:
-    first, second = one.literal.context, other.literal.context
-    if first.is_fragment or second.is_fragment:
-        return first.statement == second.statement
-    return first.scope == second.scope
+def _could_follow(section: Section, direction: int, catalog: Catalog) -> list[Section]:
+    """Each one up to the first that no branch can skip, and those of the loops that this leaves."""
+    possible: list[Section] = []
+    shared = 0
+    for other in islice(catalog.beyond(section, direction), _FARTHEST):
+        if other.literal.context.is_fragment and _whole(other) != _whole(section):
+            break
+        possible.append(other)
+        if section.blocks[: len(other.blocks)] == other.blocks:
+            shared = len(other.blocks)
+            break
+    left = [depth for depth, block in enumerate(section.blocks, 1) if block < 0 and depth > shared]
+    if left:
+        loop = section.blocks[: left[0]]
+        earlier = islice(catalog.beyond(section, -direction), _FARTHEST)
+        possible += [section, *takewhile(lambda each: each.blocks[: len(loop)] == loop, earlier)]
+    return possible

@@ -1,7 +1,8 @@
 """Says which of the programs that were made from one literal a line is in."""
 
 from dap_cuda.sources.patterns import WORD
-from dap_cuda.sources.programs import Program, Use
+from dap_cuda.sources.programs import Program
+from dap_cuda.sources.uses import Use
 
 _MOST_VALUES = 3
 _LONGEST_VALUE = 24
@@ -11,12 +12,12 @@ def variant_label(program: Program, use: Use, variants: list[Program], function:
     """Such as `T=float, N=4`. It leaves out what the name of the `function` already says."""
     literal = use.section.literal
     others = [
-        set(variant.values(other))
+        set(other.values())
         for variant in variants
         for other in variant.uses_of(literal)
         if other.section is use.section and other != use
     ]
-    values = [each for each in dict.fromkeys(program.values(use)) if _is_telling(*each, function)]
+    values = [each for each in dict.fromkeys(use.values()) if _is_telling(*each, function)]
     values.sort(key=lambda each: all(each in other for other in others))
     shown = values[:_MOST_VALUES]
     parts = [f"{name}={value}" if name else value for name, value in shown]
@@ -26,7 +27,7 @@ def variant_label(program: Program, use: Use, variants: list[Program], function:
         for variant in variants
         if variant is not program
         and variant.compiled.kernel_names == program.compiled.kernel_names
-        and any(set(shown) <= set(variant.values(other)) for other in variant.uses_of(literal))
+        and any(set(shown) <= set(other.values()) for other in variant.uses_of(literal))
     ]
     if twins:
         parts.append(_difference(program, twins) or f"variant {variants.index(program) + 1}")

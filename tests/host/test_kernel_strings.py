@@ -163,3 +163,11 @@ async def test_string_in_a_cpp_program(dap, build):
     await run(dap, config, {file.path: [file.adjacent, file.raw]})
     assert await inserted(dap) == ["return v + 100;", "y[threadIdx.x] = v;  // @raw"]
     assert dap.output("stdout").strip() == "debug"
+
+
+async def test_template_filled_in_by_a_module_that_knows_nothing_of_kernels(dap, tmp_path):
+    fill = "def fill(text, key, value):\n    return text.replace(key, value)"
+    main = f"from util import fill; run(fill({KERNEL.replace('1', 'VALUE')!r}, 'VALUE', '1'))"
+    config = project(tmp_path, main, util=fill)
+    await run(dap, config, {config["program"]: [2]})
+    assert await inserted(dap) == ['extern "C" __global__ void installed(int* y) {']

@@ -122,7 +122,11 @@ def test_fragment_maps_only_in_the_kernel_that_it_is_for(name, operation, line):
 def test_bare_skeleton_does_not_claim_a_librarys_kernel():
     source = f"K = '''{HEAD} $name($parameters) {{\n$body\n}}'''"
     assert not mapped(wrapped("cupy_add", "y = x"), source).is_users
-    assert places(mapped(f"{HEAD} mine(int* y) {{\ny[0] = 1;\n}}", source)) == [1, None, 3]
+    assert places(mapped(f"{HEAD} mine(int* y) {{\ny[0] = 1;\n}}", source + "\nmake('mine')")) == [
+        1,
+        None,
+        3,
+    ]
 
 
 def test_generated_kernel_is_the_users_if_they_name_it():
@@ -162,3 +166,123 @@ def test_short_jiterator_function():
     function = "template <typename T> T neg(T x) { return -x; }"
     text = f"#define ERROR_UNSUPPORTED_CAST ;\n{function}\n{HEAD} neg_vectorized4_kernel() {{}}"
     assert places(mapped(text, f"f = _create_jit_fn({function!r})")) == [None, 1, None]
+
+
+def built(source):
+    """Runs a source that sets `text`, and maps that."""
+    names = {}
+    exec(source := source.replace("HEAD", HEAD), names)
+    return mapped(names["text"], source)
+
+
+def breakpoints(program, *lines):
+    """For each line of the file, the compiled text that its breakpoint goes to."""
+    literals, compiled = list(program.catalog.literals()), program.text.split("\n")
+    return [
+        [
+            compiled[at - 1].strip()
+            for each in literals
+            if each.covers(line)
+            for at in program.lines_for(each, line)
+        ]
+        for line in lines
+    ]
+
+
+def test_skeleton_needs_a_sign_that_the_kernel_is_the_users():
+    opening = "(int n) {\nint i = threadIdx.x;\nif (i >= n) return;\n"
+    source, text = f"K = '''{HEAD} $name{opening}$body\n}}'''", f"{HEAD} fill_f32{opening}f();\n}}"
+    assert not mapped(text, source).is_users
+    assert places(mapped(text, source + "\nmake('fill')")) == [1, 2, 3, None, 5]
+
+
+def test_strings_inside_fields_are_literals_of_their_own():
+    program = built("""text = f'''HEAD k(int v) {{
+  {"v += 1;" if 0 else ""}
+  {"v *= 2;" if 1 else ""}
+  use(v);
+}}'''""")
+    assert places(program) == [1, None, 3, 4, 5]
+    assert breakpoints(program, 2, 3, 4) == [[], ["v *= 2;"], ["use(v);"]]
+
+
+def test_conditional_term_of_a_sum_takes_only_its_own_place():
+    program = built(r"""text = ('HEAD k(int v) {\n'
++ ('v += 1;\n' if 0 else '')
++ ('v *= 2;\n' if 1 else '')
++ 'use(v);\n}')""")
+    assert breakpoints(program, 2, 3, 4) == [[], ["v *= 2;"], ["use(v);"]]
+
+
+def test_line_that_goes_on_after_a_long_value():
+    program = built(r"""body = '\nf();\ng();\n'
+text = 'HEAD k() {' + body + 'h();\n}'""")
+    assert breakpoints(program, 2) == [[f"{HEAD} k() {{", "h();"]]
+
+
+@pytest.mark.parametrize(
+    ("values", "expected", "lost"),
+    [
+        (["a()", "", "c()"], [["a()"], [], ["c()"]], False),
+        (["a()\naa()", "b()", "c()"], [["a()"], [], []], True),
+    ],
+)
+def test_placeholders_in_a_row(values, expected, lost):
+    template = f"{HEAD} k() {{\n%s\n%s\n%s\n}}"
+    program = mapped(template % tuple(values), f"K = '''{template}'''")
+    assert breakpoints(program, 2, 3, 4) == expected
+    assert program.has_lost(next(program.catalog.literals()), 3) == lost
+
+
+def test_branch_that_could_make_the_same_line_is_a_tie():
+    program = built(r"""text = 'HEAD k(int* y, int s) {\n'
+if 0:
+    text += 'y[0] = s;\n'
+for j in range(2):
+    text += f'y[{j}] = s;\n'
+text += '}'""")
+    assert places(program) == [1, "?", 5, 6]
+
+
+def test_pieces_with_no_semicolon():
+    program = built(r"""text = '\n'.join([
+    'HEAD k(int* y,',
+    'int n)',
+    '{',
+    'if (n)',
+    'y[0] = 1;',
+    'else',
+    'y[0] = 2;',
+    '}'])""")
+    assert places(program) == list(range(2, 10))
+
+
+def test_template_tags_inside_lines_and_in_rival_branches():
+    program = built("""import jinja2
+text = jinja2.Template('''HEAD k(int* y{% if 1 %}, int b{% endif %}) {
+  int v = y[0]{% for j in range(2) %} + {{ j }}{% endfor %};
+{% if 0 %}
+  v *= 2;
+{% else %}
+  v *= {{ 2 }};
+{% endif %}
+  y[0] = v;
+}''', trim_blocks=True).render()""")
+    assert places(program) == [2, 3, "?", 9, 10]
+
+
+def test_keys_and_macro_calls_that_a_loop_replaces():
+    program = built("""text = '''HEAD k(scalar_t* y) {
+  y[0] = VALUE_2(y, (1), 0);
+}'''
+for key, value in {'scalar_t': 'int', text.split('= ')[1][:-3]: 'y[4]'}.items():
+    text = text.replace(key, value)""")
+    assert program.text.endswith("(int* y) {\n  y[0] = y[4];\n}")
+    assert places(program) == [1, 2, 3]
+
+
+def test_piece_whose_every_word_touches_a_field():
+    program = built(r"""text = 'HEAD k(int x_0) {\n'
+text += f'{int.__name__} bounded_{0} = x_{0};\n'
+text += '}'""")
+    assert places(program) == [1, 2, 3]

@@ -48,7 +48,8 @@ def test_f_strings_of_any_python_version():
 {f"{x}" + '}'
  } b;
 c;"""'''
-    (literal,) = read_python("a.py", source).literals
+    literal, inner = read_python("a.py", source).literals
+    assert (inner.value, inner.lines) == ("}", (2,))
     assert literal.value.split("\0")[::2] == ["a{ ", ";\n", " b;\nc;"]
     assert [literal.line_at(literal.value.index(each)) for each in ("b;", "c;")] == [3, 4]
 
