@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -58,13 +57,13 @@ def shapes(lines: int) -> dict[str, tuple[str, str]]:
     }
 
 
-def median_ms(action: Callable[[], object]) -> float:
+def fastest_ms(action: Callable[[], object]) -> float:
     times = []
     for _ in range(RUNS):
         start = time.perf_counter()
         action()
         times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
+    return min(times) * 1000
 
 
 def measure(files: int, lines: int) -> dict[str, float]:
@@ -74,7 +73,7 @@ def measure(files: int, lines: int) -> dict[str, float]:
         catalog = Catalog([[read_python("main.py", source)], project])
         program = Program(text, catalog)
         assert all(len(program.origins(line)) == 1 for line in range(1, lines + 1, 7)), shape
-        results[shape] = median_ms(lambda t=text, c=catalog: Program(t, c).origins(lines // 2))
+        results[shape] = fastest_ms(lambda t=text, c=catalog: Program(t, c).origins(lines // 2))
     return results
 
 
@@ -101,8 +100,8 @@ def launch_ms(files: int) -> tuple[float, float]:
         env = os.environ | {"XDG_CACHE_HOME": f"{folder}/.cache"}
         plain = [find_debugger(""), "-nx", "-batch", "-ex", "run", "--args", sys.executable, script]
         return (
-            median_ms(lambda: asyncio.run(debug(script, env))),
-            median_ms(lambda: subprocess.run(plain, capture_output=True, check=True)),
+            fastest_ms(lambda: asyncio.run(debug(script, env))),
+            fastest_ms(lambda: subprocess.run(plain, capture_output=True, check=True)),
         )
 
 

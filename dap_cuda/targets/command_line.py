@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -33,6 +34,12 @@ def find_program(config: LaunchConfig, cwd: str, env: Mapping[str, str]) -> str:
 
 def is_python(config: LaunchConfig, program: str) -> bool:
     return not program or program.endswith(".py") or bool(config.python and not _is_elf(program))
+
+
+def reads_python_path(config: LaunchConfig) -> bool:
+    """Whether the interpreter's options let it load a `sitecustomize` from PYTHONPATH."""
+    options = [] if isinstance(config.python, str) else config.python[1:]
+    return not any(re.fullmatch(r"-[a-zBOP]*[EIS][A-Za-z]*", each) for each in options)
 
 
 async def command_line(

@@ -19,7 +19,7 @@ from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import BuildCache
 from dap_cuda.protocol.config import LaunchConfig
 from dap_cuda.targets.base import Console, Target
-from dap_cuda.targets.command_line import command_line, find_program, is_python
+from dap_cuda.targets.command_line import command_line, find_program, is_python, reads_python_path
 from dap_cuda.targets.environment import program_environment, working_folder
 from dap_cuda.targets.streams import ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
@@ -92,7 +92,7 @@ class LaunchTarget(Target):
     def _capture_environment(self) -> dict[str, str]:
         caches = self._cache.open()
         variables = {name: folders[0] for name, folders in caches.items()}
-        if self.is_python:
+        if self.is_python and reads_python_path(self._config):
             variables |= install_agent(self._folder, caches, self._env.get("PYTHONPATH", ""))
         return variables
 
