@@ -26,7 +26,7 @@ class Placement:
 
     @property
     def end(self) -> int:
-        return self.end_of(-1)
+        return self.starts[-1] + len(self.pattern.chunks[-1].text)
 
     def end_of(self, index: int) -> int:
         return self.starts[index] + len(self.pattern.chunks[index].text)
@@ -35,6 +35,8 @@ class Placement:
         return self.doubts.get(index, [self.starts[index]])
 
     def sure_spans(self) -> list[tuple[int, int]]:
+        if len(self.starts) == 1:
+            return [(self.starts[0], self.starts[0] + self.pattern.size)]
         pairs = enumerate(zip(self.starts, self.pattern.chunks, strict=True))
         return [
             (at, at + len(chunk.text)) for index, (at, chunk) in pairs if index not in self.doubts

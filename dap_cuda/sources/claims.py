@@ -24,8 +24,9 @@ class Fit:
         self.placement = placement
         self.sections = entry.sections
         start, end, pattern = placement.start, placement.end, placement.pattern
-        first, last = self.rows = compiled.row_at(start), compiled.row_at(end - 1)
-        text, starts = compiled.text, compiled.starts
+        text, starts, first = compiled.text, compiled.starts, compiled.row_at(start)
+        last = first if end < starts[first + 1] else compiled.row_at(end - 1)
+        self.rows = first, last
         self.before = "" if pattern.open_start else text[starts[first] : start].rstrip()
         self.after = "" if pattern.open_end else text[end : starts[last + 1] - 1].lstrip()
         self.fills_lines = not self.before and not self.after.strip(";")

@@ -27,12 +27,15 @@ class Compiled:
         self.rows = [row for row in stripped if row]
         self.text = "\n".join(self.rows)
         self.starts = list(accumulate((len(row) + 1 for row in self.rows), initial=0))
-        # By each of its words, and by its whole text.
-        self.rows_with: dict[str, list[int]] = defaultdict(list)
+        # By each of its words, and by its whole text. Kernels repeat many rows.
+        same: dict[str, list[int]] = defaultdict(list)
         for index, row in enumerate(self.rows):
+            same[row].append(index)
+        rows_with: dict[str, list[int]] = defaultdict(list)
+        for row, indexes in same.items():
             for word in {row, *WORD.findall(row)}:
-                self.rows_with[word].append(index)
-        self.rows_with = dict(self.rows_with)
+                rows_with[word] += indexes
+        self.rows_with = dict(rows_with)
 
     @cached_property
     def kernel_names(self) -> list[str]:
@@ -64,7 +67,7 @@ class Compiled:
         return index if index < len(self.lines) and self.lines[index] == line else None
 
     def positions_of(self, word: str) -> Iterator[int]:
-        for index in self.rows_with.get(word, ()):
+        for index in sorted(self.rows_with.get(word, ())):
             row = self.rows[index]
             column = row.find(word)
             while column >= 0:

@@ -15,8 +15,7 @@ Key = Callable[[Section], Hashable]
 
 def break_ties(claims: list[Claim], catalog: Catalog, compiled: Compiled) -> None:
     """`claims` are in the order of the text. A tie that no sign breaks is left as it is."""
-    _follow_neighbours(claims, catalog)
-    if all(claim.sure for claim in claims):
+    if _follow_neighbours(claims, catalog):
         return
     for tier in sorted(set(catalog.tiers.values())):
         _prefer(claims, lambda each: catalog.tiers[each.literal.path], set(range(tier + 1)))
@@ -66,16 +65,22 @@ def _prefer(claims: list[Claim], key: Key, wanted: set[Hashable]) -> None:
                 fit.sections = narrowed[id(fit.sections)][1]
 
 
-def _follow_neighbours(claims: list[Claim], catalog: Catalog) -> None:
-    """Text that is built a piece at a time is written in the order in which it is compiled."""
+def _follow_neighbours(claims: list[Claim], catalog: Catalog) -> bool:
+    """Text that is built a piece at a time is written in the order in which it is compiled.
+
+    Returns whether no tie is left.
+    """
     for direction in (1, -1):
-        previous = None
+        previous, is_settled = None, True
         for claim in claims[::direction]:
             sure = claim.sure
             if previous and not sure and not _is_whole_kernel(claim):
                 _follow(claim, _could_follow(previous, direction, catalog), catalog)
                 sure = claim.sure
-            previous = sure
+            previous, is_settled = sure, is_settled and sure is not None
+        if is_settled:
+            return True
+    return False
 
 
 def _follow(claim: Claim, possible: list[Section], catalog: Catalog) -> None:
@@ -102,6 +107,8 @@ def _could_follow(section: Section, direction: int, catalog: Catalog) -> list[Se
         if section.blocks[: len(other.blocks)] == other.blocks:
             shared = len(other.blocks)
             break
+    if shared == len(section.blocks):
+        return possible
     left = [depth for depth, block in enumerate(section.blocks, 1) if block < 0 and depth > shared]
     if left:
         loop = section.blocks[: left[0]]

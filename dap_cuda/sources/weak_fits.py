@@ -5,14 +5,12 @@ neighbour in the text that is known to be the user's.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 from dap_cuda.sources.catalog import Catalog, Entry
 from dap_cuda.sources.claims import Claim, Claims, Fit
 from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.patterns import Pattern, Section
-
-_HOMES_TRIED = 8
 
 # A file, and a scope in it.
 Home = tuple[str, int]
@@ -38,14 +36,18 @@ class WeakFits:
             if self._stands_alone(fit):
                 self._claims.place(fit)
             else:
-                for row in set(fit.rows):
-                    waiting[row].append(fit)
+                first, last = fit.rows
+                waiting[first].append(fit)
+                if last > first:
+                    waiting[last].append(fit)
         placed: set[Fit] = set()
+        vouching: set[Entry] = set()
         # The list grows as it is read: each new claim can vouch for its own neighbours.
         for claim in self._claims.made if waiting else ():
-            sections = claim.fits[0].sections
-            if len(sections) <= _HOMES_TRIED and len(found := set(map(_home, sections))) == 1:
-                self._homes |= found
+            if (entry := claim.fits[0].entry) not in vouching:
+                vouching.add(entry)
+                if len(found := set(map(_home, entry.sections))) == 1:
+                    self._homes |= found
             for row in self._rows_beside(claim):
                 for fit in waiting.get(row, ()):
                     if fit not in placed and self._is_vouched_for(fit):
@@ -98,13 +100,12 @@ class WeakFits:
         starts_kernel = section.readings[0].pattern.declares_kernel
         return not context.is_bound_to_scope or starts_kernel or _home(section) in self._homes
 
-    def _rows_beside(self, claim: Claim) -> Iterator[int]:
+    def _rows_beside(self, claim: Claim) -> Iterable[int]:
         first, last = claim.fits[0].rows
-        yield from {first - 1, first, last, last + 1}
-        if last > first + 1:
-            for start, end in claim.placement.sure_spans():
-                first, last = self._compiled.row_at(start), self._compiled.row_at(end - 1)
-                yield from (first - 1, first, last, last + 1)
+        if last <= first + 1:
+            return range(first - 1, last + 2)
+        ends = (at for start, end in claim.placement.sure_spans() for at in (start, end - 1))
+        return [self._compiled.row_at(at) + step for at in ends for step in (-1, 0, 1)]
 
     def _is_delimited(self, fit: Fit) -> bool:
         """So that `y = x` is not found in `y = x + 1`."""
