@@ -15,7 +15,7 @@ from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.python_file import read_python
 
-RUNS = 7
+RUNS = 15
 KERNEL = """\
 extern "C" __global__ void kernel_{n}(const <T>* x, <T>* y, int n) {{
   int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -35,6 +35,7 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 # The user's files that have been run or read, and their modification times then.
 loaded: dict[str, int] = {}
 _logged: set[bytes] = set()
+_written: set[str] = set()
 
 
 def start() -> None:
@@ -48,13 +49,18 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     try:
         path = os.fsdecode(arguments[0].co_filename if event == "exec" else arguments[0])
-        if path.endswith(SOURCE_SUFFIXES) and not is_installed(path := os.path.abspath(path)):
-            modified = os.stat(path).st_mtime_ns
-            entry = b"%s %d %s\0" % (event.encode(), modified, os.fsencode(path))
-            if entry not in _logged and not path.startswith((_STANDARD_LIBRARY, RUN_FOLDER)):
-                _logged.add(entry)
-                loaded[path] = modified
-                _log(entry)
+        if not path.endswith(SOURCE_SUFFIXES) or is_installed(path := os.path.abspath(path)):
+            return
+        # A text that the program saves is no source: it is to be mapped to what it was made from.
+        if event == "open" and (arguments[2] & os.O_ACCMODE or path in _written):
+            _written.add(path)
+            return
+        modified = os.stat(path).st_mtime_ns
+        entry = b"%s %d %s\0" % (event.encode(), modified, os.fsencode(path))
+        if entry not in _logged and not path.startswith((_STANDARD_LIBRARY, RUN_FOLDER)):
+            _logged.add(entry)
+            loaded[path] = modified
+            _log(entry)
     except Exception:  # One that left here would fail the program's own call.
         return
 

@@ -32,7 +32,7 @@ class Index:
         """`watched` gives the files that have breakpoints, which may lie anywhere."""
         self.project = project
         self.snapshots = Snapshots()
-        self.watched = watched
+        self._watched = watched
         self._warn = warn
         self._log = run_folder / LOADED_LOG
         self._log_read = 0
@@ -62,7 +62,7 @@ class Index:
         self._follow_log()
         was_scanned = self._scanned is not None
         catalog, is_whole = await asyncio.to_thread(
-            self._catalog, list(self._loaded), self.watched()
+            self._catalog, list(self._loaded), self._watched()
         )
         if not (is_whole or was_scanned):
             self._warn(

@@ -31,6 +31,8 @@ def debug_options(options: list[str], level: DebugInfo) -> list[str]:
             parts = re.split(r"[,\s]+", _PTXAS_CONFLICT.sub("", value or ""))
             if any(parts):
                 kept.append(f"{name}={','.join(filter(None, parts))}")
+        elif name in _DEBUG + _LINES and value:  # Several flags in one string.
+            kept.append(value)
         elif name not in _DEBUG + _LINES + _OPTIMISING:
             kept.append(option)
     return [*kept, "-G"]
@@ -41,4 +43,4 @@ def nvcc_options(options: list[str], level: DebugInfo) -> list[str]:
     options = debug_options(options, level)
     if level != "full":
         return options
-    return [*(each for each in options if not _HOST_OPTIMISING.fullmatch(each)), "-g"]
+    return [*("-O0" if _HOST_OPTIMISING.fullmatch(each) else each for each in options), "-g"]

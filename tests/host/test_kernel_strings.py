@@ -171,3 +171,11 @@ async def test_template_filled_in_by_a_module_that_knows_nothing_of_kernels(dap,
     config = project(tmp_path, main, util=fill)
     await run(dap, config, {config["program"]: [2]})
     assert await inserted(dap) == ['extern "C" __global__ void installed(int* y) {']
+
+
+async def test_text_that_the_program_saves_maps_to_the_string_that_it_came_from(dap, tmp_path):
+    (tmp_path / "saved.cu").write_text("// Of an earlier run.")
+    saving = f"open('saved.cu', 'w').write('''{KERNEL}'''.replace('1', '12'))"
+    config = project(tmp_path, f"{saving}\nrun(open('saved.cu').read())")
+    await run(dap, config, {config["program"]: [4]})
+    assert await inserted(dap) == ["y[0] = 12;  // target"]

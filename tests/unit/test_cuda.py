@@ -7,7 +7,7 @@ from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import parse_coordinates, summarise, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.records import Frame
-from dap_cuda.jit.options import debug_options
+from dap_cuda.jit.options import debug_options, nvcc_options
 from dap_cuda.session.value_text import tidy_type, tidy_value
 from dap_cuda.sources.naming import ASSERT_HOOK, tagged
 
@@ -136,3 +136,8 @@ def test_heads_of_one_line_functions_get_lines_of_their_own():
     text = tagged(ONE_LINERS, may_split=lambda line: True)
     assert re.findall(r"#line 1000+(\d+)", text) == ["1", "13", "14"]
     assert compiled(text, ["-G"])
+
+
+def test_nvcc_keeps_what_stands_beside_a_flag_that_is_changed():
+    options = nvcc_options(["-Xcompiler", "-O3", "-lineinfo -DN=1", "-Xptxas", "-O3"], "full")
+    assert options == ["-Xcompiler", "-O0", "-DN=1", "-G", "-g"]
