@@ -51,6 +51,7 @@ async def test_kernel_caches_are_private(dap, tmp_path):
 
 async def test_unknown_version_of_a_library_still_runs(dap, tmp_path):
     (tmp_path / "pycuda").mkdir()
+    (tmp_path / "pycuda" / "__init__.py").touch()
     (tmp_path / "pycuda" / "compiler.py").write_text("def compile_plain(text): return text")
     (script := tmp_path / "main.py").write_text(
         "from pycuda.compiler import compile_plain; print(compile_plain('ran'))"
