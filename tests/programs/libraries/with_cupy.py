@@ -62,8 +62,6 @@ if "fragments" in sys.argv:
     print("tripled", tripled(numbers())[2], "norm", int(norm(numbers())))
 if "nvcc" in sys.argv:
     cupy.RawKernel(BY_NVCC, "by_nvcc", backend="nvcc")((1,), (32,), (numbers(),))
-if "jitify" in sys.argv:
-    cupy.RawKernel("#include <limits>" + BY_NVCC, "by_nvcc", jitify=True)((1,), (32,), (numbers(),))
 if "jit" in sys.argv:
     jitted[1, 32](numbers())
 cupy.cuda.Device().synchronize()
