@@ -188,6 +188,9 @@ class Dap(Client):
         await self.request(command, {"threadId": self.thread})
         return await self.halt()
 
+    def places(self):
+        return [(each["name"], each["line"]) for each in self.stack]
+
     async def text(self, source=None):
         """The lines of a source that the adapter serves."""
         source = source or self.top["source"]

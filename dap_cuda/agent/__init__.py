@@ -1,14 +1,23 @@
 """Runs inside a debugged Python program, to reach what no breakpoint or variable can.
 
-It notes which of the user's files the program loads, and switches debug information on in the
-libraries that compile kernels without NVRTC or behind a cache. The folder is copied and loaded
-under another name, by any Python from 3.8, so it imports nothing of the adapter's.
+It starts debugpy, notes which of the user's files the program loads, and switches debug information
+on in the libraries that compile kernels without NVRTC or behind a cache. The folder is copied and
+loaded under another name, by any Python from 3.8, so it imports nothing of the adapter's.
 """
 
 # The adapter has a breakpoint on this function of the C library, which nothing else calls.
 DOORBELL = "memfrob"
 QUESTION, ANSWER = "dap-cuda?", "dap-cuda!"
-# By variable: the folder for this run, and the one that later runs share.
+# Holds the folder of the adapter's debugpy. Without it, Python code is not debugged.
+DEBUGPY_FILE = "debugpy"
+DEBUGPY_SOCKET, GATE_SOCKET = "debugpy.socket", "gate.socket"
+# The agent's own DAP events, sent before debugpy's.
+HELLO, FAILED = "agent/hello", "agent/failed"
+STEP = b"step"
+# debugpy's id for a thread is this plus the system's.
+FIRST_THREAD_ID = 1 << 30
+# By variable: the folder for this run, and the one that later runs share. Without it, compiles
+# are left alone.
 CACHES_FILE = "caches.json"
 # Each entry is `exec` or `open`, a space, a modification time, a space, a path and a NUL.
 LOADED_LOG = "loaded"

@@ -10,13 +10,17 @@ def _start() -> None:
     if others:
         os.environ["PYTHONPATH"] = others
     try:
-        __import__("_dap_cuda_agent.watch").watch.start()
+        agent = __import__("_dap_cuda_agent", fromlist=["debugger", "watch"])
+        agent.watch.start()
     finally:
         sys.path.remove(folder)
         sys.path_importer_cache.pop(folder, None)
         del sys.modules["sitecustomize"]
-    # The user's own. If there is none, `site` ignores the error, as it would have without us.
-    __import__("sitecustomize")
+    try:
+        # The user's own. If there is none, `site` ignores the error, as it would have without us.
+        __import__("sitecustomize")
+    finally:
+        agent.debugger.start()
 
 
 _start()

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import sys
 
-from . import LOADED_LOG, SOURCE_SUFFIXES, is_installed
+from . import CACHES_FILE, LOADED_LOG, SOURCE_SUFFIXES, is_installed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
     from typing import Any
@@ -30,8 +30,10 @@ PATCHES = {
     "warp.build": "warp_cache",
     "warp.context": "warp_modules",
 }
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
+# Folders that are not the user's, and whether the current thread is a debugger's.
+ignored: tuple[str, ...] = (os.path.dirname(os.__file__) + os.sep, RUN_FOLDER)
+is_ours: Callable[[], bool] = bool
 # The user's files that have been run or read, and their modification times then.
 loaded: dict[str, int] = {}
 _logged: set[bytes] = set()
@@ -39,6 +41,8 @@ _written: set[str] = set()
 
 
 def start() -> None:
+    if not os.path.exists(os.path.join(RUN_FOLDER, CACHES_FILE)):
+        return
     _log(b"")
     sys.addaudithook(_on_event)
     sys.meta_path.insert(0, _Finder())
@@ -57,7 +61,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
             return
         modified = os.stat(path).st_mtime_ns
         entry = b"%s %d %s\0" % (event.encode(), modified, os.fsencode(path))
-        if entry not in _logged and not path.startswith((_STANDARD_LIBRARY, RUN_FOLDER)):
+        if entry not in _logged and not path.startswith(ignored) and not is_ours():
             _logged.add(entry)
             loaded[path] = modified
             _log(entry)

@@ -45,9 +45,21 @@ async def _disassemblers() -> str:
 
 async def _host_debugging() -> str:
     async with Client() as client:
-        await client.start({"module": "this", "python": sys.executable, "stopOnEntry": True})
+        await client.start(demo.LAUNCH | {"stopOnEntry": True, "debugPython": False})
         await client.stopped()
     return "started a program and stopped it"
+
+
+async def _python_debugging() -> str:
+    async with Client() as client:
+        await client.start(demo.LAUNCH | {"stopOnEntry": True})
+        stop = await client.stopped()
+        if stop["reason"] == "entry":
+            await client.request("evaluate", {"expression": "-halt", "context": "repl"})
+            top, *_ = await client.frames((await client.stopped())["threadId"])
+            if top["name"] == "<module>":
+                return "debugpy stopped a script, and py-spy read its stack"
+        raise UserError(client.output("console").strip())
 
 
 async def _gpu() -> str:
@@ -101,6 +113,7 @@ _CHECKS: list[tuple[str, Callable[[], Awaitable[str]], tuple[str, ...]]] = [
     ("cuda-gdb", _debugger, ()),
     ("disassemblers", _disassemblers, ("cuda-gdb",)),
     ("host debugging", _host_debugging, ("cuda-gdb",)),
+    ("Python debugging", _python_debugging, ("host debugging",)),
     ("GPU", _gpu, ()),
     ("debugger back end", _back_end, ("GPU",)),
     ("NVRTC", _nvrtc, ()),

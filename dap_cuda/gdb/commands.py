@@ -107,6 +107,18 @@ class Gdb(GdbProcess):
         reply = await self.send("-thread-info")
         return [HostThreadInfo.parse(each) for each in reply.results.get("threads", [])]
 
+    async def threads_by_handle(self, threads: list[HostThreadInfo]) -> dict[int, int]:
+        """Their numbers by pthread handle, which cuda-gdb lists only if libthread_db fits."""
+        replies = await self.send_all(
+            f"-data-evaluate-expression --thread {each.number} --frame 0 $fs_base"
+            for each in threads
+        )
+        on_x86 = (reply.results.get("value", "") for reply in replies)
+        return {
+            each.handle or (int(base) if base.isdecimal() else 0): each.number
+            for each, base in zip(threads, on_x86, strict=True)
+        }
+
     async def frames(self, first: int, count: int) -> list[Frame]:
         reply = await self.send(f"-stack-list-frames {first} {first + count - 1}")
         return [Frame.parse(each) for each in reply.results["stack"]]
@@ -144,6 +156,10 @@ class Gdb(GdbProcess):
         """Whether the selected frame is at the first instruction of its function."""
         return re.search(r"\+\d+>$|^0x\w+$", await self.evaluate("$pc")) is None
 
+    async def is_tail_call(self) -> bool:
+        """Whether the selected frame is one that cuda-gdb has inferred, and nothing returns to."""
+        return "\n tail call frame" in (await self.console("info frame")).console
+
     async def entry_line(self, address: int) -> int | None:
         """The first line of the function around an address, which is the one with its name."""
         offset = re.search(r"\+(\d+)>$", await self.evaluate(f"(void(*)()){address:#x}"))
@@ -155,6 +171,10 @@ class Gdb(GdbProcess):
         """Those that the selected GPU thread uses. MI's own list has every one that exists."""
         listing = (await self.console("info registers")).console
         return re.findall(r"^(\w+) +(0x\w+)", listing, re.MULTILINE)
+
+    async def set_registers(self, values: dict[str, int]) -> None:
+        for name, value in values.items():
+            await self.evaluate_integer(f"{name} = {value:#x}")
 
     async def evaluate(self, expression: str) -> str:
         reply = await self.send(evaluation(expression))

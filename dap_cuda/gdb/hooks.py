@@ -17,13 +17,16 @@ class Hooks:
     def add(self, number: int, action: Action, once: bool = False) -> None:
         self._actions[number] = action, once
 
+    async def remove(self, number: int) -> None:
+        del self._actions[number]
+        await self._gdb.delete_breakpoint(number)
+
     async def run(self, hit: set[int], stop: Stop) -> set[int]:
         """Runs the hooks among the breakpoints hit, and returns the others."""
         own = hit & self._actions.keys()
         for number in sorted(own):
             action, once = self._actions[number]
             if once:
-                del self._actions[number]
-                await self._gdb.delete_breakpoint(number)
+                await self.remove(number)
             await action(stop)
         return hit - own

@@ -131,8 +131,12 @@ class HostThreadInfo:
     number: int
     name: str
     system_id: str
+    handle: int
 
     @classmethod
     def parse(cls, fields: Results) -> "HostThreadInfo":
-        system_id = re.search(r"(?:LWP|process) (\d+)", fields.get("target-id", ""))
-        return cls(int(fields["id"]), fields.get("name", ""), system_id[1] if system_id else "")
+        described = fields.get("target-id", "")
+        system_id = re.search(r"(?:LWP|process) (\d+)", described)
+        handle = parse_address(described.removeprefix("Thread ")) or 0
+        name = fields.get("name", "")
+        return cls(int(fields["id"]), name, system_id[1] if system_id else "", handle)

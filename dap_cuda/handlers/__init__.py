@@ -1,6 +1,15 @@
 """One module a feature: typed arguments in, a response body out."""
 
-from dap_cuda.handlers import breakpoints, console, cuda, execution, lifecycle, threads, variables
+from dap_cuda.handlers import (
+    breakpoints,
+    console,
+    cuda,
+    execution,
+    lifecycle,
+    python,
+    threads,
+    variables,
+)
 from dap_cuda.handlers.registry import HANDLERS
 
 __all__ = [
@@ -10,6 +19,7 @@ __all__ = [
     "cuda",
     "execution",
     "lifecycle",
+    "python",
     "threads",
     "variables",
 ]

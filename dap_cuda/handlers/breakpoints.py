@@ -13,10 +13,11 @@ from dap_cuda.protocol.dap import (
 )
 from dap_cuda.session.breakpoints import FUNCTIONS, Wish
 from dap_cuda.session.compiled_texts import program_named_by
+from dap_cuda.session.python.breakpoints import FILTERS as PYTHON_FILTERS
 from dap_cuda.session.session import Session
 from dap_cuda.session.setup import API_ERRORS, KERNEL_LAUNCH
 
-FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches"}
+FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches", **PYTHON_FILTERS}
 
 
 @request(
@@ -67,7 +68,8 @@ async def set_function_breakpoints(
     "setExceptionBreakpoints",
     SetExceptionBreakpointsArguments,
     exceptionBreakpointFilters=[
-        {"filter": name, "label": label, "default": False} for name, label in FILTERS.items()
+        {"filter": name, "label": label, "default": name == "uncaught"}
+        for name, label in FILTERS.items()
     ],
 )
 async def set_exception_breakpoints(
@@ -75,7 +77,7 @@ async def set_exception_breakpoints(
 ) -> None:
     chosen = set(arguments.filters)
     if unknown := sorted(chosen - FILTERS.keys()):
-        raise UserError(f"Unknown filter '{unknown[0]}'. The filters are {' and '.join(FILTERS)}.")
+        raise UserError(f"Unknown filter '{unknown[0]}'. The filters are {', '.join(FILTERS)}.")
     session.breakpoints.filters = chosen
     if session.debuggee:
         await session.debuggee.breakpoints_changed()

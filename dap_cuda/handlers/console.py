@@ -12,7 +12,7 @@ from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, Evaluate
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
-_COMMANDS = ("cuda", "-compiled", "-exec", "-stdin", "-eof")
+_COMMANDS = ("cuda", "-compiled", "-native", "-halt", "-exec", "-stdin", "-eof")
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
@@ -79,13 +79,19 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
     if command == "-eof":
         debuggee.target.write_input(None)
         return ""
-    if command == "-stdin" or (not command and debuggee.execution.state is State.RUNNING):
+    is_running = debuggee.execution.state is State.RUNNING and not session.is_at_python_stop
+    if command == "-stdin" or (not command and is_running):
         debuggee.target.write_input(rest.encode("utf-8", "replace") + b"\n")
         return ""
     if command == "cuda":
         return await _cuda(session, rest, arguments.frame_id)
     if command == "-compiled":
         return await _toggle_compiled(session)
+    if command == "-native":
+        return await _toggle_native(session)
+    if command == "-halt":
+        debuggee.execution.pause(is_native=True)
+        return ""
     if command == "-exec":
         return await _exec(session, rest, arguments.frame_id)
     if rest.startswith("info cuda"):
@@ -116,6 +122,15 @@ async def _toggle_compiled(session: Session) -> str:
     await debuggee.focus.move_to(debuggee.threads.focus, halt)
     shown = "the compiled text" if places.shows_compiled else "the strings you wrote"
     return f"Frames now show {shown}. Type -compiled again to go back."
+
+
+async def _toggle_native(session: Session) -> str:
+    debuggee, halt = session.stopped()
+    frozen = debuggee.python.frozen
+    frozen.shows_interpreter = not frozen.shows_interpreter
+    await debuggee.focus.move_to(debuggee.threads.focus, halt)
+    shown = "the interpreter's C frames" if frozen.shows_interpreter else "Python's frames"
+    return f"Stacks now show {shown}. Type -native again to go back."
 
 
 async def _exec(session: Session, command: str, frame_id: int | None) -> str:

@@ -26,7 +26,9 @@ async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
 async def step(kind: StepKind, session: Session, arguments: ThreadArguments) -> None:
     debuggee = session.require_debuggee()
     try:
-        await debuggee.execution.step(kind, debuggee.threads.key_of(arguments.thread_id))
+        thread = debuggee.threads.key_of(arguments.thread_id)
+        if not await debuggee.python.steps_in_python(thread):
+            await debuggee.execution.step(kind, thread)
     except UserError:
         await _still_stopped(session, debuggee)
         raise

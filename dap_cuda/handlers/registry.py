@@ -25,6 +25,13 @@ class Policy(Enum):
 
 
 @dataclass(frozen=True)
+class Later:
+    """A response that is awaited outside the queue, and without the session's lock."""
+
+    body: Awaitable[Any]
+
+
+@dataclass(frozen=True)
 class Handler:
     function: Function[Any]
     arguments: type
@@ -33,6 +40,8 @@ class Handler:
 
 
 HANDLERS: dict[str, Handler] = {}
+# These take the place of a handler's function while the editor shows a stop of debugpy's.
+AT_PYTHON_STOP: dict[str, Function[Any]] = {}
 
 
 def request(
@@ -40,6 +49,14 @@ def request(
 ) -> Callable[[Function[A]], Function[A]]:
     def register(function: Function[A]) -> Function[A]:
         HANDLERS[command] = Handler(function, arguments, policy, capabilities)
+        return function
+
+    return register
+
+
+def at_python_stop(command: str) -> Callable[[Function[A]], Function[A]]:
+    def register(function: Function[A]) -> Function[A]:
+        AT_PYTHON_STOP[command] = function
         return function
 
     return register

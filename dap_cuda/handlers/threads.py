@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
 from dap_cuda.session.compiled_texts import source_of
 from dap_cuda.session.execution import State
@@ -30,10 +30,13 @@ async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[
 
 
 @request("source", SourceArguments)
-async def source(session: Session, arguments: SourceArguments) -> dict[str, Any]:
+async def source(session: Session, arguments: SourceArguments) -> dict[str, Any] | Later:
     reference = (
         arguments.source and arguments.source.source_reference
     ) or arguments.source_reference
+    views = session.require_debuggee().python.views
+    if reference in views.sources and session.is_at_python_stop:
+        return Later(views.ask("source", {"sourceReference": reference}))
     text, kind = session.require_debuggee().places.texts.content(reference)
     # JSON cannot hold the bytes that are not UTF-8.
     return {"content": text.encode("utf-8", "replace").decode(), "mimeType": kind}

@@ -15,12 +15,13 @@ from dap_cuda.jit.builds import Builds
 def install_agent(
     run_folder: Path, caches: dict[str, tuple[str, str]], python_path: str
 ) -> dict[str, str]:
-    """Returns the environment that makes Python load it."""
+    """Returns the environment that makes Python load it. With no caches, it leaves compiles be."""
     startup = run_folder / "startup"
     package = startup / "_dap_cuda_agent"
     shutil.copytree(Path(agent.__file__).parent, package)
     (package / "sitecustomize.py").rename(startup / "sitecustomize.py")
-    (run_folder / CACHES_FILE).write_text(json.dumps(caches))
+    if caches:
+        (run_folder / CACHES_FILE).write_text(json.dumps(caches))
     return {"PYTHONPATH": os.pathsep.join(filter(None, [str(startup), python_path]))}
 
 

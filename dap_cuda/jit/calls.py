@@ -27,7 +27,7 @@ class Calls:
         return await self._gdb.evaluate_integer(register) & 0xFFFFFFFF
 
     async def set_argument(self, index: int, value: int) -> None:
-        await self._gdb.evaluate_integer(f"{self._registers[index]} = {value:#x}")
+        await self._gdb.set_registers({self._registers[index]: value})
 
     async def text_at(self, address: int) -> str:
         data = await self._gdb.read_host_string(address, MAX_TEXT_BYTES)

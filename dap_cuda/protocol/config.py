@@ -62,6 +62,15 @@ class LaunchConfig(Config):
     debug_info: Annotated[
         DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")
     ] = "full"
+    debug_python: Annotated[bool, _doc("Debug a Python program's own code too, with debugpy.")] = (
+        True
+    )
+    just_my_code: Annotated[
+        bool, _doc("Python stops and steps leave out installed packages and their kernels.")
+    ] = True
+    show_return_value: Annotated[
+        bool, _doc("After a Python step, list what each call returned among the locals.")
+    ] = True
     no_debug: Annotated[bool, _doc("Run without breakpoints or debug information.")] = False
     stop_at_entry: Annotated[bool, _doc("Nsight's name for stopOnEntry.")] = False
     environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
@@ -92,11 +101,7 @@ _UNSUPPORTED_TARGETS = {
     "target": "connect to a cuda-gdbserver",
     "ssh": "debug over ssh",
 }
-_UNSUPPORTED_OPTIONS = {
-    "debugPython": "debug Python host code",
-    "justMyCode": "debug Python host code",
-    "subProcess": "debug worker processes",
-}
+_UNSUPPORTED_OPTIONS = {"subProcess": "debug worker processes"}
 
 
 def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:

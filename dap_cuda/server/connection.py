@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import sys
 from collections import deque
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any
 
 from dap_cuda.errors import UserError
 from dap_cuda.handlers import HANDLERS
-from dap_cuda.handlers.registry import Policy
+from dap_cuda.handlers.registry import AT_PYTHON_STOP, Later, Policy
 from dap_cuda.protocol.base import convert
 from dap_cuda.protocol.dap import CancelArguments
 from dap_cuda.protocol.framing import Deframer, FramingError, Message, decode
@@ -32,6 +33,7 @@ class Connection:
         self._queue: deque[Message] = deque()
         self._has_work = asyncio.Event()
         self._urgent: set[asyncio.Task[None]] = set()
+        self._later: dict[asyncio.Future[Any], Message] = {}
 
     async def serve(self) -> None:
         """Returns, with nothing left running, when the client disconnects or goes away."""
@@ -43,6 +45,7 @@ class Connection:
             worker.cancel()
             await asyncio.wait([worker, *self._urgent])
             self._cancel_queued(lambda request: True)
+            self._cancel_later(lambda request: True)
             if farewell:
                 await self._answer(farewell)
             await self._session.close()
@@ -105,13 +108,20 @@ class Connection:
         except UserError as error:
             self._writer.refuse(request, str(error))
             return
-        self._cancel_queued(lambda queued: queued["seq"] == arguments.request_id)
+        for cancel in (self._cancel_queued, self._cancel_later):
+            cancel(lambda each: each["seq"] == arguments.request_id)
         self._writer.respond(request, None)
 
     def _cancel_queued(self, is_cancelled: Callable[[Message], bool]) -> None:
         for request in list(filter(is_cancelled, self._queue)):
             self._queue.remove(request)
             self._writer.refuse(request, CANCELLED)
+
+    def _cancel_later(self, is_cancelled: Callable[[Message], bool]) -> None:
+        for body, request in list(self._later.items()):
+            if is_cancelled(request) and body.cancel():
+                del self._later[body]
+                self._writer.refuse(request, CANCELLED)
 
     async def _work(self) -> None:
         while await self._has_work.wait():
@@ -123,20 +133,36 @@ class Connection:
 
     async def _answer(self, request: Message) -> None:
         command = request["command"]
-        with self._writer.holding_events():
-            try:
-                if (handler := HANDLERS.get(command)) is None:
-                    raise UserError(f"dap-cuda does not support the request '{command}'.")
-                what = f"arguments of {command}"
-                arguments: object = convert(request.get("arguments"), handler.arguments, what)
-                self._writer.respond(request, await handler.function(self._session, arguments))
-            except UserError as error:
-                self._writer.refuse(request, str(error), _policy(request) is Policy.START)
-            except asyncio.CancelledError:
-                self._writer.refuse(request, CANCELLED)
-                raise
-            except Exception as error:
-                self._writer.refuse(request, internal_error(error), show_user=True)
+        with self._writer.holding_events(), self._refusing_errors(request):
+            if (handler := HANDLERS.get(command)) is None:
+                raise UserError(f"dap-cuda does not support the request '{command}'.")
+            what = f"arguments of {command}"
+            arguments: object = convert(request.get("arguments"), handler.arguments, what)
+            in_python = AT_PYTHON_STOP.get(command) if self._session.is_at_python_stop else None
+            body = await (in_python or handler.function)(self._session, arguments)
+            if isinstance(body, Later):
+                awaited = asyncio.ensure_future(body.body)
+                self._later[awaited] = request
+                awaited.add_done_callback(self._answer_later)
+            else:
+                self._writer.respond(request, body)
+
+    def _answer_later(self, body: asyncio.Future[Any]) -> None:
+        if request := self._later.pop(body, None):
+            with self._refusing_errors(request):
+                self._writer.respond(request, body.result())
+
+    @contextlib.contextmanager
+    def _refusing_errors(self, request: Message) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self._writer.refuse(request, str(error), _policy(request) is Policy.START)
+        except asyncio.CancelledError:
+            self._writer.refuse(request, CANCELLED)
+            raise
+        except Exception as error:
+            self._writer.refuse(request, internal_error(error), show_user=True)
 
 
 def _policy(request: Message) -> Policy:

@@ -11,6 +11,7 @@ from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.session.breakpoints import BreakpointTable, UserBreakpoint, Wish
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import Aim, Spot, Spots
+from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
 
 # Until its kernel is loaded, a location's address is an offset, in the wrong function's scope.
@@ -69,23 +70,35 @@ class Binder:
         self._editor = editor
         self._refusal = refusal
         self._changes_seen = 0
+        self._new: list[Binding] = []
+        self._unwanted: list[int] = []
         self.bindings: dict[int, Binding] = {}
         self.sites: dict[int, Site] = {}
 
+    async def plan(self) -> bool:
+        """Takes in the user's changes, at any time. Returns whether `sync` has work to do."""
+        wanted = {each.id: each for each in self._table}
+        for id in self.bindings.keys() - wanted.keys():
+            self._unwanted += self.bindings.pop(id).numbers.values()
+        self._new = [each for each in self._new if each.user.id in wanted]
+        for id, user in wanted.items():
+            if id not in self.bindings:
+                self.bindings[id] = await self._begin(user)
+                self._new.append(self.bindings[id])
+        has_native = any(each.aim.side is not Side.PYTHON for each in self._new)
+        return bool(has_native or self._unwanted or self._kernels.changes > self._changes_seen)
+
     async def sync(self) -> list[Binding]:
         """Needs the program stopped or not started. Returns the bindings that are new."""
-        wanted = {each.id: each for each in self._table}
-        for gone in [self.bindings.pop(id) for id in self.bindings.keys() - wanted.keys()]:
-            for number in gone.numbers.values():
-                del self.sites[number]
-                await self._gdb.delete_breakpoint(number)
-        new = [await self._begin(user) for id, user in wanted.items() if id not in self.bindings]
+        await self.plan()
+        while self._unwanted:
+            del self.sites[number := self._unwanted.pop()]
+            await self._gdb.delete_breakpoint(number)
+        new, self._new = self._new, []
         has_compiled = self._kernels.changes > self._changes_seen
         self._changes_seen = self._kernels.changes
-        again = list(self.bindings.values()) if has_compiled else []
-        self.bindings.update((each.user.id, each) for each in new)
-        for binding in [*new, *again]:
-            if not binding.failure:
+        for binding in list(self.bindings.values()) if has_compiled else new:
+            if not binding.failure and binding.aim.side is not Side.PYTHON:
                 await self._insert(binding, is_new=binding in new)
             self.publish(binding)
         return new
@@ -106,6 +119,8 @@ class Binder:
             return Breakpoint(user.id, False, shown_line, binding.failure, "failed")
         is_jit = user.wish.in_python or user.wish.in_compiled_text
         awaited = "this kernel is compiled" if is_jit else "its code is loaded"
+        if binding.aim.side is Side.PYTHON:
+            awaited = "Python runs"
         return Breakpoint(user.id, False, shown_line, f"Waiting until {awaited}.", "pending")
 
     def publish(self, binding: Binding) -> None:

@@ -19,6 +19,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.host.link import DebugpyLink
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
@@ -37,6 +38,12 @@ from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.places import Places
+from dap_cuda.session.python.breakpoints import PythonBreakpoints
+from dap_cuda.session.python.entering import Entering
+from dap_cuda.session.python.frozen import FrozenStacks
+from dap_cuda.session.python.side import PythonSide
+from dap_cuda.session.python.stops import PythonStops
+from dap_cuda.session.python.views import PythonViews
 from dap_cuda.session.setup import ExceptionFilters, run_commands, start_debugger
 from dap_cuda.session.source_paths import SourcePaths
 from dap_cuda.session.spots import Spots
@@ -98,7 +105,7 @@ class Debuggee:
         self._builds = Builds(kernels, table, level, target.is_python, editor.warn_once)
         paths = SourcePaths(index.project, config.source_map)
         places = self.places = Places(kernels, paths, table.spelling, editor)
-        spots = Spots(gdb, kernels, paths)
+        spots = Spots(gdb, target, kernels, paths)
         self.binder = Binder(gdb, target, table, kernels, spots, editor, self._refusal)
         self._filters = ExceptionFilters(gdb, self._launch)
         pointers = DevicePointers(self._varobjs, self._is_device_memory)
@@ -108,13 +115,16 @@ class Debuggee:
             selector, grid, self.values, evaluator, numbers, self._why_no_variables
         )
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
-        self.stacks = Stacks(selector, grid, places, uncaptured, editor, numbers)
-        self.threads = Threads(gdb, grid, selector, config.max_gpu_threads, target.is_live)
+        self._frozen = FrozenStacks(gdb, grid, target, self._folder, editor)
+        self.stacks = Stacks(selector, grid, places, uncaptured, self._frozen, editor, numbers)
+        self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
-        waiting = self._waiting = Waiting(self.binder, grid, selector, hits, editor)
+        waiting = self.waiting = Waiting(self.binder, grid, selector, hits, editor)
         self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, editor)
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
+        self.python = self._make_python_side()
+        self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
@@ -130,7 +140,9 @@ class Debuggee:
                 parts = self.gdb, self.selector, self._hooks, self._builds
                 await Capture(*parts, warn, self.places.show_errors).install(self.target.is_python)
             await self._triage.stop_before_asserts()
-            if launch.stop_on_entry or launch.stop_at_entry:
+            if not self.target.why_no_debugpy:
+                await self.python.prepare(launch, self._folder)
+            elif launch.stop_on_entry or launch.stop_at_entry:
                 await self._triage.stop_on_entry()
         await self.apply_breakpoints()
 
@@ -146,12 +158,20 @@ class Debuggee:
     async def breakpoints_changed(self) -> None:
         if self.execution.state in (State.STARTING, State.STOPPED):
             await self.apply_breakpoints()
-        elif self.execution.state is State.RUNNING and (sent := self.execution.interrupt()):
-            await asyncio.wait([sent], timeout=_INTERRUPT_SECONDS)
+        elif self.execution.state is State.RUNNING:
+            has_work = await self.binder.plan()
+            self.python.breakpoints.sync()
+            # First, as debugpy cannot answer once the program is interrupted.
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(self.python.breakpoints.settled(), _INTERRUPT_SECONDS)
+            has_work |= self._applied_filters != self._owner.breakpoints.filters
+            if has_work and (sent := self.execution.interrupt()):
+                await asyncio.wait([sent], timeout=_INTERRUPT_SECONDS)
 
     def close(self) -> Awaitable[None]:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
+        self.python.link.close()
         self.gdb.on_exit = lambda message: None
         self._closing = self._closing or asyncio.create_task(self._close())
         return asyncio.shield(self._closing)
@@ -168,9 +188,11 @@ class Debuggee:
     async def apply_breakpoints(self) -> None:
         for binding in await self.binder.sync():
             # Threads that already stand there have not hit it, but a condition is a search.
-            self._waiting.settle(binding)
-            self._waiting.look_again()
-        await self._filters.apply(self._owner.breakpoints.filters)
+            self.waiting.settle(binding)
+            self.waiting.look_again()
+        self._applied_filters = self._owner.breakpoints.filters
+        await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
+        self.python.on_breakpoints_applied()
 
     async def on_halt(self, halt: Halt) -> None:
         if (
@@ -182,10 +204,12 @@ class Debuggee:
                 "The host is waiting for this kernel to end. If the kernel in turn waits for the "
                 'host or for a later kernel, set "launchBlocking" to false.'
             )
+        await self.python.on_halt(halt)
         await self.focus.show_halt(halt)
 
     async def on_leave_halt(self) -> None:
         self.stacks.clear()
+        self.python.on_leave_halt()
         self.variables.handles.clear()
         await self._varobjs.delete_all()
 
@@ -216,6 +240,29 @@ class Debuggee:
         if isinstance(self.config, AttachConfig):
             return CoreTarget(self.config, self._folder)
         return LaunchTarget(self.config, self._folder, self._owner.editor, self._on_problem)
+
+    def _make_python_side(self) -> PythonSide:
+        editor, execution = self._owner.editor, self.execution
+        link = DebugpyLink(self._trace)
+        breakpoints = PythonBreakpoints(link, self._owner.breakpoints, self.binder)
+        views = PythonViews(link, self.threads, editor, self._owner.numbers)
+        just_my_code = not self._launch or self._launch.just_my_code
+        return PythonSide(
+            gdb=self.gdb,
+            target=self.target,
+            selector=self.selector,
+            grid=self.grid,
+            hooks=self._hooks,
+            filters=self._filters,
+            execution=execution,
+            editor=editor,
+            link=link,
+            breakpoints=breakpoints,
+            views=views,
+            stops=PythonStops(link, execution, views, breakpoints, self.focus, editor),
+            frozen=self._frozen,
+            entering=Entering(self.selector, self.kernels, self.places, editor, just_my_code),
+        )
 
     def _is_device_memory(self, address: int) -> bool:
         return problems.has_gpu() and (self.target.permissions_at(address) or "").startswith("---")

@@ -44,6 +44,21 @@ class Observer(Protocol):
 
     async def on_exit(self, code: int) -> None: ...
 
+    @property
+    def python(self) -> "Crossing": ...
+
+
+class Crossing(Protocol):
+    """Python's say in how the program moves."""
+
+    async def before_continue(self, halt: Halt) -> None: ...
+
+    async def before_step(self, thread: ThreadKey) -> bool: ...
+
+    def on_step_leaving(self) -> None: ...
+
+    async def review(self, halt: Halt) -> Halt | None: ...
+
 
 class Execution:
     """Stops are handled one at a time, under the same lock as requests.
@@ -78,6 +93,12 @@ class Execution:
         self._is_moving = False
         self._is_interrupted = False
         self._pause: asyncio.TimerHandle | None = None
+        self.is_pause_native = False
+        self._is_step_abandoned = False
+
+    @property
+    def current_step(self) -> Step | None:
+        return self._step
 
     async def serve(self, lock: asyncio.Lock) -> None:
         with contextlib.suppress(GdbGone):
@@ -85,13 +106,17 @@ class Execution:
                 job = await self._jobs.get()
                 async with lock:
                     try:
-                        halt = await job()
+                        halt = await self._reviewed(await job())
                     except GdbGone:
                         raise
                     except UserError as error:
                         halt = await self._on_refusal(str(error))
                     if halt:
                         await self._announce(halt)
+
+    def submit(self, job: Job) -> None:
+        """Has it run under the lock, in order with the stops."""
+        self._jobs.put_nowait(job)
 
     def on_stop(self, stop: Stop) -> None:
         self._is_moving = False
@@ -119,6 +144,7 @@ class Execution:
         halt = self._require_resumable()
         if halt.fault and halt.fault.on_continue:
             self._editor.say(halt.fault.on_continue)
+        await self._observer.python.before_continue(halt)
         await self._leave_halt()
         self._jobs.put_nowait(partial(self._proceed, halt))
 
@@ -129,17 +155,34 @@ class Execution:
         await self._waiting.mention()
         if isinstance(thread, HostKey):
             await self._waiting.mention_untested()
-        step = await Step.begin(self._selector, kind, thread)
+        step = await self.begin_step(kind, thread)
         try:
-            await self._move(await step.next_command() or f"-exec-{kind}")
+            await self._move(await self._step_command(step) or f"-exec-{kind}")
         except UserError:
-            await step.end(self._gdb)
+            await self.end_step()
             raise
-        self._step = step
         if isinstance(thread, HostKey):
             self._waiting.on_free_run()
         await self._leave_halt()
         self._observer.on_continued(thread)
+
+    async def begin_step(self, kind: StepKind, thread: ThreadKey) -> Step:
+        await self.end_step()
+        ends_in_python = await self._observer.python.before_step(thread)
+        self._step = await Step.begin(self._selector, kind, thread, ends_in_python)
+        return self._step
+
+    async def end_step(self) -> None:
+        step, self._step, self._is_step_abandoned = self._step, None, False
+        if step:
+            await step.end(self._gdb)
+
+    def abandon(self) -> None:
+        """Drops the pause or the step under way, as Python has taken over."""
+        self._forget_pause()
+        if self._step:
+            self._is_step_abandoned = True
+            self.interrupt()
 
     async def run_command(self, command: str) -> str:
         """Runs a command of the user's, which may resume the program."""
@@ -158,11 +201,12 @@ class Execution:
             self._is_moving = False
         return reply.console
 
-    def pause(self) -> None:
-        """Needs no lock."""
+    def pause(self, is_native: bool = False) -> None:
+        """Needs no lock. One that is not native may be handed to Python."""
         if self.state in (State.STARTING, State.GONE):
             raise UserError(self.state.value)
         if self.state is State.RUNNING and self._pause is None:
+            self.is_pause_native = is_native
             self._pause = asyncio.get_running_loop().call_later(
                 SLOW_PAUSE_SECONDS,
                 self._editor.say,
@@ -198,9 +242,18 @@ class Execution:
         self._stopped_in = thread_of(stop)
         return await self._triage.judge(stop, self._step) or await self._proceed()
 
+    async def _reviewed(self, halt: Halt | None) -> Halt | None:
+        while halt:
+            if shown := await self._observer.python.review(halt):
+                return shown
+            halt = await self._proceed()
+        return None
+
     async def _proceed(self, leaving: Halt | None = None) -> Halt | None:
         """Goes on with the step or the free run. `leaving` is the stop that the editor shows."""
         await self._observer.apply_breakpoints()
+        if self._is_step_abandoned:
+            await self.end_step()
         step = self._step
         is_gpu_step = step is not None and isinstance(step.thread, GpuKey)
         is_doomed = bool(leaving and leaving.fault and leaving.fault.on_continue)
@@ -212,18 +265,30 @@ class Execution:
                 self._jobs.put_nowait(self._proceed)
                 return None
         try:
-            command = await (step.next_command() if step else self._continue_command())
+            command = await (self._step_command(step) if step else self._continue_command())
         except ThreadGone:
             self._editor.say(f"{step and step.subject} has finished, so the program runs on.")
-            await self._end_step()
+            await self.end_step()
             return await self._proceed()
         if command is None or self._pause:
-            return Halt("pause" if command else "step", step.thread if step else self._stopped_in)
+            thread = step.thread if step and not step.is_leaving else self._stopped_in
+            return Halt("pause" if command else "step", thread)
         if not is_gpu_step:
             self._waiting.on_free_run()
         await self._move(command)
         self._announce_leaving(leaving)
         return None
+
+    async def _step_command(self, step: Step) -> str | None:
+        try:
+            if not step.is_leaving:
+                return await step.next_command()
+        except ThreadGone:
+            if not step.ends_in_python:
+                raise
+            step.is_leaving = True
+        self._observer.python.on_step_leaving()
+        return await self._continue_command()
 
     async def _continue_command(self) -> str:
         # cuda-gdb steps the selected thread over its breakpoint, so that must be its own choice.
@@ -255,11 +320,6 @@ class Execution:
         self.state, self.halt = State.RUNNING, None
         await self._observer.on_leave_halt()
 
-    async def _end_step(self) -> None:
-        step, self._step = self._step, None
-        if step:
-            await step.end(self._gdb)
-
     async def _announce(self, halt: Halt) -> None:
         step = self._step
         if step and halt.thread != step.thread and halt.reason not in ("pause", "exception"):
@@ -270,7 +330,7 @@ class Execution:
             )
             self._editor.say(note)
             halt = replace(halt, description=note)
-        await self._end_step()
+        await self.end_step()
         await self._observer.apply_breakpoints()
         if self.state is State.GONE:
             return

@@ -28,16 +28,20 @@ class FocusView:
         return FocusBody(await self.locate(thread), self._threads.id_of(thread))
 
     async def show_halt(self, halt: Halt) -> None:
-        self._threads.focus = halt.thread
-        focus = await self.current()
-        body: dict[str, Any] = {
+        await self._threads.move_focus(halt.thread)
+        body = {
             "reason": halt.reason,
-            "threadId": focus.thread_id,
-            "allThreadsStopped": True,
             "description": halt.description,
             "text": halt.fault.explanation if halt.fault else None,
             "hitBreakpointIds": list(halt.breakpoint_ids),
         }
+        self._show_stopped(body, await self.current())
+
+    def show_python(self, body: dict[str, Any], thread_id: int) -> None:
+        self._show_stopped(body, FocusBody(None, thread_id))
+
+    def _show_stopped(self, body: dict[str, Any], focus: FocusBody) -> None:
+        body = body | {"threadId": focus.thread_id, "allThreadsStopped": True}
         if self._editor.is_nvim_dap:
             # It asks for the threads and their names again only after a thread event.
             for reason in ("exited", "started"):
@@ -49,8 +53,17 @@ class FocusView:
         self._announced = focus
 
     def show_continued(self, thread: ThreadKey) -> None:
-        body = {"threadId": self._threads.id_of(thread), "allThreadsContinued": True}
-        self._editor.event("continued", body)
+        self.show_continued_id(self._threads.id_of(thread))
+
+    def show_continued_id(self, thread_id: int) -> None:
+        self._editor.event("continued", {"threadId": thread_id, "allThreadsContinued": True})
+
+    def make_way(self, thread_id: int) -> None:
+        """Call before a stop that takes the place of one in this thread."""
+        # nvim-dap resumes the program if a second thread stops while it holds the first stopped.
+        # VS Code must not get this event: it can leave every thread shown as running.
+        if self._editor.is_nvim_dap:
+            self.show_continued_id(thread_id)
 
     async def move(self, wanted: Coordinates, base: ThreadKey, halt: Halt) -> FocusBody:
         focus = await residency.resolve(self._selector, self._grid, wanted, await self.locate(base))
@@ -60,10 +73,7 @@ class FocusView:
     async def move_to(self, thread: ThreadKey, halt: Halt) -> None:
         self._threads.visit(self._threads.focus)
         self._threads.visit(thread)
-        # nvim-dap resumes the program if a second thread stops while it holds the first stopped.
-        # VS Code must not get this event: it can leave every thread shown as running.
-        if self._editor.is_nvim_dap:
-            self.show_continued(self._threads.focus)
+        self.make_way(self._threads.id_of(self._threads.focus))
         await self.show_halt(
             halt if thread == halt.thread else Halt("focus", thread, "Focus moved")
         )

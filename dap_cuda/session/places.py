@@ -68,6 +68,10 @@ class Places:
             return Place(Source(name, file, presentation_hint="deemphasize"), line)
         return Place(None, 0)
 
+    def python_source(self, file: str) -> Source | None:
+        path = os.path.join(self._kernels.index.project.roots[0], file)
+        return self._source(os.path.normpath(path)) if os.path.isfile(path) else None
+
     def inferred(self, literal: Literal, line: int) -> Place:
         source = msgspec.structs.replace(self._source(literal.path), origin="inferred")
         return Place(source, line, note="inferred")

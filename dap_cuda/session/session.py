@@ -14,6 +14,7 @@ from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.editor import Editor, Link
 from dap_cuda.session.execution import State
 from dap_cuda.session.halt import Halt
+from dap_cuda.session.python.side import PythonSide
 from dap_cuda.session.trace import Trace
 
 Kind = type[LaunchConfig] | type[AttachConfig]
@@ -44,7 +45,23 @@ class Session:
 
     def stopped(self) -> tuple[Debuggee, Halt]:
         debuggee = self.require_debuggee()
+        if self.is_at_python_stop:
+            raise UserError(
+                "This stop is debugpy's, and cuda-gdb sees a running program. Type -halt in the "
+                "console to stop it there too."
+            )
         return debuggee, debuggee.execution.require_stopped()
+
+    @property
+    def is_at_python_stop(self) -> bool:
+        is_live = self.debuggee and self.debuggee.execution.state is State.RUNNING
+        return bool(is_live and self.debuggee and self.debuggee.python.stops.is_shown)
+
+    def thawed_python(self) -> PythonSide:
+        debuggee = self.require_debuggee()
+        if debuggee.waiting.has_backlog:
+            raise UserError("Python is frozen while a breakpoint's condition is tested on the GPU.")
+        return debuggee.python
 
     async def open(self, raw: dict[str, Any], kind: Kind) -> None:
         if self._ending:
@@ -63,6 +80,8 @@ class Session:
         new = Debuggee(self._parse(raw, type(old.config)) if raw else old.config, self)
         if old.execution.state is State.STOPPED:
             old.on_continued(old.threads.focus)
+        elif self.is_at_python_stop:
+            old.python.stops.leave()
         if self._ending:
             self._ending.cancel()
             self._ending = None

@@ -43,16 +43,17 @@ class ExceptionFilters:
         self._gdb = gdb
         self._config = config
         self._on_api_error = "hide"
-        self._stops_at_launch = False
+        # Whether cuda-gdb stops at each launch, and whether that is for the user to see.
+        self.stops_at_launch = self.shows_launches = False
 
-    async def apply(self, filters: set[str]) -> None:
+    async def apply(self, filters: set[str], awaits_launch: bool) -> None:
         if self._config is None or self._config.no_debug:
             return
         on_api_error = "stop" if API_ERRORS in filters else self._config.on_api_error
         if on_api_error != self._on_api_error:
             self._on_api_error = on_api_error
             await self._gdb.send(f"-gdb-set cuda api_failures {on_api_error}")
-        stops_at_launch = KERNEL_LAUNCH in filters or self._config.break_on_launch
-        if stops_at_launch != self._stops_at_launch:
-            self._stops_at_launch = stops_at_launch
-            await self._gdb.stop_on_kernel_launch(stops_at_launch)
+        self.shows_launches = KERNEL_LAUNCH in filters or self._config.break_on_launch
+        if (self.shows_launches or awaits_launch) != self.stops_at_launch:
+            self.stops_at_launch = not self.stops_at_launch
+            await self._gdb.stop_on_kernel_launch(self.stops_at_launch)

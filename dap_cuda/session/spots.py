@@ -18,6 +18,8 @@ from dap_cuda.sources.literals import Function, Literal, SourceFile
 from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.one_liners import written_line
 from dap_cuda.sources.programs import Program
+from dap_cuda.sources.sides import Side, side_of
+from dap_cuda.targets.base import Target
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Aim:
     # Whether the line is compiled as part of its own file, and not only as a string's text.
     is_native: bool = False
     failure: str = ""
+    side: Side = Side.NATIVE
 
 
 @dataclass(frozen=True)
@@ -44,14 +47,21 @@ class Spot:
 
 
 class Spots:
-    def __init__(self, gdb: Gdb, kernels: Kernels, paths: SourcePaths) -> None:
+    def __init__(self, gdb: Gdb, target: Target, kernels: Kernels, paths: SourcePaths) -> None:
         self._gdb = gdb
+        self._target = target
         self._kernels = kernels
         self._paths = paths
 
     async def aim(self, wish: Wish) -> Aim:
+        has_debugpy = not self._target.why_no_debugpy
+        if wish.function and has_debugpy:
+            # The interpreter has a `main` too, which is never the one that is meant.
+            return Aim(wish, side=Side.PYTHON if wish.function == "main" else Side.EITHER)
         if wish.function or wish.in_compiled_text:
             return Aim(wish)
+        if has_debugpy and not wish.in_python and wish.path == self._target.program:
+            return Aim(wish, side=Side.PYTHON)
         file = self._kernels.index.read(wish.path)
         literals = tuple(file.literals_at(wish.line))
         is_edited = self._kernels.index.snapshots.is_edited(file)
@@ -66,14 +76,15 @@ class Spots:
         function = next((each for each in file.functions_at(wish.line) if each.may_be_kernel), None)
         if is_edited or file.problem:
             failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
-        elif literals or function:
+        elif literals or function or has_debugpy:
             failure = ""
         else:
             failure = syntax_problem(file) or (
                 "This line is neither in a string of CUDA code nor in a function that is compiled "
-                "for the GPU. Python code that runs on the host cannot take breakpoints."
+                f"for the GPU. {self._target.why_no_debugpy}"
             )
-        return Aim(wish, file, literals, function, function is not None, failure)
+        side = side_of(file, wish.line) if has_debugpy and not failure else Side.NATIVE
+        return Aim(wish, file, literals, function, function is not None, failure, side)
 
     async def native(self, aim: Aim) -> list[Spot]:
         wish = aim.wish

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from dap_cuda.cuda import faults
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_frame, is_nameless_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.records import Frame
+from dap_cuda.host.spy import PythonFrame
 from dap_cuda.protocol.cuda import GpuThread
 from dap_cuda.protocol.dap import StackFrame
 from dap_cuda.session.editor import Editor
@@ -16,6 +17,7 @@ from dap_cuda.session.frame_names import frame_name
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.handles import Handles
 from dap_cuda.session.places import Place, Places
+from dap_cuda.session.python.frozen import FrozenStacks, is_library
 from dap_cuda.session.uncaptured import Uncaptured
 
 # Runaway recursion has hundreds of thousands.
@@ -32,6 +34,9 @@ class FrameRef:
     # True above a failed assert, whose handler keeps its callers' registers for itself.
     has_lost_registers: bool = False
     file: str = ""
+    # A Python frame that was read from outside, and its place in the stack that is shown.
+    python: PythonFrame | None = None
+    position: int = 0
 
 
 class Stacks:
@@ -41,6 +46,7 @@ class Stacks:
         grid: Grid,
         places: Places,
         uncaptured: Uncaptured,
+        frozen: FrozenStacks,
         editor: Editor,
         numbers: Iterator[int],
     ) -> None:
@@ -48,6 +54,7 @@ class Stacks:
         self._grid = grid
         self._places = places
         self._uncaptured = uncaptured
+        self._frozen = frozen
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
@@ -61,7 +68,9 @@ class Stacks:
     ) -> tuple[list[StackFrame], int | None]:
         """Returns the frames, and their total if the end of the stack was reached."""
         end = start + (count or MAX_FRAMES)
-        wanted = _FIRST_READ
+        # Python's frames can be placed only in a whole stack.
+        is_merged = isinstance(thread, HostKey) and self._frozen.is_merging
+        wanted = MAX_FRAMES if is_merged else _FIRST_READ
         while True:
             async with self._selector.at(thread) as gdb:
                 raw = await gdb.frames(0, wanted)
@@ -71,14 +80,23 @@ class Stacks:
                 break
             wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
         lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(thread, halt)
+        rows: list[Frame | PythonFrame | str] = [*frames]
+        if isinstance(thread, HostKey):
+            rows = [*(await self._frozen.merge(thread, frames, halt) or frames)]
+        elif is_whole and self._frozen.is_merging:
+            is_whole = end > len(frames)
+            rows += await self._launch_rows() if is_whole else []
         shown = []
-        for frame in frames[start:end]:
+        for position, frame in enumerate(rows[start:end], start):
+            if not isinstance(frame, Frame):
+                shown.append(self._show_python(thread, position, frame))
+                continue
             guess = (
                 await self._uncaptured.locate(frame, frames) if isinstance(thread, GpuKey) else None
             )
             place = guess or self._places.locate(frame.file, frame.line, frame.function)
             shown.append(self._show(FrameRef(thread, frame.level, lost, frame.file), frame, place))
-        return shown, len(frames) if is_whole else None
+        return shown, len(rows) if is_whole else None
 
     async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
         (frame,), _ = await self.page(thread, halt, 0, 1)
@@ -92,6 +110,11 @@ class Stacks:
         origin = await self._grid.thread(halt.thread)
         warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
         return site if len(warps) == 1 else None
+
+    async def _launch_rows(self) -> list[PythonFrame | str]:
+        if (launcher := await self._frozen.launcher()) is None:
+            return []
+        return [f"[Launched by Python's {launcher.name}]", *self._frozen.frames_of(launcher)]
 
     async def _tidy(self, frames: list[Frame], thread: ThreadKey, halt: Halt) -> list[Frame]:
         if not isinstance(thread, GpuKey):
@@ -107,9 +130,27 @@ class Stacks:
         row = await self._grid.thread(thread)
         return row is not None and row.exception == faults.ASSERT
 
-    def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
+    def _id_of(self, reference: FrameRef) -> int:
         if reference not in self._ids:
             self._ids[reference] = self.handles.add(reference)
+        return self._ids[reference]
+
+    def _show_python(self, thread: ThreadKey, position: int, row: PythonFrame | str) -> StackFrame:
+        frame = PythonFrame(row, "", 0) if isinstance(row, str) else row
+        id = self._id_of(FrameRef(thread, 0, python=frame, position=position))
+        if isinstance(row, str):
+            return StackFrame(id, row, 0, 0, presentation_hint="label")
+        source = self._places.python_source(frame.filename)
+        return StackFrame(
+            id=id,
+            name=frame.name.rpartition(".")[2],
+            line=self._editor.line_out(frame.line) if source else 0,
+            column=int(source is not None and self._editor.traits.columns_start_at1),
+            source=source,
+            presentation_hint="subtle" if is_library(frame) else None,
+        )
+
+    def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
         on_gpu = isinstance(reference.thread, GpuKey)
         if place.is_missing and on_gpu and not frame.file.startswith("/usr/"):
             self._editor.warn_once(
@@ -118,7 +159,7 @@ class Stacks:
             )
         is_subtle = place.source is None or is_driver_frame(frame)
         return StackFrame(
-            id=self._ids[reference],
+            id=self._id_of(reference),
             name=frame_name(frame, place),
             line=self._editor.line_out(place.line),
             column=int(place.source is not None and self._editor.traits.columns_start_at1),

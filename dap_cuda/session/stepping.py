@@ -21,6 +21,10 @@ class Step:
     thread: ThreadKey
     depth: int
     origin: Frame
+    # Whether Python takes the step over once it has left the kernel or the C code, and whether all
+    # that remains is to run until then.
+    ends_in_python: bool = False
+    is_leaving: bool = False
     # True while the command in flight only climbs back to the frame that the step began in.
     is_returning: bool = False
     # Breakpoints that are off until the step ends, and the step's own, by address.
@@ -28,14 +32,17 @@ class Step:
     traps: dict[int, int] = field(default_factory=dict)
 
     @classmethod
-    async def begin(cls, selector: Selector, kind: StepKind, thread: ThreadKey) -> "Step":
+    async def begin(
+        cls, selector: Selector, kind: StepKind, thread: ThreadKey, ends_in_python: bool
+    ) -> "Step":
         async with selector.at(thread) as gdb:
             depth = await gdb.stack_depth()
             (origin,) = await gdb.frames(0, 1)
-        if kind == "finish" and depth == 1:
+        is_leaving = kind == "finish" and depth == 1
+        if is_leaving and not ends_in_python:
             what = "A kernel" if isinstance(thread, GpuKey) else origin.function
             raise UserError(f"{what} has no caller to step out to. Use Continue.")
-        return cls(selector, kind, thread, depth, origin)
+        return cls(selector, kind, thread, depth, origin, ends_in_python, is_leaving)
 
     @property
     def subject(self) -> str:

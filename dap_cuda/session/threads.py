@@ -9,8 +9,11 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.window import choose_window, thread_name
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.records import HostThreadInfo
 from dap_cuda.protocol.cuda import Coordinates, GpuThread, Kernel
 from dap_cuda.protocol.dap import Thread
+from dap_cuda.session.python.frozen import FrozenStacks
+from dap_cuda.targets.base import Target
 
 MAIN = HostKey(1)
 _REMEMBERED_VISITS = 12
@@ -20,27 +23,48 @@ _DRIVER_STACK_DEPTH = 16
 
 class Threads:
     def __init__(
-        self, gdb: Gdb, grid: Grid, selector: Selector, limit: int, has_host: bool
+        self,
+        gdb: Gdb,
+        target: Target,
+        grid: Grid,
+        selector: Selector,
+        frozen: FrozenStacks,
+        limit: int,
     ) -> None:
         self._gdb = gdb
         self._grid = grid
         self._selector = selector
         self._limit = limit
-        self._has_host = has_host
+        self._target = target
+        self._frozen = frozen
         self._numbers = itertools.count(1)
         self._ids: dict[ThreadKey, int] = {}
         self._keys: dict[int, ThreadKey] = {}
+        # A host thread has one id, whichever debugger names it first.
+        self._system_ids: dict[int, int] = {}
         self._visited: list[GpuKey] = []
         self._is_driver: dict[int, bool] = {}
         self.focus: ThreadKey = MAIN
         # What is listed while the program runs: enough for the editor to offer Pause.
-        self.last_host = [Thread(self.id_of(MAIN), "main")] if has_host else []
+        self.last_host = [Thread(self.id_of(MAIN), "main")] if target.is_live else []
 
     def id_of(self, key: ThreadKey) -> int:
         if key not in self._ids:
             self._ids[key] = next(self._numbers)
             self._keys[self._ids[key]] = key
         return self._ids[key]
+
+    def id_of_system_thread(self, system_id: int) -> int:
+        if system_id == self._target.pid:
+            return self.id_of(MAIN)
+        if system_id not in self._system_ids:
+            self._system_ids[system_id] = next(self._numbers)
+        return self._system_ids[system_id]
+
+    async def move_focus(self, key: ThreadKey) -> None:
+        if isinstance(key, HostKey) and key not in self._ids:
+            await self._read_host_threads()
+        self.focus = key
 
     def key_of(self, thread_id: int) -> ThreadKey:
         if thread_id not in self._keys:
@@ -59,7 +83,7 @@ class Threads:
             Thread(self.id_of(GpuKey.of(row)), thread_name(row, kernels.get(row.kernel)))
             for row in await self._window(kernels)
         ]
-        if self._has_host:
+        if self._target.is_live:
             self.last_host = await self._host_threads()
         focused = self.id_of(self.focus)
         return sorted(gpu + self.last_host, key=lambda thread: thread.id != focused)
@@ -81,8 +105,25 @@ class Threads:
         ]
         return choose_window(anchor, block, [row for row in others if row], self._limit)
 
-    async def _host_threads(self) -> list[Thread]:
+    async def _read_host_threads(self) -> list[HostThreadInfo]:
         infos = await self._gdb.host_threads()
+        for info in infos:
+            if (key := HostKey(info.number)) not in self._ids and info.system_id:
+                self._ids[key] = self.id_of_system_thread(int(info.system_id))
+                self._keys[self._ids[key]] = key
+        return infos
+
+    async def _host_threads(self) -> list[Thread]:
+        infos = await self._read_host_threads()
+        in_python = await self._frozen.threads()
+        pythons = [
+            Thread(self.id_of(each.key), await self._frozen.describe(each))
+            for _, each in sorted(in_python.items())
+            if each.key == self.focus or not each.is_debugpys
+        ]
+        return pythons + await self._native_threads([i for i in infos if i.number not in in_python])
+
+    async def _native_threads(self, infos: list[HostThreadInfo]) -> list[Thread]:
         known = {info.number: self._is_driver.get(info.number) for info in infos}
         self._is_driver = {
             info.number: bool(known[info.number]) or is_driver_name(info.name) for info in infos

@@ -85,7 +85,7 @@ class Triage:
                 self._waiting.settle(site.binding, thread)
         if step is None or (thread == step.thread and not step.is_returning):
             return Halt("step", thread)
-        if await step.is_thread_alive():
+        if step.ends_in_python or await step.is_thread_alive():
             return None
         # A step off the end of a kernel lands in another warp.
         return Halt("step", thread)
@@ -158,7 +158,7 @@ class Triage:
         both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
         if not (is_old_news and both_on_gpu and thread != step.thread):
             return False
-        if not await step.is_thread_alive():
+        if not (step.ends_in_python or await step.is_thread_alive()):
             return False
         await self._gdb.enable_breakpoints(numbers, False)
         step.muted += numbers

@@ -15,6 +15,7 @@ from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import edited, syntax_problem
 from dap_cuda.sources.literals import SourceFile
+from dap_cuda.sources.sides import Side
 
 # Editors also send the breakpoints of files that have nothing to do with this program.
 _OUR_FILES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".rs")
@@ -43,10 +44,13 @@ class UnboundReport:
 
     async def _explain(self, binding: Binding) -> str:
         wish = binding.wish
+        if binding.aim.side is Side.PYTHON:
+            return "debugpy did not get it before the program ended. It needs Python 3.8 or later."
         if wish.function:
+            called = "" if binding.aim.side is Side.NATIVE else ", or called in Python"
             return (
-                f"No function named '{wish.function}' was loaded. Check the name; a kernel is "
-                "loaded only when the program uses it."
+                f"No function named '{wish.function}' was loaded{called}. Check the name; a "
+                "kernel is loaded only when the program uses it."
             )
         aim = binding.aim
         is_compiled = any(spot.literal for spot in binding.numbers)

@@ -31,6 +31,11 @@ FOCUS_ROWS = {
 }
 
 _READ_ONLY = VariableHint(["readOnly"])
+_FROZEN = (
+    "Python is frozen while cuda-gdb has the program stopped, so only the locals listed for this "
+    "frame can be read. Step Out, or continue to a Python breakpoint, to run Python."
+)
+_NO_PYTHON_LOCALS = "Only a function's own locals can be read while Python is frozen."
 
 
 @dataclass
@@ -74,8 +79,10 @@ class Variables:
         )
 
     def scopes(self, frame: FrameRef) -> list[Scope]:
+        if frame.python and not frame.python.filename:
+            return []
         scopes = [Scope("Locals", self.handles.add(Node(frame)), False, "locals")]
-        if isinstance(frame.thread, GpuKey):
+        if isinstance(frame.thread, GpuKey) and not frame.python:
             scopes.append(Scope("CUDA", self.handles.add(CudaScope(frame.thread)), False))
             registers = self.handles.add(RegisterScope(frame.thread))
             scopes.append(Scope("Registers", registers, True, "registers"))
@@ -94,6 +101,9 @@ class Variables:
         if isinstance(node, RegisterScope):
             async with self._selector.at(node.thread) as gdb:
                 return [_row(name, text) for name, text in await gdb.registers()][page]
+        if node.frame.python:
+            rows = [_row(each.name, each.text) for each in node.frame.python.locals or ()]
+            return (rows or [_row("(none)", _NO_PYTHON_LOCALS)])[page]
         if node.frame.level < 0:
             reason = "The function returned before the GPU stopped, so its variables are gone."
             return [_row("(none)", reason)]
@@ -110,6 +120,11 @@ class Variables:
     async def evaluate(self, frame: FrameRef, expression: str, may_call: bool) -> Variable:
         if not expression.strip():
             raise UserError("The expression is empty.")
+        if frame.python:
+            known = {each.name: each.text for each in frame.python.locals or ()}
+            if expression.strip() not in known:
+                raise UserError(_FROZEN)
+            return _row(expression, known[expression.strip()])
         if frame.level < 0:
             raise UserError("This function has returned. Choose its caller's frame.")
         if not may_call and assigns(expression):
@@ -119,6 +134,8 @@ class Variables:
         return self._show(value)
 
     async def assign(self, node: Node, name: str, new: str) -> Variable:
+        if node.frame.python:
+            raise UserError(_FROZEN)
         if name not in node.listed and node.frame.level >= 0:
             await self._list(node, _element(node.span, name))
         if name not in node.listed:

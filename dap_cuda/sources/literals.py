@@ -79,6 +79,8 @@ class Function:
     name: str
     lines: range
     may_be_kernel: bool
+    # The line after its decorators and its `def`.
+    body: int
 
 
 @dataclass(frozen=True, eq=False)

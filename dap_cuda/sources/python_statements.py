@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dap_cuda.sources.literals import Blocks, Function
 from dap_cuda.sources.python_tokens import Token, tokens
@@ -63,13 +63,12 @@ def find_functions(statements: list[Statement], text: str) -> tuple[list[Functio
             is_compiled = words[1] in called or any(map(_COMPILING_DECORATOR.match, written))
             first_line = [*decorators, statement][0].tokens[0].line
             inside.append((statement.indent, len(functions)))
-            functions.append(Function(words[1], range(first_line, first_line), is_compiled))
+            no_lines = range(first_line, first_line)
+            functions.append(Function(words[1], no_lines, is_compiled, statement.last_line + 1))
         decorators = [*decorators, statement] if words[:1] == ["@"] else []
         for _, index in inside:
             lines = range(functions[index].lines.start, statement.last_line + 1)
-            functions[index] = Function(
-                functions[index].name, lines, functions[index].may_be_kernel
-            )
+            functions[index] = replace(functions[index], lines=lines)
         scopes.append(inside[-1][1] + 1 if inside else 0)
     return functions, scopes
 

@@ -28,6 +28,8 @@ class Target(ABC):
     pid: int | None = None
     blocks_launches = False
     is_python = False
+    # Why Python lines take no breakpoints, or "" if debugpy will be in the program.
+    why_no_debugpy = "Only a program that runs can take breakpoints in Python code."
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:

@@ -12,6 +12,17 @@ import sys
 
 # Set by cuda-gdb or its shell for their own use.
 _INCIDENTAL = {"LINES", "COLUMNS", "PWD", "OLDPWD", "SHLVL", "_"}
+_PR_SET_PTRACER = 0x59616D61
+
+
+def allow_reading(pid: int) -> None:
+    """Ubuntu's default rules let only ancestors read a process. This adds those under `pid`."""
+    try:
+        import ctypes
+    except ImportError:
+        return
+    # It lasts across exec, and fails harmlessly on a kernel without those rules.
+    ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))
 
 
 def main(plan_path: str) -> None:
@@ -28,6 +39,8 @@ def main(plan_path: str) -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     resource.setrlimit(resource.RLIMIT_CORE, plan["core_limit"])
+    if plan["reader"]:
+        allow_reading(plan["reader"])
     try:
         os.chdir(plan["cwd"])
         os.execve(plan["argv"][0], plan["argv"], {**plan["env"], **for_the_driver})

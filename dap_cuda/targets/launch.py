@@ -50,6 +50,7 @@ class LaunchTarget(Target):
         self.program = find_program(config, self.cwd, self._env)
         self.executable = ""
         self.is_python = is_python(config, self.program)
+        self.why_no_debugpy = self._why_no_debugpy()
         self._cache = BuildCache(run_folder, self.cwd, config.debug_info)
         kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
         self._streams: Streams = kind(run_folder, console, self._on_complaint)
@@ -67,14 +68,14 @@ class LaunchTarget(Target):
         self.executable = argv[0]
         if self.is_python and not config.python:
             self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
-        captures = config.debug_info != "off" and not config.no_debug
-        caches = self._capture_environment() if captures else {}
+        ours = {"PWD": self.cwd, _RUN_VARIABLE: str(self._folder), **self._agent_environment()}
         await gdb.load_program(self.executable)
         await self._streams.open(self.cwd, config.console)
         plan = {
             "argv": argv,
             "cwd": self.cwd,
-            "env": {**self._env, "PWD": self.cwd, _RUN_VARIABLE: str(self._folder), **caches},
+            "env": self._env | ours,
+            "reader": os.getpid() if self.is_python else 0,
             "core_limit": resource.getrlimit(resource.RLIMIT_CORE),
             "streams": self._streams.redirections,
             "debugger_variables": list(gdb.environment),
@@ -89,10 +90,21 @@ class LaunchTarget(Target):
             await gdb.send("-gdb-set stop-on-solib-events 1")
         await gdb.send(f"-inferior-tty-set {self._streams.terminal_path}")
 
-    def _capture_environment(self) -> dict[str, str]:
-        caches = self._cache.open()
+    def _why_no_debugpy(self) -> str:
+        if not self.is_python:
+            return 'To debug Python code, launch its .py file as "program", or use "module".'
+        if self._config.no_debug or not self._config.debug_python:
+            return 'Python code takes no breakpoints, as "debugPython" is false.'
+        if not reads_python_path(self._config):
+            return "Python was started with -E, -I or -S, which keeps debugpy out."
+        return ""
+
+    def _agent_environment(self) -> dict[str, str]:
+        captures = self._config.debug_info != "off" and not self._config.no_debug
+        caches = self._cache.open() if captures else {}
         variables = {name: folders[0] for name, folders in caches.items()}
-        if self.is_python and reads_python_path(self._config):
+        is_wanted = captures or not self.why_no_debugpy
+        if is_wanted and self.is_python and reads_python_path(self._config):
             variables |= install_agent(self._folder, caches, self._env.get("PYTHONPATH", ""))
         return variables
 

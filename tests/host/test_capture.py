@@ -68,7 +68,7 @@ async def test_breakpoint_is_set_in_the_program_that_was_compiled(dap):
 
 async def test_breakpoints_that_never_bind_say_why(dap):
     lines = [SCRIPT.mine, SCRIPT.unused, SCRIPT.python_line]
-    _, made = await run(dap, "interleaved", breakpoints=lines)
+    _, made = await run(dap, "interleaved", breakpoints=lines, debugPython=False)
     assert [each["reason"] for each in made] == ["pending", "pending", "failed"]
     mine, unused, python = (dap.latest(each)["message"] for each in made)
     assert "No NVIDIA GPU" in mine or "never loaded" in mine

@@ -27,7 +27,7 @@ def test_doctor_reports_each_check(adapter_env):
     done = run(adapter_env, "doctor", "--json")
     report = json.loads(done.stdout)
     status = {each["name"]: each["status"] for each in report["checks"]}
-    for name in ("cuda-gdb", "disassemblers", "host debugging", "NVRTC"):
+    for name in ("cuda-gdb", "disassemblers", "host debugging", "Python debugging", "NVRTC"):
         assert status[name] == "ok"
     assert (report["ok"], done.returncode) == ((True, 0) if has_gpu() else (False, 1))
 

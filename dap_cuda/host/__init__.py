@@ -1,0 +1,1 @@
+"""The program's Python: debugpy inside it, and its stacks and native frames from outside."""
