@@ -53,10 +53,33 @@ def _attach(folder: str, link: socket.socket) -> None:
     # A socket in the run's private folder, in place of a TCP port that any user could reach.
     pydevd.start_client = lambda host, port: link
     hidden = (folder, os.path.dirname(os.path.dirname(__file__)))
-    pydevd.settrace("adapter", suspend=False, notify_stdin=False, dont_trace_start_patterns=hidden)
+    _hang_up_if_the_writer_ends(pydevd, link)
+    # Tracing the threads that exist would reach into debugpy's own, which can kill them.
+    pydevd.settrace(
+        "adapter",
+        suspend=False,
+        trace_only_current_thread=True,
+        notify_stdin=False,
+        dont_trace_start_patterns=hidden,
+    )
+    pydevd.get_global_debugger().patch_threads()
     os.register_at_fork(after_in_child=lambda: _let_go(pydevd, link))
     if sys.gettrace():
         _trace_from_main(pydevd.get_global_debugger().trace_dispatch)
+
+
+def _hang_up_if_the_writer_ends(pydevd: Any, link: socket.socket) -> None:
+    """Without that thread, debugpy would go on stopping the program and tell nobody."""
+    import socket
+
+    run = pydevd.WriterThread.run
+
+    def run_and_hang_up(thread: Any) -> None:
+        run(thread)
+        with contextlib.suppress(OSError):
+            link.shutdown(socket.SHUT_RDWR)
+
+    pydevd.WriterThread.run = run_and_hang_up
 
 
 def _trace_from_main(dispatch: Any) -> None:

@@ -94,6 +94,8 @@ def _describe(command: str, body: Body) -> list[str]:
 
 def _describe_frame(frame: Body) -> str:
     path = frame.get("source", {}).get("path", "")
+    if not path:
+        return str(frame["name"])
     code = linecache.getline(path, frame["line"]).strip()
     return f"{frame['name']} at {os.path.basename(path)}:{frame['line']}    {code}"
 

@@ -115,7 +115,7 @@ class Debuggee:
             selector, grid, self.values, evaluator, numbers, self._why_no_variables
         )
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
-        self._frozen = FrozenStacks(gdb, grid, target, self._folder, editor)
+        self._frozen = FrozenStacks(gdb, selector, grid, target, self._folder, editor)
         self.stacks = Stacks(selector, grid, places, uncaptured, self._frozen, editor, numbers)
         self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
         self.focus = FocusView(selector, grid, self.threads, editor)
@@ -248,7 +248,6 @@ class Debuggee:
         views = PythonViews(link, self.threads, editor, self._owner.numbers)
         just_my_code = not self._launch or self._launch.just_my_code
         return PythonSide(
-            gdb=self.gdb,
             target=self.target,
             selector=self.selector,
             grid=self.grid,

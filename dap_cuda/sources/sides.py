@@ -6,7 +6,9 @@ from itertools import pairwise
 
 from dap_cuda.sources.literals import Literal, SourceFile
 
-_CUDA_WORD = re.compile(r"\b(?:threadIdx|blockIdx|blockDim|gridDim|__shared__|__syncthreads)\b")
+_CUDA_WORD = re.compile(
+    r"\b(?:threadIdx|blockIdx|blockDim|gridDim|__shared__|__syncthreads|template ?<\s*\w+)\b"
+)
 _STATEMENT = re.compile(r"[;({=#]")
 
 

@@ -206,7 +206,7 @@ async def test_slow_evaluation_holds_nothing_up(dap, mixed):
 
 async def test_program_goes_on_when_debugpy_is_lost(dap, mixed):
     await stop_at(dap, mixed("sleeping"), MAIN.input)
-    ends = "sys.modules['pydevd'].get_global_debugger().reader.sock.shutdown(2)"
+    ends = "sys.modules['pydevd'].get_global_debugger().writer._cmd_queue.get = None"
     dap.send("evaluate", {"expression": ends, "context": "repl"})
     await dap.event("continued")
     await eventually(lambda: "Python code is not being debugged" in dap.output("console"))

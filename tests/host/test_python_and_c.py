@@ -80,6 +80,13 @@ async def test_stepping_out_keeps_an_exception_and_a_result(dap, mixed, function
     assert (await dap.finish(), dap.output("stdout", "stderr")) == (0, output)
 
 
+async def test_stepping_out_goes_past_the_library_that_made_the_call(dap, mixed):
+    await stop_at(dap, mixed("through_library"), [], [NATIVE.scale])
+    assert dap.stack[1]["presentationHint"] == "subtle"
+    await dap.set_breakpoints(NATIVE.path)
+    assert (await dap.go("stepOut"), await dap.value("least")) == (MAIN.least, "[3, 4]")
+
+
 @pytest.mark.parametrize("command", ["next", "stepIn"])
 async def test_python_step_that_a_native_stop_cut_short_is_dropped(dap, mixed, command):
     await stop_at(dap, mixed("plain"), [MAIN.scale], [NATIVE.twice])

@@ -2,12 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from dap_cuda.agent import is_installed
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -34,7 +36,7 @@ class HostThread:
     key: HostKey
     python: PythonThread
     # The innermost native frames, read only while a kernel is resident.
-    top: list[Frame] = field(default_factory=list)
+    top: Sequence[Frame] = ()
 
     @property
     def name(self) -> str:
@@ -54,9 +56,16 @@ class FrozenStacks:
     """Reads when first asked, and keeps what it read until the program resumes."""
 
     def __init__(
-        self, gdb: Gdb, grid: Grid, target: Target, run_folder: Path, editor: Editor
+        self,
+        gdb: Gdb,
+        selector: Selector,
+        grid: Grid,
+        target: Target,
+        run_folder: Path,
+        editor: Editor,
     ) -> None:
         self._gdb = gdb
+        self._selector = selector
         self._grid = grid
         self._target = target
         self._agent_folder = str(run_folder)
@@ -111,6 +120,7 @@ class FrozenStacks:
         shown = []
         is_debugpys = False
         for frame in reversed(thread.python.frames):
+            # What the user has typed in the console runs as `<string>`.
             is_called = is_debugpys and is_library(frame) and frame.filename != "<string>"
             is_debugpys = is_called or is_in_debugpy(frame.filename)
             if not (is_debugpys or frame.filename.startswith(self._agent_folder)):
@@ -149,10 +159,10 @@ class FrozenStacks:
             for number, stack in await self._match([each for each in stacks if each.frames])
         }
         self._kernel_count = len(await self._grid.kernels())
-        users = [each for each in threads.values() if not each.is_debugpys and self._kernel_count]
-        tops = await self._gdb.host_stacks([each.key.number for each in users], _TOP_FRAMES)
-        for thread, top in zip(users, tops, strict=True):
-            thread.top = list(self.interpreter.called_code(top))
+        for thread in threads.values():
+            if self._kernel_count and not thread.is_debugpys:
+                async with self._selector.at(thread.key) as gdb:
+                    thread.top = self.interpreter.called_code(await gdb.frames(0, _TOP_FRAMES))
         return threads
 
     async def _match(self, stacks: list[PythonThread]) -> list[tuple[int, PythonThread]]:

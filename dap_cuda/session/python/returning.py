@@ -10,7 +10,6 @@ from functools import partial
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
-from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import Frame, Stop
 from dap_cuda.host.detour import Call, take_detour
@@ -22,14 +21,12 @@ _FRAMES = 256
 class ReturnTrap:
     def __init__(
         self,
-        gdb: Gdb,
         selector: Selector,
         hooks: Hooks,
         frozen: FrozenStacks,
         on_return: Callable[[], Awaitable[None]],
     ) -> None:
         """`on_return` is awaited when the thread has left the driver or the C code."""
-        self._gdb = gdb
         self._selector = selector
         self._hooks = hooks
         self._frozen = frozen
@@ -87,8 +84,8 @@ class ReturnTrap:
             await take_detour(self._selector, self._hooks, thread, self.gate)
 
     async def _frames(self, thread: HostKey) -> list[Frame]:
-        (frames,) = await self._gdb.host_stacks([thread.number], _FRAMES)
-        return frames
+        async with self._selector.at(thread) as gdb:
+            return await gdb.frames(0, _FRAMES)
 
     async def _first_real(self, thread: HostKey, frames: list[Frame]) -> Frame | None:
         for frame in frames:

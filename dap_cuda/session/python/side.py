@@ -8,7 +8,6 @@ from dap_cuda.agent import HELLO
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
-from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.host.detour import Call
 from dap_cuda.host.link import Body, DebugpyLink
@@ -37,7 +36,6 @@ _LOSS_SECONDS = 1.0
 class PythonSide:
     """With no debugpy in the program, the link never comes up and this changes nothing."""
 
-    gdb: Gdb
     target: Target
     selector: Selector
     grid: Grid
@@ -53,7 +51,7 @@ class PythonSide:
     entering: Entering
 
     def __post_init__(self) -> None:
-        self._trap = ReturnTrap(self.gdb, self.selector, self.hooks, self.frozen, self._on_return)
+        self._trap = ReturnTrap(self.selector, self.hooks, self.frozen, self._on_return)
         self._options: Body = {}
         self._has_ended = False
         # A Step In that waits until cuda-gdb is set to stop at launches.

@@ -1,6 +1,7 @@
 """Python that calls C. The argument names the function to run."""
 
 import ctypes
+import heapq
 import json
 import os
 import sys
@@ -46,6 +47,11 @@ def foreign():
 
 def nested():
     native.call(lambda: double(-7))  # @nested
+
+
+def through_library():
+    least = heapq.nsmallest(2, [5, 4, 3], key=native.scale)
+    print(least)  # @least
 
 
 def threaded():
