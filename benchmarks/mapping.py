@@ -87,7 +87,7 @@ assert nvrtc.nvrtcCompileProgram(program, 0, [])[0] == 0
 
 async def debug(script: Path, env: dict[str, str]) -> None:
     async with Client(env=env) as client:
-        await client.start({"program": str(script), "python": sys.executable})
+        await client.start({"program": str(script), "python": sys.executable, "debugPython": False})
         assert (await client.event("exited"))["body"]["exitCode"] == 0
 
 

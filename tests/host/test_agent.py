@@ -10,9 +10,11 @@ import pytest
 from tests.support import Marked, python_config
 
 SHOW = """
-import json, os, sys
+import json, os, re, sys
+OURS = re.compile("^(DAP_CUDA_RUN|CUDA_LAUNCH_BLOCKING|PWD)$|_CACHE_(DIR|PATH)$|_EXTENSIONS_DIR$")
 print(json.dumps([
-    sys.argv, sys.path, os.environ.get("PYTHONPATH"), getattr(sys, "customised", False),
+    sys.argv, sys.path, {k: v for k, v in os.environ.items() if not OURS.search(k)},
+    getattr(sys, "customised", False),
     getattr(sys.modules.get("sitecustomize"), "__file__", None),
 ]))
 """
