@@ -5,6 +5,7 @@ import os
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import takewhile
 
 from dap_cuda.gdb.records import Frame
 from dap_cuda.host.link import is_in_debugpy
@@ -50,6 +51,10 @@ class Interpreter:
         while end and not self.is_foreign(frames[end - 1]):
             end -= 1
         return frames[:end]
+
+    def library_call(self, frames: Sequence[Frame]) -> list[Frame]:
+        """The innermost frames, as far as they are the C library's."""
+        return list(takewhile(lambda each: _C_LIBRARY.search(self._file_of(each)), frames))
 
     def merge(
         self, frames: Sequence[Frame], python: Sequence[PythonFrame]

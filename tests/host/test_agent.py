@@ -34,7 +34,7 @@ async def test_program_starts_as_in_a_plain_run(dap, tmp_path, adapter_env, has_
     (own := tmp_path / "own").mkdir()
     (own / "sitecustomize.py").write_text("import sys; sys.customised = True")
     env = {"PYTHONPATH": str(own) if has_own else None}
-    plain_env = {name: value for name, value in (adapter_env | env).items() if value}
+    plain_env = {name: value for name, value in (adapter_env | env).items() if value is not None}
     plain = json.loads(subprocess.check_output([sys.executable, script, "a"], env=plain_env))
     config = {"program": str(script), "python": sys.executable, "args": ["a"], "env": env}
     assert json.loads(await output_of(dap, config)) == plain

@@ -138,9 +138,9 @@ class FrozenStacks:
                 self._editor.warn_once(f"The Python stack cannot be read. {self._problem}")
             return None
         merged = self.interpreter.merge(frames, thread.python.frames)
-        # A crash or a breakpoint inside the interpreter is shown where it is.
+        # A crash or a breakpoint in the interpreter or the C library is shown where it is.
         if key == halt.thread and halt.reason != "pause" and merged[:1] != frames[:1]:
-            merged.insert(0, frames[0])
+            merged[:0] = self.interpreter.library_call(frames) or frames[:1]
         kept = set(map(id, self.frames_of(thread)))
         return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None
 
