@@ -6,6 +6,8 @@ import importlib.util
 import json
 import os
 import re
+import shutil
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -70,6 +72,21 @@ def python_config(script, *args, **more):
 
 def needs(module):
     return pytest.mark.skipif(not importlib.util.find_spec(module), reason=f"needs {module}")
+
+
+needs_nvim_dap = pytest.mark.skipif(
+    not (shutil.which("nvim") and os.environ.get("NVIM_DAP")),
+    reason="needs nvim, and a checkout of nvim-dap in $NVIM_DAP",
+)
+
+
+def run_nvim(script, arguments, env, state_folder):
+    """The script gets the adapter's interpreter and the arguments, and prints JSON."""
+    command = ["nvim", "--headless", "--clean", "-n", "-l", script, sys.executable, *arguments]
+    env = env | {"XDG_STATE_HOME": str(state_folder)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
 def nvrtc_caller(build):

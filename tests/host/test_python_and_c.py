@@ -1,10 +1,12 @@
 """Stops of debugpy's and of cuda-gdb's in one run. A C extension takes the place of a kernel."""
 
 import asyncio
+import json
+from pathlib import Path
 
 import pytest
 
-from tests.support import Marked, eventually
+from tests.support import Marked, eventually, needs_nvim_dap, run_nvim
 
 MAIN, NATIVE = Marked("mixed/main.py"), Marked("mixed/native.c")
 
@@ -202,3 +204,11 @@ async def test_disconnect_while_both_are_stopped(dap, mixed):
     dap.send("evaluate", {"expression": "native.scale(1)", "context": "watch"})
     await eventually(lambda: len(dap.named("stopped")) == 2)
     await dap.request("disconnect")
+
+
+@needs_nvim_dap
+def test_real_nvim_dap_goes_to_c_and_back(mixed, adapter_env, tmp_path):
+    arguments = [mixed("plain"), {MAIN.path: MAIN.scale, NATIVE.path: NATIVE.scale}]
+    script = Path(__file__).with_name("nvim_dap.lua")
+    lines = run_nvim(script, map(json.dumps, arguments), adapter_env, tmp_path)
+    assert lines == [*[MAIN.scale, NATIVE.scale] * 2, MAIN.after_scale, MAIN.report]
