@@ -5,15 +5,15 @@ on in the libraries that compile kernels without NVRTC or behind a cache. The fo
 loaded under another name, by any Python from 3.8, so it imports nothing of the adapter's.
 """
 
+PACKAGE = "_dap_cuda_agent"
 # The adapter has a breakpoint on this function of the C library, which nothing else calls.
 DOORBELL = "memfrob"
 QUESTION, ANSWER = "dap-cuda?", "dap-cuda!"
 # Holds the folder of the adapter's debugpy. Without it, Python code is not debugged.
 DEBUGPY_FILE = "debugpy"
-DEBUGPY_SOCKET, GATE_SOCKET = "debugpy.socket", "gate.socket"
+DEBUGPY_SOCKET, GATE_PIPE = "debugpy.socket", "gate"
 # The agent's own DAP events, sent before debugpy's.
 HELLO, FAILED = "agent/hello", "agent/failed"
-STEP = b"step"
 # debugpy's id for a thread is this plus the system's.
 FIRST_THREAD_ID = 1 << 30
 # By variable: the folder for this run, and the one that later runs share. Without it, compiles

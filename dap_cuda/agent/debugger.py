@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 
-from . import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, FIRST_THREAD_ID, GATE_SOCKET, HELLO, STEP, watch
+from . import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, FIRST_THREAD_ID, GATE_PIPE, HELLO, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
-_GATE_SECONDS = 10
-_TP_FINALIZE = 80
+# debugpy's threads leave these to the program's. cuda-gdb may send others to any thread.
+_PROGRAMS_SIGNALS = ("ALRM", "CHLD", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH")
 
 
 def start() -> None:
@@ -25,7 +25,7 @@ def start() -> None:
     except OSError:
         return
     with _leaving_no_mark():
-        link = _connect(DEBUGPY_SOCKET)
+        link = _connect()
         try:
             _attach(folder, link)
         except Exception as error:
@@ -38,6 +38,8 @@ def _attach(folder: str, link: socket.socket) -> None:
     import importlib.util
     import threading
 
+    from . import gate
+
     # By path, since the rest of the adapter's environment is not for the program to see.
     spec = importlib.util.spec_from_file_location("debugpy", os.path.join(folder, "__init__.py"))
     assert spec
@@ -49,7 +51,8 @@ def _attach(folder: str, link: socket.socket) -> None:
     __import__("debugpy.server")
     pydevd: Any = sys.modules["pydevd"]
     _number_threads_as_the_system_does()
-    _send(link, HELLO, _gate_addresses())
+    pipe = os.open(os.path.join(watch.RUN_FOLDER, GATE_PIPE), os.O_RDONLY | os.O_NONBLOCK)
+    _send(link, HELLO, gate.build(gate.out_of_the_way(pipe)))
     # A socket in the run's private folder, in place of a TCP port that any user could reach.
     pydevd.start_client = lambda host, port: link
     hidden = (folder, os.path.dirname(os.path.dirname(__file__)))
@@ -76,8 +79,11 @@ def _hang_up_if_the_writer_ends(pydevd: Any, link: socket.socket) -> None:
 
     def run_and_hang_up(thread: Any) -> None:
         run(thread)
-        with contextlib.suppress(OSError):
+        try:
             link.shutdown(socket.SHUT_RDWR)
+        except OSError:
+            with contextlib.suppress(OSError), _connect() as another:
+                _send(another, FAILED, {"error": "the program has closed its file descriptor"})
 
     pydevd.WriterThread.run = run_and_hang_up
 
@@ -128,56 +134,13 @@ def _number_threads_as_the_system_does() -> None:
     schema._translate_id_to_dap = staticmethod(to_number)
 
 
-class _Gate:
-    """The adapter sends a thread through here on its way back from native code.
-
-    It is a finalizer, since Python keeps an exception that is being raised safe around those.
-    """
-
-    def __del__(self) -> None:
-        with contextlib.suppress(Exception), _connect(GATE_SOCKET) as gate:
-            gate.settimeout(_GATE_SECONDS)
-            # The answer comes once debugpy has caught up with what changed while it was frozen.
-            if gate.recv(len(STEP)) == STEP:
-                _stop_on_next_line(sys._getframe(1))
-
-
-def _stop_on_next_line(innermost: Any) -> None:
-    pydevd: Any = sys.modules["pydevd"]
-    debugger = pydevd.get_global_debugger()
-    frame = innermost
-    while frame and (
-        debugger.get_file_type(frame)
-        or (debugger.get_use_libraries_filter() and not debugger.in_project_scope(frame))
-    ):
-        frame = frame.f_back
-    pydevd.settrace(trace_only_current_thread=True, stop_at_frame=frame or innermost)
-    # Or the stop would be reported as a breakpoint.
-    state = sys.modules["threading"].current_thread().additional_info
-    state.pydev_original_step_cmd = state.pydev_step_cmd
-
-
-def _gate_addresses() -> dict[str, int]:
-    try:
-        import ctypes
-    except ImportError:
-        return {}
-    # These are copies, so the program's own use of ctypes.pythonapi is as it was.
-    get_slot, keep = ctypes.pythonapi["PyType_GetSlot"], ctypes.pythonapi["Py_IncRef"]
-    get_slot.restype = ctypes.c_void_p
-    gate = _Gate()
-    keep(ctypes.py_object(gate))
-    # A function that no program calls, for a breakpoint that the finalizer returns to.
-    landing = ctypes.cast(ctypes.CDLL(None).strfry, ctypes.c_void_p).value
-    function = get_slot(ctypes.py_object(_Gate), _TP_FINALIZE)
-    return {"function": function, "argument": id(gate), "landing": landing or 0}
-
-
-def _connect(name: str) -> socket.socket:
+def _connect() -> socket.socket:
     import socket
 
-    link = socket.socket(socket.AF_UNIX)
-    with short_path(os.path.join(watch.RUN_FOLDER, name)) as path:
+    from .gate import out_of_the_way
+
+    link = socket.socket(fileno=out_of_the_way(socket.socket(socket.AF_UNIX).detach()))
+    with short_path(os.path.join(watch.RUN_FOLDER, DEBUGPY_SOCKET)) as path:
         link.connect(path)
     return link
 
@@ -203,8 +166,13 @@ def _send(link: socket.socket, event: str, body: dict[str, Any]) -> None:
 @contextlib.contextmanager
 def _leaving_no_mark() -> Iterator[None]:
     modules, path, environment = set(sys.modules), sys.path[:], dict(os.environ)
+    import itertools
+    import signal
+    import threading
     import warnings
 
+    numbers = [getattr(signal, f"SIG{name}") for name in _PROGRAMS_SIGNALS]
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     # It would warn that it cannot stop in the standard library's frozen modules.
     os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
     try:
@@ -212,6 +180,9 @@ def _leaving_no_mark() -> Iterator[None]:
             warnings.simplefilter("ignore")
             yield
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        # The program's first thread is still Thread-1.
+        vars(threading)["_counter"] = itertools.count(1).__next__
         sys.path[:] = path
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]

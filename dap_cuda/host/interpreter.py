@@ -16,6 +16,8 @@ _GLUE = re.compile(r"/lib-dynload/|/libffi[^/]*$")
 _C_LIBRARY = re.compile(r"/(?:libc|libm|libpthread|libdl|librt|ld)[.-][^/]*$|^\[vdso]")
 # These run with the GIL held. ctypes may be linked into the interpreter, and lets go of it.
 _HOLDS_GIL = re.compile(r"_?Py(?!CFuncPtr)|cfunction_|method_vectorcall|_TAIL_CALL_")
+# Fewer are sure to, where it is the interpreter itself that waits.
+_MAKES_CALL = re.compile(r"_?PyObject_(?:Call|Vectorcall|MakeTpCall)|cfunction_|method_vectorcall")
 _RUNS_PYTHON = re.compile(r"_PyEval_EvalFrameDefault\b|_TAIL_CALL_")
 
 
@@ -43,6 +45,14 @@ class Interpreter:
             return []
         below = frames[start:]
         return [each for each in below if self._is_core(each) and _HOLDS_GIL.match(each.function)]
+
+    def callers_of_wait(self, frames: Sequence[Frame]) -> list[Frame]:
+        """The same for a thread that has let go of the GIL, and waits in the C library."""
+        return [
+            each
+            for each in (frames if self.library_call(frames) else ())
+            if self._is_core(each) and (_MAKES_CALL.match(each.function) or runs_python(each))
+        ]
 
     def called_code(self, frames: Sequence[Frame]) -> Sequence[Frame]:
         """The frames above the innermost Python code, down to the last that is foreign."""

@@ -1,7 +1,6 @@
 """The connection to debugpy's debugger, which runs inside the program and speaks DAP."""
 
 import asyncio
-import contextlib
 import importlib.util
 import itertools
 import os
@@ -11,13 +10,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dap_cuda.agent import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, GATE_SOCKET, HELLO, STEP
+from dap_cuda.agent import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, HELLO
 from dap_cuda.agent.debugger import short_path
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.framing import Deframer, Message, decode, encode
 
 Body = dict[str, Any]
-_Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+_CLOSED = "debugpy's connection has closed, as it does if the program closes all file descriptors."
 
 
 @cache
@@ -36,8 +35,6 @@ class DebugpyLink:
     def __init__(self, trace: Callable[[str, str], None]) -> None:
         self.on_event: Callable[[str, Body], None] = lambda name, body: None
         self.on_lost: Callable[[], None] = lambda: None
-        # Awaited while a thread stands at the agent's gate. True has it stop on its next line.
-        self.at_gate: Callable[[], Awaitable[bool]] | None = None
         # Why debugpy is gone, or never came.
         self.problem = ""
         self.was_up = False
@@ -45,7 +42,7 @@ class DebugpyLink:
         self._numbers = itertools.count(1)
         self._pending: dict[int, asyncio.Future[Body]] = {}
         self._writer: asyncio.StreamWriter | None = None
-        self._servers: list[asyncio.Server] = []
+        self._server: asyncio.Server | None = None
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @property
@@ -54,8 +51,10 @@ class DebugpyLink:
 
     async def listen(self, run_folder: Path) -> None:
         (run_folder / DEBUGPY_FILE).write_bytes(os.fsencode(debugpy_folder()))
-        await self._listen_at(run_folder / DEBUGPY_SOCKET, self._serve)
-        await self._listen_at(run_folder / GATE_SOCKET, self._serve_gate)
+        listener = socket.socket(socket.AF_UNIX)
+        with short_path(str(run_folder / DEBUGPY_SOCKET)) as address:
+            listener.bind(address)
+        self._server = await asyncio.start_unix_server(self._accept, sock=listener)
 
     def post(self, command: str, arguments: Body | None = None) -> asyncio.Future[Body]:
         """The answer need not be awaited. A refusal is a UserError in it."""
@@ -80,23 +79,17 @@ class DebugpyLink:
 
     def close(self) -> None:
         self.on_lost = lambda: None
-        for server in self._servers:
-            server.close()
+        if self._server:
+            self._server.close()
         for task in self._tasks:
             task.cancel()
         self._lose("The program has ended.")
 
-    async def _listen_at(self, path: Path, serve: _Serve) -> None:
-        def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            self.start_task(serve(reader, writer)).add_done_callback(lambda _: writer.close())
-
-        listener = socket.socket(socket.AF_UNIX)
-        with short_path(str(path)) as address:
-            listener.bind(address)
-        self._servers.append(await asyncio.start_unix_server(accept, sock=listener))
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.start_task(self._serve(reader, writer)).add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        deframer, problem = Deframer(), "debugpy's connection has closed."
+        deframer, problem = Deframer(), _CLOSED
         try:
             while data := await reader.read(1 << 16):
                 for body in deframer.feed(data):
@@ -121,12 +114,6 @@ class DebugpyLink:
                 _fail(answer, message.get("message") or body.get("result") or "debugpy refused.")
             elif not answer.done():
                 answer.set_result(body)
-
-    async def _serve_gate(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        if self.at_gate and await self.at_gate():
-            writer.write(STEP)
-            with contextlib.suppress(ConnectionError):
-                await writer.drain()
 
     def _lose(self, problem: str) -> None:
         self._writer, self.problem = None, self.problem or problem

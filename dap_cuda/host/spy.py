@@ -43,6 +43,7 @@ class PythonThread(msgspec.Struct, frozen=True):
     thread_id: int
     frames: list[PythonFrame]
     os_thread_id: int | None = None
+    owns_gil: bool = False
     thread_name: str | None = None
 
 

@@ -17,7 +17,7 @@ def install_agent(
 ) -> dict[str, str]:
     """Returns the environment that makes Python load it. With no caches, it leaves compiles be."""
     startup = run_folder / "startup"
-    package = startup / "_dap_cuda_agent"
+    package = startup / agent.PACKAGE
     shutil.copytree(Path(agent.__file__).parent, package)
     (package / "sitecustomize.py").rename(startup / "sitecustomize.py")
     if caches:

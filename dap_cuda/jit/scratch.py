@@ -39,10 +39,15 @@ class Scratch:
 
     async def _map(self) -> int:
         # Read-only pages cost nothing until the debugger writes to them, which it still can.
-        function = "((void*(*)(void*,unsigned long,int,int,int,long))mmap)"
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        call = f"{function}(0,{SIZE},{mmap.PROT_READ},{flags},-1,0)"
-        base = await self._gdb.evaluate_integer(call)
+        kind = "void*(*)(void*,unsigned long,int,int,int,long)"
+        call = f"(({kind})%s)(0,{SIZE},{mmap.PROT_READ},{flags},-1,0)"
+        try:
+            # The plain name makes cuda-gdb read all the debug information of conda's Python,
+            # which takes seconds, and slows the loading of every library after it.
+            base = await self._gdb.evaluate_integer(call % "__mmap")
+        except GdbError:
+            base = await self._gdb.evaluate_integer(call % "mmap")
         if base == _MAP_FAILED:
             raise GdbError("The program has no address space left.")
         self._base = base

@@ -141,7 +141,7 @@ class Debuggee:
                 await Capture(*parts, warn, self.places.show_errors).install(self.target.is_python)
             await self._triage.stop_before_asserts()
             if not self.target.why_no_debugpy:
-                await self.python.prepare(launch, self._folder)
+                await self.python.lifetime.prepare(launch, self._folder)
             elif launch.stop_on_entry or launch.stop_at_entry:
                 await self._triage.stop_on_entry()
         await self.apply_breakpoints()
@@ -171,7 +171,7 @@ class Debuggee:
     def close(self) -> Awaitable[None]:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
-        self.python.link.close()
+        self.python.lifetime.close()
         self.gdb.on_exit = lambda message: None
         self._closing = self._closing or asyncio.create_task(self._close())
         return asyncio.shield(self._closing)
@@ -192,7 +192,7 @@ class Debuggee:
             self.waiting.look_again()
         self._applied_filters = self._owner.breakpoints.filters
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
-        self.python.on_breakpoints_applied()
+        await self.python.on_breakpoints_applied()
 
     async def on_halt(self, halt: Halt) -> None:
         if (
@@ -217,6 +217,7 @@ class Debuggee:
         self.focus.show_continued(thread)
 
     async def on_exit(self, code: int) -> None:
+        self.python.lifetime.close()
         with self.target.ending():
             pass
         await self.target.close()
@@ -248,6 +249,7 @@ class Debuggee:
         views = PythonViews(link, self.threads, editor, self._owner.numbers)
         just_my_code = not self._launch or self._launch.just_my_code
         return PythonSide(
+            gdb=self.gdb,
             target=self.target,
             selector=self.selector,
             grid=self.grid,
@@ -298,6 +300,8 @@ class Debuggee:
             # At a stop, text is the answer to a command, and may quote the program's data.
             if problem := problems.fatal_problem(record.text):
                 self._on_problem(problem)
+            elif "is executing new program: " in record.text:
+                self.python.lifetime.on_exec()
             elif problems.OUT_OF_REGISTERS in record.text and self._builds.has_debug_build:
                 self._owner.editor.warn_once(advice.OUT_OF_REGISTERS)
             elif problems.is_worth_showing(record.text):

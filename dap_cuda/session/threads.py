@@ -119,7 +119,7 @@ class Threads:
         pythons = [
             Thread(self.id_of(each.key), await self._frozen.describe(each))
             for _, each in sorted(in_python.items())
-            if each.key == self.focus or not each.is_debugpys
+            if each.key == self.focus or each.is_users
         ]
         return pythons + await self._native_threads([i for i in infos if i.number not in in_python])
 

@@ -36,7 +36,7 @@ class Triage:
         self._waiting = waiting
         self._editor = editor
         self._hit_counts: dict[int, int] = {}
-        self._just_hit: set[int] = set()
+        self._just_hit: dict[int, set[int]] = {}
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
@@ -60,11 +60,14 @@ class Triage:
         number = reported.number
         if number in self._gdb.inserted and reported.hits > self._hit_counts.get(number, 0):
             self._hit_counts[number] = reported.hits
-            self._just_hit.add(number)
+            self._just_hit[number] = {each.address for each in reported.locations}
 
     async def judge(self, stop: Stop, step: Step | None) -> Halt | None:
         """None means that the program should go on with what it was doing."""
-        hit, self._just_hit = self._just_hit, set()
+        counted, self._just_hit = self._just_hit, {}
+        # A signal that comes as a thread leaves a breakpoint counts as another hit of that one.
+        here = stop.frame.address if stop.frame and not stop.focus else None
+        hit = {number for number, places in counted.items() if here is None or here in places}
         self._grid.assert_entry = None
         self._waiting.look_again()
         thread = thread_of(stop)

@@ -211,6 +211,41 @@ async def test_program_goes_on_when_debugpy_is_lost(dap, mixed):
     await dap.event("continued")
     await eventually(lambda: "Python code is not being debugged" in dap.output("console"))
     (made,) = await dap.set_breakpoints(MAIN.path, MAIN.awake)
-    assert made["reason"] == "failed"
+    assert dap.latest(made)["reason"] == "failed"
     await dap.console("-stdin go")
     assert await dap.exit_code() == 0
+
+
+@pytest.mark.parametrize(
+    ("act", "cause"),
+    [
+        ("os.closerange(3, 2000); threading.Thread().start(); time.sleep(2)", "file descriptor"),
+        ("len(sys.argv) > 1 or os.execv(sys.executable, ['python', __file__, '2'])", "exec"),
+    ],
+)
+async def test_breakpoints_say_so_when_the_program_throws_debugpy_out(dap, tmp_path, act, cause):
+    config = script(tmp_path, f"import os, sys, threading, time\n{act}\nprint('end')")
+    (made,) = await dap.start(config, {config["program"]: [3]})
+    assert await dap.exit_code() == 0
+    assert not dap.latest(made)["verified"]
+    assert cause in dap.latest(made)["message"]
+
+
+async def test_pause_before_python_has_started(dap, mixed):
+    await dap.start(mixed("sleeping"))
+    await dap.request("pause", {"threadId": 1})
+    await dap.halt()
+    assert (dap.stop["reason"], dap.top["source"]["path"]) == ("pause", MAIN.path)
+
+
+async def test_condition_with_an_unknown_name_is_reported_once(dap, mixed):
+    await dap.start(mixed("loop"), {MAIN.path: [{"line": MAIN.turn, "condition": "trun == 2"}]})
+    assert await dap.exit_code() == 0
+    assert dap.output("console").count("NameError") == 1
+
+
+async def test_debugpys_threads_take_neither_a_name_nor_a_signal(dap, tmp_path):
+    text = "import signal as s, threading\ns.pthread_sigmask(s.SIG_BLOCK, [14]); s.alarm(1)\n"
+    text += "import time; time.sleep(1.5); print(int(s.sigwait([14])), threading.Thread().name)"
+    await dap.start(script(tmp_path, text))
+    assert (await dap.exit_code(), dap.output("stdout")) == (0, "14 Thread-1\n")

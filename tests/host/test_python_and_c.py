@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,13 @@ MAIN, NATIVE = Marked("mixed/main.py"), Marked("mixed/native.c")
 
 async def stop_at(dap, config, python=(), native=(), **traits):
     await dap.start(config, {MAIN.path: python, NATIVE.path: native}, **traits)
+    return await dap.halt()
+
+
+async def pause_when_ready(dap):
+    await dap.printed("ready")
+    await asyncio.sleep(0.2)
+    await dap.request("pause", {"threadId": 1})
     return await dap.halt()
 
 
@@ -50,6 +59,40 @@ async def test_breakpoint_set_while_frozen_is_hit_on_the_very_next_line(dap, mix
     assert dap.latest(made)["verified"]
     assert await dap.go("next") == MAIN.report
     assert await dap.finish() == 0
+
+
+async def test_breakpoint_set_while_a_wait_was_frozen_is_hit_when_it_ends(dap, mixed):
+    await dap.start(mixed("sleeping"))
+    await pause_when_ready(dap)
+    await dap.set_breakpoints(MAIN.path, MAIN.awake)
+    await dap.console("-stdin go")
+    assert await dap.go() == MAIN.awake
+    assert "get past" not in dap.output("console")
+
+
+async def test_breakpoint_set_while_frozen_is_hit_in_another_thread(dap, mixed):
+    await stop_at(dap, mixed("waking"), [], [NATIVE.twice])
+    await dap.set_breakpoints(MAIN.path, MAIN.awake)
+    await dap.console("-stdin go")
+    assert await dap.go() == MAIN.awake
+
+
+@pytest.mark.parametrize("number", [signal.SIGALRM, signal.SIGWINCH])
+async def test_signal_during_a_c_stop_is_handled_by_the_program(dap, mixed, number):
+    await stop_at(dap, mixed("timing_out"), [], [NATIVE.scale])
+    os.kill(dap.named("process")[0]["systemProcessId"], number)
+    await dap.go("stepOut")
+    assert (dap.stop["reason"], dap.top["source"]["path"]) == ("step", MAIN.path)
+    assert await dap.finish() == 0
+    expected = "timed out\n" if number == signal.SIGALRM else "in time\n"
+    assert dap.output("stdout", "stderr") == expected
+
+
+async def test_showing_a_value_passes_a_native_breakpoint_and_says_so(dap, mixed):
+    await stop_at(dap, mixed("plain"), [MAIN.numbers], [NATIVE.twice])
+    assert await dap.value("native.scale(4)") == "8"
+    assert "has passed a breakpoint" in dap.output("console")
+    assert await dap.go() == NATIVE.twice
 
 
 async def test_breakpoint_removed_while_frozen_is_not_hit(dap, mixed):
@@ -169,10 +212,7 @@ async def test_halt_covers_a_python_stop(dap, mixed):
 
 async def test_pause_in_c_that_keeps_the_gil(dap, mixed):
     await dap.start(mixed("spinning"))
-    await dap.printed("ready")
-    await asyncio.sleep(0.2)
-    await dap.request("pause", {"threadId": 1})
-    assert (await dap.halt(), dap.stack[1]["line"]) == (NATIVE.spin, MAIN.spin)
+    assert (await pause_when_ready(dap), dap.stack[1]["line"]) == (NATIVE.spin, MAIN.spin)
     await dap.console("is_done = 1")
     assert await dap.finish() == 0
 
@@ -180,10 +220,7 @@ async def test_pause_in_c_that_keeps_the_gil(dap, mixed):
 @pytest.mark.parametrize("command", ["next", "continue"])
 async def test_pause_in_a_blocking_call(dap, mixed, command):
     await dap.start(mixed("sleeping"))
-    await dap.printed("ready")
-    await asyncio.sleep(0.2)
-    await dap.request("pause", {"threadId": 1})
-    assert (await dap.halt(), dap.stop["reason"]) == (MAIN.input, "pause")
+    assert (await pause_when_ready(dap), dap.stop["reason"]) == (MAIN.input, "pause")
     await dap.request(command, {"threadId": dap.thread})
     await dap.console("-stdin go")
     if command == "next":
@@ -201,7 +238,7 @@ async def test_crash_shows_the_python_stack(dap, mixed, debug_python):
 
 async def test_disconnect_while_both_are_stopped(dap, mixed):
     await stop_at(dap, mixed("plain"), [MAIN.numbers], [NATIVE.twice])
-    dap.send("evaluate", {"expression": "native.scale(1)", "context": "watch"})
+    dap.send("evaluate", {"expression": "native.scale(1)", "context": "repl"})
     await eventually(lambda: len(dap.named("stopped")) == 2)
     await dap.request("disconnect")
 

@@ -24,6 +24,7 @@ class PythonBreakpoints:
         self._binder = binder
         self._sent: dict[str, list[Binding]] = {}
         self._filters: list[str] = []
+        self._has_failed = False
         self._by_id: dict[int, Binding] = {}
         # Those that are mainly the GPU's, and that debugpy would move to another line.
         self._withdrawn: set[Binding] = set()
@@ -38,8 +39,9 @@ class PythonBreakpoints:
             await asyncio.wait(self._unanswered)
 
     def sync(self) -> None:
+        if self._has_failed:
+            self.fail_all()
         if not self._link.is_up:
-            self._fail_all()
             return
         groups: dict[str, list[Binding]] = defaultdict(list)
         for binding in self._binder.bindings.values():
@@ -91,11 +93,12 @@ class PythonBreakpoints:
                 self._binder.publish(binding)
         self.sync()
 
-    def _fail_all(self) -> None:
+    def fail_all(self) -> None:
         for binding in self._binder.bindings.values():
-            if binding.aim.side is Side.PYTHON and self._link.problem and not binding.is_bound:
-                binding.failure = binding.failure or self._link.problem
+            if binding.aim.side is Side.PYTHON:
+                binding.is_bound, binding.failure = False, self._link.problem
                 self._binder.publish(binding)
+        self._has_failed = True
 
 
 def _request_for(binding: Binding) -> Body:
@@ -111,5 +114,5 @@ def _request_for(binding: Binding) -> Body:
 
 def _explain(message: str) -> str:
     if "justMyCode" in message:
-        return 'This file is of an installed package. Set "justMyCode" to false to stop in it.'
+        return 'This file is a library\'s. Set "justMyCode" to false to stop in it.'
     return message

@@ -43,9 +43,14 @@ class HostThread:
         return self.python.thread_name or "thread"
 
     @property
-    def is_debugpys(self) -> bool:
+    def is_users(self) -> bool:
         outermost = self.python.frames[-4:]
-        return any(each.filename.endswith("/pydevd_daemon_thread.py") for each in outermost)
+        return not any(each.filename.endswith("/pydevd_daemon_thread.py") for each in outermost)
+
+    @property
+    def is_run_by_debugpy(self) -> bool:
+        """Whether it is stopped in debugpy, so that what it does is an evaluation."""
+        return any(each.name.endswith("do_wait_suspend") for each in self.python.frames)
 
     @property
     def is_in_driver(self) -> bool:
@@ -160,7 +165,7 @@ class FrozenStacks:
         }
         self._kernel_count = len(await self._grid.kernels())
         for thread in threads.values():
-            if self._kernel_count and not thread.is_debugpys:
+            if self._kernel_count and thread.is_users:
                 async with self._selector.at(thread.key) as gdb:
                     thread.top = self.interpreter.called_code(await gdb.frames(0, _TOP_FRAMES))
         return threads

@@ -1,7 +1,7 @@
-"""Catches a thread as it returns from a kernel launch or from C code, before Python runs on.
+"""Catches threads as they return from a kernel launch or from C code, before Python runs on.
 
 debugpy reads its requests in a thread of its own, which on a resume would race with the program.
-So the returning thread is sent through the agent's gate, where it waits for debugpy to catch up.
+So a returning thread is sent through the agent's gate, where it waits for debugpy to catch up.
 """
 
 from collections.abc import Awaitable, Callable
@@ -12,53 +12,59 @@ from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import Frame, Stop
-from dap_cuda.host.detour import Call, take_detour
+from dap_cuda.host.detour import take_detour
+from dap_cuda.host.gate import Gate
 from dap_cuda.session.python.frozen import FrozenStacks
 
 _FRAMES = 256
 
 
-class ReturnTrap:
+class ReturnTraps:
     def __init__(
         self,
         selector: Selector,
         hooks: Hooks,
         frozen: FrozenStacks,
-        on_return: Callable[[], Awaitable[None]],
+        gate: Gate,
+        on_return: Callable[[HostKey], Awaitable[None]],
+        on_gate: Callable[[HostKey], Awaitable[None]],
     ) -> None:
-        """`on_return` is awaited when the thread has left the driver or the C code."""
+        """They are awaited when a thread has left the code that it was in, and at the gate."""
         self._selector = selector
         self._hooks = hooks
         self._frozen = frozen
+        self._gate = gate
         self._on_return = on_return
-        self.gate: Call | None = None
-        self._number: int | None = None
+        self._on_gate = on_gate
+        self._numbers: dict[HostKey, int] = {}
 
-    @property
-    def is_set(self) -> bool:
-        return self._number is not None
+    def __bool__(self) -> bool:
+        return bool(self._numbers)
 
-    async def set(self, thread: HostKey, past_driver: bool = False) -> None:
-        """Does nothing unless the thread is in native code that Python called."""
-        await self.clear()
+    async def set(self, thread: HostKey, past_driver: bool = False) -> bool:
+        """Returns False unless the thread waits, or is in native code that Python called."""
         frames = await self._frames(thread)
-        caller = await self._first_real(thread, self._frozen.interpreter.callers(frames))
-        if caller is None or self.gate is None:
-            return
-        driver = [each.level for each in frames[: caller.level] if is_driver_frame(each)]
-        # All threads pass the interpreter's return address, and each pass can cost a GPU stop.
-        # So until the kernel has ended, the trap is where only a launch returns to.
-        is_first_stage = past_driver and bool(driver) and driver[-1] + 1 < caller.level
-        frame = frames[driver[-1] + 1] if is_first_stage else caller
-        async with self._selector.at(thread, frame.level) as gdb:
-            stack_pointer = await gdb.evaluate_integer("$sp")
-            self._number = (await gdb.break_at_address(frame.address, thread.number)).number
-        self._hooks.add(self._number, partial(self._on_hit, thread, stack_pointer, is_first_stage))
+        interpreter = self._frozen.interpreter
+        if callers := interpreter.callers(frames):
+            driver = [each.level for each in frames[: callers[0].level] if is_driver_frame(each)]
+            depth = driver[-1] + 1 if past_driver and driver else None
+        else:
+            known = (await self._frozen.threads()).get(thread.number)
+            is_waiting = known is not None and not known.python.owns_gil
+            callers = interpreter.callers_of_wait(frames) if is_waiting else []
+            depth = len(interpreter.library_call(frames))
+        caller = await self._first_real(thread, callers)
+        if caller is None or self._gate.call is None:
+            return False
+        # Every thread passes the interpreter's return addresses, and each pass can cost a GPU
+        # stop. So until the kernel or the wait has ended, the trap is where only that returns to.
+        first = await self._first_real(thread, frames[depth : caller.level]) if depth else None
+        await self._put(thread, first or caller, None if first is None else caller)
+        return True
 
     async def clear(self) -> None:
-        number, self._number = self._number, None
-        if number is not None:
-            await self._hooks.remove(number)
+        while self._numbers:
+            await self._hooks.remove(self._numbers.popitem()[1])
 
     async def is_past_users_code(self, thread: HostKey) -> bool:
         """Whether no code with source is left between the thread and Python."""
@@ -70,18 +76,29 @@ class ReturnTrap:
         is_pythons = thread.number in await self._frozen.threads()
         return is_pythons and not self._frozen.interpreter.callers(await self._frames(thread))
 
+    async def _put(self, thread: HostKey, frame: Frame, then: Frame | None) -> None:
+        async with self._selector.at(thread, (then or frame).level) as gdb:
+            stack_pointer = await gdb.evaluate_integer("$sp")
+        await self._trap(thread, frame.address, then.address if then else None, stack_pointer)
+
+    async def _trap(self, thread: HostKey, at: int, then: int | None, stack_pointer: int) -> None:
+        async with self._selector.at(thread) as gdb:
+            self._numbers[thread] = (await gdb.break_at_address(at, thread.number)).number
+        self._hooks.add(self._numbers[thread], partial(self._on_hit, thread, then, stack_pointer))
+
     async def _on_hit(
-        self, thread: HostKey, stack_pointer: int, is_first_stage: bool, stop: Stop
+        self, thread: HostKey, then: int | None, stack_pointer: int, stop: Stop
     ) -> None:
         async with self._selector.at(thread) as gdb:
-            if not is_first_stage and await gdb.evaluate_integer("$sp") < stack_pointer:
+            if not then and await gdb.evaluate_integer("$sp") < stack_pointer:
                 return  # A deeper call has returned to the same place.
-        await self._on_return()
-        await self.clear()
-        if is_first_stage:
-            await self.set(thread)
-        elif self.gate:
-            await take_detour(self._selector, self._hooks, thread, self.gate)
+        await self._hooks.remove(self._numbers.pop(thread))
+        await self._on_return(thread)
+        if then:
+            await self._trap(thread, then, None, stack_pointer)
+        elif self._gate.call:
+            await take_detour(self._selector, self._hooks, thread, self._gate.call)
+            await self._on_gate(thread)
 
     async def _frames(self, thread: HostKey) -> list[Frame]:
         async with self._selector.at(thread) as gdb:

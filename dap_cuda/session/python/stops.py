@@ -19,6 +19,7 @@ from dap_cuda.session.python.views import PythonViews
 
 # debugpy stops a thread only at its next line, which one in a long C call does not reach.
 PAUSE_SECONDS = 1.0
+_PAUSE_AT_START_SECONDS = 10.0
 # Before a covered stop is shown again, the GPU gets this long to stop once more or end its step.
 _UNCOVER_SECONDS = 0.1
 _UNCOVER_AFTER_STEP_SECONDS = 1.0
@@ -45,9 +46,10 @@ class PythonStops:
         # The body of debugpy's event.
         self.stop: Body | None = None
         self.is_shown = False
-        # What the user is waiting for: "step" or "pause". debugpy cannot be told to forget either,
-        # so one that ends when nobody waits for it is taken straight on.
+        # What the user is waiting for: "step" or "pause". A frozen debugpy cannot be told to forget
+        # either, so one that ends when nobody waits for it is taken straight on.
         self.awaited = ""
+        self._has_asked = False
         self._timer: asyncio.Task[None] | None = None
 
     def on_stopped(self, body: Body) -> None:
@@ -69,12 +71,15 @@ class PythonStops:
     def ask_to_stop(self, reason: str) -> None:
         self.awaited = reason
         self._link.post("pause", {"threadId": "*"})
+        self._has_asked = self._link.is_up
         if reason == "pause":
-            self._start_timer(self._pause_natively())
+            seconds = PAUSE_SECONDS if self._link.is_up else _PAUSE_AT_START_SECONDS
+            self._start_timer(self._pause_natively(seconds))
 
     def cover(self) -> None:
         """cuda-gdb's stop is about to be shown."""
         self._cancel_timer()
+        self._withdraw_pause()
         self.awaited = ""
         if self.stop and self.is_shown:
             self.is_shown = False
@@ -97,10 +102,10 @@ class PythonStops:
             if self.stop is None:
                 self._link.post("continue", {"threadId": body["threadId"]})
             return
-        if reason == "pause":
+        if reason == "pause" or (reason == "entry" and self.awaited):
             body["reason"] = self.awaited
         body["hitBreakpointIds"] = self._breakpoints.on_hit(body.get("hitBreakpointIds") or [])
-        self.stop = body
+        self.stop, self._has_asked = body, False
         await self._show_if_uncovered()
 
     async def _handle_continued(self, thread: int | None) -> None:
@@ -137,10 +142,18 @@ class PythonStops:
         if not self.is_shown:
             await self._show_if_uncovered()
 
-    async def _pause_natively(self) -> None:
-        await asyncio.sleep(PAUSE_SECONDS)
+    async def _pause_natively(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+        if withdrawal := self._withdraw_pause():
+            await asyncio.wait([withdrawal], timeout=_UNCOVER_SECONDS)
         if self._execution.state is State.RUNNING:
             self._execution.pause(is_native=True)
+
+    def _withdraw_pause(self) -> asyncio.Future[Body] | None:
+        """Left standing, it would take the place of a breakpoint on the thread's next line."""
+        has_asked, self._has_asked = self._has_asked, False
+        is_standing = has_asked and self.stop is None
+        return self._link.post("continue", {"threadId": "*"}) if is_standing else None
 
     def _start_timer(self, work: Awaitable[None]) -> None:
         self._cancel_timer()

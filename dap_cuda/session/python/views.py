@@ -42,7 +42,7 @@ class PythonViews:
     @property
     def is_inspecting(self) -> bool:
         """Whether the program is running code only to show a value."""
-        return bool(self._inspections)
+        return bool(self._inspections) and not self._evaluations
 
     def open(self, thread: int) -> None:
         self.shown_thread = self.thread_id(thread)

@@ -4,6 +4,7 @@ import ctypes
 import heapq
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -71,6 +72,24 @@ def sleeping():
     print("ready")
     input()  # @input
     print("awake")  # @awake
+
+
+def waking():
+    threading.Thread(target=sleeping).start()
+    time.sleep(0.3)
+    native.scale(1)
+
+
+def timing_out():
+    def time_out(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, time_out)
+    try:
+        native.scale(1)
+        print("in time")
+    except TimeoutError:
+        print("timed out")
 
 
 def spinning():
