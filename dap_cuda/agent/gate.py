@@ -27,6 +27,10 @@ def build(descriptor: int) -> dict[str, int]:
     library = ctypes.CDLL(None)
     watched = ctypes.create_string_buffer(struct.pack("ihh", descriptor, select.POLLIN, 0))
     wait = functools.partial(library.poll, watched, ctypes.c_ulong(1), _LONGEST_WAIT_MS)
+    if sys.version_info >= (3, 14):
+        # Here a ctypes call runs audit hooks, which are Python. This runs a handler only for a
+        # signal that comes during the wait itself.
+        wait = functools.partial(select.select, [descriptor], [], [], _LONGEST_WAIT_MS / 1000)
     gate = type("Gate", (), {"__del__": staticmethod(wait)})()
     # These are copies, so the program's own use of ctypes.pythonapi is as it was.
     get_slot, keep = ctypes.pythonapi["PyType_GetSlot"], ctypes.pythonapi["Py_IncRef"]
