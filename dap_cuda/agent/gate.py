@@ -12,6 +12,7 @@ from typing import Any
 
 _LONGEST_WAIT_MS = 10_000
 _TP_FINALIZE = 80
+_AT_ENTRY = 9
 
 
 def build(descriptor: int) -> dict[str, int]:
@@ -35,12 +36,13 @@ def build(descriptor: int) -> dict[str, int]:
     # These are copies, so the program's own use of ctypes.pythonapi is as it was.
     get_slot, keep = ctypes.pythonapi["PyType_GetSlot"], ctypes.pythonapi["Py_IncRef"]
     get_slot.restype = ctypes.c_void_p
+    library.getauxval.restype = ctypes.c_ulong
     keep(ctypes.py_object(gate))
     return {
         "function": get_slot(ctypes.py_object(type(gate)), _TP_FINALIZE),
         "argument": id(gate),
-        # A function that no program calls, for a breakpoint that the finalizer returns to.
-        "landing": ctypes.cast(library.strfry, ctypes.c_void_p).value or 0,
+        # Inside `_start`, which never runs again, and where every backtrace ends.
+        "landing": library.getauxval(ctypes.c_ulong(_AT_ENTRY)) + 8,
     }
 
 

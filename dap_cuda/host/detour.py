@@ -15,7 +15,11 @@ from dap_cuda.gdb.records import Stop
 
 @dataclass(frozen=True)
 class Call:
-    """`landing` is an address that no thread reaches otherwise."""
+    """`landing` is an address that no thread reaches otherwise, and that ends a backtrace.
+
+    cuda-gdb unwinds after each change to a register. If it meets a stray small number, it takes
+    that for an address in a kernel that is not loaded, and fails after some ten seconds.
+    """
 
     function: int
     argument: int
@@ -30,6 +34,8 @@ async def take_detour(selector: Selector, hooks: Hooks, thread: HostKey, call: C
         saved = {name: await gdb.evaluate_integer(name) for name in (*results, "$sp", "$pc")}
         made = await gdb.break_at_address(call.landing, thread.number)
         hooks.add(made.number, partial(_on_landed, selector, thread, saved), once=True)
+        # From there, no state in between can be unwound wrongly.
+        await gdb.set_registers({"$pc": call.landing})
         if is_arm:
             entry = {"$x0": call.argument, "$x30": call.landing}
         else:

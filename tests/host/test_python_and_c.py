@@ -125,6 +125,18 @@ async def test_stepping_out_keeps_an_exception_and_a_result(dap, mixed, function
     assert (await dap.finish(), dap.output("stdout", "stderr")) == (0, output)
 
 
+async def test_stack_at_the_gate_has_a_clean_end(dap, mixed):
+    await stop_at(dap, mixed("plain"), [], [NATIVE.scale])
+    waits = [{"name": name, "condition": "$_thread == 1"} for name in ("poll", "select")]
+    await dap.request("setFunctionBreakpoints", {"breakpoints": waits})
+    await dap.go("stepOut")
+    # Past its end, cuda-gdb would take stray numbers for addresses, and some for a kernel's.
+    stack = await dap.console("-exec backtrace")
+    assert stack.endswith("_start ()")
+    assert "_PyEval_EvalFrameDefault" not in stack
+    assert await dap.finish() == 0
+
+
 async def test_stepping_out_goes_past_the_library_that_made_the_call(dap, mixed):
     await stop_at(dap, mixed("through_library"), [], [NATIVE.scale])
     assert dap.stack[1]["presentationHint"] == "subtle"

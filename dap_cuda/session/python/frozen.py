@@ -13,6 +13,7 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
 from dap_cuda.host.interpreter import Interpreter, runs_python
 from dap_cuda.host.link import is_in_debugpy
@@ -21,8 +22,8 @@ from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
 from dap_cuda.targets.base import Target
 
-# Enough to get from the driver's depths to the code that called it.
-_TOP_FRAMES = 96
+# Enough to get from the driver's depths, through a library, to the interpreter.
+_TOP_FRAMES = 128
 _STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
 _OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
 _NOT_THE_LAUNCH = (
@@ -99,6 +100,14 @@ class FrozenStacks:
             self._threads = await self._read() if self._target.is_python else {}
         return self._threads
 
+    async def native_frames(self, thread: HostKey) -> list[Frame]:
+        """The innermost ones. A stack that cannot be unwound must not spoil the GPU's."""
+        async with self._selector.at(thread) as gdb:
+            try:
+                return await gdb.frames(0, _TOP_FRAMES)
+            except GdbError:
+                return []
+
     async def waiter(self) -> HostThread | None:
         """The Python thread that stands in the CUDA driver, if that is beyond doubt."""
         waiting = [each for each in (await self.threads()).values() if each.is_in_driver]
@@ -166,8 +175,7 @@ class FrozenStacks:
         self._kernel_count = len(await self._grid.kernels())
         for thread in threads.values():
             if self._kernel_count and thread.is_users:
-                async with self._selector.at(thread.key) as gdb:
-                    thread.top = self.interpreter.called_code(await gdb.frames(0, _TOP_FRAMES))
+                thread.top = self.interpreter.called_code(await self.native_frames(thread.key))
         return threads
 
     async def _match(self, stacks: list[PythonThread]) -> list[tuple[int, PythonThread]]:

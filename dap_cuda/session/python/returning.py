@@ -16,8 +16,6 @@ from dap_cuda.host.detour import take_detour
 from dap_cuda.host.gate import Gate
 from dap_cuda.session.python.frozen import FrozenStacks
 
-_FRAMES = 256
-
 
 class ReturnTraps:
     def __init__(
@@ -43,7 +41,7 @@ class ReturnTraps:
 
     async def set(self, thread: HostKey, past_driver: bool = False) -> bool:
         """Returns False unless the thread waits, or is in native code that Python called."""
-        frames = await self._frames(thread)
+        frames = await self._frozen.native_frames(thread)
         interpreter = self._frozen.interpreter
         if callers := interpreter.callers(frames):
             driver = [each.level for each in frames[: callers[0].level] if is_driver_frame(each)]
@@ -69,12 +67,14 @@ class ReturnTraps:
     async def is_past_users_code(self, thread: HostKey) -> bool:
         """Whether no code with source is left between the thread and Python."""
         interpreter = self._frozen.interpreter
-        called = interpreter.called_code(await self._frames(thread))
+        called = interpreter.called_code(await self._frozen.native_frames(thread))
         return not any(each.line and interpreter.is_foreign(each) for each in called)
 
     async def is_in_python(self, thread: HostKey) -> bool:
         is_pythons = thread.number in await self._frozen.threads()
-        return is_pythons and not self._frozen.interpreter.callers(await self._frames(thread))
+        return is_pythons and not self._frozen.interpreter.callers(
+            await self._frozen.native_frames(thread)
+        )
 
     async def _put(self, thread: HostKey, frame: Frame, then: Frame | None) -> None:
         async with self._selector.at(thread, (then or frame).level) as gdb:
@@ -99,10 +99,6 @@ class ReturnTraps:
         elif self._gate.call:
             await take_detour(self._selector, self._hooks, thread, self._gate.call)
             await self._on_gate(thread)
-
-    async def _frames(self, thread: HostKey) -> list[Frame]:
-        async with self._selector.at(thread) as gdb:
-            return await gdb.frames(0, _FRAMES)
 
     async def _first_real(self, thread: HostKey, frames: list[Frame]) -> Frame | None:
         for frame in frames:
