@@ -85,13 +85,15 @@ assert nvrtc.nvrtcCompileProgram(program, 0, [])[0] == 0
 '''
 
 
-async def debug(script: Path, env: dict[str, str]) -> None:
+async def debug(script: Path, env: dict[str, str], debug_python: bool) -> None:
     async with Client(env=env) as client:
-        await client.start({"program": str(script), "python": sys.executable, "debugPython": False})
+        await client.start(
+            {"program": str(script), "python": sys.executable, "debugPython": debug_python}
+        )
         assert (await client.event("exited"))["body"]["exitCode"] == 0
 
 
-def launch_ms(files: int) -> tuple[float, float]:
+def launch_ms(files: int, debug_python: bool) -> tuple[float, float]:
     """From start to exit for a script that compiles one kernel: the adapter, and plain cuda-gdb."""
     with tempfile.TemporaryDirectory() as folder:
         for number in range(files):
@@ -100,7 +102,7 @@ def launch_ms(files: int) -> tuple[float, float]:
         env = os.environ | {"XDG_CACHE_HOME": f"{folder}/.cache"}
         plain = [find_debugger(""), "-nx", "-batch", "-ex", "run", "--args", sys.executable, script]
         return (
-            fastest_ms(lambda: asyncio.run(debug(script, env))),
+            fastest_ms(lambda: asyncio.run(debug(script, env, debug_python))),
             fastest_ms(lambda: subprocess.run(plain, capture_output=True, check=True)),
         )
 
@@ -111,7 +113,8 @@ if __name__ == "__main__":
     print("| Made of |", " | ".join(f"{n:,} lines, {f:,} files" for f, n in sizes), "|")
     for shape in columns[0]:
         print(f"| {shape} |", " | ".join(f"{each[shape]:.0f} ms" for each in columns), "|")
-    print("\n| Files in the project | dap-cuda | Plain cuda-gdb | Ratio |")
-    for files in (0, 2000):
-        ours, plain = launch_ms(files)
-        print(f"| {files:,} | {ours:.0f} ms | {plain:.0f} ms | {ours / plain:.2f} |")
+    print("\n| Files in the project | debugPython | dap-cuda | Plain cuda-gdb | Ratio |")
+    for files, debug_python in [(0, False), (2000, False), (0, True)]:
+        ours, plain = launch_ms(files, debug_python)
+        times = f"{ours:.0f} ms | {plain:.0f} ms | {ours / plain:.2f}"
+        print(f"| {files:,} | {'on' if debug_python else 'off'} | {times} |")
