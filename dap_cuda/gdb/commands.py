@@ -172,6 +172,10 @@ class Gdb(GdbProcess):
         listing = (await self.console("info registers")).console
         return re.findall(r"^(\w+) +(0x\w+)", listing, re.MULTILINE)
 
+    async def is_on_arm(self) -> bool:
+        """Needs a host thread selected."""
+        return bool(await self.evaluate_integer("$_isvoid($rdi)"))
+
     async def set_registers(self, values: dict[str, int]) -> None:
         for name, value in values.items():
             await self.evaluate_integer(f"{name} = {value:#x}")

@@ -12,7 +12,8 @@ from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, Evaluate
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
-_COMMANDS = ("cuda", "-compiled", "-native", "-halt", "-exec", "-stdin", "-eof")
+DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof")
+_COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 

@@ -17,11 +17,11 @@ from dap_cuda.protocol.dap import (
     ThreadArguments,
 )
 from dap_cuda.session.session import Session
-from dap_cuda.session.stepping import StepKind
 
+_FORWARDED = ("stackTrace", "scopes", "variables", "exceptionInfo", "setVariable", "setExpression")
 # `cuda` alone, or `cuda - 1`, is Python.
 _COMMAND = re.compile(
-    rf"\s*(?:-(?:compiled|exec|stdin|eof|halt|native)(?: |$)|info cuda"
+    rf"\s*(?:(?:{'|'.join(console.DASH_COMMANDS)})(?: |$)|info cuda"
     rf"|cuda +(?:{'|'.join(LOGICAL + PHYSICAL)})\b)"
 )
 
@@ -36,9 +36,7 @@ async def forward(command: str, session: Session, arguments: Any) -> Later:
     return Later(views.ask(command, body))
 
 
-for _command in ("stackTrace", "scopes", "variables", "exceptionInfo"):
-    at_python_stop(_command)(partial(forward, _command))
-for _command in ("setVariable", "setExpression"):
+for _command in _FORWARDED:
     at_python_stop(_command)(partial(forward, _command))
 
 
@@ -70,18 +68,17 @@ async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
     return {"allThreadsContinued": True}
 
 
-async def step(kind: StepKind, session: Session, arguments: ThreadArguments) -> None:
+async def step(command: str, session: Session, arguments: ThreadArguments) -> None:
     python = session.require_debuggee().python
     try:
-        python.step(kind, arguments.thread_id)
+        python.step(command, arguments.thread_id)
     except UserError:
         python.stops.show_again()
         raise
 
 
-at_python_stop("next")(partial(step, "next"))
-at_python_stop("stepIn")(partial(step, "step"))
-at_python_stop("stepOut")(partial(step, "finish"))
+for _command in ("next", "stepIn", "stepOut"):
+    at_python_stop(_command)(partial(step, _command))
 
 
 @at_python_stop("pause")

@@ -29,7 +29,7 @@ class Call:
 async def take_detour(selector: Selector, hooks: Hooks, thread: HostKey, call: Call) -> None:
     """The thread must have just returned from a call, so that only its result is in registers."""
     async with selector.at(thread) as gdb:
-        is_arm = await gdb.evaluate_integer("$_isvoid($rdi)")
+        is_arm = await gdb.is_on_arm()
         results = ("$x0", "$x1") if is_arm else ("$rax", "$rdx")
         saved = {name: await gdb.evaluate_integer(name) for name in (*results, "$sp", "$pc")}
         made = await gdb.break_at_address(call.landing, thread.number)

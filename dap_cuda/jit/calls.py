@@ -18,7 +18,7 @@ class Calls:
 
     async def arguments(self, count: int) -> list[int]:
         if not self._registers:
-            self._registers = _ARM if await self._gdb.evaluate_integer("$_isvoid($rdi)") else _X86
+            self._registers = _ARM if await self._gdb.is_on_arm() else _X86
         return [await self._gdb.evaluate_integer(each) for each in self._registers[:count]]
 
     async def status(self) -> int:

@@ -73,7 +73,7 @@ class Spots:
             is_used = any(self._kernels.variants(each) for each in file.literals)
             failure = edited(file) if is_edited and is_used else ""
             return Aim(wish, file, literals, None, is_native, failure)
-        function = next((each for each in file.functions_at(wish.line) if each.may_be_kernel), None)
+        function = file.kernel_at(wish.line)
         if is_edited or file.problem:
             failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
         elif literals or function or has_debugpy:

@@ -105,6 +105,10 @@ class SourceFile:
         """Innermost first."""
         return [each for each in reversed(self.functions) if line in each.lines]
 
+    def kernel_at(self, line: int) -> Function | None:
+        """The innermost function there that may be compiled for the GPU."""
+        return next((each for each in self.functions_at(line) if each.may_be_kernel), None)
+
 
 def looks_like_code(text: str) -> bool:
     return _CODE.search(text) is not None

@@ -25,7 +25,7 @@ def side_of(file: SourceFile, line: int) -> Side:
     literals = [each for each in file.literals_at(line) if _has_text_on(each, line)]
     if any(_is_kernel_text(each, line) for each in literals):
         return Side.NATIVE
-    if function := next((each for each in file.functions_at(line) if each.may_be_kernel), None):
+    if function := file.kernel_at(line):
         # Python runs the decorator and the `def`, but whoever clicks there means the kernel.
         return Side.EITHER if line >= function.body else Side.NATIVE
     return Side.BOTH if literals else Side.PYTHON

@@ -24,7 +24,7 @@ class ReturnTraps:
         hooks: Hooks,
         frozen: FrozenStacks,
         gate: Gate,
-        on_return: Callable[[HostKey], Awaitable[None]],
+        on_return: Callable[[], Awaitable[None]],
         on_gate: Callable[[HostKey], Awaitable[None]],
     ) -> None:
         """They are awaited when a thread has left the code that it was in, and at the gate."""
@@ -57,7 +57,10 @@ class ReturnTraps:
         # Every thread passes the interpreter's return addresses, and each pass can cost a GPU
         # stop. So until the kernel or the wait has ended, the trap is where only that returns to.
         first = await self._first_real(thread, frames[depth : caller.level]) if depth else None
-        await self._put(thread, first or caller, None if first is None else caller)
+        async with self._selector.at(thread, caller.level) as gdb:
+            stack_pointer = await gdb.evaluate_integer("$sp")
+        at, then = (first.address, caller.address) if first else (caller.address, None)
+        await self._trap(thread, at, then, stack_pointer)
         return True
 
     async def clear(self) -> None:
@@ -76,11 +79,6 @@ class ReturnTraps:
             await self._frozen.native_frames(thread)
         )
 
-    async def _put(self, thread: HostKey, frame: Frame, then: Frame | None) -> None:
-        async with self._selector.at(thread, (then or frame).level) as gdb:
-            stack_pointer = await gdb.evaluate_integer("$sp")
-        await self._trap(thread, frame.address, then.address if then else None, stack_pointer)
-
     async def _trap(self, thread: HostKey, at: int, then: int | None, stack_pointer: int) -> None:
         async with self._selector.at(thread) as gdb:
             self._numbers[thread] = (await gdb.break_at_address(at, thread.number)).number
@@ -93,7 +91,7 @@ class ReturnTraps:
             if not then and await gdb.evaluate_integer("$sp") < stack_pointer:
                 return  # A deeper call has returned to the same place.
         await self._hooks.remove(self._numbers.pop(thread))
-        await self._on_return(thread)
+        await self._on_return()
         if then:
             await self._trap(thread, then, None, stack_pointer)
         elif self._gate.call:

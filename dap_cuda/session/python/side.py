@@ -22,11 +22,9 @@ from dap_cuda.session.python.returning import ReturnTraps
 from dap_cuda.session.python.stops import PythonStops
 from dap_cuda.session.python.views import PythonViews
 from dap_cuda.session.setup import ExceptionFilters
-from dap_cuda.session.stepping import StepKind
 from dap_cuda.session.threads import MAIN
 from dap_cuda.targets.base import Target
 
-_COMMANDS = {"next": "next", "step": "stepIn", "finish": "stepOut"}
 _MOST_TRAPS = 16
 _MAY_RACE = (
     "Python is frozen, so it takes in changed breakpoints only a moment after the program resumes. "
@@ -67,16 +65,16 @@ class PythonSide:
         self.link.post("continue", {"threadId": "*"})
         self.stops.leave()
 
-    def step(self, kind: StepKind, thread_id: int) -> None:
+    def step(self, command: str, thread_id: int) -> None:
         arguments = {"threadId": self.views.debugpy_thread(thread_id)}
         self.entering.end()
-        if kind == "step":
+        if command == "stepIn":
             self.entering.begin()
-        if kind == "step" and not self.filters.stops_at_launch:
+        if command == "stepIn" and not self.filters.stops_at_launch:
             self._held_step = arguments
             self.execution.interrupt()
         else:
-            self.link.post(_COMMANDS[kind], arguments)
+            self.link.post(command, arguments)
         self.stops.leave("step")
 
     async def on_breakpoints_applied(self) -> None:
@@ -210,7 +208,7 @@ class PythonSide:
         if self._traps:
             self.execution.interrupt()
 
-    async def _on_return(self, thread: HostKey) -> None:
+    async def _on_return(self) -> None:
         step = self.execution.current_step
         if step is None:
             return
