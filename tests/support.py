@@ -35,6 +35,7 @@ class Marked:
                 setattr(self, marker[1], number)
 
 
+LAUNCHED = "[Launched by Python's MainThread]"
 HOST = Marked("host.c")
 GRID = Marked("grid.cu")
 FORMS = Marked("forms/main.py")

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import Marked
+from tests.support import LAUNCHED, Marked
 
 pytestmark = [
     pytest.mark.gpu,
@@ -37,7 +37,8 @@ async def test_breakpoint_focus_and_steps_walk_the_string(dap, library):
     threads = await dap.threads()
     assert threads[0]["name"] == f"diverge: block {i // 256} thread {i % 256}"
     odd = next(each for each in threads if each["name"].endswith(f" {i % 256 + 1} (diverged)"))
-    frame, *_ = await dap.frames(odd["id"])
+    frame, caller, *_ = await dap.frames(odd["id"])
+    assert caller["name"] == LAUNCHED
     assert (frame["line"], await dap.value("i", frame)) == (SCRIPT.odd, str(i + 1))
     assert (await dap.go("stepOut"), dap.thread) == (SCRIPT.even, thread)
     await dap.set_breakpoints(SCRIPT.path)

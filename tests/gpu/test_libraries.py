@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import Marked, needs, python_config
+from tests.support import LAUNCHED, Marked, needs, python_config
 
 pytestmark = pytest.mark.gpu
 CUPY, CORE, TORCH, PYCUDA, NUMBA, TRITON, WARP = (
@@ -130,7 +130,7 @@ async def test_numba(dap):
     await arrive(dap, NUMBA, NUMBA.call, i="5", v="105")
     assert (await dap.threads())[0]["name"] == "shift: block 0 thread 5"
     assert await dap.go("stepIn") == NUMBA.twice
-    assert [each["name"] for each in dap.stack[:2]] == ["twice", "shift"]
+    assert [each["name"] for each in dap.stack[:3]] == ["twice", "shift", LAUNCHED]
     assert (await dap.go("next"), await dap.value("doubled")) == (NUMBA.twice_return, "210")
     await finish(dap, NUMBA, "result [inf, 152.0]")
 
@@ -161,5 +161,5 @@ async def test_triton(dap):
 async def test_warp(dap):
     await dap.start(python_config(WARP), {WARP.path: [WARP.twice]})
     assert (await dap.halt(), await dap.value("var_value")) == (WARP.twice, "105")
-    assert [each["name"] for each in dap.stack[:2]] == ["twice", "shift"]
+    assert [each["name"] for each in dap.stack[:3]] == ["twice", "shift", LAUNCHED]
     await finish(dap, WARP, "result 210")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.support import Marked, needs, python_config
+from tests.support import LAUNCHED, Marked, needs, python_config
 
 pytestmark = [pytest.mark.gpu, needs("cupy")]
 SCRIPT = Marked("launches.py")
@@ -49,7 +49,7 @@ async def test_fault_shows_the_kernel_line_and_the_python_stack(dap, library):
     in_python = [(f"with_{library}", launch), ("<module>", SCRIPT.main)]
     assert dap.places()[-2:] == in_python
     assert dap.stack[0]["name"] == "shift"
-    assert dap.stack[1]["name"] == "[Launched by Python's MainThread]"
+    assert dap.stack[1]["name"] == LAUNCHED
     assert (await dap.values(dap.stack[-2]))["where"] == str(1 << 22)
     (host,) = (each for each in await dap.threads() if each["name"].startswith("Python"))
     assert host["name"] == f"Python: MainThread (launched the kernel at launches.py:{launch})"
