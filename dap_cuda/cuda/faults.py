@@ -8,6 +8,8 @@ from dap_cuda.gdb.records import Frame
 
 API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
+ENDS_PROGRAM = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
+RAN_PAST = "What the faulting line was to produce is not valid, and the warp ran a little past it."
 
 # The first entry whose key is in cuda-gdb's name for the exception applies.
 _MEANINGS = {
@@ -35,16 +37,18 @@ class Fault:
     on_continue: str = ""
 
 
-def gpu_fault(name: str, thread: str | None, site: Frame | None) -> Fault:
-    """`thread` names the one that cuda-gdb focused: for most faults, just a warp's first."""
+def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = "") -> Fault:
+    """`thread` names the one that cuda-gdb focused: for most faults, just a warp's first.
+
+    `attempt` is what the faulting instruction does, such as "write 4 bytes".
+    """
     meaning = next(
         (text for key, text in _MEANINGS.items() if key in name.lower()),
         f"The GPU raised the exception '{name}'",
     )
-    ends_program = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
     if thread is None:
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
-        return Fault(name, f"GPU fault: {name}", explanation, on_continue=ends_program)
+        return Fault(name, f"GPU fault: {name}", explanation, on_continue=ENDS_PROGRAM)
     if name == ASSERT:
         return Fault(
             name,
@@ -53,18 +57,21 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None) -> Fault:
             on_continue="Under cuda-gdb a failed assert is not passed on: the program will see "
             "cudaSuccess.",
         )
+    tried = f" It tried to {attempt}, but what is left does not prove in which lane." * bool(
+        attempt
+    )
     whereabouts = (
-        "What the faulting line was to produce is not valid, and the warp ran a little past it."
+        RAN_PAST
         if site
         else "The GPU did not say which instruction faulted; it is at or before the line shown."
     )
     return Fault(
         name,
         f"GPU fault: {name}",
-        f"{meaning}. The GPU names only the warp, that of {thread}; any of its active lanes may be "
-        f"the one. {whereabouts}",
+        f"{meaning}. Only the warp is known, that of {thread}; any of its active lanes may be "
+        f"the one.{tried} {whereabouts}",
         site,
-        on_continue=ends_program,
+        on_continue=ENDS_PROGRAM,
     )
 
 
@@ -90,7 +97,8 @@ def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
     file = next((each.file for each in frames if each.file.endswith(f"/{site.file}")), site.file)
     for index, frame in enumerate(frames):
         if bare_name(frame.function) == bare_name(site.function):
-            return [replace(frame, file=file, line=site.line, inlined=""), *frames[index + 1 :]]
+            top = replace(frame, address=site.address, file=file, line=site.line, inlined="")
+            return [top, *frames[index + 1 :]]
     return [replace(site, file=file, level=-1), *frames]
 
 

@@ -23,6 +23,7 @@ from dap_cuda.protocol.cuda import (
 
 Row = dict[str, str]
 EVERYTHING = Coordinates()
+WARP_SIZE = 32
 
 
 class Grid:
@@ -30,6 +31,8 @@ class Grid:
         self._gdb = gdb
         # Set while stopped at the entry of a failed assert, before the GPU has raised it.
         self.assert_entry: int | None = None
+        # The threads that are known to have caused the fault of this stop, with its name.
+        self.culprits: dict[GpuKey, str] = {}
 
     async def devices(self, where: Coordinates = EVERYTHING) -> list[Device]:
         return [
@@ -101,7 +104,11 @@ class Grid:
         for row in threads:
             if int(row["virtual_pc"], 16) == self.assert_entry:
                 lane_of.setdefault(row["threadIdx"], {})["exception"] = ASSERT
-        return [_thread(row, lane_of.get(row["threadIdx"], {})) for row in threads]
+        found = [_thread(row, lane_of.get(row["threadIdx"], {})) for row in threads]
+        for each in found if self.culprits else ():
+            if exception := self.culprits.get(GpuKey.of(each)):
+                each.exception, each.faulted = exception, True
+        return found
 
     async def block_sizes(self, where: Coordinates) -> Counter[tuple[int, Dim3]]:
         """How many threads match in each kernel and block, at a cost of a row for each warp."""

@@ -11,7 +11,7 @@ from dap_cuda.protocol.cuda import GpuThread, Kernel
 def choose_window(
     focus: GpuKey, block: Sequence[GpuThread], visited: Sequence[GpuThread], limit: int
 ) -> list[GpuThread]:
-    """The focus, a thread for each other place in its block, `visited`, then the focus's warp."""
+    """The focus, culprits, a thread for each other place in its block, `visited`, then its warp."""
     focused = next((row for row in block if row.thread == focus.thread), None)
     if focused is None:
         return list(visited[:limit])
@@ -19,7 +19,9 @@ def choose_window(
     for row in block:
         places.setdefault(_place(row), row)
     warp = (row for row in block if row.warp == focused.warp)
-    chosen = {GpuKey.of(row): row for row in chain(places.values(), visited, warp)}
+    culprits = (row for row in block if row.faulted)
+    ordered = chain([focused], culprits, places.values(), visited, warp)
+    chosen = {GpuKey.of(row): row for row in ordered}
     return list(chosen.values())[:limit]
 
 
@@ -29,6 +31,8 @@ def thread_name(row: GpuThread, kernel: Kernel | None) -> str:
 
 
 def thread_state(row: GpuThread) -> str:
+    if row.faulted:
+        return "faulted"
     if row.exception:
         return "assert failed" if row.exception == ASSERT else "warp faulted"
     return row.state

@@ -23,6 +23,7 @@ _OPTIONAL_SETTINGS = (
     "print frame-arguments none",
     "max-value-size 16777216",
     "unwindonsignal on",
+    "mem inaccessible-by-default off",
     "cuda api_failures hide",
     "cuda device_resume_on_cpu_dynamic_function_call off",
 )
@@ -53,6 +54,7 @@ class Gdb(GdbProcess):
                 'Point "debuggerPath" at cuda-gdb, or run `dap-cuda setup`.'
             )
         await self.send_all(f"-gdb-set {each}" for each in _OPTIONAL_SETTINGS)
+        await self.send("-enable-pretty-printing")
         await self.console("handle SIGPIPE SIG32 SIG33 SIG34 nostop noprint pass")
 
     async def console(self, command: str) -> Reply:
@@ -186,8 +188,7 @@ class Gdb(GdbProcess):
 
     async def evaluate_integer(self, expression: str) -> int:
         """The expression is C, whatever the language of the program."""
-        cast = quote(f"(unsigned long long)({expression})")
-        reply = await self.send(f"-data-evaluate-expression --language c {cast}")
+        reply = await self.send(c_evaluation(f"(unsigned long long)({expression})"))
         return int(reply.results["value"], 0)
 
     async def complete(self, line: str) -> list[str]:
@@ -262,3 +263,7 @@ class Gdb(GdbProcess):
 
 def evaluation(expression: str) -> str:
     return f"-data-evaluate-expression {quote(expression)}"
+
+
+def c_evaluation(expression: str) -> str:
+    return f"-data-evaluate-expression --language c {quote(expression)}"

@@ -36,7 +36,7 @@ _NOISE = re.compile(
     r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
     r"|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"
-    r"|Error in testing"
+    r"|Error in testing|current language does not match"
     r"|\.gnu_debugaltlink|Source file is more recent"
 )
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import os
+import re
 import resource
 import signal
 from collections import deque
@@ -18,6 +19,7 @@ from dap_cuda.mi.records import Kind, Record, Results, parse_line
 ANSWER_TIMEOUT = 120.0
 EXIT_TIMEOUT = 1.5
 MAX_LINE_BYTES = 256 << 20
+_FAILED_ACCESS = re.compile(r"Error: (?:read|write)_\w+_memory\(.*?\b(0x[0-9a-f]+)")
 
 
 class GdbError(UserError):
@@ -37,7 +39,11 @@ class Reply:
     def error(self) -> str | None:
         if self.record.name != "error":
             return None
-        return str(self.record.results.get("msg", "cuda-gdb gave no reason.")).strip()
+        message = str(self.record.results.get("msg", "cuda-gdb gave no reason.")).strip()
+        if failed := _FAILED_ACCESS.match(message):
+            where = " (it is not in the core dump)" if "corefile" in message else ""
+            return f"Cannot access memory at address {failed[1]}{where}"
+        return message
 
     @property
     def results(self) -> Results:

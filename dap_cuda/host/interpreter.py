@@ -3,10 +3,10 @@
 import contextlib
 import os
 import re
-from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import takewhile
 
+from dap_cuda.cuda.host_map import host_map_of
 from dap_cuda.gdb.records import Frame
 from dap_cuda.host.link import is_in_debugpy
 from dap_cuda.host.spy import PythonFrame
@@ -25,14 +25,10 @@ class Interpreter:
     """It knows the process's mappings as they were when it was made."""
 
     def __init__(self, pid: int | None) -> None:
-        self._starts: list[int] = []
-        self._files: list[str] = []
+        self._map = host_map_of(pid)
         self._executable = ""
-        with contextlib.suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
+        with contextlib.suppress(OSError):
             self._executable = os.readlink(f"/proc/{pid}/exe")
-            for fields in (line.rstrip(b"\n").split(None, 5) for line in maps):
-                self._starts.append(int(fields[0].partition(b"-")[0], 16))
-                self._files.append(os.fsdecode(fields[5]) if len(fields) > 5 else "")
 
     def is_foreign(self, frame: Frame) -> bool:
         """Whether it is of an extension or of a library that one uses."""
@@ -97,8 +93,7 @@ class Interpreter:
         return self._is_core(frame) or _GLUE.search(file) is not None or is_in_debugpy(file)
 
     def _file_of(self, frame: Frame) -> str:
-        index = bisect_right(self._starts, frame.address)
-        return self._files[index - 1] if index else ""
+        return self._map.at(frame.address).file if self._map else ""
 
 
 def runs_python(frame: Frame) -> bool:

@@ -125,6 +125,7 @@ class GpuThread(Struct):
     exception: (
         Annotated[str, Meta(description="Set on the active lanes of a faulted warp.")] | None
     ) = None
+    faulted: Annotated[bool, Meta(description="Known to have made the bad access.")] = False
 
 
 # Request name (after "cuda/"), which is also the key of the list in the body, to row type.

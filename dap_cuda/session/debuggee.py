@@ -13,6 +13,7 @@ from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import problems
 from dap_cuda.gdb.commands import Gdb
@@ -29,6 +30,7 @@ from dap_cuda.mi.records import Kind, MalformedRecord, Record
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.session import advice
 from dap_cuda.session.binder import Binder
+from dap_cuda.session.blame import Blame
 from dap_cuda.session.breakpoints import BreakpointTable
 from dap_cuda.session.compiled_texts import source_of
 from dap_cuda.session.editor import Editor
@@ -95,6 +97,7 @@ class Debuggee:
         gdb.on_record, gdb.on_exit = self._on_record, self._on_problem
         grid = self.grid = Grid(gdb)
         selector = self.selector = Selector(gdb)
+        memory = self.memory = Memory(gdb, target.host_map)
         self._hooks = Hooks(gdb)
         self._varobjs = Varobjs(gdb)
         roots = [target.cwd, *([os.path.dirname(target.program)] if self._runs_script else [])]
@@ -121,7 +124,8 @@ class Debuggee:
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
         waiting = self.waiting = Waiting(self.binder, grid, selector, hits, editor)
-        self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, editor)
+        blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
+        self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, blame, editor)
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
         self.python = self._make_python_side()
         self._applied_filters: set[str] = set()

@@ -1,7 +1,5 @@
 """Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
 
-from dataclasses import replace
-
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.grid import Grid
@@ -9,6 +7,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.session.binder import Binder, Binding
+from dap_cuda.session.blame import Blame
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.hits import Hits
@@ -26,6 +25,7 @@ class Triage:
         binder: Binder,
         hits: Hits,
         waiting: Waiting,
+        blame: Blame,
         editor: Editor,
     ) -> None:
         self._gdb = gdb
@@ -34,6 +34,7 @@ class Triage:
         self._binder = binder
         self._hits = hits
         self._waiting = waiting
+        self._blame = blame
         self._editor = editor
         self._hit_counts: dict[int, int] = {}
         self._just_hit: dict[int, set[int]] = {}
@@ -68,7 +69,7 @@ class Triage:
         # A signal that comes as a thread leaves a breakpoint counts as another hit of that one.
         here = stop.frame.address if stop.frame and not stop.focus else None
         hit = {number for number, places in counted.items() if here is None or here in places}
-        self._grid.assert_entry = None
+        self._grid.assert_entry, self._grid.culprits = None, {}
         self._waiting.look_again()
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
@@ -98,7 +99,7 @@ class Triage:
         # The answer to opening a dump names most exceptions, but not an assert.
         row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
-            return _gpu_fault(replace(stop, meaning=name), thread)
+            return await self._blame.halt(name, thread, stop.fault_site)
         return Halt("pause", thread, "Core dump")
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
@@ -117,14 +118,14 @@ class Triage:
             self._is_assert_shown = False
             return None
         if stop.signal.startswith("CUDA_EXCEPTION"):
-            return _gpu_fault(stop, thread)
+            return await self._blame.halt(stop.meaning, thread, stop.fault_site)
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
 
     async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         thread = thread_of(stop)
         if stop.breakpoint in self._asserts and stop.focus and stop.frame:
             self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
-            return _gpu_fault(replace(stop, meaning=faults.ASSERT), thread)
+            return await self._blame.halt(faults.ASSERT, thread, None)
         hit = await self._hooks.run(hit, stop) - self._asserts
         if step:
             hit -= set(step.traps.values())
@@ -169,8 +170,3 @@ class Triage:
             f"Other GPU threads pass breakpoint {bindings[0].wish} while you step this one."
         )
         return True
-
-
-def _gpu_fault(stop: Stop, thread: ThreadKey) -> Halt:
-    name = thread.describe() if isinstance(thread, GpuKey) else None
-    return Halt.at_fault(thread, faults.gpu_fault(stop.meaning, name, stop.fault_site))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Protocol
 
+from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Stop
 
@@ -55,6 +56,10 @@ class Target(ABC):
     def write_input(self, data: bytes | None) -> None:
         """Sends to the program's standard input. None is the end of it."""
 
+    def host_map(self) -> HostMap | None:
+        return None
+
     def permissions_at(self, address: int) -> str | None:
         """The host's view of an address: such as "r-xp", "" if unmapped, or None if unknown."""
-        return None
+        host_map = self.host_map()
+        return host_map.at(address).permissions if host_map else None

@@ -1,6 +1,7 @@
 """A GPU core dump."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import struct
@@ -17,6 +18,8 @@ from dap_cuda.targets.environment import working_folder
 # ELF64: magic, type, machine, and where the section table is, which is at the end.
 _HEADER = struct.Struct("<4s12xHH20xQ10xHH")
 _GPU_CORE = [b"\x7fELF", 4, 190]
+_SECTION_TYPE = struct.Struct("<4xI")
+_MANAGED, _GLOBAL = 0x80000001, 0x80000002
 
 
 class CoreTarget(Target):
@@ -83,3 +86,22 @@ class CoreTarget(Target):
         # cuda-gdb crashes on a truncated dump.
         if not 0 < table_offset <= self._plain.stat().st_size - entry_size * entries:
             raise UserError(f"The core dump {self.path} is cut short. Copy or make it again.")
+        # With no room for a copy, managed memory is reported as missing.
+        with contextlib.suppress(OSError):
+            self._expose_managed_memory(table_offset, entry_size, entries)
+
+    def _expose_managed_memory(self, table_offset: int, entry_size: int, entries: int) -> None:
+        """cuda-gdb skips its sections, so in a copy of the dump they become global memory."""
+        with open(self._plain, "rb") as file:
+            file.seek(table_offset)
+            table = bytearray(file.read(entry_size * entries if entries else -1))
+        starts = range(0, len(table) - _SECTION_TYPE.size, entry_size or len(table) + 1)
+        managed = [at for at in starts if _SECTION_TYPE.unpack_from(table, at) == (_MANAGED,)]
+        if not managed:
+            return
+        if self._plain.is_symlink():
+            os.replace(shutil.copyfile(self.path, self._plain.with_suffix(".copy")), self._plain)
+        with open(self._plain, "r+b") as file:
+            for at in managed:
+                file.seek(table_offset + at)
+                file.write(table[at : at + 4] + _GLOBAL.to_bytes(4, "little"))

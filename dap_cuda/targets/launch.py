@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from dap_cuda.cuda.host_map import HostMap, host_map_of
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.problems import NO_PTRACE
@@ -150,13 +151,5 @@ class LaunchTarget(Target):
     def write_input(self, data: bytes | None) -> None:
         self._streams.write_input(data)
 
-    def permissions_at(self, address: int) -> str | None:
-        unmapped = None
-        with contextlib.suppress(OSError), open(f"/proc/{self.pid}/maps", "rb") as maps:
-            for line in maps:
-                unmapped = ""
-                span, permissions, _ = line.split(None, 2)
-                start, end = span.split(b"-")
-                if int(start, 16) <= address < int(end, 16):
-                    return permissions.decode()
-        return unmapped
+    def host_map(self) -> HostMap | None:
+        return host_map_of(self.pid)

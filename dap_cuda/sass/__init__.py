@@ -1,0 +1,1 @@
+"""Reasoning about GPU machine code. No I/O."""

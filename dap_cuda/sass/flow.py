@@ -1,0 +1,99 @@
+"""Which instructions of a function can have run before and after a given one."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from dap_cuda.sass.instructions import Instruction
+
+_LONGEST_HISTORY = 150
+_INDIRECT = ("BRX", "BRXU", "JMX", "JMXU", "JMP")
+
+
+@dataclass(frozen=True)
+class Route:
+    """How a thread can have come from one instruction to where it stands."""
+
+    # Whatever it may have run since.
+    passed: tuple[Instruction, ...]
+    # Whether every thread that stands there has run the first instruction.
+    is_certain: bool
+
+    @property
+    def may_rejoin(self) -> bool:
+        return any(each.opcode in ("BSYNC", "WARPSYNC", "BAR", "CALL") for each in self.passed)
+
+
+class Function:
+    def __init__(self, instructions: Sequence[Instruction]) -> None:
+        self.at = {each.address: each for each in instructions}
+        self.entry = instructions[0].address
+        # Their targets are not listed, so in such a function nothing is certain.
+        self._has_indirect_jumps = any(each.opcode in _INDIRECT for each in instructions)
+        self._after: dict[int, list[int]] = {}
+        self._before: dict[int, list[int]] = defaultdict(list)
+        for index, each in enumerate(instructions):
+            falls_to = [next.address for next in instructions[index + 1 : index + 2]]
+            self._after[each.address] = [to for to in _targets(each, falls_to) if to in self.at]
+            for target in self._after[each.address]:
+                self._before[target].append(each.address)
+
+    def history(self, address: int) -> list[Instruction]:
+        """What is sure to have run just before, oldest first."""
+        found: list[Instruction] = []
+        while len(found) < _LONGEST_HISTORY and address != self.entry:
+            sources = set(self._before[address])
+            if len(sources) != 1 or self.at[address := sources.pop()].writes is None:
+                break
+            found.append(self.at[address])
+        return found[::-1]
+
+    def route(self, origin: int, position: int) -> Route | None:
+        """From the last time that `origin` ran. None if there is no way."""
+        onward = _reach(self._after[origin], self._after, origin)
+        if position not in onward and self._has_indirect_jumps:
+            return Route(tuple(self.at.values()), False)
+        if position not in onward:
+            return None
+        passed = onward & _reach(self._before[position], self._before, origin)
+        is_avoidable = position in _reach([self.entry], self._after, origin)
+        return Route(
+            tuple(self.at[at] for at in passed), not (is_avoidable or self._has_indirect_jumps)
+        )
+
+    def leading_to(self, position: int) -> list[Instruction]:
+        """Whatever may have run since the function was entered."""
+        if self._has_indirect_jumps:
+            return list(self.at.values())
+        return [self.at[at] for at in _reach(self._before[position], self._before, None)]
+
+    def previous(self, address: int) -> int:
+        return max((at for at in self.at if at < address), default=address)
+
+    def leads_to(self, origin: int, opcode: str) -> bool:
+        onward = self.at if self._has_indirect_jumps else _reach([origin], self._after, None)
+        return any(self.at[at].opcode == opcode for at in onward)
+
+    def is_in_loop(self, address: int) -> bool:
+        return self._has_indirect_jumps or address in _reach(
+            self._after[address], self._after, None
+        )
+
+
+def _targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
+    opcode, operands = instruction.opcode, instruction.operands
+    if opcode == "BRA" and operands and operands[-1].startswith("0x"):
+        is_conditional = instruction.guard or len(operands) > 1 or instruction.modifiers
+        return [int(operands[-1], 16), *(falls_to if is_conditional else [])]
+    is_end = opcode in ("EXIT", "RET", "BPT") and not any("P" in each for each in operands)
+    return [] if is_end and not instruction.guard else falls_to
+
+
+def _reach(starts: Iterable[int], edges: Mapping[int, list[int]], without: int | None) -> set[int]:
+    seen: set[int] = set()
+    waiting = list(starts)
+    while waiting:
+        if (address := waiting.pop()) not in seen and address != without:
+            seen.add(address)
+            waiting += edges.get(address, ())
+    return seen
