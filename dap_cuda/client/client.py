@@ -13,6 +13,7 @@ from dap_cuda.protocol.framing import Deframer, Message, decode, encode
 
 Body = dict[str, Any]
 Self = TypeVar("Self", bound="Client")
+_CHUNK = 1 << 20
 
 
 class RequestFailed(UserError):
@@ -38,6 +39,7 @@ class Client:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=self._env,
+            limit=_CHUNK,
         )
         self._reading = asyncio.create_task(self._read())
         return self
@@ -154,7 +156,7 @@ class Client:
         assert self.process.stdout
         deframer = Deframer()
         try:
-            while data := await self.process.stdout.read(1 << 16):
+            while data := await self.process.stdout.read(_CHUNK):
                 for message in map(decode, deframer.feed(data)):
                     self.on_received(message)
                     if message["type"] == "response":

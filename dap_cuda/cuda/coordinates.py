@@ -67,6 +67,14 @@ def linear(index: Dim3, extent: Dim3) -> int:
     return (index[2] * extent[1] + index[1]) * extent[0] + index[0]
 
 
+def unlinear(position: int, extent: Dim3) -> Dim3:
+    return (
+        position % extent[0],
+        position // extent[0] % extent[1],
+        position // (extent[0] * extent[1]),
+    )
+
+
 def given(coordinates: Coordinates, parts: Sequence[str] = LOGICAL + PHYSICAL) -> list[str]:
     return [part for part in parts if getattr(coordinates, part) is not None]
 

@@ -1,70 +1,127 @@
 """Reading device memory from a host frame.
 
-To the host a cudaMalloc'd range is reserved address space, and cuda-gdb reads it as zeros unless
-the pointer is cast to `@global`.
+To the host a cudaMalloc'd range is reserved address space, and cuda-gdb reads it only through a
+pointer that is cast to `@global`. The members of a struct do not inherit that, so a struct is
+followed by its addresses alone, and each number or pointer in it gets a cast of its own.
 """
 
 import re
 from collections.abc import Callable
 
+from dap_cuda.cuda.host_map import HostMap
+from dap_cuda.gdb import type_names
+from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
 
-_OPERAND = re.compile(
-    r"""(?P<text>"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
-    r"|(?<![\w.$>:@])(?P<name>[A-Za-z_]\w*(?:(?:\.|->|::)[A-Za-z_]\w*)*)(?![\w(])"
+_STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
+_NAME = (
+    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|"""
+    r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
 )
+_OPERAND = re.compile(rf"{_NAME}(?P<path>(?:{_STEP})*)")
 _IS_CHANGED = re.compile(r"\s*(?:[-+]?=(?!=)|\+\+|--)")
 
 
 class DevicePointers:
-    def __init__(self, varobjs: Varobjs, is_device_memory: Callable[[int], bool]) -> None:
+    def __init__(self, gdb: Gdb, varobjs: Varobjs, host_map: Callable[[], HostMap | None]) -> None:
+        self._gdb = gdb
         self._varobjs = varobjs
-        self._is_device_memory = is_device_memory
+        self._host_map = host_map
 
-    def cast(self, pointer: Varobj) -> str | None:
-        """An expression for the pointer that reads truly, if it points at device memory."""
-        address = parse_address(pointer.value)
-        if address is None or not self._is_device_memory(address):
+    @property
+    def may_exist(self) -> bool:
+        host_map = self._host_map()
+        return host_map is not None and host_map.has_started_cuda
+
+    def is_device_memory(self, address: int) -> bool:
+        host_map = self._host_map()
+        if host_map is None or not host_map.has_started_cuda:
+            return False
+        return host_map.at(address).permissions.startswith("---")
+
+    def cast(self, type: str, address: int) -> str | None:
+        """A pointer that reads truly, if this points at plain numbers or pointers on the GPU."""
+        if not (type_names.is_pointer(type) and self.is_device_memory(address)):
             return None
-        kind = re.sub(r"\b(const|volatile|restrict|__restrict__)\b|@\w+", "", pointer.type)
-        return f"((@global {' '.join(kind.split())}){address:#x})" if "*" in kind else None
+        target, _, rest = type_names.unqualified(type).rpartition("*")
+        if target.rstrip().endswith("*"):
+            # For a pointer to pointers, cuda-gdb wants the space of the inner one written last.
+            return f"(({target}* @global){address:#x})"
+        is_plain = type_names.is_built_in(target) and "void" not in target
+        return f"((@global {target}*{rest}){address:#x})" if is_plain else None
+
+    def leaf(self, type: str, address: int) -> str | None:
+        """The same for a value of this type, which has no typedefs, at this address."""
+        if type.startswith("enum ") and self.is_device_memory(address):
+            return f"(*(@global {type} *){address:#x})"
+        head, bracket, extents = type.partition("[")
+        pointer = self.cast(f"{head}(*)[{extents}" if bracket else f"{type} *", address)
+        return pointer and f"(*{pointer})"
+
+    async def addresses(self, expressions: list[str]) -> list[int]:
+        """0 for one that is not in memory."""
+        replies = await self._gdb.send_all(evaluation(f"&({each})") for each in expressions)
+        return [0 if each.error else parse_address(each.value) or 0 for each in replies]
+
+    async def reach_globals(self, expression: str, declared: frozenset[str]) -> str:
+        """The name of a `__device__` variable finds a stand-in on the host, which holds zeros.
+
+        `declared` are the names that the source is known to give to such variables.
+        """
+        names = sorted(set(re.findall(_NAME, expression)) - {""})
+        ways = [f"&{way}{name}" for name in names for way in ("", "::")]
+        made = await self._varobjs.create_all(ways)
+        reached = set()
+        for name, near, far in zip(names, made[::2], made[1::2], strict=True):
+            is_static = isinstance(near, Varobj) and near.value.endswith(f" <{name}>")
+            if not is_static or (isinstance(near, Varobj) and "@" in near.type):
+                continue
+            if isinstance(far, Varobj) and re.search("@global|@constant", far.type):
+                reached.add(name)
+            elif name in declared:
+                raise GdbError(f"{name} lives on the GPU, where its module is not loaded yet.")
+        return re.sub(_NAME, lambda match: "::" * (match[1] in reached) + match[0], expression)
 
     async def rewrite(self, expression: str) -> str:
-        """Casts each device pointer that the expression goes through."""
-        if not re.search(r"[*\[]|->", expression):
+        """Casts whatever the expression reads on the GPU."""
+        if not (re.search(r"[*\[.]|->", expression) and self.may_exist):
             return expression
-        names = {name for match in _OPERAND.finditer(expression) for name in _prefixes(match)}
-        made = await self._varobjs.create_all(list(names))
-        casts = {
-            name: self.cast(each)
-            for name, each in zip(names, made, strict=True)
-            if isinstance(each, Varobj)
-        }
+        parts: list[str] = []
+        position = 0
+        for match in _OPERAND.finditer(expression):
+            if match["name"]:
+                is_followed = expression[: match.start()].rstrip().endswith("*")
+                is_target = not is_followed and bool(_IS_CHANGED.match(expression, match.end()))
+                parts += expression[position : match.start()], await self._path(match, is_target)
+                position = match.end()
+        rewritten = "".join([*parts, expression[position:]])
+        # This catches what names cannot, such as `*(float*)0x7f0000`.
+        return rewritten if has_effects(rewritten) else await self._located(rewritten)
 
-        def substitute(match: re.Match[str]) -> str:
-            for name in _prefixes(match):
-                rest = match[0][len(name) :]
-                is_followed = bool(rest) or expression[: match.start()].rstrip().endswith("*")
-                is_target = not is_followed and _IS_CHANGED.match(expression, match.end())
-                if (cast := casts.get(name)) and not is_target:
-                    return cast + rest
-            return match[0]
+    async def _path(self, match: re.Match[str], is_target: bool) -> str:
+        text, steps = match["name"], re.findall(_STEP, match["path"])
+        for done, step in enumerate(steps):
+            text = await self._followed(text)
+            if has_effects(step):
+                return text + "".join(steps[done:])
+            inside = f"[{await self.rewrite(step[1:-1])}]" if step[0] == "[" else step
+            text = await self._located(text + inside)
+        return text if is_target else await self._followed(text)
 
-        return await self._rewrite_result(_OPERAND.sub(substitute, expression))
-
-    async def _rewrite_result(self, expression: str) -> str:
-        """Catches what names cannot: `table[1][2]`, or `*(float*)0x7f0000`."""
-        if "@global" in expression or has_effects(expression):
+    async def _followed(self, expression: str) -> str:
+        (made,) = await self._varobjs.create_all([expression])
+        address = parse_address(made.value) if isinstance(made, Varobj) else None
+        if address is None or not self.is_device_memory(address):
             return expression
-        (pointer,) = await self._varobjs.create_all([f"&({expression})"])
-        if not isinstance(pointer, Varobj):
+        (type,) = await self._gdb.types_of([expression])
+        return self.cast(type, address) or expression
+
+    async def _located(self, expression: str) -> str:
+        (address,) = await self.addresses([expression])
+        if not self.is_device_memory(address):
             return expression
-        return f"*{cast}" if (cast := self.cast(pointer)) else expression
-
-
-def _prefixes(match: re.Match[str]) -> list[str]:
-    """`a.p` and `a.p->x` for `a.p->x`: either may be the device pointer."""
-    parts = match["name"].split("->") if match["name"] else []
-    return ["->".join(parts[: n + 1]) for n in range(len(parts))]
+        (type,) = await self._gdb.types_of([expression])
+        return expression if type_names.own_space(type) else self.leaf(type, address) or expression

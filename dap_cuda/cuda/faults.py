@@ -8,6 +8,7 @@ from dap_cuda.gdb.records import Frame
 
 API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
+TRAP_SIGNAL = "SIGTRAP"
 ENDS_PROGRAM = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
 RAN_PAST = "What the faulting line was to produce is not valid, and the warp ran a little past it."
 
@@ -20,7 +21,7 @@ _MEANINGS = {
     "invalid address space": "A thread used memory that the instruction cannot work on",
     "illegal address": "A thread read or wrote memory that is not allocated to the GPU",
     " pc": "A thread jumped to an address that holds no code, as a bad function pointer does",
-    "illegal instruction": "A thread ran an instruction that is not valid, or called __trap()",
+    "illegal instruction": "A thread ran an invalid instruction, or gave one a wild address",
 }
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
 _ROUTINE_API_ERROR = re.compile(
@@ -57,8 +58,9 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
             on_continue="Under cuda-gdb a failed assert is not passed on: the program will see "
             "cudaSuccess.",
         )
-    tried = f" It tried to {attempt}, but what is left does not prove in which lane." * bool(
-        attempt
+    tried = bool(attempt) * (
+        f" It tried to {attempt}, but what is left does not prove in which lane; compute-sanitizer "
+        "can tell."
     )
     whereabouts = (
         RAN_PAST
@@ -73,6 +75,14 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         site,
         on_continue=ENDS_PROGRAM,
     )
+
+
+def trap(thread: str) -> Fault:
+    explanation = (
+        f"A thread ran __trap(), or a breakpoint instruction. Only the warp is known, that of "
+        f"{thread}; any of its active lanes may be the one."
+    )
+    return Fault(TRAP_SIGNAL, "GPU trap", explanation)
 
 
 def api_error(report: str) -> Fault | None:
@@ -94,7 +104,13 @@ def host_signal(name: str, meaning: str) -> Fault:
 def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:
     """The stack as it was at the fault. A frame that has since returned gets level -1."""
     # The site's file is named as it was given to the compiler, often with no folder.
-    file = next((each.file for each in frames if each.file.endswith(f"/{site.file}")), site.file)
+    files = {f"/{each.file}" for each in frames}
+    for name, line in ((site.file, site.line), site.inlined_at):
+        # In a header, such as that of atomicAdd, the line that matters is the call.
+        if name and (known := [each[1:] for each in files if each.endswith(f"/{name}")]):
+            site = replace(site, file=min(known), line=line)
+            break
+    file = site.file
     for index, frame in enumerate(frames):
         if bare_name(frame.function) == bare_name(site.function):
             top = replace(frame, address=site.address, file=file, line=site.line, inlined="")

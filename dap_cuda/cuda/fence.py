@@ -21,25 +21,28 @@ class Fence:
         self._gdb = gdb
         self._host_map = host_map
         self._allowed: list[tuple[int, int]] = []
-        self._is_up = False
+        # Set while the fence is up.
+        self._snapshot: HostMap | None = None
+
+    def host_map(self) -> HostMap | None:
+        return self._snapshot or self._host_map()
 
     @contextlib.contextmanager
     def around_reservations(self) -> Iterator[None]:
         """Nothing may resume the program meanwhile: the regions would go out of date."""
-        host_map = None if self._is_up else self._host_map()
+        host_map = None if self._snapshot else self._host_map()
         if host_map is None:
             yield
             return
         if (allowed := _unreserved(host_map)) != self._allowed:
             self._allowed = allowed
             self._post("delete mem", *(f"mem {start:#x} {end:#x} rw" for start, end in allowed))
-        self._post("set mem inaccessible-by-default on")
-        self._is_up = True
+        self._snapshot = host_map
         try:
-            yield
+            with self._gdb.setting("mem inaccessible-by-default", "on", "off"):
+                yield
         finally:
-            self._is_up = False
-            self._post("set mem inaccessible-by-default off")
+            self._snapshot = None
 
     @contextlib.contextmanager
     def around_host(self) -> Iterator[None]:

@@ -4,15 +4,15 @@ Its users hold the session's lock, so nothing can come between "select" and "ask
 """
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import truth_of
-from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.process import GdbError, Reply
 from dap_cuda.gdb.records import parse_focus
-from dap_cuda.protocol.cuda import Coordinates, Focus, Warp
+from dap_cuda.protocol.cuda import Coordinates, Focus, GpuThread, Warp
 
 
 class ThreadGone(UserError):
@@ -36,6 +36,37 @@ class Selector:
         await self._gdb.send(f"-stack-select-frame {level}")
         yield self._gdb
 
+    @contextlib.asynccontextmanager
+    async def on_side(self, is_host: bool, preferred: ThreadKey) -> AsyncIterator[Gdb]:
+        """Selects a thread of the host, or else one of the GPU if it has any."""
+        if is_host and isinstance(preferred, GpuKey):
+            preferred = HostKey(await self._gdb.evaluate_integer("$_thread") or 1)
+        elif not is_host and isinstance(preferred, HostKey):
+            reply = await self._gdb.send("-cuda-info-kernels")
+            for row in reply.record.table()[:1] if reply.record.text else ():
+                focus = await self.find(Coordinates(kernel=int(row["kernel"])))
+                preferred = GpuKey.of(focus) if focus else preferred
+        async with self.at(preferred) as gdb:
+            yield gdb
+
+    async def ask_each(
+        self, frames: Sequence[tuple[GpuThread, int]], commands: list[str]
+    ) -> list[list[Reply]]:
+        """The replies to the same commands in a frame of each thread, all pipelined."""
+        batches = []
+        for position, (row, level) in enumerate(frames):
+            # A switch selects the top frame, unless it is to the thread that is selected already.
+            selection = [f"-stack-select-frame {level}"] * bool(level or not position)
+            batches.append([_switch(row, row.lane), *selection, *commands])
+        replies = iter(await self._gdb.send_all(each for batch in batches for each in batch))
+        answers = []
+        for batch in batches:
+            got = [next(replies) for _ in batch]
+            # After a failed switch, the answers would be another thread's.
+            failure = next((each for each in got[: -len(commands)] if each.error is not None), None)
+            answers.append([failure] * len(commands) if failure else got[-len(commands) :])
+        return answers
+
     async def find(self, coordinates: Coordinates) -> Focus | None:
         """A resident thread at these coordinates. cuda-gdb fills in the parts left out."""
         (reply,) = await self._gdb.send_all([f"-cuda-focus-switch {to_mi(coordinates)}"])
@@ -58,12 +89,15 @@ class Selector:
         mask = int(warp.active_lanes_mask, 16)
         commands = []
         for lane in (number for number in range(mask.bit_length()) if mask >> number & 1):
-            # Three times faster than switching by logical coordinates.
-            physical = Coordinates(device=warp.device, sm=warp.sm, warp=warp.warp, lane=lane)
-            commands += [f"-cuda-focus-switch {to_mi(physical)}", evaluation(truth_of(condition))]
+            commands += [_switch(warp, lane), evaluation(truth_of(condition))]
         replies = await self._gdb.send_all(commands)
         return [
             GpuKey.of(focus)
             for switch, answer in zip(replies[::2], replies[1::2], strict=True)
             if answer.results.get("value") != "0" and (focus := parse_focus(switch.results))
         ]
+
+
+def _switch(warp: Warp | GpuThread, lane: int) -> str:
+    """Three times faster than switching by logical coordinates."""
+    return f"-cuda-focus-switch device {warp.device} sm {warp.sm} warp {warp.warp} lane {lane}"

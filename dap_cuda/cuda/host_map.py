@@ -5,6 +5,8 @@ from bisect import bisect_right
 from functools import lru_cache
 from typing import NamedTuple
 
+_CUDA_FILES = (b"/dev/nvidia", b"/dev/dxg", b"/libcudadebugger.")
+
 
 class Mapping(NamedTuple):
     start: int
@@ -21,6 +23,7 @@ class HostMap:
             file = os.fsdecode(fields[5]) if len(fields) > 5 else ""
             self.mappings.append(Mapping(start, end, fields[1].decode(), file))
         self._starts = [each.start for each in self.mappings]
+        self.has_started_cuda = any(name in listing for name in _CUDA_FILES)
 
     def at(self, address: int) -> Mapping:
         """Where nothing is mapped, one with no permissions."""

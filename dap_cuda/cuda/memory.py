@@ -22,8 +22,8 @@ _HOST = ""
 # Under the "max-value-size" that cuda-gdb is given.
 _READ_CHUNK = 8 << 20
 _WRITE_CHUNK = 1024
-_PAGE = 4096
-_MOST_PROBES = 256
+_GPU_PAGE = 64 << 10
+_NEVER_MAPPED = 16
 _DIM3 = r"(\d{1,10},\d{1,10},\d{1,10})"
 _NUMBER = r"(0[xX][0-9a-fA-F]{1,16}|\d{1,20})"
 _REFERENCE = re.compile(
@@ -70,19 +70,20 @@ class Memory:
 
     def __init__(self, gdb: Gdb, host_map: Callable[[], HostMap | None]) -> None:
         self._gdb = gdb
-        self._host_map = host_map
         self.fence = Fence(gdb, host_map)
+        self._host_map = self.fence.host_map
 
     async def read(self, location: Location, count: int) -> bytes:
         """As many of the bytes as can be read, up to the first that cannot."""
-        parts: list[bytes] = []
-        while count and (space := await self._space_of(location)) is not None:
-            size = min(count, _READ_CHUNK, self._room(space, location.address))
-            if not (part := await self._read_prefix(space, location.address, size)):
-                break
-            parts.append(part)
-            location, count = location + len(part), count - len(part)
-        return b"".join(parts)
+        with open(os.memfd_create("dap-cuda"), "rb") as file:
+            # A name that needs no quoting, and no disk.
+            path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+            while count and (space := await self._space_of(location)) is not None:
+                size = min(count, self._room(space, location.address))
+                if not (done := await self._append_prefix(path, space, location.address, size)):
+                    break
+                location, count = location + done, count - done
+            return file.read()
 
     async def read_exactly(self, location: Location, count: int) -> bytes:
         data = await self.read(location, count)
@@ -92,11 +93,15 @@ class Memory:
         return data
 
     async def unreadable_run(self, location: Location, count: int) -> int:
-        """How many of the bytes to skip, to the nearest page, before a read is worth trying."""
-        step = _PAGE * (count // _PAGE // _MOST_PROBES + 1)
-        for skipped in range(step - location.address % _PAGE, count, step):
-            if await self._space_of(location + skipped) is not None:
-                return skipped
+        """How many of the bytes to skip before one can be read."""
+        first = location.address
+        # Memory starts where a mapping of the host's does, or a page of the GPU's.
+        host_map = self._host_map()
+        starts = {each.start for each in (host_map.mappings if host_map else ())}
+        starts.update(range(first - first % _GPU_PAGE, first + count, _GPU_PAGE))
+        for start in sorted(each for each in starts if first < each < first + count):
+            if await self._space_of(replace(location, address=start)) is not None:
+                return start - first
         return count
 
     async def write(self, location: Location, data: bytes) -> None:
@@ -115,11 +120,14 @@ class Memory:
 
     async def are_readable(self, space: str, addresses: Sequence[int]) -> list[bool]:
         """`space` is one of cuda-gdb's, such as "global"."""
+        controls = [_NEVER_MAPPED] * (space == "global")
         with self._fenced(space):
             replies = await self._gdb.send_all(
-                c_evaluation(_bytes_at(space, each, 1)) for each in addresses
+                c_evaluation(_bytes_at(space, each, 1)) for each in [*addresses, *controls]
             )
-        return [reply.error is None for reply in replies]
+        # Until CUDA has started, all of "global" memory reads as zeros.
+        is_real = all(reply.error is not None for reply in replies[len(addresses) :])
+        return [is_real and reply.error is None for reply in replies[: len(addresses)]]
 
     def is_host_memory(self, address: int) -> bool:
         host_map = self._host_map()
@@ -150,27 +158,35 @@ class Memory:
         host_map = self._host_map() if space == _HOST else None
         return (host_map.at(address).end if host_map else ADDRESS_LIMIT) - address
 
-    async def _read_prefix(self, space: str, address: int, count: int) -> bytes:
-        parts = []
-        size = count
-        while size and count:
-            size = min(size, count)
-            if (part := await self._dump(space, address, size)) is None:
-                count, size = size - 1, size // 2
-            else:
-                parts.append(part)
-                address, count = address + size, count - size
-        return b"".join(parts)
+    async def _append_prefix(self, path: str, space: str, address: int, count: int) -> int:
+        """Returns how many bytes there were. This is fifty times as fast as MI's own command."""
+        if space in THREAD_SPACES:
+            count = await self._extent(space, address, count)
+        done, size = 0, _READ_CHUNK
+        with self._fenced(space):
+            while size := min(size, count - done):
+                line = quote(f"append binary value {path} {_bytes_at(space, address + done, size)}")
+                (reply,) = await self._gdb.send_all(
+                    [f"-interpreter-exec --language c console {line}"]
+                )
+                if reply.error is None:
+                    done += size
+                elif path in reply.error:
+                    raise UserError(f"cuda-gdb cannot hand the bytes over: {reply.error}")
+                else:
+                    count, size = done + size - 1, size // 2
+        return done
 
-    async def _dump(self, space: str, address: int, count: int) -> bytes | None:
-        """Fifty times as fast as MI's own command, and the name of this file needs no quoting."""
-        with open(os.memfd_create("dap-cuda"), "rb") as file, self._fenced(space):
-            path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
-            command = quote(f"dump binary value {path} {_bytes_at(space, address, count)}")
-            (reply,) = await self._gdb.send_all(
-                [f"-interpreter-exec --language c console {command}"]
-            )
-            return None if reply.error else file.read()
+    async def _extent(self, space: str, address: int, count: int) -> int:
+        """cuda-gdb checks only the first byte, and reads on past the end of shared memory."""
+        readable, unreadable, probe = 1, count + 1, count
+        while unreadable - readable > 1:
+            if await self.are_readable(space, [address + probe - 1]) == [True]:
+                readable = probe
+            else:
+                unreadable = probe
+            probe = (readable + unreadable) // 2
+        return readable
 
     @contextlib.contextmanager
     def _fenced(self, space: str) -> Iterator[None]:

@@ -2,9 +2,10 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable, Iterator
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb import type_names
 from dap_cuda.gdb.process import GdbError, GdbProcess, Reply
 from dap_cuda.gdb.records import Frame, GdbBreakpoint, HostThreadInfo
 from dap_cuda.mi.quoting import quote
@@ -75,13 +76,13 @@ class Gdb(GdbProcess):
             raise UserError("`info source` crashes cuda-gdb in code that has line tables only.")
         return await self.console(command)
 
-    @contextlib.asynccontextmanager
-    async def setting(self, name: str, during: str, after: str) -> AsyncIterator[None]:
-        await self.send(f"-gdb-set {name} {during}")
+    @contextlib.contextmanager
+    def setting(self, name: str, during: str, after: str) -> Iterator[None]:
+        self.post(f"-gdb-set {name} {during}")
         try:
             yield
         finally:
-            await self.send_all([f"-gdb-set {name} {after}"])
+            self.post(f"-gdb-set {name} {after}")
 
     async def stop_on_kernel_launch(self, enabled: bool) -> None:
         # Newer versions take on and off; the one that is not understood is refused.
@@ -156,7 +157,7 @@ class Gdb(GdbProcess):
 
     async def is_at_entry(self) -> bool:
         """Whether the selected frame is at the first instruction of its function."""
-        return re.search(r"\+\d+>$|^0x\w+$", await self.evaluate("$pc")) is None
+        return is_function_entry(await self.evaluate("$pc"))
 
     async def is_tail_call(self) -> bool:
         """Whether the selected frame is one that cuda-gdb has inferred, and nothing returns to."""
@@ -169,11 +170,6 @@ class Gdb(GdbProcess):
         line = re.match(r"Line (\d+)", (await self.console(f"info line *{start:#x}")).console)
         return int(line[1]) if line else None
 
-    async def registers(self) -> list[tuple[str, str]]:
-        """Those that the selected GPU thread uses. MI's own list has every one that exists."""
-        listing = (await self.console("info registers")).console
-        return re.findall(r"^(\w+) +(0x\w+)", listing, re.MULTILINE)
-
     async def is_on_arm(self) -> bool:
         """Needs a host thread selected."""
         return bool(await self.evaluate_integer("$_isvoid($rdi)"))
@@ -183,13 +179,19 @@ class Gdb(GdbProcess):
             await self.evaluate_integer(f"{name} = {value:#x}")
 
     async def evaluate(self, expression: str) -> str:
-        reply = await self.send(evaluation(expression))
-        return str(reply.results["value"])
+        return (await self.send(evaluation(expression))).value
 
     async def evaluate_integer(self, expression: str) -> int:
         """The expression is C, whatever the language of the program."""
         reply = await self.send(c_evaluation(f"(unsigned long long)({expression})"))
         return int(reply.results["value"], 0)
+
+    async def types_of(self, expressions: list[str]) -> list[str]:
+        """Their types with typedefs resolved, or "" where not valid. Evaluates nothing."""
+        replies = await self.send_all(
+            f"-interpreter-exec console {quote(f'ptype/rmt ({each})')}" for each in expressions
+        )
+        return ["" if reply.error else type_names.from_ptype(reply.console) for reply in replies]
 
     async def complete(self, line: str) -> list[str]:
         reply = await self.send(f"-complete {quote(line)}")
@@ -208,6 +210,18 @@ class Gdb(GdbProcess):
 
     async def break_at_address(self, address: int, host_thread: int | None = None) -> GdbBreakpoint:
         return await self._break(f"{f'-p {host_thread} ' if host_thread else ''}*{address:#x}")
+
+    async def watch(self, expression: str, access: str) -> GdbBreakpoint:
+        option = {"write": "", "read": "-r ", "readWrite": "-a "}[access]
+        reply = await self.send(f"-break-watch {option}{quote(expression)}")
+        number = int(next(iter(reply.results.values()))["number"])
+        (row,) = (await self.send(f"-break-info {number}")).results["BreakpointTable"]["body"]
+        if row["type"] == "watchpoint":
+            # This kind single-steps the whole program, which would look like a hang.
+            await self.delete_breakpoint(number)
+            raise GdbError("This machine has no debug register that can watch it.")
+        self.inserted.add(number)
+        return GdbBreakpoint(number, 0, ())
 
     async def _break(self, location: str) -> GdbBreakpoint:
         reply = await self.send(f"-break-insert -f {location}")
@@ -259,6 +273,10 @@ class Gdb(GdbProcess):
 
     async def write_host_memory(self, address: int, data: bytes) -> None:
         await self.send(f"-data-write-memory-bytes {address:#x} {data.hex()}")
+
+
+def is_function_entry(printed_pc: str) -> bool:
+    return re.search(r"\+\d+>$|^0x\w+$", printed_pc) is None
 
 
 def evaluation(expression: str) -> str:

@@ -9,7 +9,10 @@ def assigns(expression: str) -> bool:
 
 def calls(expression: str) -> bool:
     """An overloaded operator is a call too, but the text does not show it."""
-    return re.search(r"[\w>]\s*\(", expression) is not None
+    return (
+        re.search(r"[\w>]\s*\(", re.sub(r"\b(?:sizeof|typeof)\b|\(\*\)", "", expression))
+        is not None
+    )
 
 
 def has_effects(expression: str) -> bool:

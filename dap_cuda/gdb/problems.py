@@ -24,6 +24,10 @@ _FATAL = {
         "The GPU code was built by a CUDA toolkit newer than this cuda-gdb. Use that toolkit's "
         'cuda-gdb ("debuggerPath"), or run `dap-cuda setup`.'
     ),
+    ": Selected thread is running.": (
+        "This cuda-gdb hangs when GPU code is loaded while a `watch` is set. Use the editor's data "
+        "breakpoints, or the cuda-gdb that `dap-cuda setup` installs."
+    ),
     "All CUDA devices are used for display": (
         "The GPU drives a display and cannot be halted. Put "
         'CUDA_DEBUGGER_SOFTWARE_PREEMPTION=1 in "env", or use another GPU.'

@@ -46,6 +46,10 @@ class Reply:
         return message
 
     @property
+    def value(self) -> str:
+        return str(self.results.get("value", "<error: a pretty-printer failed>"))
+
+    @property
     def results(self) -> Results:
         return self.record.results
 

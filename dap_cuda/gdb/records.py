@@ -2,7 +2,7 @@
 
 import re
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from dap_cuda.mi.records import Results, values_of
 from dap_cuda.protocol.cuda import Dim3, Focus
@@ -37,6 +37,8 @@ class Frame:
     library: str = ""
     # The symbol of the inlined function that the line is in, where that has no frame of its own.
     inlined: str = ""
+    # For the site of a fault: the file and line that this function was inlined at.
+    inlined_at: tuple[str, int] = ("", 0)
 
     @classmethod
     def parse(cls, fields: Results) -> "Frame":
@@ -63,6 +65,10 @@ class Stop:
     # After a GPU fault `frame` is somewhere past the instruction at fault, which is this one.
     fault_site: Frame | None
     exit_code: int | None
+    # The values before and after, by watchpoint. A read has only the second.
+    watched: dict[int, tuple[str | None, str]] = field(default_factory=dict)
+    # The watchpoints that cuda-gdb has deleted, as their frame has returned.
+    out_of_scope: frozenset[int] = frozenset()
 
     @classmethod
     def parse(cls, results: Results) -> "Stop":
@@ -75,6 +81,7 @@ class Stop:
         site = Frame(
             0, fault_pc or 0, first("function"), first("filename"), int(first("line", "0"))
         )
+        site = replace(site, inlined_at=(first("inline_filename"), int(first("inline_line", "0"))))
         return cls(
             reasons=reasons,
             host_thread=int(first("thread-id", "1")),
@@ -85,11 +92,24 @@ class Stop:
             meaning=first("signal-meaning") or first("exception_name"),
             fault_site=site if fault_pc is not None else None,
             exit_code=_exit_code(reasons, first("exit-code", "0"), first("signal-name")),
+            watched=_watched(results),
+            out_of_scope=frozenset(map(int, values_of(results, "wpnum"))),
         )
 
     @property
     def ends_step(self) -> bool:
         return bool({"end-stepping-range", "function-finished"} & set(self.reasons))
+
+
+def _watched(results: Results) -> dict[int, tuple[str | None, str]]:
+    points = [each for key in ("wpt", "hw-rwpt", "hw-awpt") for each in values_of(results, key)]
+    values = values_of(results, "value")
+    # With several at once, there is no telling which values are whose.
+    change = values[0] if len(points) == len(values) == 1 else {}
+    return {
+        int(each["number"]): (change.get("old"), change.get("new") or change.get("value", ""))
+        for each in points
+    }
 
 
 def _exit_code(reasons: tuple[str, ...], octal: str, signal_name: str) -> int | None:

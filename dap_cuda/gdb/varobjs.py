@@ -5,7 +5,7 @@ selected, and never updated: after a change a new one is made.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
@@ -22,6 +22,9 @@ class Varobj:
     value: str
     type: str
     child_count: int
+    # One of the user's, in a cuda-gdb with Python. `child_count` then counts those listed so far.
+    has_printer: bool = False
+    is_map: bool = False
 
     @classmethod
     def parse(cls, fields: Results) -> "Varobj":
@@ -31,6 +34,8 @@ class Varobj:
             value=fields.get("value", ""),
             type=fields.get("type", ""),
             child_count=int(fields.get("numchild", 0)),
+            has_printer=fields.get("dynamic") == "1",
+            is_map=fields.get("displayhint") == "map",
         )
 
     @property
@@ -80,6 +85,19 @@ class Varobjs:
         if isinstance(made, GdbError):
             raise made
         return made
+
+    async def create_raw(self, expression: str) -> Varobj:
+        made = await self.create(expression)
+        if not made.has_printer:
+            return made
+        await self._gdb.send(f"-var-set-visualizer {made.name} None")
+        count = (await self._gdb.send(f"-var-info-num-children {made.name}")).results["numchild"]
+        return replace(made, value="{...}", child_count=int(count), has_printer=False, is_map=False)
+
+    async def bits(self, name: str) -> int:
+        """The value as it is stored, even if it is a float."""
+        reply = await self._gdb.send(f"-var-evaluate-expression -f hexadecimal {quote(name)}")
+        return int(reply.results["value"], 16)
 
     async def children(self, name: str, span: range | None = None) -> list[Varobj]:
         """Members or elements, without the `public` and `private` levels that C++ gets."""

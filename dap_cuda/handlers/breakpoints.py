@@ -2,17 +2,26 @@
 
 from typing import Any
 
+from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.expressions import assigns
+from dap_cuda.gdb.process import GdbGone
 from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.handlers.variables import frame_for
 from dap_cuda.protocol.dap import (
     Breakpoint,
+    DataBreakpointInfoArguments,
     SetBreakpointsArguments,
+    SetDataBreakpointsArguments,
     SetExceptionBreakpointsArguments,
     SetFunctionBreakpointsArguments,
+    SetInstructionBreakpointsArguments,
     ThreadArguments,
 )
-from dap_cuda.session.breakpoints import FUNCTIONS, Wish
+from dap_cuda.session.breakpoints import DATA, FUNCTIONS, INSTRUCTIONS, Wish
 from dap_cuda.session.compiled_texts import program_named_by
+from dap_cuda.session.data.value import Value
+from dap_cuda.session.data.variables import Node
 from dap_cuda.session.python.breakpoints import FILTERS as PYTHON_FILTERS
 from dap_cuda.session.session import Session
 from dap_cuda.session.setup import API_ERRORS, KERNEL_LAUNCH
@@ -65,6 +74,70 @@ async def set_function_breakpoints(
 
 
 @request(
+    "setInstructionBreakpoints",
+    SetInstructionBreakpointsArguments,
+    supportsInstructionBreakpoints=True,
+)
+async def set_instruction_breakpoints(
+    session: Session, arguments: SetInstructionBreakpointsArguments
+) -> dict[str, Any]:
+    wishes = [
+        Wish(
+            address=(Location.parse(each.instruction_reference).address + each.offset)
+            % ADDRESS_LIMIT,
+            condition=(each.condition or "").strip(),
+            hit_condition=(each.hit_condition or "").strip(),
+        )
+        for each in arguments.breakpoints
+    ]
+    return await _replace(session, INSTRUCTIONS, wishes)
+
+
+@request("dataBreakpointInfo", DataBreakpointInfoArguments, supportsDataBreakpoints=True)
+async def data_breakpoint_info(
+    session: Session, arguments: DataBreakpointInfoArguments
+) -> dict[str, Any]:
+    try:
+        id = await session.require_debuggee().addresses.offer(await _subject(session, arguments))
+    except GdbGone:
+        raise
+    except UserError as error:
+        return {"dataId": None, "description": str(error)}
+    access = ["write", "read", "readWrite"]
+    return {"dataId": id, "description": arguments.name, "accessTypes": access, "canPersist": False}
+
+
+async def _subject(session: Session, arguments: DataBreakpointInfoArguments) -> Value:
+    if session.is_at_python_stop:
+        raise UserError("Python's variables take no data breakpoints.")
+    variables = session.stopped()[0].variables
+    if not arguments.variables_reference:
+        frame = await frame_for(session, arguments.frame_id)
+        if assigns(arguments.name):
+            raise UserError("An assignment cannot be watched.")
+        return await variables.value_of(frame, arguments.name, may_call=False)
+    if not isinstance(node := variables.handles.get(arguments.variables_reference), Node):
+        raise UserError("Only a variable in the host's memory can be watched.")
+    return await variables.child(node, arguments.name)
+
+
+@request("setDataBreakpoints", SetDataBreakpointsArguments)
+async def set_data_breakpoints(
+    session: Session, arguments: SetDataBreakpointsArguments
+) -> dict[str, Any]:
+    wishes = [
+        Wish(
+            data_id=each.data_id,
+            access=each.access_type,
+            condition=(each.condition or "").strip(),
+            hit_condition=(each.hit_condition or "").strip(),
+        )
+        for each in arguments.breakpoints
+    ]
+    return await _replace(session, DATA, wishes)
+
+
+@request(
     "setExceptionBreakpoints",
     SetExceptionBreakpointsArguments,
     exceptionBreakpointFilters=[
@@ -104,6 +177,6 @@ async def _replace(session: Session, group: str, wishes: list[Wish]) -> dict[str
         if session.debuggee:
             user.shown = session.debuggee.binder.status(user)
         else:
-            line = session.editor.line_out(user.wish.line) if group else None
+            line = session.editor.line_out(user.wish.line) if user.wish.path else None
             user.shown = Breakpoint(user.id, False, line, "Waiting for the program.", "pending")
     return {"breakpoints": [user.shown for user in users]}

@@ -1,5 +1,7 @@
 """Expressions, and the debug console with its commands and completion."""
 
+import asyncio
+import os
 import re
 from typing import Any
 
@@ -12,9 +14,10 @@ from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, Evaluate
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
-DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof")
+DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", "-summary", "-save")
 _COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
+_FILE_AND_EXPRESSION = re.compile(r'\s*(?:"([^"]+)"|(\S+))\s+(\S.*)', re.DOTALL)
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -47,7 +50,7 @@ async def completions(session: Session, arguments: CompletionsArguments) -> dict
     typed = lines[min(max(line, 1), len(lines)) - 1][:cursor]
     word = re.split(r"\W", typed)[-1]
     stem = typed[: len(typed) - len(word)]
-    candidates = [name[len(stem) :] for name in _COMMANDS if name.startswith(typed)]
+    candidates = [name[len(stem) :] for name in (*_COMMANDS, "across") if name.startswith(typed)]
     if typed.startswith("cuda "):
         candidates += LOGICAL + PHYSICAL
     elif session.debuggee and session.debuggee.execution.state is State.STOPPED:
@@ -64,7 +67,8 @@ async def _complete_in_program(
     # Every symbol of every library matches an empty word.
     if not (word or is_command or stem.endswith((".", "->"))):
         return []
-    prefix = stem.removeprefix("-exec ") if is_command else f"print {stem}"
+    operand = re.sub(r"^\s*(?:across(?: \w+:)?|-summary|-save \S+) ", "", stem)
+    prefix = stem.removeprefix("-exec ") if is_command else f"print {operand}"
     frame = await frame_for(session, frame_id)
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)) as gdb:
         matches = await gdb.complete(prefix + word)
@@ -93,6 +97,8 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
     if command == "-halt":
         debuggee.execution.pause(is_native=True)
         return ""
+    if command in ("-summary", "-save"):
+        return await _report_array(session, command, rest, arguments.frame_id)
     if command == "-exec":
         return await _exec(session, rest, arguments.frame_id)
     if rest.startswith("info cuda"):
@@ -113,6 +119,24 @@ async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
     return (
         f"kernel {focus.kernel} {GpuKey.of(focus).describe()} "
         f"(device {focus.device} sm {focus.sm} warp {focus.warp} lane {focus.lane})"
+    )
+
+
+async def _report_array(session: Session, command: str, text: str, frame_id: int | None) -> str:
+    debuggee, _ = session.stopped()
+    words = _FILE_AND_EXPRESSION.fullmatch(text) if command == "-save" else None
+    if not (words if command == "-save" else text.strip()):
+        raise UserError("Write it like `-summary x@1000` or `-save x.npy x@1000`.")
+    array = await debuggee.arrays.read(
+        await frame_for(session, frame_id), words[3] if words else text
+    )
+    from dap_cuda.session.data import array_reports
+
+    if words is None:
+        return await asyncio.to_thread(array_reports.summarise, array)
+    name = os.path.expanduser(words[1] or words[2]).removesuffix(".npy") + ".npy"
+    return await asyncio.to_thread(
+        array_reports.save, array, os.path.join(debuggee.target.cwd, name)
     )
 
 
@@ -149,7 +173,7 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)):
         output = await debuggee.execution.run_command(command)
     if debuggee.execution.state is State.STOPPED:
-        debuggee.values.invalidate()
+        debuggee.values.objects.invalidate()
         session.editor.variables_changed()
         if (thread := await debuggee.selector.current_thread()) != frame.thread:
             await debuggee.focus.move_to(thread, halt)

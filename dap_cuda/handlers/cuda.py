@@ -12,7 +12,10 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.paging import thread_page
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.handlers.variables import frame_for
 from dap_cuda.protocol.cuda import (
+    AcrossArguments,
+    AcrossBody,
     ChangeCudaFocusArguments,
     Coordinates,
     Dim3,
@@ -45,6 +48,13 @@ async def focus(session: Session, wanted: Coordinates) -> FocusBody:
     if not given(wanted):
         return await debuggee.focus.current()
     return await debuggee.focus.move(wanted, debuggee.threads.focus, halt)
+
+
+@request("cuda/evaluateAcross", AcrossArguments, Policy.READ)
+async def evaluate_across(session: Session, arguments: AcrossArguments) -> AcrossBody:
+    debuggee, _ = session.stopped()
+    team = await debuggee.across.team(await frame_for(session, arguments.frame_id), arguments.scope)
+    return AcrossBody(await debuggee.across.evaluate(team, arguments.expression))
 
 
 @request("changeCudaFocus", ChangeCudaFocusArguments)

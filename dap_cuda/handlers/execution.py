@@ -5,11 +5,13 @@ from typing import Any
 
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
-from dap_cuda.protocol.dap import NoArguments, ThreadArguments
+from dap_cuda.protocol.dap import NoArguments, StepArguments
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 from dap_cuda.session.stepping import StepKind
+
+_BY_INSTRUCTION: dict[StepKind, StepKind] = {"next": "next-instruction", "step": "step-instruction"}
 
 
 @request("continue", NoArguments, Policy.RESUME)
@@ -23,8 +25,10 @@ async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
     return {"allThreadsContinued": True}
 
 
-async def step(kind: StepKind, session: Session, arguments: ThreadArguments) -> None:
+async def step(kind: StepKind, session: Session, arguments: StepArguments) -> None:
     debuggee = session.require_debuggee()
+    if arguments.granularity == "instruction":
+        kind = _BY_INSTRUCTION.get(kind, kind)
     try:
         thread = debuggee.threads.key_of(arguments.thread_id)
         if not await debuggee.python.steps_in_python(thread):
@@ -34,9 +38,11 @@ async def step(kind: StepKind, session: Session, arguments: ThreadArguments) -> 
         raise
 
 
-request("next", ThreadArguments, Policy.RESUME)(partial(step, "next"))
-request("stepIn", ThreadArguments, Policy.RESUME)(partial(step, "step"))
-request("stepOut", ThreadArguments, Policy.RESUME)(partial(step, "finish"))
+request("next", StepArguments, Policy.RESUME, supportsSteppingGranularity=True)(
+    partial(step, "next")
+)
+request("stepIn", StepArguments, Policy.RESUME)(partial(step, "step"))
+request("stepOut", StepArguments, Policy.RESUME)(partial(step, "finish"))
 
 
 @request("pause", NoArguments, Policy.URGENT)

@@ -12,9 +12,11 @@ from dap_cuda.protocol.dap import (
     Variable,
     VariablesArguments,
 )
+from dap_cuda.session.data.thread_scopes import FOCUS_ROWS, CudaScope, RegisterScope
+from dap_cuda.session.data.values import RESULT
+from dap_cuda.session.data.variables import Node
 from dap_cuda.session.session import Session
 from dap_cuda.session.stacks import FrameRef
-from dap_cuda.session.variables import FOCUS_ROWS, CudaScope, RegisterScope
 
 
 @request("scopes", ScopesArguments, Policy.READ)
@@ -37,11 +39,18 @@ async def set_variable(session: Session, arguments: SetVariableArguments) -> dic
     debuggee, halt = session.stopped()
     node = debuggee.variables.handles.get(arguments.variables_reference)
     if isinstance(node, RegisterScope):
-        raise UserError(f"To change a register, type `${arguments.name} = VALUE` in the console.")
-    if not isinstance(node, CudaScope):
-        changed = await debuggee.variables.assign(node, arguments.name, arguments.value)
+        text = await node.assign(debuggee.selector, arguments.name, arguments.value)
+        debuggee.values.objects.invalidate()
+        session.editor.variables_changed()
+        return {"value": text}
+    if isinstance(node, Node):
+        changed = await debuggee.variables.assign(
+            await debuggee.variables.child(node, arguments.name), arguments.value
+        )
         session.editor.variables_changed()
         return body_of(changed, "value")
+    if not isinstance(node, CudaScope):
+        raise UserError("These rows only show. Move the focus to a thread, and change it there.")
     if arguments.name not in FOCUS_ROWS:
         raise UserError(
             f"{arguments.name} is fixed. Set {', '.join(FOCUS_ROWS)} to move the focus."
@@ -55,9 +64,12 @@ async def set_variable(session: Session, arguments: SetVariableArguments) -> dic
 async def set_expression(session: Session, arguments: SetExpressionArguments) -> dict[str, Any]:
     debuggee, _ = session.stopped()
     frame = await frame_for(session, arguments.frame_id)
-    await debuggee.variables.evaluate(frame, f"{arguments.expression} = ({arguments.value})", True)
+    value = await debuggee.variables.value_of(frame, arguments.expression, may_call=True)
+    if value.expression.startswith(RESULT):
+        raise UserError("That expression calls or assigns, so it names nothing that can be set.")
+    changed = await debuggee.variables.assign(value, arguments.value)
     session.editor.variables_changed()
-    return body_of(await debuggee.variables.evaluate(frame, arguments.expression, True), "value")
+    return body_of(changed, "value")
 
 
 async def frame_for(session: Session, frame_id: int | None) -> FrameRef:
@@ -74,5 +86,7 @@ def body_of(variable: Variable, value_key: str) -> dict[str, Any]:
         "type": variable.type,
         "variablesReference": variable.variables_reference,
         "indexedVariables": variable.indexed_variables,
+        "namedVariables": variable.named_variables,
+        "memoryReference": variable.memory_reference,
     }
     return {key: value for key, value in body.items() if value is not None}

@@ -142,6 +142,55 @@ LIST_ROWS: dict[str, type[Struct]] = {
 }
 
 
+AcrossScope = Literal["warp", "block"]
+
+
+class AcrossArguments(Struct):
+    """With no `frameId`, the top frame of the focused thread."""
+
+    expression: str
+    scope: AcrossScope = "warp"
+    frame_id: int | None = None
+
+
+class LaneValue(Struct):
+    """One thread's answer. It has either `value` or `error`."""
+
+    block: Dim3
+    thread: Dim3
+    lane: int
+    state: Literal["active", "diverged", "exited"]
+    value: str | None = None
+    error: str | None = None
+
+
+class AcrossBody(Struct):
+    """In thread order."""
+
+    values: list[LaneValue]
+
+
+Count = Annotated[int, Meta(ge=0, lt=2**48)]
+Counts = Annotated[list[Count], Meta(min_length=1, max_length=16)]
+
+
+class ReadArrayArguments(Struct):
+    """`start` counts elements in C's order, or is the index of a window's corner."""
+
+    expression: str
+    frame_id: int | None = None
+    shape: Counts | None = None
+    start: Count | Counts = 0
+
+
+class ArrayBody(Struct):
+    """`dtype` is NumPy's name, or that of ml_dtypes. `data` is in C's order, little-endian."""
+
+    dtype: str
+    shape: list[int]
+    data: bytes
+
+
 class NsightDim3(Struct):
     """A missing dimension stays as it is."""
 

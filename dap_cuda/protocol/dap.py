@@ -64,6 +64,34 @@ class SetFunctionBreakpointsArguments(Struct):
     breakpoints: list[FunctionBreakpoint]
 
 
+class InstructionBreakpoint(Struct):
+    instruction_reference: str
+    offset: int = 0
+    condition: str | None = None
+    hit_condition: str | None = None
+
+
+class SetInstructionBreakpointsArguments(Struct):
+    breakpoints: list[InstructionBreakpoint]
+
+
+class DataBreakpointInfoArguments(Struct):
+    name: str
+    variables_reference: int | None = None
+    frame_id: int | None = None
+
+
+class DataBreakpoint(Struct):
+    data_id: str
+    access_type: Literal["read", "write", "readWrite"] = "write"
+    condition: str | None = None
+    hit_condition: str | None = None
+
+
+class SetDataBreakpointsArguments(Struct):
+    breakpoints: list[DataBreakpoint]
+
+
 class SetExceptionBreakpointsArguments(Struct):
     filters: list[str]
 
@@ -74,10 +102,15 @@ class Breakpoint(Struct):
     line: int | None = None
     message: str | None = None
     reason: Literal["pending", "failed"] | None = None
+    instruction_reference: str | None = None
 
 
 class ThreadArguments(Struct):
     thread_id: int
+
+
+class StepArguments(ThreadArguments):
+    granularity: Literal["statement", "line", "instruction"] = "statement"
 
 
 class Thread(Struct):
@@ -98,6 +131,7 @@ class StackFrame(Struct):
     column: int
     source: Source | None = None
     presentation_hint: Literal["label", "subtle"] | None = None
+    instruction_pointer_reference: str | None = None
 
 
 class ScopesArguments(Struct):
@@ -129,6 +163,8 @@ class Variable(Struct):
     type: str | None = None
     evaluate_name: str | None = None
     indexed_variables: int | None = None
+    named_variables: int | None = None
+    memory_reference: str | None = None
     presentation_hint: VariableHint | None = None
 
 
@@ -160,3 +196,32 @@ class CompletionsArguments(Struct):
 class CompletionItem(Struct):
     label: str
     length: int
+
+
+class ReadMemoryArguments(Struct):
+    memory_reference: str
+    count: Natural
+    offset: int = 0
+
+
+class WriteMemoryArguments(Struct):
+    memory_reference: str
+    data: str
+    offset: int = 0
+    allow_partial: bool = False
+
+
+class DisassembleArguments(Struct):
+    memory_reference: str
+    instruction_count: Natural
+    offset: int = 0
+    instruction_offset: int = 0
+
+
+class DisassembledInstruction(Struct):
+    address: str
+    instruction: str
+    symbol: str | None = None
+    location: Source | None = None
+    line: int | None = None
+    presentation_hint: Literal["invalid"] | None = None

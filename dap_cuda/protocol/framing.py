@@ -14,6 +14,9 @@ MAX_MESSAGE_BYTES = 64 << 20
 
 _LENGTH = re.compile(rb"^content-length:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
 
+_HEADER_ROOM = 64
+_ENCODER = msgspec.json.Encoder()
+
 Message = dict[str, Any]
 
 
@@ -21,15 +24,27 @@ class FramingError(UserError):
     """The stream is not DAP, and the start of the next message cannot be found."""
 
 
-def encode(message: Message) -> bytes:
-    # The standard encoder, unlike msgspec's, takes the lone surrogates of non-UTF-8 file names.
-    body = json.dumps(msgspec.to_builtins(message), separators=(",", ":")).encode()
-    return b"Content-Length: %d\r\n\r\n%b" % (len(body), body)
-
-
-def decode(body: bytes) -> Message:
+def encode(message: Message) -> bytearray:
+    """A body may be tens of megabytes, so its header is put before it without a copy."""
+    data = bytearray(_HEADER_ROOM)
     try:
-        message = json.loads(body)
+        _ENCODER.encode_into(message, data, _HEADER_ROOM)
+    except UnicodeError:
+        # The standard library is slower, but takes the lone surrogates of non-UTF-8 file names.
+        text = json.dumps(msgspec.to_builtins(message), separators=(",", ":"))
+        data = bytearray(_HEADER_ROOM) + text.encode()
+    header = b"Content-Length: %d\r\n\r\n" % (len(data) - _HEADER_ROOM)
+    del data[: _HEADER_ROOM - len(header)]
+    data[: len(header)] = header
+    return data
+
+
+def decode(body: bytes | bytearray) -> Message:
+    try:
+        try:
+            message = msgspec.json.decode(body)
+        except ValueError:
+            message = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise UserError(f"A message is not valid JSON: {error}") from None
     if not isinstance(message, dict):
@@ -44,15 +59,18 @@ class Deframer:
         self._buffer = bytearray()
         self._body_length: int | None = None
 
-    def feed(self, data: bytes) -> Iterator[bytes]:
+    def feed(self, data: bytes) -> Iterator[bytearray]:
         self._buffer += data
         while True:
             if self._body_length is None:
                 self._body_length = self._take_header()
             if self._body_length is None or len(self._buffer) < self._body_length:
                 return
-            body = bytes(self._buffer[: self._body_length])
-            del self._buffer[: self._body_length]
+            if len(self._buffer) == self._body_length:
+                body, self._buffer = self._buffer, bytearray()
+            else:
+                body = self._buffer[: self._body_length]
+                del self._buffer[: self._body_length]
             self._body_length = None
             yield body
 

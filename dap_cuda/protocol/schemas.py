@@ -16,6 +16,10 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-focus.body": cuda.FocusBody,
         "cuda-focusChanged.body": cuda.FocusBody,
         "cuda-lists.arguments": cuda.ListArguments,
+        "cuda-evaluateAcross.arguments": cuda.AcrossArguments,
+        "cuda-evaluateAcross.body": cuda.AcrossBody,
+        "cuda-readArray.arguments": cuda.ReadArrayArguments,
+        "cuda-readArray.body": cuda.ArrayBody,
         "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,
     }
     for word, row in cuda.LIST_ROWS.items():

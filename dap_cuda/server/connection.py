@@ -70,7 +70,7 @@ class Connection:
                     break
         return None
 
-    def _accept(self, body: bytes) -> Message | None:
+    def _accept(self, body: bytearray) -> Message | None:
         self._session.trace.write("dap<", body.decode("utf-8", "replace"))
         try:
             message = decode(body)

@@ -1,6 +1,8 @@
 """Serving DAP on standard input and output."""
 
 import asyncio
+import contextlib
+import fcntl
 import os
 import signal
 import sys
@@ -20,6 +22,9 @@ async def serve_stdio() -> None:
     incoming, outgoing = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb", 0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    # An array goes through a wider pipe in far fewer turns.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(outgoing, fcntl.F_SETPIPE_SZ, 1 << 20)
     reader = asyncio.StreamReader()
     try:
         source, _ = await loop.connect_read_pipe(

@@ -9,6 +9,8 @@ from typing import Any
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.framing import Message, encode
 
+_LONGEST_LOGGED = 1 << 20
+
 
 class Writer:
     def __init__(self, stream: asyncio.StreamWriter) -> None:
@@ -70,7 +72,9 @@ class Writer:
     def _write(self, message: Message) -> int:
         number = next(self._numbers)
         data = encode({"seq": number} | message)
-        self.trace("dap>", data.partition(b"\r\n\r\n")[2].decode())
+        self.trace(
+            "dap>", data[:_LONGEST_LOGGED].partition(b"\r\n\r\n")[2].decode("utf-8", "replace")
+        )
         if not self._stream.is_closing():
             self._stream.write(data)
         return number

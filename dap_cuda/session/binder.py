@@ -8,6 +8,7 @@ from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import GdbBreakpoint, Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.dap import Breakpoint
+from dap_cuda.session.address_breakpoints import AddressBreakpoints
 from dap_cuda.session.breakpoints import BreakpointTable, UserBreakpoint, Wish
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import Aim, Spot, Spots
@@ -58,6 +59,7 @@ class Binder:
         table: BreakpointTable,
         kernels: Kernels,
         spots: Spots,
+        addresses: AddressBreakpoints,
         editor: Editor,
         refusal: str,
     ) -> None:
@@ -67,6 +69,7 @@ class Binder:
         self._table = table
         self._kernels = kernels
         self._spots = spots
+        self._addresses = addresses
         self._editor = editor
         self._refusal = refusal
         self._changes_seen = 0
@@ -109,12 +112,25 @@ class Binder:
             self._examine(site, reported.locations)
             self.publish(site.binding)
 
+    async def drop_expired(self, numbers: set[int], deleted: frozenset[int]) -> set[int]:
+        """Removes the data breakpoints on locals that are gone, and returns the other numbers."""
+        for number in sorted((numbers | deleted) & self.sites.keys()):
+            if number in deleted or await self._addresses.has_expired(number):
+                numbers, binding = numbers - {number}, self.sites.pop(number).binding
+                await self._gdb.delete_breakpoint(number)
+                binding.numbers, binding.is_bound = {}, False
+                binding.failure = "The function that it belongs to has returned."
+                self._editor.say(f"The breakpoint {binding.wish} is off. {binding.failure}")
+                self.publish(binding)
+        return numbers
+
     def status(self, user: UserBreakpoint) -> Breakpoint:
         binding = self.bindings.get(user.id) or Binding(user, Aim(user.wish))
         line = binding.line or user.wish.line
         shown_line = self._editor.line_out(line) if user.wish.path else None
         if binding.is_bound:
-            return Breakpoint(user.id, True, shown_line)
+            address = None if user.wish.address is None else f"{user.wish.address:#x}"
+            return Breakpoint(user.id, True, shown_line, instruction_reference=address)
         if binding.failure:
             return Breakpoint(user.id, False, shown_line, binding.failure, "failed")
         is_jit = user.wish.in_python or user.wish.in_compiled_text
@@ -146,7 +162,10 @@ class Binder:
             for spot in [*native, *self._spots.compiled(binding.aim)]:
                 if spot in binding.numbers:
                     continue
-                if wish.function:
+                if wish.is_on_address:
+                    made = await self._addresses.insert(wish)
+                    binding.is_bound = True
+                elif wish.function:
                     made = await self._gdb.break_at_function(wish.function)
                 else:
                     made = await self._gdb.break_at_line(spot.file, spot.line)
@@ -167,7 +186,7 @@ class Binder:
     def _examine(self, site: Site, locations: tuple[Location, ...]) -> None:
         """A binding stays bound when its code is unloaded, as it all is at exit."""
         binding = site.binding
-        site.locations, site.is_meant = locations, False
+        site.locations, site.is_meant = locations, bool(binding.wish.access)
         site.gpu_addresses = frozenset(
             each.address for each in locations if self._is_on_gpu(each) and not each.bad_condition
         )

@@ -12,7 +12,8 @@ from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
 
-FUNCTIONS = ""
+# The groups that are not a file. No path holds a NUL.
+FUNCTIONS, INSTRUCTIONS, DATA = "", "\0instructions", "\0data"
 
 _HIT_CONDITION = re.compile(r"\s*(==?|>=|<=|>|<|%)?\s*(\d{1,18})\s*", re.ASCII)
 _HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
@@ -24,7 +25,7 @@ _HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
 
 @dataclass(frozen=True)
 class Wish:
-    """Either `path` and `line`, or `function`. The path of a compiled text is its name."""
+    """`path` and `line`, `function`, `address`, or `data_id`. A compiled text goes by its name."""
 
     path: str = ""
     line: int = 0
@@ -32,9 +33,28 @@ class Wish:
     condition: str = ""
     hit_condition: str = ""
     log_message: str = ""
+    address: int | None = None
+    data_id: str = ""
+    access: str = ""
 
     def __str__(self) -> str:
+        if self.is_on_address:
+            return (
+                f"on {self.data_id.rpartition(' at ')[0]}"
+                if self.access
+                else f"at {self.address:#x}"
+            )
         return f"{os.path.basename(self.path)}:{self.line}" if self.path else self.function
+
+    @property
+    def is_on_address(self) -> bool:
+        return self.address is not None or bool(self.access)
+
+    @property
+    def stop_reason(self) -> str:
+        if self.is_on_address:
+            return "data breakpoint" if self.access else "instruction breakpoint"
+        return "breakpoint" if self.path else "function breakpoint"
 
     @property
     def in_python(self) -> bool:
@@ -52,7 +72,7 @@ class Wish:
     def mistake(self) -> str:
         if self.path and not 1 <= self.line < 2**31:
             return f"There is no line {self.line}."
-        if not self.path and not self.function:
+        if not (self.path or self.function or self.is_on_address):
             return "A function breakpoint needs a name."
         if "\0" in self.condition + self.log_message:
             return "A condition or message cannot hold a NUL character."
@@ -88,13 +108,13 @@ class BreakpointTable:
         return itertools.chain.from_iterable(self._groups.values())
 
     def replace(self, group: str, wishes: list[Wish]) -> list[UserBreakpoint]:
-        """`group` is a path or FUNCTIONS. One that is unchanged keeps its id and hit count."""
+        """`group` is a path, or a kind. One that is unchanged keeps its id and hit count."""
         previous = {each.wish: each for each in self._groups.get(group, [])}
         self._groups[group] = [
             previous.pop(wish) if wish in previous else UserBreakpoint(next(self._ids), wish)
             for wish in wishes
         ]
-        if group:
+        if group not in (FUNCTIONS, INSTRUCTIONS, DATA):
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
 

@@ -29,12 +29,20 @@ from dap_cuda.jit.project import Project
 from dap_cuda.mi.records import Kind, MalformedRecord, Record
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.session import advice
+from dap_cuda.session.address_breakpoints import AddressBreakpoints
 from dap_cuda.session.binder import Binder
 from dap_cuda.session.blame import Blame
 from dap_cuda.session.breakpoints import BreakpointTable
+from dap_cuda.session.code_view import CodeView
 from dap_cuda.session.compiled_texts import source_of
+from dap_cuda.session.data.across import Across
+from dap_cuda.session.data.arrays import Arrays
+from dap_cuda.session.data.describing import Describer
+from dap_cuda.session.data.evaluator import Evaluator
+from dap_cuda.session.data.objects import Objects
+from dap_cuda.session.data.values import Values
+from dap_cuda.session.data.variables import Variables
 from dap_cuda.session.editor import Editor
-from dap_cuda.session.evaluator import Evaluator
 from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
@@ -55,8 +63,6 @@ from dap_cuda.session.trace import Trace
 from dap_cuda.session.triage import Triage
 from dap_cuda.session.unbound import UnboundReport
 from dap_cuda.session.uncaptured import Uncaptured
-from dap_cuda.session.values import Values
-from dap_cuda.session.variables import Variables
 from dap_cuda.session.waiting import Waiting
 from dap_cuda.sources.programs import Program
 from dap_cuda.targets.base import Target
@@ -99,7 +105,7 @@ class Debuggee:
         selector = self.selector = Selector(gdb)
         memory = self.memory = Memory(gdb, target.host_map)
         self._hooks = Hooks(gdb)
-        self._varobjs = Varobjs(gdb)
+        varobjs = Varobjs(gdb)
         roots = [target.cwd, *([os.path.dirname(target.program)] if self._runs_script else [])]
         index = Index(Project(roots), target.program, table.files, self._folder, editor.warn_once)
         kernels = self.kernels = Kernels(index)
@@ -109,21 +115,29 @@ class Debuggee:
         paths = SourcePaths(index.project, config.source_map)
         places = self.places = Places(kernels, paths, table.spelling, editor)
         spots = Spots(gdb, target, kernels, paths)
-        self.binder = Binder(gdb, target, table, kernels, spots, editor, self._refusal)
-        self._filters = ExceptionFilters(gdb, self._launch)
-        pointers = DevicePointers(self._varobjs, self._is_device_memory)
-        evaluator = Evaluator(gdb, target, selector, pointers)
-        self.values = Values(gdb, self._varobjs, pointers)
-        self.variables = Variables(
-            selector, grid, self.values, evaluator, numbers, self._why_no_variables
+        addresses = self.addresses = AddressBreakpoints(
+            gdb, selector, target, numbers, editor.warn_once
         )
+        self.binder = Binder(gdb, target, table, kernels, spots, addresses, editor, self._refusal)
+        self._filters = ExceptionFilters(gdb, self._launch)
+        pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
+        objects = Objects(gdb, varobjs, pointers)
+        describer = Describer(gdb, varobjs, objects, memory)
+        values = self.values = Values(gdb, varobjs, objects, describer, places.text_of)
+        evaluator = Evaluator(gdb, target, selector, pointers, memory.fence, values)
+        self.arrays = Arrays(values, evaluator, memory)
+        self.across = Across(selector, grid, values, evaluator)
+        self.variables = Variables(
+            selector, grid, values, evaluator, self.across, numbers, self._why_no_variables
+        )
+        self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
         self._frozen = FrozenStacks(gdb, selector, grid, target, self._folder, editor)
         self.stacks = Stacks(selector, grid, places, uncaptured, self._frozen, editor, numbers)
         self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
-        waiting = self.waiting = Waiting(self.binder, grid, selector, hits, editor)
+        waiting = self.waiting = Waiting(self.binder, grid, selector, memory.fence, hits, editor)
         blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
         self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, blame, editor)
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
@@ -215,7 +229,7 @@ class Debuggee:
         self.stacks.clear()
         self.python.on_leave_halt()
         self.variables.handles.clear()
-        await self._varobjs.delete_all()
+        await self.values.forget()
 
     def on_continued(self, thread: ThreadKey) -> None:
         self.focus.show_continued(thread)
@@ -268,9 +282,6 @@ class Debuggee:
             frozen=self._frozen,
             entering=Entering(self.selector, self.kernels, self.places, editor, just_my_code),
         )
-
-    def _is_device_memory(self, address: int) -> bool:
-        return problems.has_gpu() and (self.target.permissions_at(address) or "").startswith("---")
 
     def _why_no_variables(self, file: str) -> str:
         program = self.places.program_at(file)

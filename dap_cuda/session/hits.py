@@ -1,12 +1,13 @@
 """What a breakpoint hit means: a stop, a logged line, or nothing."""
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects, truth_of
-from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.session.binder import Binding
 from dap_cuda.session.breakpoints import split_log_message
+from dap_cuda.session.data.evaluator import Evaluator
 from dap_cuda.session.editor import Editor
-from dap_cuda.session.evaluator import Evaluator
 from dap_cuda.session.halt import Halt
 
 
@@ -19,7 +20,7 @@ class Hits:
         stopping = [each for each in bindings if await self._stops(each, thread)]
         if not stopping:
             return None
-        reason = "breakpoint" if any(each.wish.path for each in stopping) else "function breakpoint"
+        reason = min(each.wish.stop_reason for each in stopping)
         return Halt(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
 
     async def _stops(self, binding: Binding, thread: ThreadKey) -> bool:
@@ -48,7 +49,11 @@ class Hits:
         parts = [f"[{thread.describe()}] "] if isinstance(thread, GpuKey) else []
         for text, expression in split_log_message(message):
             try:
-                parts.append(await self._evaluator.text(thread, expression) if expression else text)
-            except GdbError as error:
+                parts.append(
+                    await self._evaluator.formatted(thread, expression) if expression else text
+                )
+            except GdbGone:
+                raise
+            except UserError as error:
                 parts.append(f"<{expression}: {error}>")
         self._editor.say("".join(parts))

@@ -68,6 +68,13 @@ class Places:
             return Place(Source(name, file, presentation_hint="deemphasize"), line)
         return Place(None, 0)
 
+    def text_of(self, file: str) -> str:
+        """The C++ that a file of the debug information was compiled from, or ""."""
+        if program := self.program_at(file):
+            return program.text
+        path = self._paths.find(file) if file and not file.endswith(".py") else None
+        return self._kernels.index.read(path).text if path else ""
+
     def python_source(self, file: str) -> Source | None:
         path = os.path.join(self._kernels.index.project.roots[0], file)
         return self._source(os.path.normpath(path)) if os.path.isfile(path) else None

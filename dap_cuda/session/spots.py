@@ -38,7 +38,7 @@ class Aim:
 
 @dataclass(frozen=True)
 class Spot:
-    """A place to ask cuda-gdb for. With no file, it is the wish's function."""
+    """A place to ask cuda-gdb for. With no file, it is the wish's function or address."""
 
     file: str = ""
     line: int = 0
@@ -55,6 +55,8 @@ class Spots:
 
     async def aim(self, wish: Wish) -> Aim:
         has_debugpy = not self._target.why_no_debugpy
+        if wish.is_on_address:
+            return Aim(wish)
         if wish.function and has_debugpy:
             # The interpreter has a `main` too, which is never the one that is meant.
             return Aim(wish, side=Side.PYTHON if wish.function == "main" else Side.EITHER)
@@ -88,7 +90,7 @@ class Spots:
 
     async def native(self, aim: Aim) -> list[Spot]:
         wish = aim.wish
-        if wish.function:
+        if wish.function or wish.is_on_address:
             return [Spot()]
         if not (aim.is_native and aim.file):
             return []

@@ -34,6 +34,7 @@ class FrameRef:
     # True above a failed assert, whose handler keeps its callers' registers for itself.
     has_lost_registers: bool = False
     file: str = ""
+    line: int = 0
     # A Python frame that was read from outside, and its place in the stack that is shown.
     python: PythonFrame | None = None
     position: int = 0
@@ -95,7 +96,8 @@ class Stacks:
                 await self._uncaptured.locate(frame, frames) if isinstance(thread, GpuKey) else None
             )
             place = guess or self._places.locate(frame.file, frame.line, frame.function)
-            shown.append(self._show(FrameRef(thread, frame.level, lost, frame.file), frame, place))
+            reference = FrameRef(thread, frame.level, lost, frame.file, frame.line)
+            shown.append(self._show(reference, frame, place))
         return shown, len(rows) if is_whole else None
 
     async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
@@ -165,6 +167,7 @@ class Stacks:
             column=int(place.source is not None and self._editor.traits.columns_start_at1),
             source=place.source,
             presentation_hint="subtle" if is_subtle else None,
+            instruction_pointer_reference=f"{frame.address:#x}",
         )
 
 

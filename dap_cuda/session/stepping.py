@@ -9,7 +9,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Frame
 
-StepKind = Literal["next", "step", "finish"]
+StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
 
 
 @dataclass
@@ -45,6 +45,10 @@ class Step:
         return cls(selector, kind, thread, depth, origin, ends_in_python, is_leaving)
 
     @property
+    def is_by_instruction(self) -> bool:
+        return self.kind.endswith("instruction")
+
+    @property
     def subject(self) -> str:
         thread = self.thread
         return f"GPU {thread.describe()}" if isinstance(thread, GpuKey) else "The host thread"
@@ -65,13 +69,15 @@ class Step:
             # In the prologue, the arguments are not yet in place.
             if has_entered and (body := await gdb.end_of_prologue(top)):
                 return await self._run_to(gdb, body)
-        if calls_deep < 0 or has_entered:
+        has_moved = top.address != self.origin.address
+        if calls_deep < 0 or has_entered or (self.kind == "step-instruction" and has_moved):
             return None
         self.is_returning = calls_deep > 0 and self.kind != "finish"
         if self.is_returning or self.kind == "finish":
             return await self._return_from(calls_deep - self.is_returning)
         has_left_line = (top.file, top.line) != (self.origin.file, self.origin.line)
-        return None if has_left_line else f"-exec-{self.kind}"
+        is_done = has_moved if self.is_by_instruction else has_left_line
+        return None if is_done else f"-exec-{self.kind}"
 
     async def end(self, gdb: Gdb) -> None:
         await gdb.enable_breakpoints(self.muted, True)

@@ -1,5 +1,7 @@
 """Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
 
+from dataclasses import replace
+
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.grid import Grid
@@ -74,6 +76,8 @@ class Triage:
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
             return await self._judge_signal(stop, thread)
+        if stop.watched or stop.out_of_scope:
+            return await self._judge_watchpoints(hit, stop, step)
         if "breakpoint-hit" in stop.reasons:
             if stop.breakpoint is None:
                 return Halt("kernel launch", thread, "Kernel launched")
@@ -100,6 +104,8 @@ class Triage:
         row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
             return await self._blame.halt(name, thread, stop.fault_site)
+        if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt("pause", thread, "Core dump")
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
@@ -119,7 +125,24 @@ class Triage:
             return None
         if stop.signal.startswith("CUDA_EXCEPTION"):
             return await self._blame.halt(stop.meaning, thread, stop.fault_site)
+        if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
+        alive = await self._binder.drop_expired(set(stop.watched), stop.out_of_scope)
+        halt = await self._judge_breakpoints(
+            (hit - stop.watched.keys() - stop.out_of_scope) | alive, stop, step
+        )
+        for number in alive & self._binder.sites.keys():
+            binding, (old, new) = self._binder.sites[number].binding, stop.watched[number]
+            if halt and binding.user.id in halt.breakpoint_ids and new:
+                change = f"is {new}" if old is None else f"changed from {old} to {new}"
+                halt = replace(
+                    halt, description=f"{str(binding.wish).removeprefix('on ')} {change}"
+                )
+                self._editor.say(f"{halt.description}.")
+        return halt
 
     async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         thread = thread_of(stop)

@@ -35,7 +35,7 @@ class UnboundReport:
 
     async def deliver(self, binder: Binder, editor: Editor) -> None:
         for binding in binder.bindings.values():
-            if binding.is_bound:
+            if binding.is_bound or binding.wish.is_on_address:
                 continue
             binding.failure = binding.failure or await self._explain(binding)
             binder.publish(binding)

@@ -12,6 +12,7 @@ import time
 from collections import deque
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.protocol.cuda import Warp
@@ -27,11 +28,18 @@ _SLOW_WARPS = 256
 
 class Waiting:
     def __init__(
-        self, binder: Binder, grid: Grid, selector: Selector, hits: Hits, editor: Editor
+        self,
+        binder: Binder,
+        grid: Grid,
+        selector: Selector,
+        fence: Fence,
+        hits: Hits,
+        editor: Editor,
     ) -> None:
         self._binder = binder
         self._grid = grid
         self._selector = selector
+        self._fence = fence
         self._hits = hits
         self._editor = editor
         self._backlog: deque[tuple[Binding, Warp]] | None = None
@@ -133,7 +141,8 @@ class Waiting:
         if not binding.wish.condition:
             return [_first_thread(warp)]
         await self._warn_if_at_entry(binding, warp)
-        matches = await self._selector.lanes_where(warp, binding.wish.condition)
+        with self._fence.around_reservations():
+            matches = await self._selector.lanes_where(warp, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
 
     async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import shutil
 import struct
 from pathlib import Path
@@ -47,7 +48,8 @@ class CoreTarget(Target):
                 "It may be damaged, or come from a CUDA version newer than this cuda-gdb."
             ) from None
         # There is no *stopped record: the stop is on the answer.
-        self._stop = Stop.parse(reply.results)
+        signal = re.search(r"terminated with signal (\w+)", reply.console)
+        self._stop = Stop.parse(reply.results | {"signal-name": signal[1] if signal else ""})
 
     async def start(self, gdb: Gdb) -> Stop | None:
         return self._stop

@@ -64,7 +64,7 @@ async def test_nsight_request(dap):
     assert (await dap.request("changeCudaFocus", {"focus": wanted}))["focus"] == {
         "type": "software",
         "blockIdx": {"x": 0, "y": 1, "z": 0},
-        "threadIdx": {"x": 1, "y": 2, "z": 0},
+        "threadIdx": {"x": 5, "y": 2, "z": 0},
     }
 
 

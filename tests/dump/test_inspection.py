@@ -23,7 +23,7 @@ async def wreck(dap):
     return dap
 
 
-async def test_fault_is_on_the_line_that_faulted_and_names_only_the_warp(wreck):
+async def test_fault_is_on_the_line_that_faulted_and_in_the_thread_that_did(wreck):
     assert wreck.stop["reason"] == "exception"
     assert [(each["name"], each["line"], each["source"]["path"]) for each in wreck.stack] == [
         ("poke", GRID.poke, GRID.path),
@@ -31,9 +31,9 @@ async def test_fault_is_on_the_line_that_faulted_and_names_only_the_warp(wreck):
     ]
     info = await wreck.request("exceptionInfo", {"threadId": wreck.thread})
     assert info["exceptionId"] == "Warp Illegal Address"
-    assert "any of its active lanes" in info["description"]
-    assert await wreck.focus(thread=[5]) == GRID.poke
+    assert "block 1,1 thread 5,0,0 tried to write 4 bytes at 0x10," in info["description"]
     assert await wreck.value("target") == "0x10"
+    assert await wreck.focus(thread=[1]) == GRID.poke
     # A lane of that warp which was elsewhere keeps its own line.
     await wreck.focus(thread=[4])
     assert [each["name"] for each in wreck.stack] == ["__syncwarp", "wreck"]
@@ -54,10 +54,10 @@ async def test_assert_stops_on_its_line(dap):
 async def test_window_order_and_stable_ids(wreck):
     threads = await wreck.threads()
     assert [each["name"] for each in threads[:4]] == [
-        "wreck: block 1,1 thread 1,0,0 (warp faulted)",
+        "wreck: block 1,1 thread 5,0,0 (faulted)",
         "wreck: block 1,1 thread 0,0,0 (diverged)",
         "wreck: block 1,1 thread 4,4,0",
-        "wreck: block 1,1 thread 2,0,0 (diverged)",
+        "wreck: block 1,1 thread 1,0,0 (warp faulted)",
     ]
     assert len(threads) == 33
     await wreck.focus(block=[0, 1], thread=[6, 4, 1])
@@ -98,12 +98,12 @@ async def test_shared_memory_pointers_and_unreadable_values(wreck):
     assert await wreck.value("y[1]", wreck.stack[1]) == str(301**2)
     await wreck.focus(thread=[5])
     target = (await wreck.children(await wreck.scope(wreck.top)))["target"]
-    assert (await wreck.children(target))["*target"]["value"].startswith("<error: ")
+    assert (await wreck.children(target))["[0]"]["value"].startswith("<error: ")
 
 
 async def test_cuda_scope_shows_and_moves_the_focus(wreck):
     values = await wreck.values(wreck.top, "CUDA")
-    assert values.items() >= {"blockIdx": "(1,1,0)", "blockDim": "(7,5,2)", "lane": "1"}.items()
+    assert values.items() >= {"blockIdx": "(1,1,0)", "blockDim": "(7,5,2)", "lane": "5"}.items()
     scope = await wreck.scope(wreck.top, "CUDA")
     await wreck.set_variable(scope, "threadIdx", "3,2,1")
     await wreck.halt()
@@ -116,7 +116,7 @@ async def test_a_dump_cannot_run_or_change(wreck):
     (made,) = await wreck.set_breakpoints(GRID.path, GRID.poke)
     assert not made["verified"]
     await wreck.refused("evaluate", {"expression": "id = 3"})
-    assert await wreck.value("id") == "301"
+    assert await wreck.value("id") == "305"
 
 
 async def test_python_kernel_maps_with_nothing_recorded_even_after_it_moved(dap, tmp_path):

@@ -60,7 +60,7 @@ async def test_default_program_with_a_preamble_and_line_tables_only(dap):
     assert "line tables only" in (await dap.values(dap.top))["(none)"]
     registers = await dap.values(dap.top, "Registers")
     assert registers["pc"] == (await dap.value("$pc")).split()[0]
-    assert "R0" in registers
+    assert registers["General"].endswith(" in use")
     assert "R254" not in registers
 
 

@@ -1,17 +1,21 @@
-"""Remakes the bundled GPU core dumps. Needs a GPU, nvcc and cuda.core 1.2 or later.
+"""Remakes the bundled GPU core dumps: `python -m tests.dumps.make [grid strings data faults]`.
 
-Run it after changing grid.cu, or a kernel that faults in with_core.py, forms/main.py or the demo.
-A dump records paths, so everything is built in a neutral folder.
+Run it after changing a program that it runs. It needs a GPU, nvcc, CuPy, Numba and cuda.core 1.2 or
+later. A dump records paths, so everything is built in a neutral folder.
 """
 
+import json
 import lzma
 import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dap_cuda import demo
+from tests.data.fault_cases import CASES, TRUTH
+from tests.support import PROGRAMS
 
 HERE = Path(__file__).resolve().parent
 NEUTRAL = Path("/tmp/dap-cuda-fixtures")
@@ -23,27 +27,73 @@ main(tagged(KERNEL), (b"-G",))
 """
 
 
-def dump(command, destination):
-    raw = NEUTRAL / "dump"
-    settings = {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1", "CUDA_COREDUMP_FILE": str(raw)}
-    subprocess.run(command, cwd=NEUTRAL, env=os.environ | settings, timeout=60)
-    destination.write_bytes(lzma.compress(raw.read_bytes()))
+def dump(command, destination, **env):
+    """Returns what the program printed."""
+    raw = NEUTRAL / destination.stem
+    env |= {"CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1", "CUDA_COREDUMP_FILE": str(raw)}
+    done = subprocess.run(
+        command, cwd=NEUTRAL, env=os.environ | env, timeout=60, stdout=subprocess.PIPE, text=True
+    )
+    # CuPy's headers are in the Python environment, whose path is of no use to anyone else.
+    environment = os.fsencode(f"{sys.prefix}/lib/python")
+    neutral = b"/" * (len(environment) - len(b"usr/lib/python")) + b"usr/lib/python"
+    destination.write_bytes(lzma.compress(raw.read_bytes().replace(environment, neutral)))
     raw.unlink()
+    return done.stdout
+
+
+def build(source, program, *flags):
+    shutil.copy(PROGRAMS / source, NEUTRAL)
+    command = ["nvcc", "-arch=native", "-w", *flags, Path(source).name, "-o", program]
+    subprocess.run(command, cwd=NEUTRAL, check=True)
+
+
+def grid():
+    build("grid.cu", "grid", "-g", "-G")
+    for mode in ("wreck", "assert"):
+        dump(["./grid", mode, "8"], HERE / f"{mode}.nvcudmp.xz")
+
+
+def strings():
+    shutil.copy(PROGRAMS / "libraries" / "with_core.py", NEUTRAL)
+    dump([sys.executable, "with_core.py", "fault", "debug"], HERE / "temporary_name.nvcudmp.xz")
+    shutil.copytree(PROGRAMS / "forms", NEUTRAL, dirs_exist_ok=True)
+    dump([sys.executable, "main.py", "fault"], HERE / "default_name.nvcudmp.xz")
+    dump([sys.executable, "-c", DEMO], Path(demo.ATTACH["coreFile"]))
+
+
+def data():
+    build("inspect/state.cu", "state", "-g", "-G")
+    build("inspect/types.cu", "types", "-g", "-G")
+    shutil.copy(PROGRAMS / "inspect" / "arrays.py", NEUTRAL)
+    dump(["./types", "dump"], HERE / "types.nvcudmp.xz")
+    for mode in ("lanes", "memory"):
+        dump(["./state", mode, "dump"], HERE / f"{mode}.nvcudmp.xz")
+    for library in ("cupy", "numba"):
+        command = [sys.executable, "arrays.py", library, "dump"]
+        dump(command, HERE / f"{library}.nvcudmp.xz", NUMBA_EXTEND_VARIABLE_LIFETIMES="1")
+
+
+def faults():
+    def make(case):
+        flags = {"CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory"} if case.is_light else {}
+        program = "./optimised" if case.is_optimised else "./faults"
+        return case.id, json.loads(dump([program, case.kind], case.dump, **flags))
+
+    build("inspect/faults.cu", "faults", "-g", "-G")
+    build("inspect/faults.cu", "optimised", "-lineinfo")
+    TRUTH.parent.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(4) as pool:
+        truths = pool.map(make, [each for each in CASES if each.has_dump])
+        lines = [f"{json.dumps(name)}: {json.dumps(truth)}" for name, truth in truths]
+    TRUTH.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        shutil.copy(HERE.parent / "programs" / "grid.cu", NEUTRAL)
-        build = ["nvcc", "-arch=native", "-g", "-G", "grid.cu", "-o", "grid"]
-        subprocess.run(build, cwd=NEUTRAL, check=True)
-        for mode in ("wreck", "assert"):
-            dump(["./grid", mode, "8"], HERE / f"{mode}.nvcudmp.xz")
-        shutil.copy(HERE.parent / "programs" / "libraries" / "with_core.py", NEUTRAL)
-        command = [sys.executable, "with_core.py", "fault", "debug"]
-        dump(command, HERE / "temporary_name.nvcudmp.xz")
-        shutil.copytree(HERE.parent / "programs" / "forms", NEUTRAL, dirs_exist_ok=True)
-        dump([sys.executable, "main.py", "fault"], HERE / "default_name.nvcudmp.xz")
-        dump([sys.executable, "-c", DEMO], Path(demo.ATTACH["coreFile"]))
+        for group in (grid, strings, data, faults):
+            if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
+                group()
     finally:
         shutil.rmtree(NEUTRAL)

@@ -18,9 +18,8 @@ async def explanation(dap):
 async def test_fault_is_on_the_line_that_faulted(dap, grid):
     await dap.start({"program": grid, "args": ["fault"]})
     assert await dap.halt() == GRID.fault
-    assert "memory that is not allocated" in await explanation(dap)
-    assert (await dap.threads())[0]["name"] == "fault: block 3 thread 0 (warp faulted)"
-    assert await dap.focus(thread=[9]) == GRID.fault
+    assert "block 3 thread 9 tried to write 4 bytes at 0x10," in await explanation(dap)
+    assert (await dap.threads())[0]["name"] == "fault: block 3 thread 9 (faulted)"
     assert await dap.value("target") == "0x10"
     assert await dap.finish() == 137
 
@@ -28,7 +27,7 @@ async def test_fault_is_on_the_line_that_faulted(dap, grid):
 async def test_fault_in_optimised_code_is_still_a_stop(dap, optimised_grid):
     await dap.start({"program": optimised_grid, "args": ["wreck"]})
     await dap.halt()
-    assert "memory that is not allocated" in await explanation(dap)
+    assert "write 4 bytes" in await explanation(dap)
 
 
 async def test_assert_names_its_thread_and_warns_before_continuing(dap, grid):

@@ -82,7 +82,7 @@ async def test_lines_level_stays_optimised_and_offers_registers(dap):
     )
     assert await dap.halt() in (FORMS.f_string, FORMS.f_string + 1)
     assert '"debugInfo" is "lines"' in (await dap.values(dap.top))["(none)"]
-    assert {"pc", "R0"} < (await dap.values(dap.top, "Registers")).keys()
+    assert {"pc", "General"} < (await dap.values(dap.top, "Registers")).keys()
     assert "crashes" in await dap.refused("evaluate", {"expression": "-exec info source"})
 
 
@@ -139,7 +139,8 @@ async def test_rust_kernel_with_line_tables_only(dap, tmp_path):
     assert (await dap.halt(), dap.top["source"]["path"]) == (file.first, file.path)
     assert (await dap.go("next"), await dap.go("next")) == (file.second, file.third)
     assert "line tables only" in (await dap.values(dap.top))["(none)"]
-    assert "0x2345" in (await dap.values(dap.top, "Registers")).values()
+    general = (await dap.children(await dap.scope(dap.top, "Registers")))["General"]
+    assert "0x2345" in [each["value"] for each in (await dap.children(general)).values()]
 
 
 async def test_argument_of_a_one_line_function_is_true_or_withheld(dap):

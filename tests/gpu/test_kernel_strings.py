@@ -72,7 +72,7 @@ async def test_fault_shows_the_python_line(dap, library, scenario):
     await dap.start(config(library, scenario))
     assert await dap.halt() == getattr(SCRIPT, scenario)
     assert (dap.stop["reason"], dap.top["source"]["path"]) == ("exception", SCRIPT.path)
-    assert await dap.value("i") == {"fault": "768", "assert": "333"}[scenario]
+    assert await dap.value("i") == {"fault": "777", "assert": "333"}[scenario]
 
 
 async def test_warm_cupy_cache_is_neither_used_nor_changed(dap, tmp_path, adapter_env):

@@ -79,7 +79,7 @@ async def test_host_frames_read_device_memory_and_not_zeros(dap, grid):
     assert await dap.value(f"*(float*){address}") == "9"
     await dap.console("y[0] = 42")
     pointer = (await dap.children(await dap.scope(dap.top)))["y"]
-    assert (await dap.children(pointer))["*y"]["value"] == "42"
+    assert (await dap.children(pointer))["[0]"]["value"] == "42"
 
 
 async def test_set_variable_changes_the_result(dap, grid):

@@ -22,7 +22,7 @@ async def test_nested_values(dap, data):
     tail = await dap.children(head["next"])
     assert (tail["label"]["value"], tail["next"]["variablesReference"]) == ('"tail"', 0)
     wild = await dap.children(data["wild"])
-    assert wild["*wild"]["value"] == "<error: Cannot access memory at address 0x10>"
+    assert wild["[0]"]["value"] == "<error: Cannot access memory at address 0x10>"
 
 
 async def test_shadowed_variable_keeps_its_own_value(data):

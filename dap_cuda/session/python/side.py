@@ -175,6 +175,8 @@ class PythonSide:
     async def _review_step(self, halt: Halt) -> Halt | None:
         step = self.execution.current_step
         if isinstance(halt.thread, GpuKey):
+            if step and step.is_by_instruction:
+                return halt
             if await self.entering.is_before_first_line(halt.thread):
                 await self.execution.begin_step("next", halt.thread)
                 return None

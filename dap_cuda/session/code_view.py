@@ -1,0 +1,83 @@
+"""Disassembly, as the editor asks for it: so many instructions before and after an address."""
+
+import contextlib
+
+from dap_cuda.cuda.coordinates import ThreadKey
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.errors import UserError
+from dap_cuda.gdb import disassembly
+from dap_cuda.gdb.disassembly import Disassembled
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.protocol.dap import DisassembledInstruction
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.halt import Halt
+from dap_cuda.session.places import Places
+from dap_cuda.targets.base import Target
+
+MAX_INSTRUCTIONS = 10_000
+FAULT_MARK = "    <-- faulted here"
+_GPU_WIDTH = 16
+_LONGEST_ON_HOST = 15
+
+
+class CodeView:
+    def __init__(self, selector: Selector, target: Target, places: Places, editor: Editor) -> None:
+        self._selector = selector
+        self._target = target
+        self._places = places
+        self._editor = editor
+
+    async def page(
+        self, halt: Halt, address: int, first: int, count: int
+    ) -> list[DisassembledInstruction]:
+        """Exactly `count`, from the one `first` places after `address`. Gaps are filled in."""
+        if max(count, abs(first)) > MAX_INSTRUCTIONS:
+            raise UserError(f"That is over the limit of {MAX_INSTRUCTIONS:,} instructions.")
+        is_host = "x" in (self._target.permissions_at(address) or "")
+        code = await self._around(halt.thread, address, is_host, first + count)
+        here = max(sum(each.address <= address for each in code) - 1, 0)
+        width = 1 if is_host else _GPU_WIDTH
+        site = halt.fault.site.address if halt.fault and halt.fault.site else None
+        page = []
+        for index in range(here + first, here + first + count):
+            if 0 <= index < len(code):
+                page.append(self._show(code[index], site))
+                continue
+            nearest = min(max(index, 0), max(len(code) - 1, 0))
+            at = (code[nearest].address if code else address) + (index - nearest) * width
+            page.append(
+                DisassembledInstruction(f"{at % 2**64:#x}", "??", presentation_hint="invalid")
+            )
+        return page
+
+    async def _around(
+        self, thread: ThreadKey, address: int, is_host: bool, ahead: int
+    ) -> list[Disassembled]:
+        """The function, since only its start says where the host's instructions begin."""
+        code: list[Disassembled] = []
+        # cuda-gdb decodes for the architecture of the selected thread.
+        async with self._selector.on_side(is_host, thread) as gdb:
+            try:
+                code = await disassembly.function_around(gdb, address)
+            except GdbError as error:
+                if "No function contains" not in str(error):
+                    raise
+            if is_host and (missing := ahead - sum(each.address >= address for each in code)) > 0:
+                start = code.pop().address if code else address
+                host_map = self._target.host_map()
+                end = start + (missing + 1) * _LONGEST_ON_HOST
+                end = min(end, host_map.at(address).end - _LONGEST_ON_HOST) if host_map else end
+                with contextlib.suppress(GdbError):
+                    code += await disassembly.between(gdb, start, max(end, start + 1))
+        return code
+
+    def _show(self, instruction: Disassembled, fault_site: int | None) -> DisassembledInstruction:
+        place = self._places.locate(instruction.file, instruction.line)
+        source = None if place.is_missing else place.source
+        return DisassembledInstruction(
+            address=f"{instruction.address:#x}",
+            instruction=instruction.text + FAULT_MARK * (instruction.address == fault_site),
+            symbol=instruction.symbol or None,
+            location=source,
+            line=self._editor.line_out(place.line) if source else None,
+        )

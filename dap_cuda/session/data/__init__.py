@@ -1,0 +1,1 @@
+"""The program's data: variables, expressions, arrays, and values across threads."""

@@ -1,0 +1,113 @@
+"""The values of many threads in one line, such as `5 in all 32` or `768…799`."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+
+from dap_cuda.protocol.cuda import LaneValue
+
+_MOST_ODD_ONES = 4
+_MOST_GROUPS = 4
+_LISTED = 4
+_RUNS_SHOWN = 5
+
+Label = Callable[[int], str]
+
+
+def fold(lanes: Sequence[LaneValue], noun: str, label: Label) -> str:
+    """`label` names a position in `lanes`, and `noun` is what stands before such a name."""
+
+    def named(positions: Iterable[int]) -> str:
+        return _name(sorted(positions), noun, label)
+
+    texts = {at: each.value for at, each in enumerate(lanes) if each.value is not None}
+    marks: dict[str, list[int]] = defaultdict(list)
+    for at, each in enumerate(lanes):
+        if each.error is not None:
+            marks[_mark(each.error)].append(at)
+        elif each.state == "diverged":
+            marks["diverged"].append(at)
+    parts = [_fold_values(texts, len(lanes), named)] if texts else []
+    return "; ".join(parts + [f"{named(positions)}: {mark}" for mark, positions in marks.items()])
+
+
+def _mark(error: str) -> str:
+    return "out of scope" if error.startswith("No symbol") else error.partition(" at address 0x")[0]
+
+
+def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[int]], str]) -> str:
+    groups: dict[str, list[int]] = defaultdict(list)
+    for at, text in texts.items():
+        groups[text].append(at)
+    common = max(groups, key=lambda text: len(groups[text]))
+    if len(groups) == 1:
+        return f"{common} in {'all ' * (len(texts) == total)}{len(texts)}"
+    numbers = {at: number for at, text in texts.items() if (number := _number(text)) is not None}
+    usual, summary = groups[common], f"{common} in {len(groups[common])}"
+    step, in_step = _progression(numbers)
+    if len(in_step) > max(len(usual), 2):
+        usual = in_step
+        summary = f"{texts[usual[0]]}…{texts[usual[-1]]}" + f" step {step:.10g}" * (step != 1)
+    odd = [at for at in texts if at not in set(usual)] if len(usual) < len(texts) else []
+    if len(odd) <= min(_MOST_ODD_ONES, len(texts) // 4):
+        return "; ".join([summary, *(f"{named([at])}: {texts[at]}" for at in odd)])
+    if len(groups) <= _MOST_GROUPS:
+        return "; ".join(f"{text} in {named(positions)}" for text, positions in groups.items())
+    listed = ", ".join(list(texts.values())[:_LISTED]) + ", …"
+    if not numbers:
+        return listed
+    lowest, highest = (texts[pick(numbers, key=numbers.__getitem__)] for pick in (min, max))
+    others = Counter(text for at, text in texts.items() if at not in numbers)
+    facts = [f"min {lowest}", f"max {highest}"]
+    facts += [f"{text} in {count}" for text, count in others.most_common(_MOST_GROUPS)]
+    return f"{listed} ({', '.join(facts)})"
+
+
+def _number(text: str) -> float | None:
+    """An integer stays one, since a float cannot hold every address."""
+    if whole := re.fullmatch(r"(0x[0-9a-f]+|-?[1-9]\d*|0)(?: '.+')?", text):
+        return int(whole[1], 0)
+    return float(text) if re.fullmatch(r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?", text) else None
+
+
+def _progression(numbers: dict[int, float]) -> tuple[float, list[int]]:
+    """The commonest step between neighbours, and the positions that keep to it."""
+    steps = {
+        at: after - before
+        for (at, before), (to, after) in pairwise(numbers.items())
+        if to == at + 1
+    }
+    if not steps:
+        return 0, []
+    rounded = {
+        at: step if isinstance(step, int) else float(f"{step:.5g}") for at, step in steps.items()
+    }
+    ((step, _),) = Counter(rounded.values()).most_common(1)
+    if not step:
+        return 0, []
+    # Floats are printed to nine digits, of which the last two are their rounding.
+    slack = (
+        0 if isinstance(step, int) else min(abs(step) / 100, 2e-7 * max(map(abs, numbers.values())))
+    )
+    origin = next(at for at in rounded if rounded[at] == step)
+    errors = {at: value - numbers[origin] - (at - origin) * step for at, value in numbers.items()}
+    return step, [at for at, error in errors.items() if math.fabs(error) <= slack]
+
+
+def _name(positions: list[int], noun: str, label: Label) -> str:
+    gaps = {after - before for before, after in pairwise(positions)}
+    if len(positions) > _RUNS_SHOWN and len(gaps) == 1 and gaps != {1}:
+        return f"{noun}s {label(positions[0])}, {label(positions[1])}, …, {label(positions[-1])}"
+    runs: list[list[int]] = []
+    for at in positions:
+        if runs and runs[-1][-1] == at - 1:
+            runs[-1][1:] = [at]
+        else:
+            runs.append([at])
+    shown = ["-".join(map(label, run)) for run in runs[:_RUNS_SHOWN]]
+    rest = sum(run[-1] - run[0] + 1 for run in runs[_RUNS_SHOWN:])
+    return f"{noun}{'s' * (len(positions) > 1)} {', '.join(shown)}" + f" and {rest} more" * bool(
+        rest
+    )

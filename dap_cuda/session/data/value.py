@@ -1,0 +1,75 @@
+"""A value in the program, and what is known about how to show it."""
+
+import re
+from dataclasses import dataclass
+
+from dap_cuda.cuda.memory import Location
+from dap_cuda.gdb import type_names
+from dap_cuda.gdb.varobjs import Varobj
+from dap_cuda.session.data.elements import Elements
+from dap_cuda.session.stacks import FrameRef
+
+
+@dataclass(eq=False)
+class Value:
+    """`expression` gives the value again, and is empty when nothing safely does."""
+
+    frame: FrameRef
+    name: str
+    expression: str
+    varobj: Varobj | None
+    text: str = ""
+    # A member is found again as the child of its parent at this position.
+    parent: "Value | None" = None
+    position: int = 0
+    generation: int = 0
+    # With typedefs and references resolved.
+    type: str = ""
+    # What a formatter or a slice shows in place of the raw members.
+    elements: Elements | None = None
+    members: "list[Value] | None" = None
+    is_raw: bool = False
+    # Whether cuda-gdb's own text for it is right.
+    is_plain: bool = True
+    # For a host frame: whether it is in GPU memory, and whether `expression` is only its bits.
+    is_on_device: bool = False
+    holds_bits: bool = False
+    # Where it points, or else where it is.
+    location: Location | None = None
+
+    @property
+    def is_missing(self) -> bool:
+        return re.match(r"<(optimized out|unavailable|error|lost|not in)", self.text) is not None
+
+    @property
+    def is_pointer(self) -> bool:
+        return type_names.is_pointer(self.type)
+
+    @property
+    def is_formatted(self) -> bool:
+        """Whether its raw members are a level further down."""
+        has_own = self.elements is not None or self.members is not None
+        return (
+            self.varobj is not None and not self.varobj.is_array and (has_own or self.has_printer)
+        )
+
+    @property
+    def has_printer(self) -> bool:
+        return self.varobj is not None and self.varobj.has_printer
+
+    @property
+    def is_map(self) -> bool:
+        return self.varobj is not None and self.varobj.is_map
+
+    @property
+    def length(self) -> int | None:
+        if self.elements:
+            return self.elements.shape[0]
+        return self.varobj.child_count if self.varobj and self.varobj.is_array else None
+
+    @property
+    def has_children(self) -> bool:
+        if self.length or self.is_formatted:
+            return True
+        has_members = self.varobj is not None and self.varobj.child_count > 0
+        return has_members and not self.is_missing and not re.match(r"0x0\b", self.text)
