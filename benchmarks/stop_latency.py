@@ -6,16 +6,12 @@ fresh launch, when nothing is cached. Plain cuda-gdb is asked for the same facts
 
 import asyncio
 import statistics
-import subprocess
-import tempfile
 import time
-from pathlib import Path
+
+from grid_stop import LINE, SOURCE, built_grid, stopped_in_plain_gdb
 
 from dap_cuda.client.client import Client
-from dap_cuda.gdb.locate import find_debugger
 
-SOURCE = Path(__file__).resolve().parent.parent / "tests" / "programs" / "grid.cu"
-LINE = next(n for n, text in enumerate(SOURCE.read_text().splitlines(), 1) if "@even" in text)
 LAUNCHES = 7
 STACK_AND_LOCALS = ["-thread-info", "-stack-list-frames", "-stack-list-variables --all-values"]
 
@@ -34,28 +30,15 @@ async def adapter(program: str) -> float:
 
 
 def plain(program: str, thread_query: str) -> float:
-    command = [find_debugger(), "-nx", "-q", "--interpreter=mi3", program]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as gdb:
-
-        def ask(line: str, until: str = "^") -> None:
-            print(line, file=gdb.stdin, flush=True)
-            answer = next(each for each in gdb.stdout if each.startswith(until))
-            assert not answer.startswith("^error"), answer
-
-        ask(f"-break-insert -f {SOURCE.name}:{LINE}")
-        ask("-exec-run", "*stopped")
+    with stopped_in_plain_gdb([program]) as ask:
         started = time.perf_counter()
         for line in [thread_query, *STACK_AND_LOCALS]:
             ask(line)
-        elapsed = time.perf_counter() - started
-        ask("-gdb-exit")
-    return elapsed
+        return time.perf_counter() - started
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        program = f"{folder}/grid"
-        subprocess.run(["nvcc", "-arch=native", "-g", "-G", SOURCE, "-o", program], check=True)
+    with built_grid() as program:
         block = "-cuda-info-threads block (0,0,0)"
         timings = {
             "dap-cuda": [asyncio.run(adapter(program)) for _ in range(LAUNCHES)],
