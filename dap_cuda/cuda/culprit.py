@@ -18,6 +18,7 @@ from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.verdicts import Evidence, Finding, Party, name_culprits
 from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb, c_evaluation
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.protocol.cuda import Coordinates, GpuThread, Kernel
 from dap_cuda.sass.flow import Function, Route
 from dap_cuda.sass.instructions import Access, Instruction
@@ -72,24 +73,26 @@ class Inquiry:
             return None
         self._instruction, self._access = instruction, instruction.access
         self._has_clusters = clusters.results.get("value") in ("1", "true")
-        parties = await self._parties(lanes)
+        parties, may_have_parted = await self._parties(lanes)
         born = min(math.prod(kernel.block_dim) - warp * WARP_SIZE, WARP_SIZE)
-        culprits = name_culprits(parties, may_have_left=len(lanes) < born)
+        culprits = name_culprits(parties, may_have_left=may_have_parted and len(lanes) < born)
         culprits.sort(key=lambda each: each.thread.thread[::-1])
         is_complete = all(each in culprits for party in parties for each in party.suspects)
         return Report(kernel, self._access, tuple(culprits), is_complete)
 
-    async def _parties(self, lanes: list[GpuThread]) -> list[Party]:
+    async def _parties(self, lanes: list[GpuThread]) -> tuple[list[Party], bool]:
+        """And whether the lanes can have gone different ways since the fault."""
         groups: dict[tuple[Stack, str], list[GpuThread]] = defaultdict(list)
         for lane in lanes:
             async with self._selector.at(GpuKey.of(lane)) as gdb:
                 frames = await gdb.frames(0, _DEEPEST_CALL)
             # Inlined frames repeat an address.
             groups[tuple(dict.fromkeys(each.address for each in frames)), lane.state].append(lane)
-        parties = []
+        parties, may_have_parted = [], len(groups) > 1
         for (stack, activity), group in groups.items():
             if (route := await self._route(self._instruction.address, stack)) is None:
                 continue
+            may_have_parted |= route.may_part or not route.is_certain
             for callers in range(_CALLERS_TRACED + 1 if route.is_certain else 1):
                 trace = Trace(await self._history(stack, callers))
                 found = [
@@ -101,7 +104,7 @@ class Inquiry:
                 parties.append(Party(found, route.is_certain))
             else:
                 parties += [Party([each], False) for each in found]
-        return parties
+        return parties, may_have_parted
 
     async def _history(self, stack: Stack, callers: int) -> list[Instruction]:
         """With -G an atomic is a call, and only the caller's registers still hold its address."""
@@ -159,26 +162,22 @@ class Inquiry:
             finding = (
                 finding if await _is_borne_out(state, halves[1], address) else Finding.DOUBTFUL
             )
-        return Evidence(key, finding, address)
+        return Evidence(key, finding, address, state.has_reread)
 
     async def _state(
         self, lane: GpuThread, trace: Trace, route: Route, is_converged: bool
     ) -> LaneValues:
-        written = [each.writes for each in (self._instruction, *route.passed)]
-        lost = {name for each in written for name in each or ()}
+        lost, own = route.overwritten, self._instruction.writes
+        kept = set() if lost is None or own is None else trace.registers.keys() - lost - set(own)
         # The uniform registers are the whole warp's, so another branch may have changed them.
-        names = [
-            name
-            for name in ([] if None in written else trace.registers)
-            if name not in lost and (is_converged or not name.startswith("U"))
-        ]
+        names = [name for name in kept if is_converged or not name.startswith("U")]
         replies = await self._gdb.send_all(c_evaluation(f"${name}") for name in names)
         observed = [
             (trace.registers[name], int(text))
             for name, reply in zip(names, replies, strict=True)
             if re.fullmatch(r"\d+", text := reply.results.get("value", ""))
         ]
-        stores = trace.stores + sum(each.may_change_memory for each in route.passed)
+        stores = trace.stores + route.stores
         return LaneValues(lane, observed, stores, self._memory, self._constants)
 
     async def _judge(self, state: LaneValues, halves: Halves, address: int) -> Finding:
@@ -208,7 +207,7 @@ class Inquiry:
             pairs = [
                 (low, high)
                 for lower, upper in pairs
-                if lower.formula and upper.formula
+                if all(each.formula and not each.is_choice for each in (lower, upper))
                 for low in lower.inputs
                 for high in upper.inputs
             ]
@@ -222,6 +221,8 @@ class Inquiry:
             if address in known.at:
                 return known
         listing = await disassembly.function_around(self._gdb, address)
+        if not listing:
+            raise GdbError(f"There is no code at {address:#x}.")
         self._functions.append(
             Function([Instruction.parse(each.address, each.text) for each in listing])
         )

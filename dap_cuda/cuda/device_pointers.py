@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb, evaluation
-from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.gdb.expressions import follows_pointers, has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
@@ -87,7 +87,7 @@ class DevicePointers:
 
     async def rewrite(self, expression: str) -> str:
         """Casts whatever the expression reads on the GPU."""
-        if not (re.search(r"[*\[.]|->", expression) and self.may_exist):
+        if not (follows_pointers(expression) and self.may_exist):
             return expression
         parts: list[str] = []
         position = 0

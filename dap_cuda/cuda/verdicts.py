@@ -26,6 +26,8 @@ class Evidence:
     thread: GpuKey
     finding: Finding
     address: int | None = None
+    # Whether the address rests on memory as it is now, and not on registers alone.
+    is_reread: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,17 +52,15 @@ def name_culprits(parties: Sequence[Party], may_have_left: bool) -> list[Evidenc
     # One lane did fault. So if all others are cleared, weaker evidence will do.
     others = (each for each in parties if not each.is_certain)
     left = [each for each in (certain, *others) if each.suspects]
-    if len(left) != 1 or (may_have_left and not left[0].is_certain):
+    if len(left) != 1 or may_have_left:
         return []
     suspects = left[0].suspects
     if proven := _with(Finding.BAD, suspects):
         return proven
     if suspects == _with(Finding.HOST_MEMORY, suspects):
         return suspects
-    is_only_one_that_ran = len(left[0].lanes) == 1 and not may_have_left
-    has_sign = suspects[0].finding is not Finding.UNKNOWN or (
-        is_only_one_that_ran and left[0].is_certain and len(parties) == 1
-    )
+    is_alone = len(parties) == len(certain.lanes) == 1
+    has_sign = suspects[0].finding is not Finding.UNKNOWN or is_alone
     return suspects if len(suspects) == 1 and has_sign else []
 
 

@@ -20,6 +20,11 @@ def has_effects(expression: str) -> bool:
     return assigns(expression) or calls(expression)
 
 
+def follows_pointers(expression: str) -> bool:
+    """Or may: a member of a reference, and a product, look the same."""
+    return re.search(r"[*\[]|->|\.[A-Za-z_]", expression) is not None
+
+
 def truth_of(condition: str) -> str:
     """An expression that prints as 0 or 1 in both C and C++."""
     return f"({condition})?1:0"

@@ -97,11 +97,6 @@ def _logic(modifiers: set[str], results: list[str], inputs: list[str]) -> Iterat
         yield results[0], looked_up, inputs[:4]
 
 
-def _select(modifiers: set[str], results: list[str], inputs: list[str]) -> Iterator[Formula]:
-    if len(inputs) == 3:
-        yield results[0], lambda a, b, holds: a if holds else b, inputs
-
-
 def _compare(modifiers: set[str], results: list[str], inputs: list[str]) -> Iterator[Formula]:
     widen = int if "U32" in modifiers else _signed
     join = operator.and_ if "AND" in modifiers else operator.or_
@@ -118,6 +113,5 @@ _RULES: dict[str, tuple[Rule, str]] = {
     "LEA": (_scale, "HI X SX32"),
     "SHF": (_shift, "L R HI U32 S32 U64 S64"),
     "LOP3": (_logic, "LUT"),
-    "SEL": (_select, ""),
     "ISETP": (_compare, "EQ NE LT LE GT GE U32 AND OR"),
 }

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from dap_cuda.sass.instructions import Instruction
 
@@ -18,6 +19,22 @@ class Route:
     passed: tuple[Instruction, ...]
     # Whether every thread that stands there has run the first instruction.
     is_certain: bool
+
+    @cached_property
+    def overwritten(self) -> frozenset[str] | None:
+        """None stands for every register."""
+        written = {each.writes for each in self.passed}
+        return None if None in written else frozenset().union(*filter(None, written))
+
+    @cached_property
+    def stores(self) -> int:
+        return sum(each.may_change_memory for each in self.passed)
+
+    @property
+    def may_part(self) -> bool:
+        return any(
+            each.opcode in ("BRA", "EXIT", "RET", "CALL", *_INDIRECT) for each in self.passed
+        )
 
     @property
     def may_rejoin(self) -> bool:
@@ -41,7 +58,8 @@ class Function:
     def history(self, address: int) -> list[Instruction]:
         """What is sure to have run just before, oldest first."""
         found: list[Instruction] = []
-        while len(found) < _LONGEST_HISTORY and address != self.entry:
+        longest = 0 if self._has_indirect_jumps else _LONGEST_HISTORY
+        while len(found) < longest and address != self.entry:
             sources = set(self._before[address])
             if len(sources) != 1 or self.at[address := sources.pop()].writes is None:
                 break
@@ -51,15 +69,17 @@ class Function:
     def route(self, origin: int, position: int) -> Route | None:
         """From the last time that `origin` ran. None if there is no way."""
         onward = _reach(self._after[origin], self._after, origin)
-        if position not in onward and self._has_indirect_jumps:
+        if any(self.at[at].opcode in _INDIRECT for at in onward):
             return Route(tuple(self.at.values()), False)
         if position not in onward:
             return None
         passed = onward & _reach(self._before[position], self._before, origin)
         is_avoidable = position in _reach([self.entry], self._after, origin)
-        return Route(
-            tuple(self.at[at] for at in passed), not (is_avoidable or self._has_indirect_jumps)
+        # Code that seems out of reach is entered in some way that is not understood here.
+        is_mapped = not self._has_indirect_jumps and origin in _reach(
+            [self.entry], self._after, None
         )
+        return Route(tuple(self.at[at] for at in passed), is_mapped and not is_avoidable)
 
     def leading_to(self, position: int) -> list[Instruction]:
         """Whatever may have run since the function was entered."""
@@ -85,6 +105,9 @@ def _targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
     if opcode == "BRA" and operands and operands[-1].startswith("0x"):
         is_conditional = instruction.guard or len(operands) > 1 or instruction.modifiers
         return [int(operands[-1], 16), *(falls_to if is_conditional else [])]
+    if opcode == "CALL" and "REL" in instruction.modifiers and operands[-1].startswith("0x"):
+        # On Ampere this is also how a long loop is left.
+        return [int(operands[-1], 16), *falls_to]
     is_end = opcode in ("EXIT", "RET", "BPT") and not any("P" in each for each in operands)
     return [] if is_end and not instruction.guard else falls_to
 

@@ -91,7 +91,8 @@ class Instruction:
             return ()
         if self.opcode == "CALL" and "ABS" in self.modifiers:
             return _NOT_KEPT_BY_CALLEE
-        if not _WRITES_ITS_FIRST_OPERANDS.fullmatch(self.opcode):
+        # A 256-bit load names two groups of registers.
+        if self.size > 16 or not _WRITES_ITS_FIRST_OPERANDS.fullmatch(self.opcode):
             return None
         written: list[str] = []
         has_result = False

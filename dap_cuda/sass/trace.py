@@ -37,10 +37,16 @@ class Term:
     # The one input is then the offset in this constant bank.
     bank: int | None = None
     load: Load | None = None
+    # Whether it is just one of its inputs, chosen by a predicate.
+    is_choice: bool = False
 
 
 def number(value: int) -> Term:
     return Term(lambda: value & MASK)
+
+
+def _choice(then: Term, otherwise: Term, holds: Term) -> Term:
+    return Term(lambda a, b, holds: a if holds else b, (then, otherwise, holds), is_choice=True)
 
 
 class Trace:
@@ -89,8 +95,7 @@ class Trace:
         for name in instruction.writes or ():
             new = results.get(name) or Term()
             if instruction.guard:
-                inputs = guard, new, self._operand(name)
-                new = Term(lambda holds, then, otherwise: then if holds else otherwise, inputs)
+                new = _choice(new, self._operand(name), guard)
             self.registers[name] = new
         self.stores += instruction.may_change_memory
 
@@ -100,6 +105,8 @@ class Trace:
             return {}
         if opcode in ("MOV", "UMOV", "R2UR") and len(operands) == 2 and len(written) == 1:
             return {written[0]: self._operand(operands[1])}
+        if opcode in ("SEL", "USEL") and len(operands) == 4 and not instruction.modifiers:
+            return {written[0]: _choice(*map(self._operand, operands[1:]))}
         if opcode in ("S2R", "S2UR"):
             return {written[0]: Term(special_register=operands[1])}
         if opcode in ("LDC", "ULDC", "LDCU") and instruction.size >= 4:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.expressions import follows_pointers
+from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import GdbBreakpoint, Location
 from dap_cuda.jit.kernels import Kernels
@@ -173,7 +175,7 @@ class Binder:
                 self.sites[made.number] = Site(binding, spot)
                 may_be_on_gpu = wish.in_python or wish.function or spot.device_function
                 in_host_code = made.locations and not any(map(self._is_on_gpu, made.locations))
-                if wish.condition and in_host_code and not may_be_on_gpu:
+                if wish.condition and in_host_code and not (may_be_on_gpu or _may_read_gpu(wish)):
                     made = await self._gdb.set_condition(made.number, wish.condition)
                 elif wish.condition:
                     binding.tests_each_thread = True
@@ -212,3 +214,8 @@ class Binder:
     def _is_on_gpu(self, location: Location) -> bool:
         permissions = self._target.permissions_at(location.address)
         return permissions is not None and "x" not in permissions
+
+
+def _may_read_gpu(wish: Wish) -> bool:
+    """In a condition of its own, cuda-gdb would read the GPU's memory as zeros."""
+    return has_gpu() and follows_pointers(wish.condition)

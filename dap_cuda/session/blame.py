@@ -65,6 +65,8 @@ def _explain(name: str, report: Report) -> str:
             for each in others
         )
         sentences.append(f"So did {len(others)} more of its warp: thread {listed}.")
+    if any(each.is_reread for each in report.culprits):
+        sentences.append("Part of that address was read from memory again, after the fault.")
     if not report.is_complete:
         sentences.append("Other lanes of the warp may have done so too.")
     return " ".join([*sentences, faults.RAN_PAST])

@@ -202,7 +202,7 @@ async def test_writes_reach_the_kernel(memory, is_live):
 
 @pytest.mark.gpu
 async def test_from_the_host(dap, nvcc):
-    lines = [STATE.launch, STATE.memory]
+    lines = [{"line": STATE.launch, "condition": "x[3] == 1.5"}, STATE.memory]
     await dap.start({"program": nvcc(STATE), "args": ["memory"]}, {STATE.path: lines})
     assert await dap.halt() == STATE.launch
     for name in ("managed", "pinned", "table", "counters", "tally"):

@@ -78,6 +78,23 @@ def test_instructions():
     assert (shuffle.writes, matrix.writes) == (("P2", "R3"), None)
 
 
+def test_a_256_bit_load_may_overwrite_anything():
+    (load,) = code("LDG.E.ENL2.256.CONSTANT R16,R12,desc[UR4][R12.64]")
+    assert (load.access.size, load.writes) == (32, None)
+
+
+def test_a_relative_call_may_be_a_jump():
+    loop = "NOP; @!P0 CALL.REL.NOINC 0x30; BRA 0x0;"
+    function = Function(code(f"{loop} @P0 BRA 0x50; STG.E [R8.64],R15; NOP; EXIT"))
+    assert not function.route(0x40, 0x50).is_certain
+
+
+def test_nothing_is_certain_around_a_jump_table():
+    function = Function(code("NOP; ST.E [R2.64],R0; NOP; @P0 BRX R10 -0x40; MOV R2,R5; EXIT"))
+    route = function.route(0x10, 0x20)
+    assert (route.is_certain, route.overwritten, function.history(0x10)) == (False, {"R2"}, [])
+
+
 def test_routes():
     function = Function(code("NOP; @P0 BRA 0x40; ST.E [R2.64],R0; MOV R2,R5; BSYNC B0; EXIT"))
     assert function.route(0x20, 0x30).is_certain
@@ -93,6 +110,9 @@ def test_routes():
     [
         (["!.B?B"], True, "BB"),
         (["!.D."], False, "D"),
+        (["!.D."], True, ""),
+        (["!.HH"], True, ""),
+        (["!?"], False, "?"),
         (["!.DD"], False, ""),
         (["!.D?"], False, ""),
         (["!..?"], False, ""),
