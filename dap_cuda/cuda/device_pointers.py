@@ -11,17 +11,11 @@ from collections.abc import Callable
 from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb, evaluation
-from dap_cuda.gdb.expressions import follows_pointers, has_effects
+from dap_cuda.gdb.expressions import NAME, OPERAND, STEP, follows_pointers, has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
 
-_STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
-_NAME = (
-    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|"""
-    r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
-)
-_OPERAND = re.compile(rf"{_NAME}(?P<path>(?:{_STEP})*)")
 _IS_CHANGED = re.compile(r"\s*(?:[-+]?=(?!=)|\+\+|--)")
 
 
@@ -44,22 +38,10 @@ class DevicePointers:
 
     def cast(self, type: str, address: int) -> str | None:
         """A pointer that reads truly, if this points at plain numbers or pointers on the GPU."""
-        if not (type_names.is_pointer(type) and self.is_device_memory(address)):
-            return None
-        target, _, rest = type_names.unqualified(type).rpartition("*")
-        if target.rstrip().endswith("*"):
-            # For a pointer to pointers, cuda-gdb wants the space of the inner one written last.
-            return f"(({target}* @global){address:#x})"
-        is_plain = type_names.is_built_in(target) and "void" not in target
-        return f"((@global {target}*{rest}){address:#x})" if is_plain else None
+        return _cast(type, address, "global") if self.is_device_memory(address) else None
 
     def leaf(self, type: str, address: int) -> str | None:
-        """The same for a value of this type, which has no typedefs, at this address."""
-        if type.startswith("enum ") and self.is_device_memory(address):
-            return f"(*(@global {type} *){address:#x})"
-        head, bracket, extents = type.partition("[")
-        pointer = self.cast(f"{head}(*)[{extents}" if bracket else f"{type} *", address)
-        return pointer and f"(*{pointer})"
+        return leaf(type, address, "global") if self.is_device_memory(address) else None
 
     async def addresses(self, expressions: list[str]) -> list[int]:
         """0 for one that is not in memory."""
@@ -71,7 +53,7 @@ class DevicePointers:
 
         `declared` are the names that the source is known to give to such variables.
         """
-        names = sorted(set(re.findall(_NAME, expression)) - {""})
+        names = sorted(set(re.findall(NAME, expression)) - {""})
         ways = [f"&{way}{name}" for name in names for way in ("", "::")]
         made = await self._varobjs.create_all(ways)
         reached = set()
@@ -83,7 +65,7 @@ class DevicePointers:
                 reached.add(name)
             elif name in declared:
                 raise GdbError(f"{name} lives on the GPU, where its module is not loaded yet.")
-        return re.sub(_NAME, lambda match: "::" * (match[1] in reached) + match[0], expression)
+        return re.sub(NAME, lambda match: "::" * (match[1] in reached) + match[0], expression)
 
     async def rewrite(self, expression: str) -> str:
         """Casts whatever the expression reads on the GPU."""
@@ -91,7 +73,7 @@ class DevicePointers:
             return expression
         parts: list[str] = []
         position = 0
-        for match in _OPERAND.finditer(expression):
+        for match in OPERAND.finditer(expression):
             if match["name"]:
                 is_followed = expression[: match.start()].rstrip().endswith("*")
                 is_target = not is_followed and bool(_IS_CHANGED.match(expression, match.end()))
@@ -102,7 +84,7 @@ class DevicePointers:
         return rewritten if has_effects(rewritten) else await self._located(rewritten)
 
     async def _path(self, match: re.Match[str], is_target: bool) -> str:
-        text, steps = match["name"], re.findall(_STEP, match["path"])
+        text, steps = match["name"], re.findall(STEP, match["path"])
         for done, step in enumerate(steps):
             text = await self._followed(text)
             if has_effects(step):
@@ -125,3 +107,23 @@ class DevicePointers:
             return expression
         (type,) = await self._gdb.types_of([expression])
         return expression if type_names.own_space(type) else self.leaf(type, address) or expression
+
+
+def leaf(type: str, address: int, space: str) -> str | None:
+    """An expression for the number, pointer or array of those at an address. No typedefs."""
+    if type.startswith("enum "):
+        return f"(*(@{space} {type} *){address:#x})"
+    head, bracket, extents = type.partition("[")
+    pointer = _cast(f"{head}(*)[{extents}" if bracket else f"{type} *", address, space)
+    return pointer and f"(*{pointer})"
+
+
+def _cast(type: str, address: int, space: str) -> str | None:
+    if not type_names.is_pointer(type):
+        return None
+    target, _, rest = type_names.unqualified(type).rpartition("*")
+    if target.rstrip().endswith("*"):
+        # For a pointer to pointers, cuda-gdb wants the space of the inner one written last.
+        return f"(({target}* @{space}){address:#x})"
+    is_plain = type_names.is_built_in(target) and "void" not in target
+    return f"((@{space} {target}*{rest}){address:#x})" if is_plain else None

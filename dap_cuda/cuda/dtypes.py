@@ -35,7 +35,8 @@ def dtype_of(name: str, size: int) -> tuple[str, tuple[int, ...]] | None:
         return "bool", ()
     if _INTEGER.fullmatch(name) and size in (1, 2, 4, 8):
         return f"{'u' * (name[0] == 'u' or 'unsigned' in name)}int{8 * size}", ()
-    return next(((each, ()) for form, each in _FLOATS.items() if re.fullmatch(form, name)), None)
+    dtype = next((each for form, each in _FLOATS.items() if re.fullmatch(form, name)), None)
+    return (dtype, ()) if dtype and re.findall(r"\d+", dtype)[0] == str(8 * size) else None
 
 
 def decode(dtype: str, bits: int) -> float:

@@ -193,6 +193,14 @@ class Gdb(GdbProcess):
         )
         return ["" if reply.error else type_names.from_ptype(reply.console) for reply in replies]
 
+    async def real_types(self, expressions: list[str]) -> list[str]:
+        """For a pointer or reference to an object of a derived class, its true type, or else ""."""
+        replies = await self.send_all(
+            f"-interpreter-exec console {quote(f'whatis ({each})')}" for each in expressions
+        )
+        found = (re.search(r"/\* real type = (.*?) \*/", reply.console) for reply in replies)
+        return [match[1] if match else "" for match in found]
+
     async def complete(self, line: str) -> list[str]:
         reply = await self.send(f"-complete {quote(line)}")
         return list(reply.results.get("matches", []))

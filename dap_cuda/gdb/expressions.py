@@ -1,6 +1,14 @@
-"""What the text of a C expression says about its side effects."""
+"""What the text of a C expression says about its operands and side effects."""
 
 import re
+
+STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
+# Literals are matched too, with no `name`, so that nothing is found inside them.
+NAME = (
+    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|"""
+    r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
+)
+OPERAND = re.compile(rf"{NAME}(?P<path>(?:{STEP})*)")
 
 
 def assigns(expression: str) -> bool:

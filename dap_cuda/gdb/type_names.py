@@ -11,7 +11,7 @@ _BUILT_IN = re.compile(
 
 def from_ptype(printed: str) -> str:
     """The type's name, with no typedefs, from the output of `ptype/rmt`."""
-    text = printed.partition("type = ")[2]
+    text = re.sub(r"/\* real type = .*\*/\n", "", printed).partition("type = ")[2]
     head, has_body, body = text.partition(" {\n")
     if has_body:
         return (

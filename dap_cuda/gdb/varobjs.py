@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.type_names import unqualified
 from dap_cuda.mi.quoting import quote
 from dap_cuda.mi.records import Results
 
@@ -25,6 +26,7 @@ class Varobj:
     # One of the user's, in a cuda-gdb with Python. `child_count` then counts those listed so far.
     has_printer: bool = False
     is_map: bool = False
+    is_base: bool = False
 
     @classmethod
     def parse(cls, fields: Results) -> "Varobj":
@@ -106,15 +108,11 @@ class Varobjs:
         found = []
         for child in map(Varobj.parse, reply.results.get("children", [])):
             is_group = not child.type and child.label in _ACCESS_GROUPS
-            found += await self.children(child.name) if is_group else [child]
+            if is_group:
+                found += [replace(each, is_base=False) for each in await self.children(child.name)]
+            else:
+                found.append(replace(child, is_base=child.label == unqualified(child.type)))
         return found
-
-    async def paths(self, varobjs: list[Varobj]) -> list[str]:
-        """An expression for each, or "" where there is none, as for an anonymous union."""
-        replies = await self._gdb.send_all(
-            f"-var-info-path-expression {quote(each.name)}" for each in varobjs
-        )
-        return ["" if reply.error else reply.results["path_expr"] for reply in replies]
 
     async def assign(self, name: str, value: str) -> None:
         await self._gdb.send(f"-var-assign {quote(name)} {quote(value)}")

@@ -12,8 +12,8 @@ from dap_cuda.protocol.dap import (
     Variable,
     VariablesArguments,
 )
+from dap_cuda.session.data.expressions import RESULT
 from dap_cuda.session.data.thread_scopes import FOCUS_ROWS, CudaScope, RegisterScope
-from dap_cuda.session.data.values import RESULT
 from dap_cuda.session.data.variables import Node
 from dap_cuda.session.session import Session
 from dap_cuda.session.stacks import FrameRef

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
@@ -10,9 +10,11 @@ from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb, evaluation
+from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.gdb.records import GdbBreakpoint
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.mi.quoting import quote
 from dap_cuda.session.breakpoints import Wish
 from dap_cuda.session.data.value import Value
 from dap_cuda.targets.base import Target
@@ -32,6 +34,16 @@ _DEEPEST_OWNER = 64
 
 
 @dataclass(frozen=True)
+class Owner:
+    """The frame that a watched local is in."""
+
+    function: str
+    # The number of frames from it down.
+    depth: int
+    return_address: int | None
+
+
+@dataclass(frozen=True)
 class Watched:
     name: str
     # A convenience variable that points at it, whichever frame is selected.
@@ -39,8 +51,7 @@ class Watched:
     thread: HostKey
     address: int
     size: int
-    # For a local: its function, and the number of frames from that one down.
-    owner: tuple[str, int] | None
+    owner: Owner | None
 
     @property
     def slots(self) -> int:
@@ -56,11 +67,15 @@ class AddressBreakpoints:
         self,
         gdb: Gdb,
         selector: Selector,
+        hooks: Hooks,
         target: Target,
         numbers: Iterator[int],
         warn: Callable[[str], None],
     ) -> None:
+        self.on_expired: Callable[[int], Awaitable[object]] | None = None
+        self._hooks = hooks
         self._warn = warn
+        self._seen: dict[int, str] = {}
         self._gdb = gdb
         self._selector = selector
         self._target = target
@@ -75,8 +90,12 @@ class AddressBreakpoints:
             raise UserError("A core dump cannot run, so it has no breakpoints.")
         if isinstance(thread, GpuKey):
             raise UserError(_NOT_ON_GPU)
+        if value.varobj is None:
+            raise UserError(f"{value.name} is not one value. Choose a member or an element.")
         pointer = f"$_dap_watch{next(self._numbers)}"
         async with self._selector.at(thread, value.frame.level) as gdb:
+            if await _is_bit_field(gdb, value.expression):
+                raise UserError(f"{value.name} is a bit field. Watch the struct that holds it.")
             try:
                 await gdb.evaluate(f"{pointer} = &({value.expression})")
             except GdbError:
@@ -123,19 +142,49 @@ class AddressBreakpoints:
         else:
             made = await self._watch_in_one_thread(watched, wish.access)
         self._set[made.number] = watched
+        if wish.access != "read":
+            self._seen[made.number] = ""
+        if watched.owner and watched.owner.return_address:
+            await self._expire_at(watched.owner.return_address, watched.thread, made.number)
         return made
+
+    async def look(self) -> dict[int, tuple[str, str]]:
+        """The changes since the last look. Of several at one instruction, cuda-gdb reports one."""
+        numbers = sorted(self._seen.keys() & self._gdb.inserted)
+        if len(self._set) < 2:
+            return {}
+        replies = await self._gdb.send_all(
+            evaluation(f"*{self._set[each].pointer}") for each in numbers
+        )
+        before, self._seen = (
+            self._seen,
+            {n: each.value for n, each in zip(numbers, replies, strict=True)},
+        )
+        return {n: (before[n], now) for n, now in self._seen.items() if before[n] not in ("", now)}
 
     async def has_expired(self, number: int) -> bool:
         """Whether it watches a local whose function has returned."""
         if number not in self._set or (owner := self._set[number].owner) is None:
             return False
-        thread, (function, depth) = self._set[number].thread, owner
+        thread, function, depth = self._set[number].thread, owner.function, owner.depth
         try:
             async with self._selector.at(thread) as gdb:
                 level = await gdb.stack_depth() - depth
                 return level < 0 or (await gdb.frames(level, 1))[0].function != function
         except ThreadGone:
             return True
+
+    async def _expire_at(self, address: int, thread: HostKey, number: int) -> None:
+        """Or the next call of the same function would seem to be the same frame."""
+
+        async def on_return(stop: Stop) -> None:
+            if self.on_expired and number in self._gdb.inserted:
+                await self.on_expired(number)
+            if number not in self._gdb.inserted:
+                await self._hooks.remove(trap)
+
+        trap = (await self._gdb.break_at_address(address, thread.number)).number
+        self._hooks.add(trap, on_return)
 
     async def _watch_in_one_thread(self, watched: Watched, access: str) -> GdbBreakpoint:
         """A watchpoint that mentions a local is one thread's, and is left alone at such a load."""
@@ -151,7 +200,7 @@ class AddressBreakpoints:
                     return made
         raise UserError(f"{_OLD_GDB} {_UPGRADE}")
 
-    async def _owner(self, thread: HostKey, address: int) -> tuple[str, int] | None:
+    async def _owner(self, thread: HostKey, address: int) -> Owner | None:
         async with self._selector.at(thread) as gdb:
             frames, depth = await gdb.frames(0, _DEEPEST_OWNER), await gdb.stack_depth()
             replies = await gdb.send_all(
@@ -165,7 +214,8 @@ class AddressBreakpoints:
         tops.append(int(outermost[1], 16) if outermost else 0)
         for frame, (top, bottom) in zip(frames, itertools.pairwise(tops), strict=False):
             if top - _RED_ZONE * (frame.level == 0) <= address < bottom:
-                return frame.function, depth - frame.level
+                caller = next((each.address for each in frames[frame.level + 1 :]), None)
+                return Owner(frame.function, depth - frame.level, caller)
         return None
 
     async def _check_instruction(self, address: int) -> None:
@@ -183,3 +233,10 @@ class AddressBreakpoints:
                 f"No instruction that is loaded now starts at {address:#x}. An address lasts for "
                 "one run; set it again from the disassembly."
             )
+
+
+async def _is_bit_field(gdb: Gdb, expression: str) -> bool:
+    if not (member := re.fullmatch(r"(.+)(?:\.|->)(\w+)", expression)):
+        return False
+    (reply,) = await gdb.send_all([f"-interpreter-exec console {quote(f'ptype/mt {member[1]}')}"])
+    return re.search(rf"\b{member[2]} : \d+;", reply.console) is not None

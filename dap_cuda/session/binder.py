@@ -71,7 +71,8 @@ class Binder:
         self._table = table
         self._kernels = kernels
         self._spots = spots
-        self._addresses = addresses
+        self.addresses = addresses
+        addresses.on_expired = lambda number: self.drop_expired({number}, frozenset())
         self._editor = editor
         self._refusal = refusal
         self._changes_seen = 0
@@ -106,6 +107,7 @@ class Binder:
             if not binding.failure and binding.aim.side is not Side.PYTHON:
                 await self._insert(binding, is_new=binding in new)
             self.publish(binding)
+        await self.addresses.look()
         return new
 
     def on_modified(self, reported: GdbBreakpoint) -> None:
@@ -117,7 +119,7 @@ class Binder:
     async def drop_expired(self, numbers: set[int], deleted: frozenset[int]) -> set[int]:
         """Removes the data breakpoints on locals that are gone, and returns the other numbers."""
         for number in sorted((numbers | deleted) & self.sites.keys()):
-            if number in deleted or await self._addresses.has_expired(number):
+            if number in deleted or await self.addresses.has_expired(number):
                 numbers, binding = numbers - {number}, self.sites.pop(number).binding
                 await self._gdb.delete_breakpoint(number)
                 binding.numbers, binding.is_bound = {}, False
@@ -165,7 +167,7 @@ class Binder:
                 if spot in binding.numbers:
                     continue
                 if wish.is_on_address:
-                    made = await self._addresses.insert(wish)
+                    made = await self.addresses.insert(wish)
                     binding.is_bound = True
                 elif wish.function:
                     made = await self._gdb.break_at_function(wish.function)

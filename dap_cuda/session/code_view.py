@@ -6,6 +6,7 @@ from dap_cuda.cuda.coordinates import ThreadKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
+from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.disassembly import Disassembled
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.protocol.dap import DisassembledInstruction
@@ -18,6 +19,7 @@ MAX_INSTRUCTIONS = 10_000
 FAULT_MARK = "    <-- faulted here"
 _GPU_WIDTH = 16
 _LONGEST_ON_HOST = 15
+_WIDEST_PADDING = 64
 
 
 class CodeView:
@@ -34,7 +36,7 @@ class CodeView:
         if max(count, abs(first)) > MAX_INSTRUCTIONS:
             raise UserError(f"That is over the limit of {MAX_INSTRUCTIONS:,} instructions.")
         is_host = "x" in (self._target.permissions_at(address) or "")
-        code = await self._around(halt.thread, address, is_host, first + count)
+        code = await self._around(halt.thread, address, is_host, first, first + count)
         here = max(sum(each.address <= address for each in code) - 1, 0)
         width = 1 if is_host else _GPU_WIDTH
         site = halt.fault.site.address if halt.fault and halt.fault.site else None
@@ -51,7 +53,7 @@ class CodeView:
         return page
 
     async def _around(
-        self, thread: ThreadKey, address: int, is_host: bool, ahead: int
+        self, thread: ThreadKey, address: int, is_host: bool, behind: int, ahead: int
     ) -> list[Disassembled]:
         """The function, since only its start says where the host's instructions begin."""
         code: list[Disassembled] = []
@@ -62,6 +64,10 @@ class CodeView:
             except GdbError as error:
                 if "No function contains" not in str(error):
                     raise
+            while is_host and code and sum(each.address < address for each in code) < -behind:
+                if not (earlier := await _before(gdb, code[0].address)):
+                    break
+                code = earlier + code
             if is_host and (missing := ahead - sum(each.address >= address for each in code)) > 0:
                 start = code.pop().address if code else address
                 host_map = self._target.host_map()
@@ -81,3 +87,12 @@ class CodeView:
             location=source,
             line=self._editor.line_out(place.line) if source else None,
         )
+
+
+async def _before(gdb: Gdb, start: int) -> list[Disassembled]:
+    """The function before the one at `start`, and the padding between them."""
+    for gap in range(1, _WIDEST_PADDING, 4):
+        with contextlib.suppress(GdbError):
+            if function := await disassembly.function_around(gdb, start - gap):
+                return await disassembly.between(gdb, function[0].address, start)
+    return []

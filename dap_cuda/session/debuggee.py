@@ -116,7 +116,7 @@ class Debuggee:
         places = self.places = Places(kernels, paths, table.spelling, editor)
         spots = Spots(gdb, target, kernels, paths)
         addresses = self.addresses = AddressBreakpoints(
-            gdb, selector, target, numbers, editor.warn_once
+            gdb, selector, self._hooks, target, numbers, editor.warn_once
         )
         self.binder = Binder(gdb, target, table, kernels, spots, addresses, editor, self._refusal)
         self._filters = ExceptionFilters(gdb, self._launch)

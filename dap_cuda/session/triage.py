@@ -130,19 +130,19 @@ class Triage:
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
 
     async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
-        alive = await self._binder.drop_expired(set(stop.watched), stop.out_of_scope)
-        halt = await self._judge_breakpoints(
-            (hit - stop.watched.keys() - stop.out_of_scope) | alive, stop, step
-        )
-        for number in alive & self._binder.sites.keys():
-            binding, (old, new) = self._binder.sites[number].binding, stop.watched[number]
-            if halt and binding.user.id in halt.breakpoint_ids and new:
+        watched = {**stop.watched, **await self._binder.addresses.look()}
+        alive = await self._binder.drop_expired(set(watched), stop.out_of_scope)
+        hit = (hit - watched.keys() - stop.out_of_scope) | alive
+        if (halt := await self._judge_breakpoints(hit, stop, step)) is None:
+            return None
+        changes = []
+        for number in sorted(alive & self._binder.sites.keys()):
+            binding, (old, new) = self._binder.sites[number].binding, watched[number]
+            if binding.user.id in halt.breakpoint_ids and new:
                 change = f"is {new}" if old is None else f"changed from {old} to {new}"
-                halt = replace(
-                    halt, description=f"{str(binding.wish).removeprefix('on ')} {change}"
-                )
-                self._editor.say(f"{halt.description}.")
-        return halt
+                changes.append(f"{str(binding.wish).removeprefix('on ')} {change}")
+                self._editor.say(f"{changes[-1]}.")
+        return replace(halt, description="; ".join(changes) or None)
 
     async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         thread = thread_of(stop)

@@ -25,6 +25,8 @@ async def test_library_types_on_the_gpu(stop_in):
         "21",
         "9",
     ]
+    assert await dap.value("points[1].x + cube[1][0][1] * span[0]") == "29"
+    assert await dap.value("((float4*)data)[1]") == "(4, 5, 6, 7)"
     assert "the length is 5" in await dap.refused("evaluate", {"expression": "span[5]"})
     rows = await dap.children(variables["span"])
     assert list(rows) == [*(f"[{n}]" for n in range(5)), "[raw]"]

@@ -111,6 +111,21 @@ async def test_array_notation(memory):
         assert cause in await memory.refused("evaluate", {"expression": expression})
 
 
+async def test_casts_keep_the_memory_space(memory):
+    for expression, expected in {
+        "((float*)pairs)[3]": "1.5",
+        "*(int*)x + ((short*)tile)[2]": "3001",
+        "((unsigned*)mine)@2": "size=2 {0, 100}",
+        "((const int*)table)[2]": "20",
+        "((Pair*)x)[1]": "{index = 1065353216, weight = 1.5}",
+        "across ((unsigned*)mine)[1]": "100…131",
+    }.items():
+        assert await memory.value(expression) == expected
+    for base, weight in (("x", "1.5"), ("dynamic", "3.75")):
+        pair = await evaluated(memory, f"((Pair*){base})[1]")
+        assert (await shown(memory, pair))["weight"] == weight
+
+
 async def test_dynamic_shared_memory_and_type_names(memory):
     variables = await memory.children(await memory.scope(memory.top))
     values = list((await shown(memory, variables["dynamic"])).values())

@@ -53,6 +53,7 @@ async def test_library_types(dap, program):
     assert (await dap.request("setExpression", {"expression": "matrix[1, 1]", "value": "9"}))[
         "value"
     ] == "9"
+    assert await dap.set_variable(await dap.scope(dap.top), "atomic", "2.0") == "2"
     assert list(await dap.children(vector, filter="named")) == ["[raw]"]
     assert await shown(dap, vector, filter="indexed", start=7, count=1) == {"[7]": "9"}
 

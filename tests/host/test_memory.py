@@ -109,13 +109,13 @@ async def test_data_breakpoint_with_a_condition(ready):
 
 
 async def test_data_breakpoint_on_a_local_ends_with_its_function(ready):
-    await ready.set_breakpoints(SOURCE.path, {"line": SOURCE.scratch, "condition": "amount == 4"})
+    await ready.set_breakpoints(SOURCE.path, {"line": SOURCE.scratch, "condition": "amount == 2"})
     await ready.go()
     scope = await ready.scope(ready.top)
     (made,) = await watch(ready, ("scratch", {}), variablesReference=scope["variablesReference"])
     assert (await ready.go(), ready.stop["description"]) == (
         SOURCE.add,
-        "scratch changed from 0 to 4",
+        "scratch changed from 0 to 2",
     )
     assert await ready.finish() == 0
     assert "has returned" in ready.latest(made)["message"]
@@ -124,6 +124,22 @@ async def test_data_breakpoint_on_a_local_ends_with_its_function(ready):
 async def test_data_breakpoint_on_a_local_of_main_does_not_fire_at_exit(ready):
     await watch(ready, ("far", {}))
     assert await ready.finish() == 0
+
+
+async def test_two_data_breakpoints_at_one_instruction(ready):
+    made = await watch(ready, ("record.first", {}), ("record.second", {}))
+    await ready.go()
+    assert ready.stop["hitBreakpointIds"] == [each["id"] for each in made]
+    assert (
+        "first changed from 0 to 1; record.second changed from 0 to 2" in ready.stop["description"]
+    )
+    assert await ready.finish() == 0
+
+
+async def test_disassembly_goes_back_through_earlier_functions(ready):
+    page = await disassemble(ready, -70, 70)
+    assert {"add", "at_exit", "main"} <= {each.get("symbol") for each in page}
+    assert await disassemble(ready, 0, 70, page[0]["address"]) == page
 
 
 async def test_data_breakpoints_that_cannot_work_say_why(ready):

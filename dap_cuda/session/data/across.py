@@ -148,7 +148,7 @@ class Across:
         except UserError:
             return subscripts.parse(expression) is None
         is_whole = (value.length or 0) <= _LONGEST_PRINTED
-        return value.is_plain and is_whole and value.expression in (expression, "")
+        return value.is_plain and is_whole and (value.alias or value.expression) in (expression, "")
 
     async def _all_at_once(self, lanes: list[Lane], expression: str) -> dict[Dim3, str | UserError]:
         lanes = [each for each in lanes if not each.needs_care]

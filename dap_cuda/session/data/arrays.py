@@ -43,7 +43,9 @@ class Arrays:
         """An integer `start` counts elements in C's order, and a list is an index."""
 
         async def read(expression: str) -> Array:
-            elements = await self._values.elements(await self._values.evaluate(frame, expression))
+            elements = await self._values.expressions.elements(
+                await self._values.evaluate(frame, expression)
+            )
             return await self._read(elements, limit, None if shape is None else tuple(shape), start)
 
         return await self._evaluator.run(frame, expression, read, may_call=False)

@@ -56,7 +56,7 @@ class Describer:
             )
         except GdbGone:
             raise
-        except (UserError, LookupError, ValueError):
+        except (UserError, LookupError, ValueError, ArithmeticError):
             return False
         value.text, value.elements = preview(shown.text), shown.elements
         if shown.members is not None:
@@ -75,6 +75,7 @@ class Describer:
             if value.elements:
                 value.text = await self._array_text(value, value.elements, "", depth)
             return True
+        value.described_in = value.generation
         value.text, value.elements, value.members = self._first_text(value, varobj), None, None
         value.is_plain = value.is_raw or formatter_for(value.type) is None
         if value.is_missing or varobj.has_printer:
@@ -96,19 +97,22 @@ class Describer:
     async def _compose(self, value: Value, varobj: Varobj, depth: int) -> bool:
         """Makes the preview from those of the members, where cuda-gdb's own would not do."""
         kind = type_names.unqualified(value.type), depth
-        if type_names.is_built_in(value.type):
+        # cuda-gdb prints bytes as text, or worse.
+        is_bytes = re.search(r"signed char \[\d+\]$", value.type) is not None
+        if type_names.is_built_in(value.type) and not is_bytes:
             return False
-        if depth >= NO_PREVIEW or (kind in self._plain and not value.is_on_device):
-            return value.is_on_device
+        if depth >= NO_PREVIEW or (kind in self._plain and not value.hidden_space):
+            return bool(value.hidden_space)
         span = range(varobj.child_count) if varobj.is_array else None
         members = await self._objects.members(value, span)
         shown = members[:_PREVIEWED_MEMBERS]
         await self.describe(shown, depth + 1)
-        if all(each.is_plain for each in shown) and not value.is_on_device:
+        if all(each.is_plain for each in shown) and not (value.hidden_space or is_bytes):
             if not any(each.is_missing for each in shown) and "{" not in kind[0]:
                 self._plain.add(kind)
             return False
         texts = [each.text if span else f"{each.name} = {each.text}" for each in shown]
+        texts = [text.partition(" '")[0] for text in texts] if is_bytes else texts
         value.text = preview(f"{{{', '.join(texts + ['...'] * (len(shown) < len(members)))}}}")
         value.is_plain = False
         return True
@@ -147,5 +151,7 @@ def _has_preview(value: Value, varobj: Varobj) -> bool:
 
 
 def _is_text(varobj: Varobj) -> bool:
-    is_characters = varobj.is_array and re.search(r"\bchar \[\d+\]$", varobj.type) is not None
+    is_characters = (
+        varobj.is_array and re.search(r"(?<!signed )\bchar \[\d+\]$", varobj.type) is not None
+    )
     return is_characters and varobj.child_count <= _PREVIEWED_CHARACTERS

@@ -47,12 +47,12 @@ async def vector_type(value: Raw) -> Shown:
 @formats(r"__half|__nv_bfloat16|__nv_fp8_e4m3|__nv_fp8_e5m2|float16|Half|BFloat16")
 async def narrow_float(value: Raw) -> Shown:
     """cuda-gdb shows the largest e4m3 values as inf and nan, and rounds the others."""
-    while (
-        value.is_aggregate and len(fields := await value.members()) == 1 and fields[0].is_aggregate
-    ):
-        value = fields[0]
-    stored = (await value.members())[0] if value.is_aggregate else value
-    dtype, _ = dtypes.dtype_of(value.type, 2) or ("float16", ())
+    stored = value
+    while stored.is_aggregate:
+        (stored,) = await stored.members()
+    if stored is not value and stored.type not in ("unsigned short", "unsigned char", "__half"):
+        raise Unexpected("not a float")
+    dtype, _ = dtypes.dtype_of(value.type, 2 - ("fp8" in value.type)) or ("float16", ())
     number = dtypes.decode(dtype, await stored.bits())
     return Shown(f"{number:.8g}")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dap_cuda.cuda import device_pointers
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.memory import THREAD_SPACES, Location
@@ -11,6 +12,7 @@ from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
+from dap_cuda.session.data import subscripts
 from dap_cuda.session.data.elements import ENDLESS, Elements
 from dap_cuda.session.data.value import Value
 from dap_cuda.session.stacks import FrameRef
@@ -56,17 +58,16 @@ class Objects:
             *(value.frame, "[raw]", value.expression, varobj, "", value.parent, value.position),
             generation=self.generation,
             type=value.type,
+            hidden_space=value.hidden_space,
             is_raw=True,
         )
 
     async def members(self, value: Value, span: range | None = None) -> list[Value]:
         """`span` picks the elements of an array, or the children that a printer gives."""
         members = await self._varobjs.children((await self.current(value)).name, span)
-        paths = await self._varobjs.paths(members) if value.expression else [""] * len(members)
         children = []
-        for position, (member, path) in enumerate(
-            zip(members, paths, strict=True), span.start if span else 0
-        ):
+        for position, member in enumerate(members, span.start if span else 0):
+            path = _path(value, member)
             name = f"[{position}]" if span and not value.has_printer else member.label
             name = f"*{value.name}" if name.startswith("*") else name
             if value.has_printer and member.child_count and not member.value:
@@ -78,7 +79,8 @@ class Objects:
             children.append(
                 Value(value.frame, name, path, member, "", value, position, self.generation)
             )
-        return await self._typed(children)
+        outer = type_names.pointee_space if value.is_pointer else type_names.own_space
+        return await self._typed(children, outer(value.type) or value.hidden_space)
 
     async def items(self, frame: FrameRef, elements: Elements, span: range) -> list[Value]:
         names = [f"[{elements.first + index}]" for index in span]
@@ -138,7 +140,7 @@ class Objects:
             evaluation(f"&({each.expression})") for each in in_memory
         )
         for value, reply in zip(in_memory, replies, strict=True):
-            space = type_names.own_space(value.type)
+            space = type_names.own_space(value.type) or value.hidden_space
             value.location = _location(value.frame, reply.results.get("value", ""), space)
 
     async def current(self, value: Value) -> Varobj:
@@ -157,6 +159,8 @@ class Objects:
                 value.varobj = members[0 if span else value.position]
             elif value.expression:
                 value.varobj = await self._varobjs.create(value.expression)
+            if value.is_pointer and value.expression and isinstance(value.frame.thread, HostKey):
+                (value.real_type,) = await self._gdb.real_types([value.expression])
             value.generation = self.generation
         return value.varobj
 
@@ -175,46 +179,100 @@ class Objects:
         assert origin
         return Elements(pointer, origin, item_type, size, (1,), (size,)).shaped((ENDLESS, *rows))
 
-    async def _typed(self, values: list[Value]) -> list[Value]:
+    async def _typed(self, values: list[Value], outer_space: str = "") -> list[Value]:
+        """`outer_space` is that of whatever they are the members of."""
         unsure = []
         for value in values:
             if value.varobj and not value.type:
                 value.type = value.varobj.type
                 if value.expression and not type_names.is_built_in(value.type):
                     unsure.append(value)
+        await self._see_through(values, unsure)
         found = await self._gdb.types_of([each.expression for each in unsure])
         for value, name in zip(unsure, found, strict=True):
             value.type = name or value.type
         for value in values:
             value.type = type_names.referent(value.type)
-        if values and isinstance(values[0].frame.thread, HostKey) and self._pointers.may_exist:
-            await self._reach_device(values)
+        if values and isinstance(values[0].frame.thread, HostKey):
+            outer_space = "global" if self._pointers.may_exist else ""
+        if outer_space in (*THREAD_SPACES, "global"):
+            await self._restore_space(values, outer_space)
         return values
 
-    async def _reach_device(self, values: list[Value]) -> None:
-        """Makes those that are in GPU memory readable from the host."""
+    async def _see_through(self, values: list[Value], unsure: list[Value]) -> None:
+        """Turns a reference into what it refers to, and finds the true class of what is there."""
+        references = [
+            each
+            for each in values
+            if each.expression and each.varobj and type_names.referent(each.type) != each.type
+        ]
+        pointers = [each for each in unsure if type_names.is_pointer(each.type)]
+        ways = [each.expression for each in references + pointers]
+        on_host = bool(values) and isinstance(values[0].frame.thread, HostKey)
+        real_types = await self._gdb.real_types(ways) if on_host else [""] * len(ways)
+        replacements = {}
+        for value, way, real in zip(references + pointers, ways, real_types, strict=True):
+            if value in references:
+                cast = f"({type_names.referent(real)} *)" if real else ""
+                replacements[value] = f"(*{cast}&({way}))"
+            else:
+                value.real_type = real
+        await self._replace(replacements)
+
+    async def _restore_space(self, values: list[Value], space: str) -> None:
+        """A member does not inherit the space that a pointer to its struct was cast to."""
         unplaced = [
             each
             for each in values
-            if each.varobj and each.expression and not type_names.own_space(each.varobj.type)
+            if each.varobj and each.expression and "@" not in each.varobj.type
         ]
         addresses = await self._pointers.addresses([each.expression for each in unplaced])
         leaves = {}
         for value, address in zip(unplaced, addresses, strict=True):
-            value.is_on_device = self._pointers.is_device_memory(address)
+            if isinstance(value.frame.thread, HostKey):
+                address *= self._pointers.is_device_memory(address)
             # Some versions cannot name a narrow float in a cast, so its bits are read instead.
             bits = _NARROW_BITS.get(type_names.unqualified(value.type))
-            if leaf := self._pointers.leaf(bits or value.type, address):
+            value.hidden_space = space if address else ""
+            if address and (leaf := device_pointers.leaf(bits or value.type, address, space)):
                 leaves[value], value.holds_bits = leaf, bits is not None
-        made = await self._varobjs.create_all(list(leaves.values()))
-        for (value, leaf), varobj in zip(leaves.items(), made, strict=True):
+        await self._replace(leaves)
+
+    async def _replace(self, expressions: dict[Value, str]) -> None:
+        made = await self._varobjs.create_all(list(expressions.values()))
+        for (value, expression), varobj in zip(expressions.items(), made, strict=True):
             if isinstance(varobj, Varobj) and value.varobj:
                 value.varobj = replace(varobj, label=value.varobj.label, type=value.varobj.type)
-                value.expression, value.parent = leaf, None
+                value.alias = value.alias or value.expression
+                value.expression, value.parent = expression, None
+
+
+def _path(parent: Value, member: Varobj) -> str:
+    """cuda-gdb's own goes through a copy of a base class, and forgets an object's real type."""
+    if parent.has_printer:
+        return ""
+    if parent.name.startswith("<anonymous") and parent.parent and parent.varobj:
+        return _path(parent.parent, member)
+    if not parent.expression:
+        return ""
+    whole = _grouped(parent.expression)
+    whole = f"(({parent.real_type}){whole})" if parent.real_type else whole
+    if parent.varobj and parent.varobj.is_array:
+        return f"{whole}[{member.label}]"
+    if member.is_base:
+        return f"(*({member.label} *){'' if parent.is_pointer else '&'}{whole})"
+    if member.label.startswith("*"):
+        return f"(*{whole})"
+    step = "->" if parent.is_pointer else "."
+    return f"{whole}{step}{member.label}" if member.label.isidentifier() else ""
 
 
 def _grouped(expression: str) -> str:
-    return expression if expression.isidentifier() else f"({expression})"
+    return (
+        expression
+        if subscripts.is_postfix(expression) and "(" not in expression
+        else f"({expression})"
+    )
 
 
 def _location(frame: FrameRef, text: str, space: str) -> Location | None:

@@ -14,6 +14,7 @@ from dap_cuda.session.data.value import Value
 
 # Library types nest their fields deeply, but have few.
 _DEEPEST = 12
+_INTERNAL = ("_", "m_", "<anonymous")
 
 
 class Unexpected(GdbError):
@@ -78,15 +79,16 @@ class Raw:
         return self._members
 
     async def walk(self, depth: int = _DEEPEST) -> AsyncIterator["Raw"]:
-        """Its fields at every depth, with each before those inside it."""
+        """Its fields, and those of its bases and internal members, but not of the user's."""
         for member in await self.members():
             yield member
-            if member.is_aggregate and depth:
+            is_base = member.value.varobj is not None and member.value.varobj.is_base
+            if member.is_aggregate and depth and (is_base or member.label.startswith(_INTERNAL)):
                 async for each in member.walk(depth - 1):
                     yield each
 
     async def find(self, *names: str) -> "Raw":
-        """A field at any depth, then a field of that, and so on."""
+        """A field that `walk` reaches, then a field of that, and so on."""
         async for each in self.walk():
             if each.label == names[0]:
                 return await each.find(*names[1:]) if names[1:] else each

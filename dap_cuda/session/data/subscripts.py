@@ -29,17 +29,17 @@ def parse(expression: str) -> Shaped | Subscripted | None:
     text = expression.strip()
     base, *counts = _split(text, "@")
     # `x[0]@10` and `*x@10` keep cuda-gdb's meaning.
-    if len(counts) == 1 and _is_postfix(base) and not base.endswith("]"):
+    if len(counts) == 1 and is_postfix(base) and not base.endswith("]"):
         is_tuple = re.fullmatch(r"\(.*\)", counts[0]) and len(list(_outermost(counts[0]))) == 1
         return Shaped(base, _split(counts[0][1:-1], ",") if is_tuple else counts)
     position, last = [(0, ""), *_outermost(text)][-1]
-    if last != "[" or not text.endswith("]") or not _is_postfix(text[:position]):
+    if last != "[" or not text.endswith("]") or not is_postfix(text[:position]):
         return None
     subscripts = [_split(each, ":") for each in _split(text[position + 1 : -1], ",")]
     return Subscripted(text[:position].strip(), subscripts)
 
 
-def _is_postfix(text: str) -> bool:
+def is_postfix(text: str) -> bool:
     """Whether a subscript after it would apply to all of it."""
     tokens = [token for _, token in _outermost(text)]
     return bool(tokens) and all(re.fullmatch(r"[\w$.(\[\s]|::|->", each) for each in tokens)

@@ -62,9 +62,7 @@ class RegisterScope:
             held = await registers.values(gdb)
             is_flat = self.names or not isinstance(self.thread, GpuKey)
             groups = {"": list(self.names or held)} if is_flat else await registers.gpu_groups(gdb)
-        rows = [
-            Variable(name, held[name], 0, evaluate_name=f"${name}") for name in groups.pop("", [])
-        ]
+        rows = [Variable(name, held[name], 0) for name in groups.pop("", [])]
         for row in rows:
             if row.name in ("pc", "errorpc", "rip"):
                 row.memory_reference, row.presentation_hint = row.value, READ_ONLY

@@ -22,17 +22,24 @@ class Value:
     # A member is found again as the child of its parent at this position.
     parent: "Value | None" = None
     position: int = 0
+    # Of the program's memory, when `varobj` and `text` were made.
     generation: int = 0
+    described_in: int = -1
+    # A shorter expression for the user, in notation that cuda-gdb itself may not take.
+    alias: str = ""
     # With typedefs and references resolved.
     type: str = ""
+    # For a pointer to a base class, the pointer type of the whole object.
+    real_type: str = ""
     # What a formatter or a slice shows in place of the raw members.
     elements: Elements | None = None
     members: "list[Value] | None" = None
     is_raw: bool = False
     # Whether cuda-gdb's own text for it is right.
     is_plain: bool = True
-    # For a host frame: whether it is in GPU memory, and whether `expression` is only its bits.
-    is_on_device: bool = False
+    # The memory space that it is in, where its type does not tell cuda-gdb so.
+    hidden_space: str = ""
+    # Whether `expression` is only the bits of a narrow float.
     holds_bits: bool = False
     # Where it points, or else where it is.
     location: Location | None = None

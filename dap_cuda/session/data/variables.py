@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -17,6 +16,7 @@ from dap_cuda.session.data import warp_view
 from dap_cuda.session.data.across import Across
 from dap_cuda.session.data.elements import ENDLESS
 from dap_cuda.session.data.evaluator import FROZEN, Evaluator
+from dap_cuda.session.data.formatters import formatter_for, narrow_float, vector_type
 from dap_cuda.session.data.rows import READ_ONLY, read_only
 from dap_cuda.session.data.text import tidy_type
 from dap_cuda.session.data.thread_scopes import CudaScope, RegisterScope
@@ -210,7 +210,7 @@ class Variables:
             value=value.text,
             variables_reference=self.handles.add(node) if value.has_children else 0,
             type=tidy_type(declared) or None,
-            evaluate_name=value.expression or None,
+            evaluate_name=value.alias or value.expression or None,
             indexed_variables=length,
             named_variables=1 if length and value.is_formatted else None,
             memory_reference=value.location.reference if value.location else None,
@@ -232,8 +232,7 @@ def _points_at_numbers(value: Value) -> bool:
     if not value.is_pointer:
         return False
     target = type_names.pointee(value.type)
-    is_number = dtypes.dtype_of(type_names.unqualified(target), 16) is not None
-    return is_number or not type_names.is_record(target)
+    return formatter_for(target) in (vector_type, narrow_float) or not type_names.is_record(target)
 
 
 def _element(node: Node, name: str) -> range | None:

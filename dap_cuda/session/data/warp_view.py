@@ -45,6 +45,9 @@ class WarpView:
         for value in (each for each in listed if " " not in each.name):
             if math.prod(each or math.inf for each in dimensions(value.type)) > _LONGEST_ARRAY:
                 rows.append(read_only(value.name, f"an array: try `across {value.name}[i]`"))
+            elif value.is_formatted:
+                # Formatting these in every lane would hold up all the other rows.
+                rows.append(read_only(value.name, f"a library type: try `across {value.name}`"))
             else:
                 row = self._row(value.name, team, await self._across.evaluate(team, value.name))
                 row.evaluate_name = f"across {value.name}"

@@ -29,6 +29,7 @@ int main(void) {
   for (int i = 0; i < 4096; i++) page[i] = i;
   for (int i = 1; i <= 4; i++) add(i);               // @ready
   reuse_the_stack();
+  *(long *)&record = 0x200000001;
   printf("%d %d %d\n", total, page[1], page[4095]);  // @report
   return reserved == far;
 }
