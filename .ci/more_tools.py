@@ -14,4 +14,4 @@ async def install(prefix: str, spec: str) -> None:
 
 # From 3.12, debugpy uses sys.monitoring in place of sys.settrace. The tests should see both.
 asyncio.run(install(sys.argv[1], "python=3.13" if sys.version_info < (3, 12) else "python=3.11"))
-asyncio.run(install(sys.argv[2], "cuda-gdb 13.2.20 py312*"))
+asyncio.run(install(sys.argv[2], "cuda-gdb ==13.2.20 py312*"))

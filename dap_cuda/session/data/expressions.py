@@ -78,7 +78,11 @@ class Expressions:
             (type,) = await self._gdb.types_of([f"{operand[0]} + 0"])
             if type_names.is_pointer(type):
                 space = (type_names.pointee_space(type) or "generic").replace("managed", "global")
-                mended = f"(@{space} {cast[1]}*)({operand[0]} + 0)"
+                # cuda-gdb 13.0 takes the name of a class after a space only with its keyword.
+                targets = [f"@{space} {cast[1]}", f"@{space} struct {cast[1]}", cast[1]]
+                ways = [f"({each}*)({operand[0]} + 0)" for each in targets]
+                found = zip(ways, await self._gdb.types_of(ways), strict=True)
+                mended = next((way for way, parsed in found if parsed), ways[-1])
                 expression = expression[: cast.start()] + mended + expression[operand.end() :]
         return expression
 

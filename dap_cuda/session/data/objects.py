@@ -1,5 +1,6 @@
 """Values as cuda-gdb has them, before any formatting. Every method needs their frame selected."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -192,7 +193,7 @@ class Objects:
         for value, name in zip(unsure, found, strict=True):
             value.type = name or value.type
         for value in values:
-            value.type = type_names.referent(value.type)
+            value.type = _with_space_of_cast(type_names.referent(value.type), value.expression)
         if values and isinstance(values[0].frame.thread, HostKey):
             outer_space = "global" if self._pointers.may_exist else ""
         if outer_space in (*THREAD_SPACES, "global"):
@@ -265,6 +266,15 @@ def _path(parent: Value, member: Varobj) -> str:
         return f"(*{whole})"
     step = "->" if parent.is_pointer else "."
     return f"{whole}{step}{member.label}" if member.label.isidentifier() else ""
+
+
+def _with_space_of_cast(type: str, expression: str) -> str:
+    """If a cast names one of the host's types, cuda-gdb obeys its space but does not print it."""
+    cast = re.match(r"(?P<before>[(*]*)\(@(?P<space>\w+) [^()*]+\*\)", expression)
+    if cast is None or "@" in type:
+        return type
+    is_followed = "*" in cast["before"] or expression.rstrip(")").endswith("]")
+    return f"@{cast['space']} {type}" if is_followed != type_names.is_pointer(type) else type
 
 
 def _grouped(expression: str) -> str:
