@@ -177,10 +177,10 @@ class Variables:
             if value.text.startswith("<error") and node.value and node.value.is_pointer:
                 return [self._show(each) for each in values[: position + 1]]
         rows = [self._show(value) for value in values]
-        is_full = len(rows) == GROUP or (
-            node.value and node.value.is_map and len(rows) * 2 == GROUP
-        )
-        return rows + [self._part(node, span[GROUP:]) for _ in range(bool(is_full))]
+        # A map's printer gives two children for each row.
+        if len(rows) * (2 if node.value and node.value.is_map else 1) == GROUP:
+            rows.append(self._part(node, span[GROUP:]))
+        return rows
 
     async def _list(self, node: Node, span: range | None) -> list[Value]:
         async with self._evaluator.reading(node.frame.thread, node.frame.level):
