@@ -42,6 +42,8 @@ class Describer:
         for value, reply in zip(wanting, replies, strict=True):
             if reply.error is None:
                 value.text = printed_value(reply.value)
+            elif await self._objects.reread_as_global(value):
+                await self.describe([value], depth)
             elif value.varobj and (not value.varobj.value or "access memory" in reply.error):
                 value.text = f"<error: {reply.error}>"
 

@@ -77,7 +77,10 @@ class Expressions:
                 continue
             (type,) = await self._gdb.types_of([f"{operand[0]} + 0"])
             if type_names.is_pointer(type):
-                space = (type_names.pointee_space(type) or "generic").replace("managed", "global")
+                space = (
+                    re.sub("managed|constant", "global", type_names.pointee_space(type))
+                    or "generic"
+                )
                 # cuda-gdb 13.0 takes the name of a class after a space only with its keyword.
                 targets = [f"@{space} {cast[1]}", f"@{space} struct {cast[1]}", cast[1]]
                 ways = [f"({each}*)({operand[0]} + 0)" for each in targets]

@@ -66,6 +66,7 @@ class Objects:
     async def members(self, value: Value, span: range | None = None) -> list[Value]:
         """`span` picks the elements of an array, or the children that a printer gives."""
         members = await self._varobjs.children((await self.current(value)).name, span)
+        value.labels = frozenset(each.label for each in members)
         children = []
         for position, member in enumerate(members, span.start if span else 0):
             path = _path(value, member)
@@ -165,6 +166,15 @@ class Objects:
             value.generation = self.generation
         return value.varobj
 
+    async def reread_as_global(self, value: Value) -> bool:
+        """In a dump, older versions find constant and managed memory only under that name."""
+        if type_names.own_space(value.type) not in ("constant", "managed") or value.alias:
+            return False
+        (address,) = await self._pointers.addresses([value.expression])
+        leaf = device_pointers.leaf(type_names.unqualified(value.type), address, "global")
+        await self._replace({value: leaf} if address and leaf else {})
+        return bool(value.alias)
+
     async def _pointed_at(self, value: Value, pointer: str, address: int) -> Elements:
         (item_type,) = await self._gdb.types_of([f"*{pointer}"])
         if type_names.unqualified(item_type) == "void":
@@ -186,12 +196,15 @@ class Objects:
         for value in values:
             if value.varobj and not value.type:
                 value.type = value.varobj.type
-                if value.expression and not type_names.is_built_in(value.type):
+                is_inherited = value.parent is not None and not value.parent.expression
+                if value.expression and (is_inherited or not type_names.is_built_in(value.type)):
                     unsure.append(value)
         await self._see_through(values, unsure)
         found = await self._gdb.types_of([each.expression for each in unsure])
         for value, name in zip(unsure, found, strict=True):
             value.type = name or value.type
+            if not name and _is_in_base(value):
+                value.expression = ""
         for value in values:
             value.type = _with_space_of_cast(type_names.referent(value.type), value.expression)
         if values and isinstance(values[0].frame.thread, HostKey):
@@ -255,7 +268,9 @@ def _path(parent: Value, member: Varobj) -> str:
     if parent.name.startswith("<anonymous") and parent.parent and parent.varobj:
         return _path(parent.parent, member)
     if not parent.expression:
-        return ""
+        # Some versions cannot name a template in a cast, but find an inherited member by itself.
+        derived = parent.parent if parent.varobj and parent.varobj.is_base else None
+        return _path(derived, member) if derived and member.label not in derived.labels else ""
     whole = _grouped(parent.expression)
     whole = f"(({parent.real_type}){whole})" if parent.real_type else whole
     if parent.varobj and parent.varobj.is_array:
@@ -266,6 +281,11 @@ def _path(parent: Value, member: Varobj) -> str:
         return f"(*{whole})"
     step = "->" if parent.is_pointer else "."
     return f"{whole}{step}{member.label}" if member.label.isidentifier() else ""
+
+
+def _is_in_base(value: Value) -> bool:
+    """Whether it is a base class, or a member of one."""
+    return any(each and each.varobj and each.varobj.is_base for each in (value, value.parent))
 
 
 def _with_space_of_cast(type: str, expression: str) -> str:

@@ -34,6 +34,8 @@ class Value:
     # What a formatter or a slice shows in place of the raw members.
     elements: Elements | None = None
     members: "list[Value] | None" = None
+    # Those of its raw members, once they have been listed.
+    labels: frozenset[str] = frozenset()
     is_raw: bool = False
     # Whether cuda-gdb's own text for it is right.
     is_plain: bool = True
