@@ -50,7 +50,7 @@ def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[in
     if len(in_step) > max(len(usual), 2):
         usual = in_step
         summary = f"{texts[usual[0]]}…{texts[usual[-1]]}" + f" step {step:.10g}" * (step != 1)
-    odd = [at for at in texts if at not in set(usual)] if len(usual) < len(texts) else []
+    odd = sorted(texts.keys() - usual)
     if len(odd) <= min(_MOST_ODD_ONES, len(texts) // 4):
         return "; ".join([summary, *(f"{named([at])}: {texts[at]}" for at in odd)])
     if len(groups) <= _MOST_GROUPS:
