@@ -1,7 +1,7 @@
 """Times a value across a warp and a block, and the reading of a 32 MiB array.
 
 Needs a GPU and nvcc: `python benchmarks/inspection.py`. Each figure is from the first such request
-of a fresh launch. Plain cuda-gdb gets the fastest commands for the same data, in the same run.
+of a fresh launch. Plain cuda-gdb reads the same data in the same run, one thread per round trip.
 """
 
 import array
