@@ -7,8 +7,10 @@ import uuid
 
 import pytest
 
+from dap_cuda.agent.handover import allow_tracing
 from dap_cuda.gdb.problems import has_gpu
-from tests.support import PROGRAMS, TAG, Dap, tagged_processes
+from tests.family import Family
+from tests.support import PROGRAMS, TAG, Dap, no_run_folder, tagged_processes
 
 
 def pytest_collection_modifyitems(items):
@@ -32,7 +34,7 @@ async def adapter_env(tmp_path):
         for process in left:
             process.kill()
         assert not described
-        assert not [name for name in os.listdir(scratch) if name.startswith("dap-cuda-")]
+        assert no_run_folder({"TMPDIR": scratch})
 
 
 @pytest.fixture
@@ -41,6 +43,40 @@ async def dap(adapter_env, tmp_path):
     async with Dap(adapter_env, tmp_path / "traffic.log") as client:
         yield client
     assert client.process.returncode == 0
+    client.check_transcript()
+
+
+@pytest.fixture
+def running(adapter_env):
+    """Starts a program that anyone may attach to, and waits for its first line."""
+    started = []
+
+    def start(*argv, env=None, **options):
+        process = subprocess.Popen(
+            list(map(str, argv)),
+            env=adapter_env | (env or {}),
+            stdout=subprocess.PIPE,
+            text=True,
+            preexec_fn=lambda: allow_tracing(-1),
+            **options,
+        )
+        started.append(process)
+        process.first_line = process.stdout.readline()
+        return process
+
+    yield start
+    for process in started:
+        process.kill()
+        for stream in filter(None, [process.stdin, process.stdout, process.stderr]):
+            stream.close()
+        process.wait(10)
+
+
+@pytest.fixture
+async def family(adapter_env, tmp_path):
+    """A client that opens child debug sessions when asked to, as an editor does."""
+    async with Family(adapter_env, tmp_path / "traffic.log") as client:
+        yield client
     client.check_transcript()
 
 

@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 from dap_cuda.client.client import Client, RequestFailed
+from dap_cuda.gdb.locate import find_debugger, tool_path
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -154,6 +155,45 @@ async def eventually(condition, seconds=20):
     return result
 
 
+def is_free(pid):
+    """Whether a process is neither traced nor stopped."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return "TracerPid:\t0\n" in status and not re.search(r"State:\t[tTZ]", status)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def no_run_folder(env):
+    return not [name for name in os.listdir(env["TMPDIR"]) if name.startswith("dap-cuda-")]
+
+
+def server_path():
+    return shutil.which("cuda-gdbserver", path=tool_path(find_debugger()))
+
+
+def on_stdio(*arguments):
+    return {"command": [server_path(), "--once", *map(str, arguments)]}
+
+
+def command_line(env, *arguments, prefix=(), **options):
+    command = [*prefix, sys.executable, "-m", "dap_cuda", *map(str, arguments)]
+    options = options if "input" in options else {"stdin": subprocess.DEVNULL} | options
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120, **options)
+
+
+def reported(env, command, *arguments, **options):
+    """The exit status and the JSON report of a headless command."""
+    done = command_line(env, command, "--json", *arguments, **options)
+    report = json.loads(done.stdout)
+    own_validator("report").validate(report)
+    return done.returncode, report
+
+
 class Dap(Client):
     def __init__(self, env, log):
         super().__init__(timeout=60, env=env)
@@ -260,5 +300,10 @@ class Dap(Client):
         return [breakpoint, *(each for each in changes if each["id"] == breakpoint["id"])][-1]
 
     def debugger(self):
-        (child,) = psutil.Process(self.process.pid).children()
+        (child,) = self.started("--interpreter=mi3")
         return child
+
+    def started(self, word):
+        """The adapter's children that have this word in their command line."""
+        children = psutil.Process(self.process.pid).children()
+        return [each for each in children if word in each.cmdline()]

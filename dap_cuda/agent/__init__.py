@@ -12,6 +12,8 @@ QUESTION, ANSWER = "dap-cuda?", "dap-cuda!"
 # Holds the folder of the adapter's debugpy. Without it, Python code is not debugged.
 DEBUGPY_FILE = "debugpy"
 DEBUGPY_SOCKET, GATE_PIPE = "debugpy.socket", "gate"
+# Where workers ask for a debug session. It exists only with "subProcess".
+HUB_SOCKET = "workers.socket"
 # The agent's own DAP events, sent before debugpy's.
 HELLO, FAILED = "agent/hello", "agent/failed"
 # debugpy's id for a thread is this plus the system's.

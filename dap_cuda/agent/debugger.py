@@ -7,6 +7,7 @@ import os
 import sys
 
 from . import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, FIRST_THREAD_ID, GATE_PIPE, HELLO, watch
+from .handover import short_path
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,47 +17,59 @@ if TYPE_CHECKING:
 
 # debugpy's threads leave these to the program's. cuda-gdb may send others to any thread.
 _PROGRAMS_SIGNALS = ("ALRM", "CHLD", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH")
+_run_folders: dict[socket.socket, str] = {}
 
 
-def start() -> None:
+def start(run_folder: str, is_late: bool = False) -> None:
+    """It is late in a worker, which has been running the program's code for a while."""
     try:
-        with open(os.path.join(watch.RUN_FOLDER, DEBUGPY_FILE), "rb") as file:
+        with open(os.path.join(run_folder, DEBUGPY_FILE), "rb") as file:
             folder = os.fsdecode(file.read())
+        # Whatever this process starts or becomes must not take the same link.
+        os.remove(file.name)
     except OSError:
         return
-    with _leaving_no_mark():
-        link = _connect()
+    with _leaving_no_mark(is_late):
+        link = _connect(run_folder)
         try:
-            _attach(folder, link)
+            _attach(folder, run_folder, link, is_late)
         except Exception as error:
             version = ".".join(map(str, sys.version_info[:2]))
             _send(link, FAILED, {"error": f"{error!r}, under Python {version}"})
             link.close()
 
 
-def _attach(folder: str, link: socket.socket) -> None:
+def _load(folder: str) -> Any:
     import importlib.util
     import threading
 
+    # A forked worker has it from its parent.
+    if folder + os.sep not in watch.ignored:
+        # By path, since the rest of the adapter's environment is not for the program to see.
+        origin = os.path.join(folder, "__init__.py")
+        spec = importlib.util.spec_from_file_location("debugpy", origin)
+        assert spec
+        assert spec.loader
+        sys.modules["debugpy"] = importlib.util.module_from_spec(spec)
+        watch.ignored += (folder + os.sep,)
+        watch.is_ours = lambda: hasattr(threading.current_thread(), "is_pydev_daemon_thread")
+        spec.loader.exec_module(sys.modules["debugpy"])
+        __import__("debugpy.server")
+        _number_threads_as_the_system_does()
+        _hang_up_if_the_writer_ends(sys.modules["pydevd"])
+    return sys.modules["pydevd"]
+
+
+def _attach(folder: str, run_folder: str, link: socket.socket, is_late: bool) -> None:
     from . import gate
 
-    # By path, since the rest of the adapter's environment is not for the program to see.
-    spec = importlib.util.spec_from_file_location("debugpy", os.path.join(folder, "__init__.py"))
-    assert spec
-    assert spec.loader
-    sys.modules["debugpy"] = importlib.util.module_from_spec(spec)
-    watch.ignored += (folder + os.sep,)
-    watch.is_ours = lambda: hasattr(threading.current_thread(), "is_pydev_daemon_thread")
-    spec.loader.exec_module(sys.modules["debugpy"])
-    __import__("debugpy.server")
-    pydevd: Any = sys.modules["pydevd"]
-    _number_threads_as_the_system_does()
-    pipe = os.open(os.path.join(watch.RUN_FOLDER, GATE_PIPE), os.O_RDONLY | os.O_NONBLOCK)
+    pydevd = _load(folder)
+    _run_folders[link] = run_folder
+    pipe = os.open(os.path.join(run_folder, GATE_PIPE), os.O_RDONLY | os.O_NONBLOCK)
     _send(link, HELLO, gate.build(gate.out_of_the_way(pipe)))
     # A socket in the run's private folder, in place of a TCP port that any user could reach.
     pydevd.start_client = lambda host, port: link
     hidden = (folder, os.path.dirname(os.path.dirname(__file__)))
-    _hang_up_if_the_writer_ends(pydevd, link)
     # Tracing the threads that exist would reach into debugpy's own, which can kill them.
     pydevd.settrace(
         "adapter",
@@ -67,22 +80,23 @@ def _attach(folder: str, link: socket.socket) -> None:
     )
     pydevd.get_global_debugger().patch_threads()
     os.register_at_fork(after_in_child=lambda: _let_go(pydevd, link))
-    if sys.gettrace():
+    if sys.gettrace() and not is_late:
         _trace_from_main(pydevd.get_global_debugger().trace_dispatch)
 
 
-def _hang_up_if_the_writer_ends(pydevd: Any, link: socket.socket) -> None:
+def _hang_up_if_the_writer_ends(pydevd: Any) -> None:
     """Without that thread, debugpy would go on stopping the program and tell nobody."""
     import socket
 
     run = pydevd.WriterThread.run
 
     def run_and_hang_up(thread: Any) -> None:
+        link = thread.sock
         run(thread)
         try:
             link.shutdown(socket.SHUT_RDWR)
         except OSError:
-            with contextlib.suppress(OSError), _connect() as another:
+            with contextlib.suppress(OSError), _connect(_run_folders[link]) as another:
                 _send(another, FAILED, {"error": "the program has closed its file descriptor"})
 
     pydevd.WriterThread.run = run_and_hang_up
@@ -134,26 +148,15 @@ def _number_threads_as_the_system_does() -> None:
     schema._translate_id_to_dap = staticmethod(to_number)
 
 
-def _connect() -> socket.socket:
+def _connect(run_folder: str) -> socket.socket:
     import socket
 
     from .gate import out_of_the_way
 
     link = socket.socket(fileno=out_of_the_way(socket.socket(socket.AF_UNIX).detach()))
-    with short_path(os.path.join(watch.RUN_FOLDER, DEBUGPY_SOCKET)) as path:
+    with short_path(os.path.join(run_folder, DEBUGPY_SOCKET)) as path:
         link.connect(path)
     return link
-
-
-@contextlib.contextmanager
-def short_path(path: str) -> Iterator[str]:
-    """A name for a file that fits in a socket's address."""
-    folder = os.open(os.path.dirname(path), os.O_RDONLY)
-    try:
-        is_short = len(os.fsencode(path)) < 100
-        yield path if is_short else f"/proc/self/fd/{folder}/{os.path.basename(path)}"
-    finally:
-        os.close(folder)
 
 
 def _send(link: socket.socket, event: str, body: dict[str, Any]) -> None:
@@ -164,13 +167,16 @@ def _send(link: socket.socket, event: str, body: dict[str, Any]) -> None:
 
 
 @contextlib.contextmanager
-def _leaving_no_mark() -> Iterator[None]:
+def _leaving_no_mark(is_late: bool) -> Iterator[None]:
     modules, path, environment = set(sys.modules), sys.path[:], dict(os.environ)
     import itertools
     import signal
     import threading
     import warnings
 
+    # The program's first thread is still Thread-1.
+    thread_numbers = vars(threading)["_counter"]
+    vars(threading)["_counter"] = itertools.count(1).__next__
     numbers = [getattr(signal, f"SIG{name}") for name in _PROGRAMS_SIGNALS]
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
     # It would warn that it cannot stop in the standard library's frozen modules.
@@ -181,13 +187,13 @@ def _leaving_no_mark() -> Iterator[None]:
             yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-        # The program's first thread is still Thread-1.
-        vars(threading)["_counter"] = itertools.count(1).__next__
+        vars(threading)["_counter"] = thread_numbers
         sys.path[:] = path
         for name in os.environ.keys() - environment.keys():
             del os.environ[name]
         os.environ.update(environment)
-        _forget_namesakes(sys.modules.keys() - modules)
+        if not is_late:
+            _forget_namesakes(sys.modules.keys() - modules)
 
 
 def _forget_namesakes(imported: set[str]) -> None:

@@ -61,7 +61,9 @@ def cupy_compiler(module: Any) -> None:
 def cuda_core_cache(module: Any) -> None:
     @around(module.FileStreamProgramCache, "__init__", "path")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
-        arguments["path"] = os.path.join(watch.RUN_FOLDER, "cuda-core", _digest(arguments["path"]))
+        # Another worker's binary would spare this one the compile that its debug session must see.
+        name = _digest((arguments["path"], os.getpid()))
+        arguments["path"] = os.path.join(watch.RUN_FOLDER, "cuda-core", name)
         return call()
 
 

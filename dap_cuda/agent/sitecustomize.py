@@ -1,4 +1,4 @@
-"""Starts the agent, and then removes each trace of how it came to be loaded."""
+"""Starts the agent, and then removes each trace of it that no worker needs."""
 
 import os
 import sys
@@ -6,12 +6,13 @@ import sys
 
 def _start() -> None:
     folder = os.path.dirname(__file__)
-    others = os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]
-    if others:
-        os.environ["PYTHONPATH"] = others
     try:
-        agent = __import__("_dap_cuda_agent", fromlist=["debugger", "watch"])
+        agent = __import__("_dap_cuda_agent", fromlist=["watch", "workers"])
         agent.watch.start()
+        if not agent.workers.start():
+            others = os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]
+            if others:
+                os.environ["PYTHONPATH"] = others
     finally:
         sys.path.remove(folder)
         sys.path_importer_cache.pop(folder, None)
@@ -20,7 +21,7 @@ def _start() -> None:
         # The user's own. If there is none, `site` ignores the error, as it would have without us.
         __import__("sitecustomize")
     finally:
-        agent.debugger.start()
+        agent.workers.start_debugging()
 
 
 _start()

@@ -38,14 +38,17 @@ is_ours: Callable[[], bool] = bool
 loaded: dict[str, int] = {}
 _logged: set[bytes] = set()
 _written: set[str] = set()
+# By name: what is to be given a module once it has run.
+listeners: dict[str, Callable[[Any], None]] = {}
+_patched: dict[str, str] = {}
 
 
 def start() -> None:
-    if not os.path.exists(os.path.join(RUN_FOLDER, CACHES_FILE)):
-        return
-    _log(b"")
-    sys.addaudithook(_on_event)
     sys.meta_path.insert(0, _Finder())
+    if os.path.exists(os.path.join(RUN_FOLDER, CACHES_FILE)):
+        _patched.update(PATCHES)
+        _log(b"")
+        sys.addaudithook(_on_event)
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -81,7 +84,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name not in PATCHES or name in self._finding:
+        if not (name in _patched or name in listeners) or name in self._finding:
             return None
         self._finding.add(name)
         try:
@@ -104,11 +107,20 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
-        from . import libraries, link
-
         module.__loader__ = self._loader
         if module.__spec__:
             module.__spec__.loader = self._loader
+        name = module.__name__
+        if name in _patched:
+            self._run_and_patch(module)
+        else:
+            self._loader.exec_module(module)
+        if name in listeners:
+            listeners[name](module)
+
+    def _run_and_patch(self, module: ModuleType) -> None:
+        from . import libraries, link
+
         # The program may have pointed them at its own caches meanwhile.
         link.restore_cache_variables()
         self._loader.exec_module(module)

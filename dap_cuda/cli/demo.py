@@ -2,11 +2,11 @@
 
 import linecache
 import os
-import sys
 import textwrap
 from typing import Any
 
 from dap_cuda import demo as bundled
+from dap_cuda.cli.style import BOLD, CYAN, YELLOW, styled
 from dap_cuda.client.client import Body, Client
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.protocol.framing import Message
@@ -16,13 +16,13 @@ _LISTED_THREADS = 4
 
 class Narrator(Client):
     def on_sent(self, message: Message) -> None:
-        _line("36", "->", message["command"], _brief(message.get("arguments", {})))
+        _line(CYAN, "->", message["command"], _brief(message.get("arguments", {})))
 
     def on_received(self, message: Message) -> None:
         body = message.get("body", {})
         if message["type"] == "event":
             shown = {key: value for key, value in body.items() if key != "text"}
-            _line("33", "<-", message["event"], _brief(shown))
+            _line(YELLOW, "<-", message["event"], _brief(shown))
         elif message["success"]:
             for text in _describe(message["command"], body):
                 print(f"     {text}")
@@ -117,13 +117,8 @@ def _nested(value: Any) -> str:
 
 
 def _heading(text: str) -> None:
-    print(f"\n{_styled('1', f'# {text}')}")
+    print(f"\n{styled(BOLD, f'# {text}')}")
 
 
 def _line(colour: str, arrow: str, name: str, details: str) -> None:
-    print(f"{_styled(colour, f'{arrow} {name}')} {details}".rstrip())
-
-
-def _styled(code: str, text: str) -> str:
-    is_plain = not sys.stdout.isatty() or os.environ.get("NO_COLOR")
-    return text if is_plain else f"\x1b[{code}m{text}\x1b[0m"
+    print(f"{styled(colour, f'{arrow} {name}')} {details}".rstrip())

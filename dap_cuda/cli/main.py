@@ -5,6 +5,7 @@ import asyncio
 import sys
 
 from dap_cuda import __version__
+from dap_cuda.cli.headless.options import add_commands
 from dap_cuda.errors import UserError
 
 TOOL_FAILED = 2
@@ -35,6 +36,12 @@ def _parser() -> argparse.ArgumentParser:
         "--gdb-version", metavar="X.Y", help="the cuda-gdb version (default: newest)"
     )
     commands.add_parser("demo", help="debug a bundled Python kernel, showing the DAP exchange")
+    serve = commands.add_parser("serve", help="serve DAP to your own editors as they connect")
+    place = serve.add_mutually_exclusive_group(required=True)
+    place.add_argument("--socket", metavar="PATH", help="a Unix socket to make")
+    place.add_argument("--port", metavar="N", help="a port on 127.0.0.1; 0 takes a free one")
+    serve.add_argument("--host", default="localhost", help="localhost or ::1")
+    add_commands(commands)
     return parser
 
 
@@ -51,7 +58,26 @@ async def _run(arguments: argparse.Namespace) -> int:
         from dap_cuda.cli.demo import demo
 
         return await demo()
+    if arguments.command in ("run", "attach", "core"):
+        from dap_cuda.cli.headless.runner import headless
+
+        return await headless(arguments)
+    if arguments.command == "serve":
+        await _serve(arguments)
+        return 0
     from dap_cuda.server.stdio import serve_stdio
 
     await serve_stdio()
     return 0
+
+
+async def _serve(arguments: argparse.Namespace) -> None:
+    from dap_cuda.server.sockets import serve_port, serve_socket
+
+    if arguments.socket is not None:
+        await serve_socket(arguments.socket)
+        return
+    host, colon, port = arguments.port.rpartition(":")
+    if not (port.isdecimal() and len(port) < 6 and int(port) < 1 << 16):
+        raise UserError(f"--port takes a number from 0 to 65535, not {arguments.port}.")
+    await serve_port(host.strip("[]") if colon else arguments.host, int(port))

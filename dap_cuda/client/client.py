@@ -14,16 +14,24 @@ from dap_cuda.protocol.framing import Deframer, Message, decode, encode
 Body = dict[str, Any]
 Self = TypeVar("Self", bound="Client")
 _CHUNK = 1 << 20
+_EXIT_SECONDS = 20
+_ATTACH_KEYS = ("coreFile", "processId")
 
 
 class RequestFailed(UserError):
     pass
 
 
+def request_of(config: Body) -> str:
+    is_attach = any(key in config for key in _ATTACH_KEYS)
+    return str(config.get("request") or ("attach" if is_attach else "launch"))
+
+
 class Client:
     """Subclasses watch the traffic through `on_sent` and `on_received`."""
 
-    def __init__(self, timeout: float = 90, env: Mapping[str, str] | None = None) -> None:
+    def __init__(self, timeout: float | None = 90, env: Mapping[str, str] | None = None) -> None:
+        self.command = [sys.executable, "-m", "dap_cuda"]
         self.timeout = timeout
         self.events: list[Message] = []
         self._env = env
@@ -35,11 +43,13 @@ class Client:
 
     async def __aenter__(self: Self) -> Self:
         self.process = await asyncio.create_subprocess_exec(
-            *[sys.executable, "-m", "dap_cuda"],
+            *self.command,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             env=self._env,
             limit=_CHUNK,
+            # So that it is the client which decides what Ctrl-C does.
+            start_new_session=True,
         )
         self._reading = asyncio.create_task(self._read())
         return self
@@ -51,7 +61,7 @@ class Client:
             if not (self._has_disconnected or self._reading.done()):
                 with contextlib.suppress(UserError):
                     await self.request("disconnect")
-            await asyncio.wait_for(self.process.wait(), 10)
+            await asyncio.wait_for(self.process.wait(), _EXIT_SECONDS)
         finally:
             if self.process.returncode is None:
                 self.process.kill()
@@ -63,6 +73,13 @@ class Client:
 
     def on_received(self, message: Message) -> None:
         """Called for each message from the adapter."""
+
+    def is_kept(self, event: Message) -> bool:
+        return True
+
+    def respond(self, request: Message) -> None:
+        answer = {"request_seq": request["seq"], "command": request["command"], "success": True}
+        self.write({"type": "response"} | answer)
 
     def write(self, message: Message) -> int:
         message = {"seq": next(self._numbers)} | message
@@ -119,9 +136,9 @@ class Client:
         breakpoints: Mapping[str, Sequence[int | Body]] | None = None,
         **traits: Any,
     ) -> list[Body]:
-        """Initializes, launches or opens a dump, sets breakpoints by file, and lets it run."""
+        """Initializes, launches or attaches, sets breakpoints by file, and lets it run."""
         await self.request("initialize", {"adapterID": "dap-cuda", **traits})
-        await self.request("attach" if "coreFile" in config else "launch", config)
+        await self.request(request_of(config), config)
         await self.event("initialized")
         results = []
         for path, lines in (breakpoints or {}).items():
@@ -161,7 +178,7 @@ class Client:
                     self.on_received(message)
                     if message["type"] == "response":
                         self._responses.pop(message["request_seq"]).set_result(message)
-                    elif message["type"] == "event":
+                    elif message["type"] == "event" and self.is_kept(message):
                         self.events.append(message)
                         self._unclaimed.append(message)
                         self._news.set()

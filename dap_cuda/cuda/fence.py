@@ -9,8 +9,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from dap_cuda.cuda.host_map import HostMap
-from dap_cuda.gdb.commands import Gdb
-from dap_cuda.mi.quoting import quote
+from dap_cuda.gdb.commands import Gdb, on_console
 
 # The driver's reservations are all larger; guard pages are too many to be worth a region each.
 _SMALLEST_RESERVATION = 1 << 20
@@ -55,7 +54,7 @@ class Fence:
 
     def _post(self, *commands: str) -> None:
         for command in commands:
-            self._gdb.post(f"-interpreter-exec console {quote(command)}")
+            self._gdb.post(on_console(command))
 
 
 def _unreserved(host_map: HostMap) -> list[tuple[int, int]]:

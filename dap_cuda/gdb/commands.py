@@ -10,7 +10,7 @@ from dap_cuda.gdb.process import GdbError, GdbProcess, Reply
 from dap_cuda.gdb.records import Frame, GdbBreakpoint, HostThreadInfo
 from dap_cuda.mi.quoting import quote
 
-_REQUIRED_SETTINGS = ("mi-async on", "confirm off", "pagination off", "cuda coalescing off")
+_REQUIRED_SETTINGS = ("confirm off", "pagination off", "cuda coalescing off")
 # These come and go between versions, and none is essential.
 _OPTIONAL_SETTINGS = (
     "width 0",
@@ -59,7 +59,7 @@ class Gdb(GdbProcess):
         await self.console("handle SIGPIPE SIG32 SIG33 SIG34 nostop noprint pass")
 
     async def console(self, command: str) -> Reply:
-        return await self.send(f"-interpreter-exec console {quote(command)}")
+        return await self.send(on_console(command))
 
     async def user_command(self, command: str) -> Reply:
         word = next(iter(re.findall(r"!|[\w-]+", command)), "")
@@ -94,8 +94,31 @@ class Gdb(GdbProcess):
         raise GdbError(f"This cuda-gdb cannot stop at kernel launches: {reply.error}")
 
     async def load_program(self, path: str) -> None:
-        # This command hands its argument to the console's own word splitter, not to MI's.
-        await self.console('file "' + re.sub(r'(["\\])', r"\\\1", path) + '"')
+        await self.console(f"file {console_word(path)}")
+
+    async def process_id(self) -> int | None:
+        (inferior, *_) = (await self.send("-list-thread-groups")).results["groups"]
+        return int(inferior["pid"]) if "pid" in inferior else None
+
+    async def executable(self) -> str:
+        (inferior, *_) = (await self.send("-list-thread-groups")).results["groups"]
+        return str(inferior.get("executable", "")).removeprefix("target:")
+
+    async def version(self) -> str:
+        """Such as "13.0", or "" if it does not say."""
+        text = (await self.send("-gdb-version")).console
+        found = re.search(r"cuda-gdb (\d+\.\d+)|(\d+\.\d+) release", text)
+        return found[1] or found[2] if found else ""
+
+    async def write_gpu_dump(self, path: str) -> None:
+        """Takes as long as the GPU's memory does."""
+        command = f"gcore --no-cpu --cuda-core-file {path}"
+        if (reply := await self.post(on_console(command))).error:
+            raise GdbError(reply.error)
+
+    async def call(self, function: str, *arguments: int | str) -> int:
+        """Calls a function of the C library that returns an int, in the selected host thread."""
+        return int((await self.send(c_call(function, *arguments))).value)
 
     async def source_files(self, basename: str = "") -> list[str]:
         """The files in the debug information loaded so far, or those named like `basename`."""
@@ -138,8 +161,7 @@ class Gdb(GdbProcess):
 
     async def is_own_signal(self) -> bool:
         """Whether the selected host thread's signal came from the program or from its terminal."""
-        (inferior, *_) = (await self.send("-list-thread-groups")).results["groups"]
-        sender = f"$_siginfo._sifields._kill.si_pid == {inferior.get('pid', -1)}"
+        sender = f"$_siginfo._sifields._kill.si_pid == {await self.process_id() or -1}"
         test = f"({sender} || $_siginfo.si_code == {_SENT_BY_KERNEL}) ? 1 : 0"
         (reply,) = await self.send_all([evaluation(test)])
         return reply.results.get("value") == "1"
@@ -188,16 +210,12 @@ class Gdb(GdbProcess):
 
     async def types_of(self, expressions: list[str]) -> list[str]:
         """Their types with typedefs resolved, or "" where not valid. Evaluates nothing."""
-        replies = await self.send_all(
-            f"-interpreter-exec console {quote(f'ptype/rmt ({each})')}" for each in expressions
-        )
+        replies = await self.send_all(on_console(f"ptype/rmt ({each})") for each in expressions)
         return ["" if reply.error else type_names.from_ptype(reply.console) for reply in replies]
 
     async def real_types(self, expressions: list[str]) -> list[str]:
         """For a pointer or reference to an object of a derived class, its true type, or else ""."""
-        replies = await self.send_all(
-            f"-interpreter-exec console {quote(f'whatis ({each})')}" for each in expressions
-        )
+        replies = await self.send_all(on_console(f"whatis ({each})") for each in expressions)
         found = (re.search(r"/\* real type = (.*?) \*/", reply.console) for reply in replies)
         return [match[1] if match else "" for match in found]
 
@@ -287,9 +305,24 @@ def is_function_entry(printed_pc: str) -> bool:
     return re.search(r"\+\d+>$|^0x\w+$", printed_pc) is None
 
 
+def on_console(command: str) -> str:
+    return f"-interpreter-exec console {quote(command)}"
+
+
+def console_word(text: str) -> str:
+    """For the console's own word splitter, which is not MI's."""
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
 def evaluation(expression: str) -> str:
     return f"-data-evaluate-expression {quote(expression)}"
 
 
 def c_evaluation(expression: str) -> str:
     return f"-data-evaluate-expression --language c {quote(expression)}"
+
+
+def c_call(function: str, *arguments: int | str) -> str:
+    types = ",".join("long" if isinstance(each, int) else "char*" for each in arguments)
+    values = ",".join(str(each) if isinstance(each, int) else quote(each) for each in arguments)
+    return c_evaluation(f"((int(*)({types})){function})({values})")

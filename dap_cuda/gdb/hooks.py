@@ -14,6 +14,9 @@ class Hooks:
         self._gdb = gdb
         self._actions: dict[int, tuple[Hooks.Action, bool]] = {}
 
+    def __contains__(self, number: int | None) -> bool:
+        return number in self._actions
+
     def add(self, number: int, action: Action, once: bool = False) -> None:
         self._actions[number] = action, once
 

@@ -42,6 +42,8 @@ _NOISE = re.compile(
     r"|address space randomization|No such file or directory|failed to validate condition"
     r"|Error in testing|current language does not match"
     r"|\.gnu_debugaltlink|Source file is more recent"
+    r"|Invalid remote reply: timeout|File transfers from remote"
+    r"|[Rr]emote (?:connection closed|communication error)"
 )
 
 

@@ -19,6 +19,7 @@ from dap_cuda.mi.records import Kind, Record, Results, parse_line
 ANSWER_TIMEOUT = 120.0
 EXIT_TIMEOUT = 1.5
 MAX_LINE_BYTES = 256 << 20
+_ENDED = "The debug session has ended."
 _FAILED_ACCESS = re.compile(r"Error: (?:read|write)_\w+_memory\(.*?\b(0x[0-9a-f]+)")
 
 
@@ -73,7 +74,26 @@ class GdbProcess:
         self._gone: str | None = "cuda-gdb has not started."
         self._process: asyncio.subprocess.Process | None = None
         self._tasks: list[asyncio.Task[None]] = []
+        self._output: asyncio.ReadTransport | None = None
+        self._stop: Results | None = None
+        self._has_news = asyncio.Event()
         self.environment: dict[str, str] = {}
+
+    @property
+    def last_words(self) -> str:
+        return "".join(self._last_words).strip()
+
+    @property
+    def handles(self) -> tuple[int, int, int] | None:
+        """While cuda-gdb lives: its process id, and our ends of its input and output."""
+        process = self._process
+        if not (process and process.stdin and self._output) or process.returncode is not None:
+            return None
+        pipes = process.stdin.transport, self._output
+        if any(each.is_closing() for each in pipes):
+            return None
+        commands, records = (each.get_extra_info("pipe").fileno() for each in pipes)
+        return process.pid, commands, records
 
     async def start(
         self, path: str, arguments: list[str], cwd: str, extra_env: Mapping[str, str]
@@ -82,27 +102,34 @@ class GdbProcess:
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
         self.environment = {**inherited, **extra_env, **own}
+        ours, theirs = os.pipe()
+        records = asyncio.StreamReader(MAX_LINE_BYTES)
         try:
+            self._output, _ = await asyncio.get_running_loop().connect_read_pipe(
+                lambda: asyncio.StreamReaderProtocol(records), os.fdopen(ours, "rb", 0)
+            )
             self._process = await asyncio.create_subprocess_exec(
-                *[path, "-nx", "-q", "--interpreter=mi3", *arguments],
+                # That setting cannot be changed once an argument has attached to a process.
+                *[path, "-nx", "-q", "--interpreter=mi3", "-iex", "set mi-async on", *arguments],
                 stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
+                stdout=theirs,
                 stderr=asyncio.subprocess.STDOUT,
                 cwd=cwd,
                 env=self.environment,
                 start_new_session=True,
-                limit=MAX_LINE_BYTES,
             )
         except OSError as error:
             raise UserError(
                 f"Cannot start {path}: {error.strerror}. Run `dap-cuda setup` for a working one."
             ) from None
+        finally:
+            os.close(theirs)
         self._gone = None
         # A crash of cuda-gdb's must not drop a core file, with the environment in it, in a project.
         with contextlib.suppress(OSError):
             _, ceiling = resource.getrlimit(resource.RLIMIT_CORE)
             resource.prlimit(self._process.pid, resource.RLIMIT_CORE, (0, ceiling))
-        reader = asyncio.create_task(self._read(self._process))
+        reader = asyncio.create_task(self._read(records))
         self._tasks = [reader, asyncio.create_task(self._watch(self._process, reader))]
 
     async def send(self, command: str) -> Reply:
@@ -137,29 +164,50 @@ class GdbProcess:
         self._process.stdin.write(data)
         return pending.reply
 
+    async def first_stop(self) -> Results:
+        """The record of the stop that a process is in, or soon will be, once it is attached."""
+        while self._stop is None:
+            if self._gone is not None:
+                raise GdbGone(self._gone)
+            self._has_news.clear()
+            await self._has_news.wait()
+        return self._stop
+
+    def let_go(self) -> None:
+        """Leaves cuda-gdb to a process that has been given its `handles`."""
+        process, self._process = self._process, None
+        self.on_exit = lambda message: None
+        self._lose(_ENDED)
+        self._close_pipes(process)
+
     async def close(self) -> None:
         process, self._process = self._process, None
         if process is None:
+            self._close_pipes(None)
             return
         self.on_exit = lambda message: None
         if self._gone is None and process.stdin:
             # An orderly exit lets cuda-gdb remove its temporary folder.
             process.stdin.write(b"-gdb-exit\n")
-            self._lose("The debug session has ended.")
+            self._lose(_ENDED)
             await _exited(process, EXIT_TIMEOUT)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await _exited(process, EXIT_TIMEOUT)
-        if process.stdin:
-            process.stdin.close()
         await asyncio.wait(self._tasks[:1], timeout=0.2)
+        self._close_pipes(process)
+
+    def _close_pipes(self, process: asyncio.subprocess.Process | None) -> None:
+        if process and process.stdin:
+            process.stdin.close()
+        if self._output:
+            self._output.close()
         for task in self._tasks:
             task.cancel()
 
-    async def _read(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdout
+    async def _read(self, records: asyncio.StreamReader) -> None:
         try:
-            while raw := await process.stdout.readline():
+            while raw := await records.readline():
                 line = raw.decode("utf-8", "surrogateescape").rstrip("\r\n")
                 if record := parse_line(line):
                     self._trace("mi<", line)
@@ -179,6 +227,9 @@ class GdbProcess:
                 # A second answer to a resume that first said ^running.
                 self.on_record(record)
             return
+        if record.kind is Kind.EXEC:
+            self._stop = record.results if record.name == "stopped" else None
+            self._has_news.set()
         if record.kind is Kind.CONSOLE and self._pending:
             next(iter(self._pending.values())).console.append(record.text)
         self.on_record(record)
@@ -190,7 +241,7 @@ class GdbProcess:
         await asyncio.wait([reader], timeout=0.2)
         status = process.returncode
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-        said = "".join(self._last_words).strip()
+        said = self.last_words
         self._lose(
             f"cuda-gdb {how}{f' after saying: {said}' if said else ''}\n"
             'Start again; if it repeats, run `dap-cuda doctor`, and set "logFile" to see why.'
@@ -205,6 +256,7 @@ class GdbProcess:
                 pending.reply.set_exception(GdbGone(message))
                 pending.reply.exception()  # Posted commands have nobody to read it.
         self._pending.clear()
+        self._has_news.set()
         self.on_exit(message)
 
 

@@ -156,7 +156,7 @@ class HostThreadInfo:
     @classmethod
     def parse(cls, fields: Results) -> "HostThreadInfo":
         described = fields.get("target-id", "")
-        system_id = re.search(r"(?:LWP|process) (\d+)", described)
+        system_id = re.search(r"(?:LWP |process |^Thread \d+\.)(\d+)", described)
         handle = parse_address(described.removeprefix("Thread ")) or 0
         name = fields.get("name", "")
         return cls(int(fields["id"]), name, system_id[1] if system_id else "", handle)

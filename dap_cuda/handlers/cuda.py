@@ -1,7 +1,9 @@
 """The cuda/* requests."""
 
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -19,11 +21,14 @@ from dap_cuda.protocol.cuda import (
     ChangeCudaFocusArguments,
     Coordinates,
     Dim3,
+    DumpArguments,
+    DumpBody,
     FocusBody,
     GpuThread,
     ListArguments,
     NsightDim3,
 )
+from dap_cuda.session.dumping import save_dump
 from dap_cuda.session.session import Session
 
 _TABLES: dict[str, Callable[[Grid, Coordinates], Awaitable[Sequence[Any]]]] = {
@@ -55,6 +60,15 @@ async def evaluate_across(session: Session, arguments: AcrossArguments) -> Acros
     debuggee, _ = session.stopped()
     team = await debuggee.across.team(await frame_for(session, arguments.frame_id), arguments.scope)
     return AcrossBody(await debuggee.across.evaluate(team, arguments.expression))
+
+
+@request("cuda/dump", DumpArguments)
+async def dump(session: Session, arguments: DumpArguments) -> DumpBody:
+    debuggee, _ = session.stopped()
+    if not arguments.folder or "\0" in arguments.folder:
+        raise UserError('cuda/dump needs the path of a "folder".')
+    place = Path(debuggee.target.cwd, os.path.expanduser(arguments.folder))
+    return DumpBody(str(await save_dump(debuggee, place)))
 
 
 @request("changeCudaFocus", ChangeCudaFocusArguments)

@@ -42,7 +42,8 @@ async def restart(session: Session, arguments: RestartArguments) -> None:
 async def terminate(session: Session, arguments: NoArguments) -> None:
     debuggee = session.debuggee
     is_alive = debuggee and debuggee.target.pid and debuggee.execution.state is not State.GONE
-    session.end(exit_code=KILLED if is_alive else None)
+    is_killed = is_alive and debuggee and not debuggee.target.is_attached
+    session.end(exit_code=KILLED if is_killed else None)
 
 
 @request("disconnect", NoArguments, Policy.FINAL)

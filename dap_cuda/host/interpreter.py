@@ -1,12 +1,10 @@
 """Tells the interpreter's C frames from the code that Python called."""
 
-import contextlib
-import os
 import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from dap_cuda.cuda.host_map import host_map_of
+from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb.records import Frame
 from dap_cuda.host.link import is_in_debugpy
 from dap_cuda.host.spy import PythonFrame
@@ -24,11 +22,9 @@ _RUNS_PYTHON = re.compile(r"_PyEval_EvalFrameDefault\b|_TAIL_CALL_")
 class Interpreter:
     """It knows the process's mappings as they were when it was made."""
 
-    def __init__(self, pid: int | None) -> None:
-        self._map = host_map_of(pid)
-        self._executable = ""
-        with contextlib.suppress(OSError):
-            self._executable = os.readlink(f"/proc/{pid}/exe")
+    def __init__(self, host_map: HostMap | None, executable: str) -> None:
+        self._map = host_map
+        self._executable = executable
 
     def is_foreign(self, frame: Frame) -> bool:
         """Whether it is of an extension or of a library that one uses."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dap_cuda.agent import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, HELLO
-from dap_cuda.agent.debugger import short_path
+from dap_cuda.agent.handover import short_path
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.framing import Deframer, Message, decode, encode
 

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sysconfig
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -47,8 +48,24 @@ class PythonThread(msgspec.Struct, frozen=True):
     thread_name: str | None = None
 
 
-async def read_stacks(pid: int) -> list[PythonThread]:
+async def read_stacks(
+    pid: int, run_remotely: Callable[[list[str]], Awaitable[bytes]] | None
+) -> list[PythonThread]:
     arguments = ["dump", "--nonblocking", "--json", "--locals", "--pid", str(pid)]
+    if run_remotely:
+        output = errors = await run_remotely(["py-spy", *arguments])
+    else:
+        output, errors = await _run_here(arguments)
+    try:
+        return msgspec.json.decode(output, type=list[PythonThread])
+    except msgspec.DecodeError as error:
+        said = errors.decode("utf-8", "replace").strip().partition("\n")[0]
+        if run_remotely and "not found" in said:
+            raise UserError("Install py-spy on the program's machine.") from None
+        raise UserError(f"py-spy said: {said or error}") from None
+
+
+async def _run_here(arguments: list[str]) -> tuple[bytes, bytes]:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
@@ -57,13 +74,9 @@ async def read_stacks(pid: int) -> list[PythonThread]:
     except OSError as error:
         raise UserError(f"py-spy does not start: {error.strerror}.") from None
     try:
-        output, errors = await asyncio.wait_for(process.communicate(), READ_SECONDS)
-        return msgspec.json.decode(output, type=list[PythonThread])
+        return await asyncio.wait_for(process.communicate(), READ_SECONDS)
     except asyncio.TimeoutError:
         raise UserError(f"py-spy did not answer in {READ_SECONDS} s.") from None
-    except msgspec.DecodeError as error:
-        said = errors.decode("utf-8", "replace").strip().partition("\n")[0]
-        raise UserError(f"py-spy said: {said or error}") from None
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()

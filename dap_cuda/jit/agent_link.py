@@ -11,6 +11,11 @@ from dap_cuda import agent
 from dap_cuda.agent import ANSWER, CACHES_FILE, QUESTION
 from dap_cuda.jit.builds import Builds
 
+WORKERS_NOT_DEBUGGED = (
+    'This program starts worker processes, which are not being debugged. Set "subProcess" to true '
+    "for a debug session in each one that uses the GPU."
+)
+
 
 def install_agent(
     run_folder: Path, caches: dict[str, tuple[str, str]], python_path: str
@@ -50,6 +55,8 @@ class AgentLink:
             return self._builds.level_of_file(question["path"])
         if kind == "failed":
             self._on_log(question["log"])
+        elif kind == "workers":
+            self._warn(WORKERS_NOT_DEBUGGED)
         else:
             self._warn(
                 f"This version of {question['module']} is not known to dap-cuda "

@@ -53,7 +53,7 @@ class Builds:
         kernels: Kernels,
         wishes: Wishes,
         level: DebugInfo,
-        is_python: bool,
+        is_python: Callable[[], bool],
         warn: Callable[[str], None],
     ) -> None:
         self._is_python = is_python
@@ -63,10 +63,14 @@ class Builds:
         self._warn = warn
         self.built_with: dict[str, DebugInfo] = {}
         self.has_debug_build = False
+        self._has_cuda_core = False
 
     @property
     def lacks_agent(self) -> bool:
-        return self._is_python and not self._kernels.index.has_agent
+        return self._is_python() and not self._kernels.index.has_agent
+
+    def on_library(self, path: str) -> None:
+        self._has_cuda_core |= "/cuda/core/" in path
 
     async def plan(self, texts: list[str], files: list[str] | None = None) -> Build:
         """A library's own kernel stays optimised, with lines so that a stop in it has a place."""
@@ -111,7 +115,7 @@ class Builds:
         return self.level
 
     def _would_spoil_cache(self, programs: list[Program]) -> bool:
-        if not (self.lacks_agent and programs):
+        if not (self.lacks_agent and self._has_cuda_core and programs):
             return False
         files = programs[0].catalog.files.values()
         if not any(each.path.endswith(".py") and FIXED_CACHE in each.text for each in files):
@@ -119,7 +123,7 @@ class Builds:
         self._warn(
             f"This program may use cuda.core's {FIXED_CACHE}, which would keep a debug build in "
             "place of your optimised one, so its kernels are compiled with their own options. "
-            "To debug them, start Python without -E, -I and -S, or leave the cache out."
+            "To debug them, leave the cache out, or launch Python here without -E, -I and -S."
         )
         return True
 

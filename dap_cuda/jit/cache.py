@@ -10,7 +10,7 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO
 
@@ -32,6 +32,18 @@ _LIBRARY_CACHES = {
     "TORCH_EXTENSIONS_DIR": ("torch-extensions", True),
     "TORCHINDUCTOR_CACHE_DIR": ("inductor", True),
 }
+
+# Where the caches cannot be moved: by a sign in the path of the library that calls NVRTC, the
+# setting that keeps its kernels off the disk.
+CACHES_OFF = {
+    "/cupy": ("CUPY_CACHE_IN_MEMORY", "1"),
+    "/libtorch": ("USE_PYTORCH_KERNEL_CACHE", "0"),
+}
+
+
+def users_caches(environment: Mapping[str, str]) -> list[str]:
+    """The keys of CACHES_OFF that a program with this environment has left on."""
+    return [sign for sign, (name, off) in CACHES_OFF.items() if environment.get(name) != off]
 
 
 def cache_home() -> Path:

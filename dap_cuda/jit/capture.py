@@ -4,7 +4,7 @@ nvrtcCreateProgram gets the text with a `#line` that names it; nvrtcCompileProgr
 """
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +17,7 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import AgentLink
 from dap_cuda.jit.builds import Build, Builds
+from dap_cuda.jit.cache import CACHES_OFF
 from dap_cuda.jit.calls import Calls
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
@@ -24,6 +25,8 @@ from dap_cuda.sources.naming import is_tagged
 _JITIFY_HEADER = "jitify_preinclude.h"
 # Of more headers than this, only those with the user's literals get a name.
 _FEW_HEADERS = 16
+# Enough to get from NVRTC, through any wrappers, to the library that wants the kernel.
+_CALLERS = 8
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,10 @@ class Capture:
         builds: Builds,
         warn: Callable[[str], None],
         on_log: Callable[[str], None],
+        users_caches: Callable[[], Sequence[str]],
     ) -> None:
         """`on_log` gets what a compiler said about a text."""
+        self._users_caches = users_caches
         self._gdb = gdb
         self._selector = selector
         self._hooks = hooks
@@ -72,6 +77,10 @@ class Capture:
             inserted = await self._gdb.break_at_symbol(symbol)
             self._hooks.add(inserted.number, self._guarded(action))
 
+    async def reserve(self) -> None:
+        """For a program that is past its start, but is yet to use the GPU."""
+        await self._scratch.reserve()
+
     def _guarded(self, action: Hooks.Action) -> Hooks.Action:
         async def run(stop: Stop) -> None:
             try:
@@ -91,7 +100,7 @@ class Capture:
         self._hooks.add(inserted.number, self._guarded(action), once=True)
 
     async def _on_start(self, stop: Stop) -> None:
-        await self._scratch.reserve()
+        await self.reserve()
 
     async def _on_create(self, stop: Stop) -> None:
         handle_address, text_address, *others = await self._calls.arguments(6)
@@ -106,7 +115,7 @@ class Capture:
         self, text: str, name_address: int, count: int, headers: int, names: int
     ) -> Build | Trial | None:
         # A tagged one has come through the agent, or one entry point has called another.
-        if not text.strip() or is_tagged(text):
+        if not text.strip() or is_tagged(text) or await self._would_reach_users_cache():
             return None
         if name_address and await self._calls.is_among(_JITIFY_HEADER, names, count):
             name = await self._calls.text_at(name_address)
@@ -124,6 +133,18 @@ class Capture:
             table = await self._put_pointers([moved.get(at, at) for at in pointers])
             await self._calls.set_argument(4, table)
         return build
+
+    async def _would_reach_users_cache(self) -> bool:
+        signs = self._users_caches()
+        callers = await self._gdb.frames(1, _CALLERS) if signs else []
+        sign = next((sign for sign in signs for each in callers if sign in each.library), None)
+        if sign:
+            self._warn(
+                f"Kernels of {sign[1:]} are left as they are, since a debug build would end up in "
+                f"your own kernel cache. To stop in them, start the program with "
+                f"{'='.join(CACHES_OFF[sign])}, or let dap-cuda launch it."
+            )
+        return sign is not None
 
     async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
         (handle,) = await self._calls.pointers_at(address, 1)

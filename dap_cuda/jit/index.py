@@ -11,6 +11,7 @@ from dap_cuda.jit.project import Project
 from dap_cuda.jit.snapshots import Snapshots
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import SourceFile
+from dap_cuda.sources.naming import is_program_name
 
 INDEX_SECONDS = 10.0
 
@@ -89,7 +90,10 @@ class Index:
         for path in self.project.files:
             if time.monotonic() > deadline:
                 return False
-            is_source = path.endswith(SOURCE_SUFFIXES)
+            # A recorded text would tie with the string that it was made from.
+            is_source = path.endswith(SOURCE_SUFFIXES) and not is_program_name(
+                os.path.basename(path)
+            )
             if is_source and (file := self.snapshots.read_if_promising(os.path.realpath(path))):
                 self._scanned.append(file)
         return True

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dap_cuda.jit.cache import Recordings, read_recording
@@ -43,7 +43,7 @@ class Kernels:
                 if Program(program.text, alone).is_mapped:
                     await self.add(program.text)
 
-    async def recover(self, files: Iterable[str], folders: list[str]) -> None:
+    async def recover(self, files: Iterable[str], folders: Sequence[str]) -> None:
         """Finds the texts that were compiled under these names, which are their hashes."""
         names = {name for name in map(os.path.basename, files) if is_program_name(name)}
         for name in sorted(names - self.programs.keys()):

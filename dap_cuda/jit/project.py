@@ -6,11 +6,14 @@ from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
 
+from dap_cuda.jit.bundle import MANIFEST
+
 # The working folder may be a home folder or a data set, so searching it is bounded.
 SEARCH_SECONDS = 2.0
 _NEVER_SEARCHED = frozenset({"node_modules", "__pycache__", ".git"})
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
-_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+# Environments, and the bundles whose copies of files would tie with the originals.
+_ASIDE_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", MANIFEST})
 
 
 class Project:
@@ -55,5 +58,5 @@ class Project:
 
 def _is_aside(folder: str, entries: list[os.DirEntry[str]]) -> bool:
     name = os.path.basename(folder)
-    is_environment = any(entry.name in _ENVIRONMENT_MARKERS for entry in entries)
-    return is_environment or name.startswith(".") or name in _PACKAGE_FOLDERS
+    is_marked = any(entry.name in _ASIDE_MARKERS for entry in entries)
+    return is_marked or name.startswith(".") or name in _PACKAGE_FOLDERS

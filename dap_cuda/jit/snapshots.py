@@ -55,6 +55,11 @@ class Snapshots:
         return not is_same
 
 
+def read_source(path: str) -> str:
+    """With the lines that an editor shows, or "" if it cannot be read."""
+    return _load(path)[0].text
+
+
 def modified(path: str) -> int:
     try:
         return os.stat(path).st_mtime_ns

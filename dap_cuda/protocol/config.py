@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta
 
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.base import Struct, convert
+from dap_cuda.protocol.base import Natural, Struct, convert
 
 DebugInfo = Literal["full", "lines", "off"]
 Words = list[str] | str
@@ -15,6 +15,14 @@ Words = list[str] | str
 
 def _doc(text: str) -> Meta:
     return Meta(description=text)
+
+
+class Server(Struct):
+    """Either `command`, or `port` and `host`."""
+
+    command: Annotated[Words, _doc("Starts a cuda-gdbserver that speaks on stdio.")] = []
+    host: Annotated[str, _doc("Where a cuda-gdbserver listens.")] = "localhost"
+    port: Annotated[int | str, _doc("The port that it listens on.")] = ""
 
 
 class Config(Struct):
@@ -35,25 +43,6 @@ class Config(Struct):
         str, _doc("More folders to find libraries in, joined by ':' or ';'.")
     ] = msgspec.field(default="", name="additionalSOLibSearchPath")
     verbose_logging: Annotated[bool, _doc("Show the MI traffic in the debug console.")] = False
-
-
-class EnvironmentEntry(Struct):
-    name: str
-    value: str | None = None
-
-
-class LaunchConfig(Config):
-    """Starts a program under cuda-gdb."""
-
-    module: Annotated[str, _doc("Run `python -m MODULE` instead of a program.")] = ""
-    python: Annotated[Words, _doc("The interpreter, or a list of it and its options.")] = ""
-    args: Annotated[Words, _doc("The program's arguments: a list, or a shell-style string.")] = []
-    env: Annotated[dict[str, str | None], _doc("Variables to set; null removes one.")] = {}
-    env_file: Annotated[str, _doc("A file of NAME=value lines; env overrides it.")] = ""
-    console: Annotated[
-        Literal["internalConsole", "integratedTerminal", "externalTerminal"],
-        _doc("Where the program's input and output go."),
-    ] = "internalConsole"
     stop_on_entry: Annotated[bool, _doc("Stop at the start of the program.")] = False
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
     launch_blocking: Annotated[
@@ -73,18 +62,55 @@ class LaunchConfig(Config):
     ] = True
     no_debug: Annotated[bool, _doc("Run without breakpoints or debug information.")] = False
     stop_at_entry: Annotated[bool, _doc("Nsight's name for stopOnEntry.")] = False
-    environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
     on_api_error: Annotated[
         Literal["stop", "ignore", "hide"],
         _doc("When a CUDA API call fails: stop, print a warning (ignore), or do nothing (hide)."),
     ] = msgspec.field(default="hide", name="onAPIError")
     pre_run_commands: Annotated[list[str], _doc("cuda-gdb commands to run last.")] = []
+    target: Annotated[Server | None, _doc("A cuda-gdbserver to debug through.")] = None
+    ssh: Annotated[str, _doc("[user@]host on which to start cuda-gdbserver, over ssh.")] = ""
+    ssh_args: Annotated[Words, _doc("Extra options for ssh.")] = []
+    server_path: Annotated[str, _doc("With ssh, the cuda-gdbserver to use there.")] = ""
+    remote_timeout: Annotated[
+        float, Meta(ge=1, le=86400, description="Seconds after which a silent link counts as lost.")
+    ] = 20
+
+
+class EnvironmentEntry(Struct):
+    name: str
+    value: str | None = None
+
+
+class LaunchConfig(Config):
+    """Starts a program under cuda-gdb."""
+
+    module: Annotated[str, _doc("Run `python -m MODULE` instead of a program.")] = ""
+    python: Annotated[Words, _doc("The interpreter, or a list of it and its options.")] = ""
+    args: Annotated[Words, _doc("The program's arguments: a list, or a shell-style string.")] = []
+    env: Annotated[dict[str, str | None], _doc("Variables to set; null removes one.")] = {}
+    env_file: Annotated[str, _doc("A file of NAME=value lines; env overrides it.")] = ""
+    console: Annotated[
+        Literal["internalConsole", "integratedTerminal", "externalTerminal"],
+        _doc("Where the program's input and output go."),
+    ] = "internalConsole"
+    stdin: Annotated[str, _doc("A file for the program to read as its standard input.")] = ""
+    sub_process: Annotated[
+        bool, _doc("Give each worker process that uses the GPU a child debug session.")
+    ] = False
+    ranks: Annotated[list[Natural], _doc("With subProcess, debug only these ranks.")] = []
+    environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
 
 
 class AttachConfig(Config):
-    """Opens a GPU core dump."""
+    """Attaches to a process or a cuda-gdbserver, or opens a GPU core dump."""
+
+    process_id: Annotated[int | str, _doc("A process here, or with ssh or target one there.")] = ""
+    stop_on_attach: Annotated[bool, _doc("Show where a running process is, and wait.")] = True
 
     core_file: Annotated[str, _doc("A GPU core dump: plain, .gz or .xz.")] = ""
+    parent: Annotated[str, _doc("Set by the adapter, for a worker's debug session.")] = (
+        msgspec.field(default="", name="__parent")
+    )
 
 
 C = TypeVar("C", bound=Config)
@@ -95,32 +121,24 @@ _EDITOR_KEYS = frozenset(
     | {"internalConsoleOptions", "serverReadyAction", "linux", "osx", "windows"}
     | {"preRestartTask", "postRestartTask", "suppressMultipleSessionWarning"}
 )
-# Going on without one of these would debug something other than what was asked for.
-_UNSUPPORTED_TARGETS = {
-    "processId": "attach to a running process",
-    "target": "connect to a cuda-gdbserver",
-    "ssh": "debug over ssh",
-}
-_UNSUPPORTED_OPTIONS = {"subProcess": "debug worker processes"}
+# One of these says what is to be debugged.
+SUBJECT_KEYS = ("program", "module", "coreFile", "processId", "target", "ssh")
 
 
 def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
     """Returns the configuration, and a warning for each key that has no effect."""
-    for key, ability in _UNSUPPORTED_TARGETS.items():
-        if raw.get(key):
-            raise UserError(
-                f'"{key}" is not supported: this version cannot {ability}. '
-                'Launch a local "program", or open a "coreFile".'
-            )
-    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
-    warnings = []
-    for key, value in raw.items():
-        if key in _UNSUPPORTED_OPTIONS:
-            if value:
-                ability = _UNSUPPORTED_OPTIONS[key]
-                warnings.append(f'"{key}" has no effect: this version cannot {ability}.')
-        elif key not in fields and key not in _EDITOR_KEYS and not key.startswith("__"):
-            warnings.append(_unknown_key(key, list(fields)))
+    fields = _keys_of(kind)
+    # Going on without it would start a second copy of the program.
+    if raw.get("processId") and "processId" not in fields:
+        raise UserError('"processId" needs "request" to be "attach".')
+    warnings = [
+        _unknown_key(key, fields)
+        for key in raw
+        if key not in fields and key not in _EDITOR_KEYS and not key.startswith("__")
+    ]
+    if isinstance(server := raw.get("target"), dict):
+        known = _keys_of(Server)
+        warnings += [_unknown_key(key, known) for key in server if key not in (*known, "type")]
     # null, and Lua's empty table, both mean "not set".
     given = {key: value for key, value in raw.items() if key in fields and value not in _UNSET}
     for key, value in given.items():
@@ -130,6 +148,10 @@ def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
 
 
 _UNSET: tuple[object, ...] = (None, [], {})
+
+
+def _keys_of(kind: type[Struct]) -> list[str]:
+    return [field.encode_name for field in msgspec.structs.fields(kind)]
 
 
 def _unknown_key(key: str, known: list[str]) -> str:
@@ -147,6 +169,14 @@ def _holds_nul(value: object) -> bool:
     return isinstance(value, str) and "\0" in value
 
 
+def worker_settings(config: LaunchConfig, pid: int) -> dict[str, Any]:
+    """The keys that a worker's debug session takes over from its parent's."""
+    given = msgspec.to_builtins(config)
+    kept = set(_keys_of(Config)) - {"program", "stopOnEntry", "stopAtEntry", "logFile"}
+    log = {"logFile": f"{config.log_file}.{pid}"} if config.log_file else {}
+    return {key: value for key, value in given.items() if key in kept} | log
+
+
 def split_words(words: Words, key: str) -> list[str]:
     if isinstance(words, list):
         return words
@@ -154,3 +184,11 @@ def split_words(words: Words, key: str) -> list[str]:
         return shlex.split(words)
     except ValueError as error:
         raise UserError(f'"{key}" cannot be split: {error}. Give it as a list.') from None
+
+
+def whole_number(value: int | str, key: str, largest: int) -> int:
+    """Editors' pickers and prompts give numbers as text."""
+    text = str(value).strip()
+    if not (text.isascii() and text.isdecimal() and len(text) < 12 and 1 <= int(text) <= largest):
+        raise UserError(f'"{key}" must be a number from 1 to {largest}, not "{value}".')
+    return int(text)

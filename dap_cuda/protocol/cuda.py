@@ -191,6 +191,18 @@ class ArrayBody(Struct):
     data: bytes
 
 
+class DumpArguments(Struct):
+    """A folder that is not empty gets a new one inside it."""
+
+    folder: str
+
+
+class DumpBody(Struct):
+    """The `path` of the dump. Its kernels' sources are beside it."""
+
+    path: str
+
+
 class NsightDim3(Struct):
     """A missing dimension stays as it is."""
 

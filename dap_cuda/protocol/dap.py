@@ -18,6 +18,7 @@ class InitializeArguments(Struct):
     path_format: Literal["path"] = "path"
     supports_run_in_terminal_request: bool = False
     supports_invalidated_event: bool = False
+    supports_start_debugging_request: bool = False
 
 
 class RestartArguments(Struct):

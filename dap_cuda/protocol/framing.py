@@ -13,6 +13,7 @@ MAX_HEADER_BYTES = 4096
 MAX_MESSAGE_BYTES = 64 << 20
 
 _LENGTH = re.compile(rb"^content-length:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+_HTTP_REQUEST = re.compile(rb"\s*[A-Za-z]+ +\S+ +HTTP/")
 
 _HEADER_ROOM = 64
 _ENCODER = msgspec.json.Encoder()
@@ -80,8 +81,10 @@ class Deframer:
             if len(self._buffer) >= MAX_HEADER_BYTES:
                 raise FramingError(f"No DAP header ends within {MAX_HEADER_BYTES} bytes.")
             return None
-        match = _LENGTH.search(bytes(self._buffer[:end]))
-        if not match:
+        header = bytes(self._buffer[:end])
+        match = _LENGTH.search(header)
+        # A web page can send a request of its choosing to a local port, with such a header.
+        if not match or _HTTP_REQUEST.match(header):
             raise FramingError("A DAP header has no valid Content-Length.")
         length = int(match[1])
         if length > MAX_MESSAGE_BYTES:

@@ -6,6 +6,7 @@ import msgspec
 
 from dap_cuda.protocol import cuda
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+from dap_cuda.protocol.report import Report
 
 
 def schemas() -> dict[str, dict[str, Any]]:
@@ -20,6 +21,9 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-evaluateAcross.body": cuda.AcrossBody,
         "cuda-readArray.arguments": cuda.ReadArrayArguments,
         "cuda-readArray.body": cuda.ArrayBody,
+        "cuda-dump.arguments": cuda.DumpArguments,
+        "cuda-dump.body": cuda.DumpBody,
+        "report": Report,
         "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,
     }
     for word, row in cuda.LIST_ROWS.items():

@@ -57,7 +57,7 @@ class Connection:
     async def _read(self) -> Message | None:
         """Returns the request that ends the connection, if one does."""
         deframer = Deframer()
-        with contextlib.suppress(ConnectionError):
+        with contextlib.suppress(OSError):
             while data := await self._reader.read(1 << 16):
                 try:
                     for body in deframer.feed(data):

@@ -9,12 +9,11 @@ from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
-from dap_cuda.gdb.commands import Gdb, evaluation
+from dap_cuda.gdb.commands import Gdb, evaluation, on_console
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
-from dap_cuda.mi.quoting import quote
 from dap_cuda.session.breakpoints import Wish
 from dap_cuda.session.data.value import Value
 from dap_cuda.targets.base import Target
@@ -238,5 +237,5 @@ class AddressBreakpoints:
 async def _is_bit_field(gdb: Gdb, expression: str) -> bool:
     if not (member := re.fullmatch(r"(.+)(?:\.|->)(\w+)", expression)):
         return False
-    (reply,) = await gdb.send_all([f"-interpreter-exec console {quote(f'ptype/mt {member[1]}')}"])
+    (reply,) = await gdb.send_all([on_console(f"ptype/mt {member[1]}")])
     return re.search(rf"\b{member[2]} : \d+;", reply.console) is not None

@@ -7,6 +7,10 @@ OUT_OF_REGISTERS = (
     "kernel did not run. The debug build (-G) that dap-cuda makes needs more of them. Launch "
     'smaller blocks, give the kernel __launch_bounds__, or set "debugInfo" to "lines".'
 )
+COMPILED_BEFORE = (
+    "A kernel string that was compiled before dap-cuda attached takes no breakpoints. Launch the "
+    "program with dap-cuda, or break on the kernel's name."
+)
 
 
 def no_variables(file: str, built_with: DebugInfo | None, configured: DebugInfo) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import follows_pointers
-from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import GdbBreakpoint, Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.session.address_breakpoints import AddressBreakpoints
+from dap_cuda.session.advice import COMPILED_BEFORE
 from dap_cuda.session.breakpoints import BreakpointTable, UserBreakpoint, Wish
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import Aim, Spot, Spots
@@ -110,6 +110,10 @@ class Binder:
         await self.addresses.look()
         return new
 
+    @property
+    def has_python_breakpoints(self) -> bool:
+        return any(each.aim.side is Side.PYTHON for each in self.bindings.values())
+
     def on_modified(self, reported: GdbBreakpoint) -> None:
         site = self.sites.get(reported.number)
         if site and site.locations != reported.locations:
@@ -156,6 +160,9 @@ class Binder:
 
     async def _insert(self, binding: Binding, is_new: bool) -> None:
         wish = binding.wish
+        has_missed_compiles = not (self._target.is_at_start or self._target.is_worker)
+        if has_missed_compiles and binding.aim.literals and not binding.aim.is_native:
+            self._editor.warn_once(COMPILED_BEFORE)
         if self._spots.is_lost_somewhere(binding.aim):
             self._editor.warn_once(
                 f"Breakpoint {wish} is on a placeholder whose text cannot always be told from its "
@@ -177,7 +184,9 @@ class Binder:
                 self.sites[made.number] = Site(binding, spot)
                 may_be_on_gpu = wish.in_python or wish.function or spot.device_function
                 in_host_code = made.locations and not any(map(self._is_on_gpu, made.locations))
-                if wish.condition and in_host_code and not (may_be_on_gpu or _may_read_gpu(wish)):
+                # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
+                may_read_gpu = self._target.may_have_gpu and follows_pointers(wish.condition)
+                if wish.condition and in_host_code and not (may_be_on_gpu or may_read_gpu):
                     made = await self._gdb.set_condition(made.number, wish.condition)
                 elif wish.condition:
                     binding.tests_each_thread = True
@@ -216,8 +225,3 @@ class Binder:
     def _is_on_gpu(self, location: Location) -> bool:
         permissions = self._target.permissions_at(location.address)
         return permissions is not None and "x" not in permissions
-
-
-def _may_read_gpu(wish: Wish) -> bool:
-    """In a condition of its own, cuda-gdb would read the GPU's memory as zeros."""
-    return has_gpu() and follows_pointers(wish.condition)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import shutil
 import tempfile
 from collections.abc import Awaitable, Iterator
@@ -64,9 +63,10 @@ from dap_cuda.session.triage import Triage
 from dap_cuda.session.unbound import UnboundReport
 from dap_cuda.session.uncaptured import Uncaptured
 from dap_cuda.session.waiting import Waiting
+from dap_cuda.session.workers import Workers
 from dap_cuda.sources.programs import Program
-from dap_cuda.targets.base import Target
-from dap_cuda.targets.core import CoreTarget
+from dap_cuda.targets.base import Context
+from dap_cuda.targets.choice import choose_target
 from dap_cuda.targets.launch import LaunchTarget
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
@@ -91,35 +91,36 @@ class Debuggee:
     def __init__(self, config: LaunchConfig | AttachConfig, owner: Owner) -> None:
         self.config = config
         self._owner = owner
-        self._launch = config if isinstance(config, LaunchConfig) else None
         self._folder = Path(tempfile.mkdtemp(prefix="dap-cuda-"))
         try:
-            self.target = self._make_target()
+            context = Context(self._folder, owner.editor, self._end, owner.trace.descriptor)
+            self.target = choose_target(config, context)
         except UserError:
             shutil.rmtree(self._folder)
             raise
         editor, numbers, table, target = owner.editor, owner.numbers, owner.breakpoints, self.target
         gdb = self.gdb = Gdb(self._trace)
-        gdb.on_record, gdb.on_exit = self._on_record, self._on_problem
+        gdb.on_record, gdb.on_exit = self._on_record, self._end
         grid = self.grid = Grid(gdb)
         selector = self.selector = Selector(gdb)
         memory = self.memory = Memory(gdb, target.host_map)
         self._hooks = Hooks(gdb)
         varobjs = Varobjs(gdb)
-        roots = [target.cwd, *([os.path.dirname(target.program)] if self._runs_script else [])]
-        index = Index(Project(roots), target.program, table.files, self._folder, editor.warn_once)
+        project = Project(target.source_roots)
+        agent_folder = target.agent_folder or self._folder
+        index = Index(project, target.program, table.files, agent_folder, editor.warn_once)
         kernels = self.kernels = Kernels(index)
         kernels.on_added = self._on_compiled
-        level = self._launch.debug_info if self._launch else "off"
-        self._builds = Builds(kernels, table, level, target.is_python, editor.warn_once)
-        paths = SourcePaths(index.project, config.source_map)
+        level = config.debug_info if target.is_live else "off"
+        self._builds = Builds(kernels, table, level, lambda: target.is_python, editor.warn_once)
+        paths = self.paths = SourcePaths(project, {**target.source_map, **config.source_map})
         places = self.places = Places(kernels, paths, table.spelling, editor)
         spots = Spots(gdb, target, kernels, paths)
         addresses = self.addresses = AddressBreakpoints(
             gdb, selector, self._hooks, target, numbers, editor.warn_once
         )
         self.binder = Binder(gdb, target, table, kernels, spots, addresses, editor, self._refusal)
-        self._filters = ExceptionFilters(gdb, self._launch)
+        self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
         describer = Describer(gdb, varobjs, objects, memory)
@@ -132,46 +133,53 @@ class Debuggee:
         )
         self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
-        self._frozen = FrozenStacks(gdb, selector, grid, target, self._folder, editor)
+        self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
         self.stacks = Stacks(selector, grid, places, uncaptured, self._frozen, editor, numbers)
         self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
         waiting = self.waiting = Waiting(self.binder, grid, selector, memory.fence, hits, editor)
         blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
-        self._triage = Triage(gdb, grid, self._hooks, self.binder, hits, waiting, blame, editor)
+        self._triage = Triage(
+            gdb, target, selector, grid, self._hooks, self.binder, hits, waiting, blame, editor
+        )
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
         self.python = self._make_python_side()
+        self._workers = self._make_workers()
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
-        await start_debugger(self.gdb, self.config, self.target, self._owner.editor)
-        await self.target.prepare(self.gdb)
-        launch = self._launch
-        if isinstance(self.target, CoreTarget):
-            beside = os.path.dirname(self.target.path)
-            await self.kernels.recover(await self.gdb.source_files(), [beside])
-        elif launch and not launch.no_debug:
-            if launch.debug_info != "off":
-                warn = self._owner.editor.warn_once
-                parts = self.gdb, self.selector, self._hooks, self._builds
-                await Capture(*parts, warn, self.places.show_errors).install(self.target.is_python)
-            await self._triage.stop_before_asserts()
-            if not self.target.why_no_debugpy:
-                await self.python.lifetime.prepare(launch, self._folder)
-            elif launch.stop_on_entry or launch.stop_at_entry:
+        config, target = self.config, self.target
+        await target.open()
+        await start_debugger(self.gdb, config, target, self._owner.editor)
+        await target.prepare(self.gdb)
+        if self._workers:
+            await self._workers.prepare(self._folder)
+        await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)
+        if not self._refusal:
+            await self._install_hooks()
+            if not target.why_no_debugpy:
+                await self.python.lifetime.prepare(config, self._folder)
+            elif target.is_at_start and (config.stop_on_entry or config.stop_at_entry):
                 await self._triage.stop_on_entry()
         await self.apply_breakpoints()
 
     async def start(self) -> None:
-        if self._launch:
-            commands = self._launch.pre_run_commands
-            await run_commands(self.gdb, commands, "preRunCommands", self._owner.editor)
+        editor, target = self._owner.editor, self.target
+        if target.is_live:
+            await run_commands(self.gdb, self.config.pre_run_commands, "preRunCommands", editor)
         await self.execution.start()
-        if self._launch:
-            process = {"name": self.target.program or self._launch.module, "startMethod": "launch"}
-            self._owner.editor.event("process", process | {"systemProcessId": self.target.pid or 0})
+        if target.is_live:
+            module = self.config.module if isinstance(self.config, LaunchConfig) else ""
+            process = {
+                "name": target.program or module or target.executable,
+                "startMethod": target.start_method,
+                "systemProcessId": target.pid or 0,
+            }
+            editor.event(
+                "process", process | ({"isLocalProcess": False} if target.run_remotely else {})
+            )
 
     async def breakpoints_changed(self) -> None:
         if self.execution.state in (State.STARTING, State.STOPPED):
@@ -196,9 +204,9 @@ class Debuggee:
 
     async def _close(self) -> None:
         try:
-            # cuda-gdb crashes if a program that uses the GPU is killed under it.
-            with self.target.ending():
-                await self.gdb.close()
+            if self._workers:
+                await self._workers.close()
+            await self.target.end(self.gdb)
             await self.target.close()
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -217,6 +225,7 @@ class Debuggee:
             halt.reason == "pause"
             and isinstance(halt.thread, GpuKey)
             and self.target.blocks_launches
+            and self.target.is_at_start
         ):
             self._owner.editor.warn_once(
                 "The host is waiting for this kernel to end. If the kernel in turn waits for the "
@@ -236,36 +245,49 @@ class Debuggee:
 
     async def on_exit(self, code: int) -> None:
         self.python.lifetime.close()
-        with self.target.ending():
-            pass
-        await self.target.close()
-        if self._launch and isinstance(self.target, LaunchTarget) and not self._refusal:
+        if self._workers:
+            await self._workers.close()
+            self._workers.mention_missing_ranks()
+        await self.target.on_exit()
+        # The breakpoints of a program that had workers were meant for those.
+        if not (self._refusal or (self._workers and self._workers.had_sessions)):
             await self.binder.sync()
-            facts = self.gdb, self.kernels, self._builds, self.target.executable
+            facts = self.gdb, self.kernels, self._builds, self.target
             await UnboundReport(*facts).deliver(self.binder, self._owner.editor)
         self._owner.end(exit_code=code)
 
     @property
-    def _runs_script(self) -> bool:
-        return self.target.program.endswith(".py")
-
-    @property
     def _refusal(self) -> str:
-        if self._launch is None:
+        if not self.target.is_live:
             return "A core dump cannot run, so it has no breakpoints."
-        return "The program was started without debugging." if self._launch.no_debug else ""
+        return "The program was started without debugging." if self.config.no_debug else ""
 
-    def _make_target(self) -> Target:
-        if isinstance(self.config, AttachConfig):
-            return CoreTarget(self.config, self._folder)
-        return LaunchTarget(self.config, self._folder, self._owner.editor, self._on_problem)
+    async def _install_hooks(self) -> None:
+        target = self.target
+        if target.on_libc_start:
+            made = await self.gdb.break_at_symbol("__libc_start_main")
+            self._hooks.add(made.number, target.on_libc_start, once=True)
+        if self.config.debug_info != "off":
+            parts = self.gdb, self.selector, self._hooks, self._builds
+            reports = self._owner.editor.warn_once, self.places.show_errors
+            capture = Capture(*parts, *reports, lambda: target.users_caches)
+            await capture.install(has_agent=target.agent_folder is not None)
+            if target.is_worker and not target.is_at_start:
+                await capture.reserve()
+        await self._triage.stop_before_asserts()
+
+    def _make_workers(self) -> Workers | None:
+        if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):
+            return None
+        parts = self.config, self.target, self.kernels, self._owner.editor
+        return Workers(*parts, lambda: self.binder.has_python_breakpoints)
 
     def _make_python_side(self) -> PythonSide:
         editor, execution = self._owner.editor, self.execution
         link = DebugpyLink(self._trace)
         breakpoints = PythonBreakpoints(link, self._owner.breakpoints, self.binder)
         views = PythonViews(link, self.threads, editor, self._owner.numbers)
-        just_my_code = not self._launch or self._launch.just_my_code
+        just_my_code = self.config.just_my_code
         return PythonSide(
             gdb=self.gdb,
             target=self.target,
@@ -296,8 +318,9 @@ class Debuggee:
         if self.config.verbose_logging:
             self._owner.editor.say(f"{channel} {text}")
 
-    def _on_problem(self, message: str) -> None:
-        self._owner.end(problem=message)
+    def _end(self, problem: str | None) -> None:
+        if not self._closing:
+            self._owner.end(problem=problem)
 
     def _on_record(self, record: Record) -> None:
         if record.kind is Kind.EXEC and record.name == "stopped":
@@ -313,8 +336,11 @@ class Debuggee:
                 self._on_notification(record)
         elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
             # At a stop, text is the answer to a command, and may quote the program's data.
-            if problem := problems.fatal_problem(record.text):
-                self._on_problem(problem)
+            problem = problems.fatal_problem(record.text)
+            if problem == problems.NO_PTRACE and self.target.is_attached:
+                pass  # The target finds out why.
+            elif problem:
+                self._end(problem)
             elif "is executing new program: " in record.text:
                 self.python.lifetime.on_exec()
             elif problems.OUT_OF_REGISTERS in record.text and self._builds.has_debug_build:
@@ -329,6 +355,10 @@ class Debuggee:
             self._triage.on_modified(reported)
         elif record.name == "thread-group-started" and self.target.is_live:
             self.target.pid = int(record.results["pid"])
+        elif record.name == "library-loaded":
+            self._builds.on_library(record.results.get("id", ""))
+            for each in filter(None, record.results.get("ranges", [])):
+                self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
         elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
             # It died while stopped, or in a call from an expression: no stop record follows.
             code = record.results.get("exit-code", f"{KILLED:o}")

@@ -56,6 +56,12 @@ class Editor:
         self.event("output", {"category": category, "output": text})
         await self._link.drain()
 
+    async def start_debugging(self, configuration: dict[str, Any]) -> None:
+        if not self.traits.supports_start_debugging_request:
+            raise UserError("This editor cannot open child debug sessions (startDebugging).")
+        arguments = {"request": "attach", "configuration": configuration}
+        await self._link.send_request("startDebugging", arguments)
+
     async def run_in_terminal(self, arguments: dict[str, Any]) -> None:
         if not self.traits.supports_run_in_terminal_request:
             raise UserError('This editor offers no terminal. Set "console" to "internalConsole".')

@@ -6,13 +6,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from enum import Enum
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
+from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.process import GdbGone, Reply
+from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Stop
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
@@ -120,7 +121,9 @@ class Execution:
 
     def on_stop(self, stop: Stop) -> None:
         self._is_moving = False
-        self._jobs.put_nowait(partial(self._handle_stop, stop))
+        # The target keeps the stop that it finds a process in.
+        if self.state is not State.STARTING:
+            self._jobs.put_nowait(partial(self._handle_stop, stop))
 
     def on_late_refusal(self, message: str) -> None:
         self._is_moving = False
@@ -136,9 +139,10 @@ class Execution:
         self._forget_pause()
 
     async def start(self) -> None:
-        self.state, self._is_moving = State.RUNNING, self._target.is_live
+        self.state, self._is_moving = State.RUNNING, True
         if stop := await self._target.start(self._gdb):
-            self._jobs.put_nowait(partial(self._triage.judge_dump, stop))
+            self._is_moving = False
+            self._jobs.put_nowait(partial(self._handle_first_stop, stop))
 
     async def resume(self) -> None:
         halt = self._require_resumable()
@@ -205,6 +209,8 @@ class Execution:
         """Needs no lock. One that is not native may be handed to Python."""
         if self.state in (State.STARTING, State.GONE):
             raise UserError(self.state.value)
+        if self.state is State.RUNNING and self._target.why_no_interrupt:
+            raise UserError(self._target.why_no_interrupt)
         if self.state is State.RUNNING and self._pause is None:
             self.is_pause_native = is_native
             self._pause = asyncio.get_running_loop().call_later(
@@ -215,18 +221,31 @@ class Execution:
             )
             self.interrupt()
 
-    def interrupt(self) -> asyncio.Future[Reply] | None:
+    def interrupt(self) -> asyncio.Future[Any] | None:
         """Causes a hidden stop, at which changed breakpoints are applied."""
         if not self._is_moving or self._is_interrupted:
             return None
+        if self._target.why_no_interrupt:
+            self._editor.warn_once("Changes to breakpoints take effect at the next stop.")
+            return None
         self._is_interrupted = self._triage.is_interrupt_owed = True
-        return self._gdb.post("-exec-interrupt")
+        return self._target.interrupt(self._gdb)
 
     def _require_resumable(self) -> Halt:
         halt = self.require_stopped()
         if not self._target.is_live:
             raise UserError("A core dump cannot run; it can only be inspected.")
+        if self._target.is_borrowed and halt.fault and halt.fault.on_continue == ENDS_PROGRAM:
+            raise UserError(
+                "cuda-gdb would kill the program. Disconnect, and it gets the fault as an error."
+            )
         return halt
+
+    async def _handle_first_stop(self, stop: Stop) -> Halt | None:
+        self._stopped_in = thread_of(stop)
+        if self._target.shows_first_stop or stop.signal.startswith("CUDA_EXCEPTION"):
+            return await self._triage.judge_first(stop)
+        return await self._proceed()
 
     async def _handle_stop(self, stop: Stop) -> Halt | None:
         if self.state is State.GONE:
@@ -239,6 +258,7 @@ class Execution:
             return None
         if self.state is State.STOPPED:
             return None  # A function that an expression called was cut short, and unwound.
+        stop = await self._target.examine(self._gdb, stop)
         self._stopped_in = thread_of(stop)
         return await self._triage.judge(stop, self._step) or await self._proceed()
 
@@ -331,6 +351,7 @@ class Execution:
             self._editor.say(note)
             halt = replace(halt, description=note)
         await self.end_step()
+        await self._target.survey(self._gdb)
         await self._observer.apply_breakpoints()
         if self.state is State.GONE:
             return

@@ -76,8 +76,8 @@ class Places:
         return self._kernels.index.read(path).text if path else ""
 
     def python_source(self, file: str) -> Source | None:
-        path = os.path.join(self._kernels.index.project.roots[0], file)
-        return self._source(os.path.normpath(path)) if os.path.isfile(path) else None
+        path = self._paths.find_exactly(os.path.join(self._kernels.index.project.roots[0], file))
+        return self._source(path) if path else None
 
     def inferred(self, literal: Literal, line: int) -> Place:
         source = msgspec.structs.replace(self._source(literal.path), origin="inferred")

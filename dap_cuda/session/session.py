@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.config import AttachConfig, LaunchConfig, parse_config
+from dap_cuda.protocol.config import SUBJECT_KEYS, AttachConfig, LaunchConfig, parse_config
 from dap_cuda.session.breakpoints import BreakpointTable
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.editor import Editor, Link
@@ -117,7 +117,7 @@ class Session:
         config, warnings = parse_config(raw, kind)
         for warning in warnings:
             self.editor.say(warning)
-        is_missing_subject = not any(raw.get(key) for key in ("program", "module", "coreFile"))
+        is_missing_subject = not any(raw.get(key) for key in SUBJECT_KEYS)
         if warnings and is_missing_subject:
             raise UserError(f"The configuration names nothing to debug. {' '.join(warnings)}")
         log = config.log_file and os.path.join(config.cwd, os.path.expanduser(config.log_file))

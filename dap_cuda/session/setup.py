@@ -4,7 +4,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.locate import find_debugger
 from dap_cuda.gdb.process import GdbGone
-from dap_cuda.protocol.config import Config, LaunchConfig, split_words
+from dap_cuda.protocol.config import Config, split_words
 from dap_cuda.session.editor import Editor
 from dap_cuda.targets.base import Target
 
@@ -15,12 +15,15 @@ KERNEL_LAUNCH = "kernelLaunch"
 async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Editor) -> None:
     path = find_debugger(config.debugger_path or config.mi_debugger_path)
     arguments = split_words(config.debugger_args or config.mi_debugger_args, "debuggerArgs")
-    await gdb.start(path, arguments, target.cwd, target.debugger_environment)
-    await gdb.configure()
+    # Before any argument can attach, and so load libraries.
     if config.sysroot:
-        await gdb.console(f"set sysroot {config.sysroot}")
+        arguments = [*arguments, "-iex", f"set sysroot {config.sysroot}"]
     if folders := config.additional_so_lib_search_path:
-        await gdb.console(f"set solib-search-path {folders.replace(';', ':')}")
+        arguments = [*arguments, "-iex", f"set solib-search-path {folders.replace(';', ':')}"]
+    await gdb.start(
+        path, arguments + target.debugger_arguments, target.cwd, target.debugger_environment
+    )
+    await gdb.configure()
     await run_commands(gdb, config.init_commands, "initCommands", editor)
 
 
@@ -39,15 +42,16 @@ async def run_commands(gdb: Gdb, commands: list[str], key: str, editor: Editor) 
 class ExceptionFilters:
     """A filter is on when the editor or the configuration asks for it."""
 
-    def __init__(self, gdb: Gdb, config: LaunchConfig | None) -> None:
+    def __init__(self, gdb: Gdb, config: Config, is_live: bool) -> None:
         self._gdb = gdb
         self._config = config
+        self._is_live = is_live
         self._on_api_error = "hide"
         # Whether cuda-gdb stops at each launch, and whether that is for the user to see.
         self.stops_at_launch = self.shows_launches = False
 
     async def apply(self, filters: set[str], awaits_launch: bool) -> None:
-        if self._config is None or self._config.no_debug:
+        if not self._is_live or self._config.no_debug:
             return
         on_api_error = "stop" if API_ERRORS in filters else self._config.on_api_error
         if on_api_error != self._on_api_error:

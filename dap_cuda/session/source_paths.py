@@ -6,6 +6,7 @@ from pathlib import PurePath
 
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.jit.project import Project
+from dap_cuda.sources.paths import rebase
 
 
 class SourcePaths:
@@ -22,7 +23,7 @@ class SourcePaths:
             for file in await gdb.source_files(os.path.basename(path))
             if (found := self.find(file)) and os.path.realpath(found) == real
         ]
-        mapped = (_rebase(path, local, built) for built, local in self._map)
+        mapped = (rebase(path, local, built) for built, local in self._map)
         return sorted(set(known)) or [next(filter(None, mapped), path)]
 
     def find(self, file: str) -> str | None:
@@ -34,11 +35,16 @@ class SourcePaths:
             self._local[file] = self._search(file)
         return self._local[file]
 
-    def _search(self, file: str) -> str | None:
-        mapped = [_rebase(file, built, local) for built, local in self._map]
+    def find_exactly(self, file: str) -> str | None:
+        mapped = [rebase(file, built, local) for built, local in self._map]
         for path in filter(None, [*mapped, file]):
             if os.path.isabs(path) and os.path.isfile(path):
                 return os.path.normpath(path)
+        return None
+
+    def _search(self, file: str) -> str | None:
+        if found := self.find_exactly(file):
+            return found
         if file.startswith(("./", "../", "/usr/")):
             return None  # A system library's `malloc.c` is not the user's.
         name = os.sep + os.path.basename(file)
@@ -47,11 +53,6 @@ class SourcePaths:
         if not scores or scores.count(max(scores)) > 1:
             return None
         return namesakes[scores.index(max(scores))]
-
-
-def _rebase(path: str, old: str, new: str) -> str | None:
-    pure = PurePath(path)
-    return str(new / pure.relative_to(old)) if pure.is_relative_to(old) else None
 
 
 def _shared_ending(one: str, other: str) -> int:

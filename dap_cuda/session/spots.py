@@ -64,6 +64,7 @@ class Spots:
             return Aim(wish)
         if has_debugpy and not wish.in_python and wish.path == self._target.program:
             return Aim(wish, side=Side.PYTHON)
+        has_debugpy |= self._target.lends_debugpy
         file = self._kernels.index.read(wish.path)
         literals = tuple(file.literals_at(wish.line))
         is_edited = self._kernels.index.snapshots.is_edited(file)

@@ -29,6 +29,9 @@ class Trace:
         self._file = os.fdopen(descriptor, "w", 1, "utf-8", "backslashreplace")
         self._file.writelines(early)
 
+    def descriptor(self) -> int | None:
+        return self._file.fileno() if self._file else None
+
     def write(self, channel: str, text: str) -> None:
         if self._file is None and self._early is None:
             return

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
@@ -16,12 +17,15 @@ from dap_cuda.session.hits import Hits
 from dap_cuda.session.stepping import Step
 from dap_cuda.session.waiting import Waiting
 from dap_cuda.sources.naming import ASSERT_HOOK
+from dap_cuda.targets.base import Target
 
 
 class Triage:
     def __init__(
         self,
         gdb: Gdb,
+        target: Target,
+        selector: Selector,
         grid: Grid,
         hooks: Hooks,
         binder: Binder,
@@ -31,6 +35,8 @@ class Triage:
         editor: Editor,
     ) -> None:
         self._gdb = gdb
+        self._target = target
+        self._selector = selector
         self._grid = grid
         self._hooks = hooks
         self._binder = binder
@@ -67,6 +73,8 @@ class Triage:
 
     async def judge(self, stop: Stop, step: Step | None) -> Halt | None:
         """None means that the program should go on with what it was doing."""
+        if stop.breakpoint not in self._hooks:
+            await self._target.survey(self._gdb)
         counted, self._just_hit = self._just_hit, {}
         # A signal that comes as a thread leaves a breakpoint counts as another hit of that one.
         here = stop.frame.address if stop.frame and not stop.focus else None
@@ -98,8 +106,13 @@ class Triage:
         # A step off the end of a kernel lands in another warp.
         return Halt("step", thread)
 
-    async def judge_dump(self, stop: Stop) -> Halt:
+    async def judge_first(self, stop: Stop) -> Halt:
+        """The stop that a dump or an attached process is found in."""
         thread = thread_of(stop)
+        if self._target.is_live and not stop.signal.startswith("CUDA_EXCEPTION"):
+            # The host of a hung kernel only waits.
+            async with self._selector.on_side(False, thread):
+                return Halt("pause", await self._selector.current_thread(), "Attached")
         # The answer to opening a dump names most exceptions, but not an assert.
         row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
@@ -109,6 +122,9 @@ class Triage:
         return Halt("pause", thread, "Core dump")
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
+        if stop.signal == "SIGSTOP" and self.is_interrupt_owed:
+            self.is_interrupt_owed = False
+            return None
         if stop.signal == "SIGINT":
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
             is_own = not stop.focus and await self._gdb.is_own_signal()

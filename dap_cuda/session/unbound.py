@@ -8,14 +8,16 @@ from dataclasses import dataclass
 
 from dap_cuda.agent import is_installed
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.problems import has_gpu, is_wsl_gpu
+from dap_cuda.gdb.problems import is_wsl_gpu
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.kernels import Kernels
+from dap_cuda.session.advice import COMPILED_BEFORE
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import edited, syntax_problem
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.sides import Side
+from dap_cuda.targets.base import Target
 
 # Editors also send the breakpoints of files that have nothing to do with this program.
 _OUR_FILES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".rs")
@@ -31,7 +33,7 @@ class UnboundReport:
     gdb: Gdb
     kernels: Kernels
     builds: Builds
-    executable: str
+    target: Target
 
     async def deliver(self, binder: Binder, editor: Editor) -> None:
         for binding in binder.bindings.values():
@@ -44,6 +46,8 @@ class UnboundReport:
 
     async def _explain(self, binding: Binding) -> str:
         wish = binding.wish
+        if binding.aim.side is Side.PYTHON and self.target.why_no_debugpy:
+            return self.target.why_no_debugpy
         if binding.aim.side is Side.PYTHON:
             return "debugpy did not get it before the program ended. It needs Python 3.8 or later."
         if wish.function:
@@ -80,19 +84,24 @@ class UnboundReport:
                 "whose text is empty or cannot be told from its neighbours'. Set the breakpoint "
                 "where that text is written, or in the compiled text (-compiled)."
             )
+        if not binding.numbers and not (self.target.is_at_start or self.target.is_worker):
+            return COMPILED_BEFORE
         if not binding.numbers:
             return (
                 "No text that holds this line was compiled for the GPU. The program did not get "
                 "that far, compiled it in a child process, took a binary from a cache of its own, "
                 'or changed it beyond recognition. "breakOnLaunch" shows each compiled text.'
             )
-        if not has_gpu():
+        if not self.target.may_have_gpu:
             return _NO_GPU
         levels = {self.builds.built_with.get(spot.file) for spot in binding.numbers}
         if "off" in levels:
             return "The kernel was compiled without -G, to keep the program's own cache clean."
         if aim.python_function and self.builds.lacks_agent:
-            return "Python was started with -E, -I or -S, which keeps debug information off."
+            return (
+                f"Its debug information could not be switched on: {self.target.why_no_agent}. Ask "
+                "its compiler for that yourself, as with Numba's `debug=True, opt=False`."
+            )
         if aim.python_function:
             return (
                 "No code for that line reached the GPU: the function did not run there, the line "
@@ -115,7 +124,7 @@ class UnboundReport:
     async def _explain_device_line(self, path: str) -> str:
         if await asyncio.to_thread(self._lacks_device_debug_info):
             return "The device code has no debug information. Build it with `nvcc -g -G`."
-        if not has_gpu():
+        if not self.target.may_have_gpu:
             return _NO_GPU
         return (
             f"No device code for that line was loaded: nothing in {os.path.basename(path)} was "
@@ -128,7 +137,7 @@ class UnboundReport:
         if not tool:
             return False
         try:
-            command = [tool, "--dump-resource-usage", self.executable]
+            command = [tool, "--dump-resource-usage", self.target.executable]
             listing = subprocess.run(command, capture_output=True, timeout=3).stdout
         except (OSError, subprocess.TimeoutExpired):
             return False

@@ -9,14 +9,14 @@ from dap_cuda.sources.one_liners import split_one_liners
 
 # Core dumps and cached binaries hold these names, so the form and the hash must never change.
 # A different scheme gets a different version number.
-_NAME_PREFIX = "dapcuda1_"
-NAME = re.compile(rf"{_NAME_PREFIX}[0-9a-f]{{16}}\.cu")
+NAME_PREFIX = "dapcuda1_"
+NAME = re.compile(rf"{NAME_PREFIX}[0-9a-f]{{16}}\.cu")
 
 # NVRTC's assert goes straight into the driver, which overwrites the thread's registers. This one
 # first calls a function that can take a breakpoint, as nvcc's does.
 ASSERT_HOOK = "__assert_dapcuda"
 _ASSERT_PREAMBLE = f"""\
-#line 1 "{_NAME_PREFIX}preamble"
+#line 1 "{NAME_PREFIX}preamble"
 #if defined(__CUDACC_DEBUG__) && defined(assert) && !defined(NDEBUG)
 #ifndef {ASSERT_HOOK}_defined
 #define {ASSERT_HOOK}_defined
@@ -27,7 +27,7 @@ __attribute__((unused)) static __device__ __noinline__ void {ASSERT_HOOK}() {{}}
 #endif
 #endif
 """
-_OPENING = f"#ifndef {_NAME_PREFIX.upper()}"
+_OPENING = f"#ifndef {NAME_PREFIX.upper()}"
 _BOM = "\ufeff"
 _LINE_DIRECTIVE = re.compile(
     r"""(?P<raw>\bR"(\w*)\(.*?(?:\)\2"|\Z))|^[ \t]*#[ \t]*(?:line[ \t]+)?\d+(?P<file>[ \t]+")?""",
@@ -40,7 +40,7 @@ _LONGEST_VARIANT = 80
 
 def program_name(text: str) -> str:
     digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
-    return f"{_NAME_PREFIX}{digest[:16]}.cu"
+    return f"{NAME_PREFIX}{digest[:16]}.cu"
 
 
 def is_program_name(name: str) -> bool:

@@ -1,13 +1,21 @@
 """What the session needs from any kind of debuggee."""
 
+import asyncio
+import contextlib
+import os
+import signal
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
-from dap_cuda.cuda.host_map import HostMap
+from dap_cuda.cuda.host_map import HostMap, host_map_of
+from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
+from dap_cuda.targets.processes import link_of
 
 
 class Console(Protocol):
@@ -15,9 +23,23 @@ class Console(Protocol):
 
     def say(self, text: str) -> None: ...
 
+    def warn_once(self, text: str) -> None: ...
+
     async def program_output(self, category: str, text: str) -> None: ...
 
     async def run_in_terminal(self, arguments: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a target is given by its debug session."""
+
+    folder: Path
+    console: Console
+    # Ends the debug session, for a reason that the user is to see, or for none.
+    end: Callable[[str | None], None]
+    # Of the "logFile", if there is one.
+    log_descriptor: Callable[[], int | None]
 
 
 class Target(ABC):
@@ -25,16 +47,77 @@ class Target(ABC):
 
     program: str
     cwd: str
-    is_live: bool
+    # Folders as built, to folders here, besides those of the configuration.
+    source_map: Mapping[str, str] = {}
+    # Where else compiled texts may have been put.
+    text_folders: Sequence[str] = ()
+    is_live = True
     pid: int | None = None
+    executable = ""
+    # It was running before the debug session, and must be running after it.
+    is_attached = False
+    is_worker = False
+    # It is yet to reach `main`.
+    is_at_start = False
+    # Whether the stop that `start` returns is for the user to see.
+    shows_first_stop = False
     blocks_launches = False
     is_python = False
-    # Why Python lines take no breakpoints, or "" if debugpy will be in the program.
-    why_no_debugpy = "Only a program that runs can take breakpoints in Python code."
+    # Where the agent in the program keeps its files, if there is one.
+    agent_folder: Path | None = None
+    # Each of these is "" if there is no such obstacle.
+    why_no_debugpy = "Only a program that dap-cuda starts here can take breakpoints in Python code."
+    why_no_agent = "dap-cuda can reach into Python only in a program that it starts here"
+    why_no_interrupt = ""
+    # Whether its workers can take Python breakpoints, even if it cannot.
+    lends_debugpy = False
+    # The libraries that keep their kernels in the user's own caches.
+    users_caches: Sequence[str] = ()
+    interrupt_command = "-exec-interrupt"
+    # To be run when the program reaches the C library's start.
+    on_libc_start: Callable[[Stop], Awaitable[None]] | None = None
+    # Runs a command on the program's machine and returns its output. None if that is this one.
+    run_remotely: Callable[[list[str]], Awaitable[bytes]] | None = None
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    @property
+    def is_borrowed(self) -> bool:
+        """A worker is attached too, but its job is ours."""
+        return self.is_attached and not self.is_worker
+
+    @property
+    def start_method(self) -> str:
+        """In DAP's words."""
+        if not self.is_attached:
+            return "launch"
+        return "attachForSuspendedLaunch" if self.is_at_start else "attach"
+
+    @property
+    def source_roots(self) -> list[str]:
+        script = [os.path.dirname(self.program)] if self.program.endswith(".py") else []
+        return [self.cwd, *script]
+
+    @property
+    def running_file(self) -> str:
+        """The executable as `host_map` names it, which an exec may have changed."""
+        return link_of(self.pid or 0, "exe")
+
+    @property
+    def may_have_gpu(self) -> bool:
+        return has_gpu()
+
+    @property
+    def debugger_arguments(self) -> list[str]:
+        return []
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:
         return {}
+
+    async def open(self) -> None:
+        """Comes before cuda-gdb is started."""
 
     @abstractmethod
     async def prepare(self, gdb: Gdb) -> None:
@@ -44,20 +127,46 @@ class Target(ABC):
     async def start(self, gdb: Gdb) -> Stop | None:
         """Returns the stop of a debuggee that begins stopped."""
 
-    def ending(self) -> AbstractContextManager[None]:
-        """On leaving, kills whatever is left of the processes that this target started."""
-        return nullcontext()
+    async def earlier_kernels(self, gdb: Gdb) -> list[str]:
+        """Files that may name texts which were compiled before this debug session."""
+        return []
 
-    @abstractmethod
+    async def examine(self, gdb: Gdb, stop: Stop) -> Stop:
+        """Comes first at each stop, and fills in what its record lacks."""
+        return stop
+
+    async def survey(self, gdb: Gdb, again: bool = False) -> None:
+        """Brings `host_map` up to date, where that has a cost."""
+
+    def on_host_code(self, start: int, end: int) -> None:
+        """A library has been loaded there."""
+
+    def interrupt(self, gdb: Gdb) -> asyncio.Future[Any]:
+        return gdb.post(self.interrupt_command)
+
+    def interrupt_call(self, gdb: Gdb) -> None:
+        """cuda-gdb reads no commands while an expression's call runs."""
+        if self.pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGINT)
+
+    async def end(self, gdb: Gdb) -> None:
+        """Ends cuda-gdb, and the program too unless it is attached."""
+        await gdb.close()
+
+    async def on_exit(self) -> None:
+        self.pid = None
+        await self.close()
+
     async def close(self) -> None:
         """Delivers the last of the program's output, and frees the rest."""
 
-    @abstractmethod
     def write_input(self, data: bytes | None) -> None:
         """Sends to the program's standard input. None is the end of it."""
+        raise UserError("The program is running, and its input does not come from this console.")
 
     def host_map(self) -> HostMap | None:
-        return None
+        return host_map_of(self.pid)
 
     def permissions_at(self, address: int) -> str | None:
         """The host's view of an address: such as "r-xp", "" if unmapped, or None if unknown."""

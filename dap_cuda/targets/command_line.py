@@ -12,6 +12,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import LaunchConfig, split_words
 
 _PROBE_SECONDS = 20
+_LONGEST_SHEBANG = 4096
 
 
 def find_program(config: LaunchConfig, cwd: str, env: Mapping[str, str]) -> str:
@@ -33,12 +34,20 @@ def find_program(config: LaunchConfig, cwd: str, env: Mapping[str, str]) -> str:
 
 
 def is_python(config: LaunchConfig, program: str) -> bool:
-    return not program or program.endswith(".py") or bool(config.python and not _is_elf(program))
+    if not program or program.endswith(".py"):
+        return True
+    if is_elf(program):
+        return False
+    return bool(config.python) or _names_python(_shebang(program))
+
+
+def python_words(config: LaunchConfig) -> list[str]:
+    return list(filter(None, [config.python])) if isinstance(config.python, str) else config.python
 
 
 def reads_python_path(config: LaunchConfig) -> bool:
     """Whether the interpreter's options let it load a `sitecustomize` from PYTHONPATH."""
-    options = [] if isinstance(config.python, str) else config.python[1:]
+    options = python_words(config)[1:]
     return not any(re.fullmatch(r"-[a-zBOP]*[EIS][A-Za-z]*", each) for each in options)
 
 
@@ -46,19 +55,37 @@ async def command_line(
     config: LaunchConfig, program: str, cwd: str, env: Mapping[str, str]
 ) -> list[str]:
     arguments = split_words(config.args, "args")
+    shebang = _shebang(program) if program and not program.endswith(".py") else []
     if is_python(config, program):
-        named = [config.python] if isinstance(config.python, str) else config.python
+        named = python_words(config) or shebang or [""]
         interpreter = await _real_interpreter(_find_interpreter(named[0], cwd, env), cwd, env)
         subject = [program] if program else ["-m", config.module]
         return [interpreter, *named[1:], *subject, *arguments]
-    if not _is_elf(program):
+    if shebang:
+        if not (interpreter_path := shutil.which(shebang[0], path=env.get("PATH"))):
+            raise UserError(f"{program} asks for {shebang[0]}, which was not found.")
+        return [os.path.abspath(interpreter_path), *shebang[1:], program, *arguments]
+    if not is_elf(program):
         raise UserError(
-            f"{program} is neither an executable binary nor a .py file. For a source file, name "
-            'the program built from it; for a Python script with another name, also set "python".'
+            f"{program} is neither an executable binary nor a script. For a source file, name "
+            'the program built from it; for Python with another suffix than .py, set "python".'
         )
     if not os.access(program, os.X_OK):
         raise UserError(f"{program} is not executable. Run `chmod +x` on it.")
     return [program, *arguments]
+
+
+def _shebang(path: str) -> list[str]:
+    """The interpreter that a script's first line names, and its options."""
+    first = _head(path).partition(b"\n")[0]
+    words = os.fsdecode(first[2:]).split() if first.startswith(b"#!") else []
+    if words and os.path.basename(words[0]) == "env":
+        words = words[2:] if words[1:2] == ["-S"] else words[1:]
+    return words
+
+
+def _names_python(words: list[str]) -> bool:
+    return bool(words) and os.path.basename(words[0]).startswith("python")
 
 
 def _find_interpreter(named: str, cwd: str, env: Mapping[str, str]) -> str:
@@ -75,7 +102,7 @@ def _find_interpreter(named: str, cwd: str, env: Mapping[str, str]) -> str:
 
 async def _real_interpreter(path: str, cwd: str, env: Mapping[str, str]) -> str:
     """cuda-gdb cannot start a shell script, which is what pyenv and others put on PATH."""
-    if _is_elf(path):
+    if is_elf(path):
         return path
     try:
         probe = await asyncio.to_thread(
@@ -91,14 +118,18 @@ async def _real_interpreter(path: str, cwd: str, env: Mapping[str, str]) -> str:
         reason = os.fsdecode(probe.stderr).strip()
     except (OSError, subprocess.TimeoutExpired) as error:
         real, reason = "", str(error)
-    if not (os.path.isfile(real) and _is_elf(real)):
+    if not (os.path.isfile(real) and is_elf(real)):
         raise UserError(f'{path} does not start Python. Check "python". {reason}'.strip())
     return real
 
 
-def _is_elf(path: str) -> bool:
+def is_elf(path: str) -> bool:
+    return _head(path).startswith(b"\x7fELF")
+
+
+def _head(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(4) == b"\x7fELF"
+            return file.read(_LONGEST_SHEBANG)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None

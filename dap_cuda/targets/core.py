@@ -6,37 +6,44 @@ import os
 import re
 import shutil
 import struct
-from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
+from dap_cuda.jit.bundle import copied_sources, copy_folders, dump_in
 from dap_cuda.protocol.config import AttachConfig
-from dap_cuda.targets.base import Target
+from dap_cuda.targets.base import Context, Target
 from dap_cuda.targets.environment import working_folder
 
 # ELF64: magic, type, machine, and where the section table is, which is at the end.
 _HEADER = struct.Struct("<4s12xHH20xQ10xHH")
-_GPU_CORE = [b"\x7fELF", 4, 190]
+_ELF = b"\x7fELF"
+_GPU_CORE = [_ELF, 4, 190]
 _SECTION_TYPE = struct.Struct("<4xI")
 _MANAGED, _GLOBAL = 0x80000001, 0x80000002
 
 
 class CoreTarget(Target):
     is_live = False
+    shows_first_stop = True
 
-    def __init__(self, config: AttachConfig, run_folder: Path) -> None:
-        if not config.core_file:
-            raise UserError(
-                'An attach configuration needs "coreFile", the path of a GPU core dump.'
-            )
-        self.cwd = working_folder(config.cwd, config.core_file)
+    def __init__(self, config: AttachConfig, context: Context) -> None:
+        super().__init__(context)
+        given = os.path.abspath(os.path.join(config.cwd, os.path.expanduser(config.core_file)))
+        self.path = dump_in(given)
+        self.cwd = working_folder(config.cwd, self.path)
         self.program = config.program and os.path.join(self.cwd, config.program)
-        self.path = os.path.abspath(os.path.join(config.cwd, os.path.expanduser(config.core_file)))
+        self.text_folders = [os.path.dirname(self.path)]
+        self.source_map = {} if config.cwd else copied_sources(self.cwd)
         # `-target-select` takes no quoting, so cuda-gdb is given a name that needs none.
-        self._plain = run_folder / "dump.nvcudmp"
+        self._plain = context.folder / "dump.nvcudmp"
         self._stop: Stop | None = None
+
+    @property
+    def source_roots(self) -> list[str]:
+        # The folder of a copy may have a name that the search leaves out.
+        return [*super().source_roots, *copy_folders(self.source_map)]
 
     async def prepare(self, gdb: Gdb) -> None:
         await asyncio.to_thread(self._unpack)
@@ -54,11 +61,15 @@ class CoreTarget(Target):
     async def start(self, gdb: Gdb) -> Stop | None:
         return self._stop
 
-    async def close(self) -> None:
-        """The unpacked copy goes with the run folder."""
+    async def earlier_kernels(self, gdb: Gdb) -> list[str]:
+        return await gdb.source_files()
 
     def write_input(self, data: bytes | None) -> None:
         raise UserError("A core dump takes no input.")
+
+    @property
+    def _cut_short(self) -> str:
+        return f"The core dump {self.path} is cut short (truncated). Copy or make it again."
 
     def _unpack(self) -> None:
         import gzip
@@ -75,19 +86,24 @@ class CoreTarget(Target):
             else:
                 self._plain.symlink_to(self.path)
             with open(self._plain, "rb") as file:
-                header = file.read(_HEADER.size).ljust(_HEADER.size, b"\0")
-        except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+                header = file.read(_HEADER.size)
+        except EOFError:
+            raise UserError(self._cut_short) from None
+        except (OSError, lzma.LZMAError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or error
             raise UserError(f"Cannot read the core dump {self.path}: {reason}.") from None
-        *identity, table_offset, entry_size, entries = _HEADER.unpack(header)
+        if len(header) < _HEADER.size and header[:4] == _ELF[: len(header)]:
+            raise UserError(self._cut_short)
+        *identity, table_offset, entry_size, entries = _HEADER.unpack(header.ljust(_HEADER.size))
         if identity != _GPU_CORE:
+            what = ", but the host's; gdb opens that" if identity[:2] == _GPU_CORE[:2] else ""
             raise UserError(
-                f"{self.path} is not a GPU core dump. To get one, run the program with "
-                "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1."
+                f"{self.path} is not a GPU core dump{what}. To get one, use `dap-cuda run --dump`, "
+                "or run the program with CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1."
             )
         # cuda-gdb crashes on a truncated dump.
         if not 0 < table_offset <= self._plain.stat().st_size - entry_size * entries:
-            raise UserError(f"The core dump {self.path} is cut short. Copy or make it again.")
+            raise UserError(self._cut_short)
         # With no room for a copy, managed memory is reported as missing.
         with contextlib.suppress(OSError):
             self._expose_managed_memory(table_offset, entry_size, entries)

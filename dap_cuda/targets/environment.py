@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import LaunchConfig
+from dap_cuda.saved_text import read_saved_text
 
 
 def working_folder(cwd: str, beside: str) -> str:
@@ -21,6 +22,11 @@ def working_folder(cwd: str, beside: str) -> str:
 
 
 def program_environment(config: LaunchConfig, cwd: str) -> dict[str, str]:
+    merged = {**os.environ, **environment_changes(config, cwd)}
+    return {name: value for name, value in merged.items() if value is not None}
+
+
+def environment_changes(config: LaunchConfig, cwd: str) -> dict[str, str | None]:
     changes: dict[str, str | None] = {}
     if config.env_file:
         changes |= read_env_file(Path(cwd, os.path.expanduser(config.env_file)))
@@ -29,21 +35,14 @@ def program_environment(config: LaunchConfig, cwd: str) -> dict[str, str]:
     for name in changes:
         if not name or "=" in name:
             raise UserError(f'"{name}" cannot be the name of an environment variable.')
-    merged = {**os.environ, **changes}
-    return {name: value for name, value in merged.items() if value is not None}
+    return changes
 
 
 def read_env_file(path: Path) -> dict[str, str]:
     from dotenv import dotenv_values
     from dotenv.parser import parse_stream
 
-    try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = data.decode("utf-16") if is_utf16 else data.decode("utf-8-sig", "surrogateescape")
-    except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise UserError(f'Cannot read "envFile" {path}: {reason}.') from None
+    text = read_saved_text(path, '"envFile"')
     for entry in parse_stream(io.StringIO(text, newline=None)):
         line = entry.original.string
         if entry.error or "\0" in line or (entry.key and entry.value is None):

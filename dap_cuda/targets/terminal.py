@@ -8,11 +8,11 @@ import asyncio
 import contextlib
 import fcntl
 import os
-import sys
 import termios
 
 from dap_cuda.errors import UserError
 from dap_cuda.targets import terminal_relay
+from dap_cuda.targets.scripts import script_command
 from dap_cuda.targets.streams import Feed, Streams
 
 OPEN_SECONDS = 30
@@ -32,7 +32,7 @@ class TerminalStreams(Streams):
             "kind": kind.removesuffix("Terminal"),
             "title": "dap-cuda",
             "cwd": cwd,
-            "args": [sys.executable, "-I", "-S", terminal_relay.__file__, path],
+            "args": script_command(terminal_relay.__file__, path),
         }
         try:
             await asyncio.wait_for(self._console.run_in_terminal(request), OPEN_SECONDS)

@@ -12,5 +12,10 @@ def optimised_grid(build):
 
 
 @pytest.fixture(scope="session")
+def hang(build):
+    return build("nvcc", "hang.cu", "-arch=native", "-g", "-G")
+
+
+@pytest.fixture(scope="session")
 def busy_host(build):
     return build("nvcc", "busy_host.cu", "-arch=native", "-g", "-G", "-ldl")

@@ -39,7 +39,12 @@ async def test_bad_configurations_are_refused_and_a_good_one_still_works(dap, ho
         ({"debuggerPath": "/bin/false"}, "exited with status 1"),
         ({"initCommands": ["nonsense"]}, '"initCommands" failed'),
         ({"logFile": "/no/such/log"}, "logFile"),
-        ({"ssh": "box"}, '"ssh" is not supported'),
+        ({"processId": 12}, '"request" to be "attach"'),
+        ({"stdin": "/no/such"}, 'Cannot read "stdin"'),
+        ({"ssh": "-oProxyCommand=x"}, "[user@]host"),
+        ({"ssh": "box", "target": {"port": 1}}, "not both"),
+        ({"target": {"host": "box"}}, 'either "command"'),
+        ({"target": {"port": "http"}}, '"target.port" must be a number'),
     ]:
         assert cause in await dap.refused("launch", {"program": host} | change)
     assert "coreFile" in await dap.refused("attach", {})

@@ -79,11 +79,22 @@ int echo(int argc, char **argv) {
 int spin(void) {
   long turns = 0;
   puts("spinning");
+  fflush(stdout);
   while (keep_going) {
     turns++;                                         // @spin
     usleep(1000);
   }
   return 0;
+}
+
+int waits_for_sigint(void) {
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, SIGINT);
+  sigprocmask(SIG_BLOCK, &only, NULL);
+  spin();
+  sigpending(&only);
+  return sigismember(&only, SIGINT);
 }
 
 int main(int argc, char **argv) {
@@ -92,6 +103,8 @@ int main(int argc, char **argv) {
   if (!strcmp(mode, "threads")) return threads();
   if (!strcmp(mode, "echo")) return echo(argc, argv);
   if (!strcmp(mode, "spin")) return spin();
+  if (!strcmp(mode, "masked")) return waits_for_sigint();
+  if (!strcmp(mode, "naps")) sleep(600);             // @nap
   if (!strcmp(mode, "deep")) return descend(atoi(argv[2])) < 0;
   if (!strcmp(mode, "exit")) return atoi(argv[2]);
   if (!strcmp(mode, "crash")) *(volatile int *)0 = 1;  // @crash

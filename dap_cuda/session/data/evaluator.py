@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import os
 import re
-import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
@@ -15,7 +13,6 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import assigns, calls
-from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.session.data.text import tidy_value
 from dap_cuda.session.data.values import Values
@@ -94,7 +91,7 @@ class Evaluator:
         async with self.reading(frame.thread, frame.level):
             if not isinstance(frame.thread, HostKey):
                 return await action(expression)
-            if has_gpu():
+            if self._target.may_have_gpu:
                 declared = device_globals(self._values.text_of(frame.file))
                 expression = await self._pointers.reach_globals(expression, declared)
             expression = await self._pointers.rewrite(expression)
@@ -114,7 +111,7 @@ class Evaluator:
         numbers = sorted(self._gdb.inserted)
         await self._gdb.enable_breakpoints(numbers, False)
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(CALL_SECONDS, self._interrupt_call)
+        timer = loop.call_later(CALL_SECONDS, self._target.interrupt_call, self._gdb)
         try:
             yield
         except GdbError as error:
@@ -124,9 +121,4 @@ class Evaluator:
         finally:
             timer.cancel()
             await self._gdb.enable_breakpoints(numbers, True)
-
-    def _interrupt_call(self) -> None:
-        # cuda-gdb reads no commands during a call.
-        if self._target.pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._target.pid, signal.SIGINT)
+            await self._target.survey(self._gdb, again=True)

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from dap_cuda.agent import is_installed
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
@@ -28,7 +27,7 @@ _STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
 _OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
 _NOT_THE_LAUNCH = (
     "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
-    'not where the kernel was launched. Set "launchBlocking" to true to see the launch.'
+    "not where the kernel was launched."
 )
 
 
@@ -67,14 +66,12 @@ class FrozenStacks:
         selector: Selector,
         grid: Grid,
         target: Target,
-        run_folder: Path,
         editor: Editor,
     ) -> None:
         self._gdb = gdb
         self._selector = selector
         self._grid = grid
         self._target = target
-        self._agent_folder = str(run_folder)
         self._editor = editor
         self.shows_interpreter = False
         self._threads: dict[int, HostThread] | None = None
@@ -91,7 +88,8 @@ class FrozenStacks:
 
     @property
     def interpreter(self) -> Interpreter:
-        self._interpreter = self._interpreter or Interpreter(self._target.pid)
+        target = self._target
+        self._interpreter = self._interpreter or Interpreter(target.host_map(), target.running_file)
         return self._interpreter
 
     async def threads(self) -> dict[int, HostThread]:
@@ -137,7 +135,7 @@ class FrozenStacks:
             # What the user has typed in the console runs as `<string>`.
             is_called = is_debugpys and is_library(frame) and frame.filename != "<string>"
             is_debugpys = is_called or is_in_debugpy(frame.filename)
-            if not (is_debugpys or frame.filename.startswith(self._agent_folder)):
+            if not (is_debugpys or self._is_agents(frame)):
                 shown.append(frame)
         return shown[::-1]
 
@@ -161,11 +159,21 @@ class FrozenStacks:
     def mention_asynchrony(self, halt: Halt) -> None:
         is_asynchronous = self._target.is_python and not self._target.blocks_launches
         if is_asynchronous and isinstance(halt.thread, GpuKey):
-            self._editor.warn_once(_NOT_THE_LAUNCH)
+            fix = 'Set "launchBlocking" to true'
+            if not self._target.is_at_start:
+                fix = "Start the program with CUDA_LAUNCH_BLOCKING=1"
+            self._editor.warn_once(f"{_NOT_THE_LAUNCH} {fix} to see the launch.")
+
+    def _is_agents(self, frame: PythonFrame) -> bool:
+        folder = self._target.agent_folder
+        return folder is not None and frame.filename.startswith(str(folder))
 
     async def _read(self) -> dict[int, HostThread]:
         try:
-            stacks, self._problem = await read_stacks(self._target.pid or 0), ""
+            stacks, self._problem = (
+                await read_stacks(self._target.pid or 0, self._target.run_remotely),
+                "",
+            )
         except UserError as error:
             stacks, self._problem = [], str(error)
         threads = {

@@ -7,7 +7,7 @@ from dap_cuda.agent import HELLO
 from dap_cuda.host.detour import Call
 from dap_cuda.host.gate import Gate
 from dap_cuda.host.link import Body, DebugpyLink
-from dap_cuda.protocol.config import LaunchConfig
+from dap_cuda.protocol.config import Config
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
 from dap_cuda.session.python.stops import PythonStops
@@ -33,7 +33,7 @@ class DebugpyLifetime:
     def is_here_or_coming(self) -> bool:
         return bool(self._options) and not self._link.problem
 
-    async def prepare(self, config: LaunchConfig, run_folder: Path) -> None:
+    async def prepare(self, config: Config, run_folder: Path) -> None:
         self._options = {
             "justMyCode": config.just_my_code,
             "showReturnValue": config.show_return_value,

@@ -1,0 +1,1 @@
+"""`run`, `attach` and `core`: clients of the adapter that report each stop."""

@@ -1,0 +1,204 @@
+"""What a command line asks for, as a configuration and breakpoints."""
+
+import os
+import re
+import shutil
+import stat
+from argparse import Namespace
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dap_cuda.cli.headless.launch_json import filled_in, read_configuration, workspace_of
+from dap_cuda.client.client import Body, request_of
+from dap_cuda.errors import UserError
+
+_PYTHON = re.compile(r"python[\d.]*t?")
+_PYTHON_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z]*[WX]|--check-hash-based-pycs")
+_BREAK = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
+_BREAK_ON_NAME = re.compile(r"(?P<name>\w+(?:::\w+)*)(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
+_SUBJECTS = {
+    "run": (("program", "module", "target"), "a program: `dap-cuda run -- PROGRAM ARGS`"),
+    "attach": (("processId", "target"), "--pid N, --remote HOST:PORT, or --ssh HOST --pid N"),
+    "core": (("coreFile",), "the file of a GPU core dump"),
+}
+
+
+@dataclass
+class Job:
+    config: Body
+    prints: list[str]
+    lines: dict[str, list[Body]] = field(default_factory=dict)
+    functions: list[Body] = field(default_factory=list)
+    dump_folder: str | None = None
+    timeout: float | None = None
+    max_stops: int | None = None
+
+
+def job_of(arguments: Namespace) -> Job:
+    options = {key: value for key, value in vars(arguments).items() if value not in (None, False)}
+    job = Job({}, arguments.prints, timeout=options.get("timeout"))
+    job.max_stops = options.get("max_stops")
+    job.dump_folder = _dump_folder(options["dump"]) if "dump" in options else None
+    job.config = _configuration(arguments.command, options)
+    for text in arguments.breaks:
+        _add_breakpoint(job, text.strip())
+    if arguments.command == "core" and arguments.breaks:
+        raise UserError("A core dump cannot run, so --break has nothing to stop.")
+    if arguments.command == "run":
+        # debugpy slows a program down, and is of use only for a breakpoint.
+        defaults = {"debugPython": bool(arguments.breaks), "subProcess": True, **_standard_input()}
+        is_remote = job.config.get("ssh") or job.config.get("target")
+        job.config = ({} if is_remote else defaults) | job.config
+    elif arguments.command == "attach":
+        job.config["stopOnAttach"] = not (arguments.breaks or arguments.wait)
+    return job
+
+
+def _configuration(command: str, options: dict[str, Any]) -> Body:
+    given = _from_options(options)
+    saved: Body = {}
+    if "config" in options:
+        path = Path(options["config"])
+        saved = read_configuration(path, options.get("name"))
+        replaced = {*given, "console"}
+        for group in (("program", "module", "args"), ("ssh", "target")):
+            replaced.update(group if given.keys() & group else ())
+        saved = filled_in({k: v for k, v in saved.items() if k not in replaced}, workspace_of(path))
+        _check_kind(command, saved)
+        if not (saved.get("ssh") or saved.get("target")) and isinstance(saved.get("cwd", ""), str):
+            is_found_beside = os.path.isabs(
+                str(saved.get("program") or saved.get("coreFile") or "")
+            )
+            if "cwd" in saved or not (is_found_beside or command == "attach"):
+                saved["cwd"] = str(workspace_of(path) / os.path.expanduser(saved.get("cwd", "")))
+    elif "name" in options:
+        raise UserError("--name chooses a configuration in a file. Give --config too.")
+    config = saved | given | {"request": "launch" if command == "run" else "attach"}
+    is_remote = config.get("ssh") or config.get("target")
+    if "cwd" in options:
+        is_here = not is_remote or os.path.isdir(options["cwd"])
+        config["cwd"] = os.path.abspath(options["cwd"]) if is_here else options["cwd"]
+    elif command == "run" and not (saved or is_remote):
+        config["cwd"] = os.getcwd()
+    if given.get("program") and not is_remote:
+        config["program"] = _from_here(given["program"], config.get("cwd"))
+    keys, wanted = _SUBJECTS[command]
+    if not any(config.get(key) for key in keys):
+        raise UserError(f"{command} needs {wanted}.")
+    return config
+
+
+def _from_here(program: str, cwd: str | None) -> str:
+    """A path on a command line starts in the shell's folder, unless only --cwd has it."""
+    is_there = cwd and os.path.isfile(os.path.join(cwd, program))
+    is_on_path = "/" not in program and not os.path.isfile(program) and shutil.which(program)
+    if os.path.isfile(program) or not (is_there or is_on_path):
+        return os.path.abspath(program)
+    return program
+
+
+def _check_kind(command: str, saved: Body) -> None:
+    is_launch = request_of(saved) == "launch"
+    meant = "core" if saved.get("coreFile") else "run" if is_launch else "attach"
+    if "request" in saved and (meant == "run") != (command == "run"):
+        raise UserError(f"That configuration is for `dap-cuda {meant}`.")
+
+
+def _from_options(options: dict[str, Any]) -> Body:
+    words = options.get("words", [])
+    words = words[1:] if words[:1] == ["--"] else words
+    config = _program(words) if words else {}
+    for option, key in (("pid", "processId"), ("ssh", "ssh"), ("sysroot", "sysroot")):
+        if option in options:
+            config[key] = options[option]
+    for option, key in (("file", "coreFile"), ("log", "logFile")):
+        if option in options:
+            config[key] = os.path.abspath(options[option])
+    if "server" in options:
+        config["target"] = {"command": options["server"]}
+    if "remote" in options:
+        host, colon, port = options["remote"].rpartition(":")
+        if not colon:
+            raise UserError(f"--remote takes HOST:PORT, not {options['remote']}.")
+        config["target"] = {"host": host or "localhost", "port": port}
+    if options["source_map"]:
+        config["sourceMap"] = dict(map(_folder_pair, options["source_map"]))
+    return config | (_ranks(options["ranks"]) if "ranks" in options else {})
+
+
+def _program(words: list[str]) -> Body:
+    if not _PYTHON.fullmatch(os.path.basename(words[0])):
+        return {"program": words[0], "args": words[1:]}
+    python = [os.path.abspath(words[0]) if os.path.isfile(words[0]) else words[0]]
+    rest = words[1:]
+    while rest and rest[0].startswith("-"):
+        option, *rest = rest
+        if option.startswith("-m") and (option != "-m" or rest):
+            module, *rest = [option[2:], *rest] if option != "-m" else rest
+            return {"python": python, "module": module, "args": rest}
+        if option in ("-", "-m") or option.startswith("-c"):
+            rest = []
+        elif _PYTHON_OPTION_WITH_VALUE.fullmatch(option):
+            python, rest = [*python, option, *rest[:1]], rest[1:]
+        else:
+            python.append(option)
+    if not rest:
+        raise UserError(
+            "Python needs a script or `-m MODULE` here, as kernels are mapped to files."
+        )
+    return {"python": python, "program": rest[0], "args": rest[1:]}
+
+
+def _folder_pair(text: str) -> tuple[str, str]:
+    there, _, here = text.partition("=")
+    if not (there and os.path.isdir(here)):
+        raise UserError(f"--source-map takes THERE=HERE, where HERE is a folder, not {text}.")
+    return there, os.path.abspath(here)
+
+
+def _ranks(text: str) -> Body:
+    if text == "none":
+        return {"subProcess": False}
+    if not re.fullmatch(r"\d{1,9}(,\d{1,9})*", text):
+        raise UserError(f"--ranks takes numbers such as 0,3, or `none`, not {text}.")
+    return {"subProcess": True, "ranks": [int(each) for each in text.split(",")]}
+
+
+def _add_breakpoint(job: Job, text: str) -> None:
+    found = _BREAK.fullmatch(text) or _BREAK_ON_NAME.fullmatch(text)
+    if not found or text.isdecimal():
+        raise UserError(
+            f"--break takes FILE:LINE or a function, and then any `if COND`, not {text}."
+        )
+    condition = {"condition": found["condition"]} if found["condition"] else {}
+    if found.re is _BREAK_ON_NAME:
+        job.functions.append({"name": found["name"], **condition})
+        return
+    folders = [os.getcwd(), str(job.config.get("cwd", ""))]
+    paths = (
+        os.path.abspath(os.path.join(each, os.path.expanduser(found["file"]))) for each in folders
+    )
+    if (path := next(filter(os.path.isfile, paths), None)) is None:
+        raise UserError(f"--break names {found['file']}, and there is no such file here.")
+    with open(path, "rb") as file:
+        count = len(file.read().splitlines())
+    if not 1 <= int(found["line"]) <= count:
+        raise UserError(f"--break names line {found['line']} of {path}, which has {count} lines.")
+    job.lines.setdefault(path, []).append({"line": int(found["line"]), **condition})
+
+
+def _dump_folder(path: str) -> str:
+    """Checked now, as the fault may be hours away."""
+    existing = next(filter(Path.exists, [Path(path).absolute(), *Path(path).absolute().parents]))
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise UserError(
+            f"--dump cannot make {path}: {existing} is no folder that you can write in."
+        )
+    return os.path.abspath(path)
+
+
+def _standard_input() -> Body:
+    path = f"/proc/{os.getpid()}/fd/0"
+    is_usable = os.access(path, os.R_OK) and not stat.S_ISSOCK(os.stat(path).st_mode)
+    return {"stdin": path if is_usable else os.devnull}

@@ -1,0 +1,64 @@
+"""The options of the three commands. This is read at each start-up, so it imports little."""
+
+import argparse
+
+
+def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    run = commands.add_parser(
+        "run",
+        help="run a program with no editor, and report each stop or fault",
+        usage="dap-cuda run [options] -- PROGRAM [ARGS...]",
+    )
+    run.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="PROGRAM ARGS",
+        help="an executable, a script, or a python command",
+    )
+    run.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
+    attach = commands.add_parser("attach", help="report where a running process is, and detach")
+    attach.add_argument("--pid", metavar="N", help="the process")
+    attach.add_argument("--wait", action="store_true", help="wait for a fault first")
+    core = commands.add_parser("core", help="report what is in a GPU core dump")
+    core.add_argument("file", nargs="?", help="plain, .gz or .xz, or a folder made by --dump")
+    for live in (run, attach):
+        server = live.add_mutually_exclusive_group()
+        server.add_argument("--ssh", metavar="HOST", help="do it on that machine")
+        server.add_argument("--remote", metavar="HOST:PORT", help="use a listening cuda-gdbserver")
+        server.add_argument("--server", metavar="COMMAND", help="start one that speaks on stdio")
+        live.add_argument("--sysroot", metavar="DIR", help="a copy of that machine's libraries")
+        live.add_argument("--dump", metavar="DIR", help="save a GPU core dump of a fault or hang")
+        live.add_argument(
+            "--timeout", metavar="SECONDS", type=_seconds, help="then report, and end"
+        )
+        live.add_argument("--max-stops", metavar="N", type=_count, help="breakpoint hits to report")
+    for each in (run, attach, core):
+        _add_common(each)
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, destination: str, shown: str, text: str) -> None:
+        parser.add_argument(
+            flag, dest=destination, action="append", default=[], metavar=shown, help=text
+        )
+
+    repeated("--break", "breaks", "'FILE:LINE[ if COND]'", "stop there, or at a function's name")
+    repeated("--print", "prints", "EXPR", "evaluate this at each stop")
+    repeated("--source-map", "source_map", "THERE=HERE", "where a folder of sources is now")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--cwd", metavar="DIR", help="the working folder, and where sources are")
+    parser.add_argument("--config", metavar="FILE", help="start from a launch.json")
+    parser.add_argument("--name", help="the configuration in it")
+    parser.add_argument("--log", metavar="FILE", help="append the DAP and MI traffic there")
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
+    return int(text)

@@ -1,0 +1,290 @@
+"""Follows a program and its workers to their end, and reports their stops."""
+
+import asyncio
+import contextlib
+import json
+import re
+import signal
+from argparse import Namespace
+from collections.abc import Coroutine
+
+import msgspec
+
+from dap_cuda.cli.headless.gathering import Gatherer
+from dap_cuda.cli.headless.job import Job, job_of
+from dap_cuda.cli.headless.screen import Screen
+from dap_cuda.cli.headless.text import describe_ending, describe_stop
+from dap_cuda.client.client import Body, Client, RequestFailed, request_of
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.framing import Message
+from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
+
+NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
+MOST_STOPS = 20
+_PAUSE_SECONDS = 30
+# Any other signal is part of a program's life, and is passed on unreported.
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
+_SIGNAL_TITLE = re.compile(r"(?:Signal )?(SIG\w+)")
+
+
+class Follower(Client):
+    """The client of one debug session: the program's, or a worker's."""
+
+    def __init__(self, runner: "Runner", config: Body) -> None:
+        super().__init__(timeout=None)
+        self.config = config
+        self.pid: int | None = None
+        self.start_method = ""
+        # Resolved once its place has been reported for the last time.
+        self.last_look: asyncio.Future[None] | None = None
+        self._runner = runner
+
+    @property
+    def rank(self) -> int | None:
+        found = re.match(r"rank (\d+)", self.config["name"]) if self.is_worker else None
+        return int(found[1]) if found else None
+
+    @property
+    def was_running(self) -> bool:
+        return self.start_method == "attach"
+
+    @property
+    def is_worker(self) -> bool:
+        return "__parent" in self.config
+
+    def is_kept(self, event: Message) -> bool:
+        return event["event"] in ("initialized", "stopped", "terminated")
+
+    def on_received(self, message: Message) -> None:
+        body, name = message.get("body", {}), message.get("event")
+        if message["type"] == "request":
+            self.respond(message)
+            self._runner.add_worker(message["arguments"]["configuration"])
+        elif name == "output":
+            self._runner.on_output(self, body["category"], body["output"])
+        elif name == "process":
+            self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
+        elif name == "exited" and not self.is_worker:
+            self._runner.report.exit_code = body["exitCode"]
+
+    async def set_all(self, lines: dict[str, list[Body]], functions: list[Body]) -> None:
+        for path, wanted in lines.items():
+            for result in await self.set_breakpoints(path, *wanted):
+                if result.get("reason") == "failed" and not self.is_worker:
+                    place = f"{path}:{result['line']}"
+                    raise UserError(f"There can be no breakpoint at {place}. {result['message']}")
+        await self.request("setFunctionBreakpoints", {"breakpoints": functions})
+
+
+class Runner:
+    def __init__(self, job: Job, screen: Screen, report: Report) -> None:
+        self._job = job
+        self._screen = screen
+        self.report = report
+        self._root = Follower(self, job.config)
+        self._followers: set[Follower] = set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._hits = 0
+        # One stop is reported at a time.
+        self._turn = asyncio.Lock()
+        self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+        self._is_looking_last = False
+
+    async def run(self) -> None:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, self._give_up, "interrupted")
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, self._end, "interrupted")
+        self._screen.activity = (
+            "Starting" if request_of(self._job.config) == "launch" else "Opening"
+        )
+        self._start(self._follow(self._root))
+        try:
+            outcome = await self._outcome
+        finally:
+            self._screen.activity = "Ending"
+            await self._close()
+        is_let_go = self._root.start_method.startswith("attach") and outcome not in (
+            "exited",
+            "error",
+        )
+        self.report.outcome = "detached" if is_let_go else outcome
+
+    def add_worker(self, config: Body) -> None:
+        self._start(self._follow(Follower(self, config)))
+
+    def on_output(self, follower: Follower, category: str, text: str) -> None:
+        if category in ("stdout", "stderr"):
+            self._screen.program_output(category, text)
+            return
+        text = (f"{follower.config['name']}: " if follower.is_worker else "") + text.rstrip("\n")
+        if category == "important":
+            self._fail(text)
+        else:
+            self._remark(text)
+
+    def _remark(self, text: str) -> None:
+        self.report.messages.append(text)
+        self._screen.remark(text)
+
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._on_task_done)
+
+    def _on_task_done(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._fail(
+                str(error) if isinstance(error, UserError) else f"It failed inside: {error!r}"
+            )
+
+    def _fail(self, problem: str) -> None:
+        if not self._outcome.done():
+            self.report.error = problem
+            self._outcome.set_result("error")
+
+    def _end(self, outcome: Outcome) -> None:
+        if not self._outcome.done():
+            self._outcome.set_result(outcome)
+
+    async def _close(self) -> None:
+        """The parent goes first, so that no worker is let go to run on."""
+        if self._root in self._followers:
+            with contextlib.suppress(UserError):
+                await self._root.request("disconnect")
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _follow(self, follower: Follower) -> None:
+        async with follower:
+            self._followers.add(follower)
+            try:
+                await self._begin(follower)
+                while (event := await follower.event("stopped", "terminated"))[
+                    "event"
+                ] == "stopped":
+                    async with self._turn:
+                        await self._on_stop(follower, event["body"])
+                if follower is self._root:
+                    self._end("exited")
+            finally:
+                self._followers.discard(follower)
+                if follower.last_look and not follower.last_look.done():
+                    follower.last_look.set_result(None)
+
+    async def _begin(self, follower: Follower) -> None:
+        traits = {"adapterID": "dap-cuda", "supportsStartDebuggingRequest": True}
+        await follower.request("initialize", traits)
+        await follower.request(request_of(follower.config), follower.config)
+        if self._hits < self._most_stops:
+            await follower.set_all(self._job.lines, self._job.functions)
+        await follower.request("configurationDone")
+        self._screen.activity = "Running; Ctrl-C reports where it is"
+        if follower is self._root and self._job.timeout:
+            asyncio.get_running_loop().call_later(self._job.timeout, self._give_up, "timeout")
+
+    @property
+    def _most_stops(self) -> int:
+        return self._job.max_stops or (1 if self._root.was_running else MOST_STOPS)
+
+    async def _on_stop(self, follower: Follower, event: Body) -> None:
+        if self._outcome.done():
+            return
+        sent = _SIGNAL_TITLE.match(event.get("description", ""))
+        is_hit = event["reason"] not in ("exception", "pause")
+        is_passed = (sent and sent[1] not in _CRASHES) or (
+            is_hit and self._hits >= self._most_stops
+        )
+        if follower.last_look or not is_passed:
+            stop = await self._report(follower, event)
+            self._hits += is_hit
+            if outcome := self._outcome_of(follower, stop, is_hit):
+                self._end(outcome)
+                return
+            if follower.last_look:
+                follower.last_look.set_result(None)
+                return
+            if is_hit and self._hits == self._most_stops:
+                self._remark(
+                    f"That was stop {self._hits}, so breakpoints are now off (--max-stops)."
+                )
+        if is_hit and self._hits >= self._most_stops:
+            await follower.set_all({path: [] for path in self._job.lines}, [])
+        await follower.request("continue", {"threadId": event["threadId"]})
+
+    def _outcome_of(self, follower: Follower, stop: Stop, is_hit: bool) -> Outcome | None:
+        if "coreFile" in follower.config:
+            return "dump"
+        if self._root.was_running and not (is_hit and self._hits < self._most_stops):
+            return "detached"
+        # After a crash on the host, the program's own handlers and exit status still count.
+        return "faulted" if stop.is_fault and not stop.title.startswith("Signal ") else None
+
+    async def _report(self, follower: Follower, event: Body) -> Stop:
+        activity, self._screen.activity = self._screen.activity, "Looking at a stop"
+        stop = await Gatherer(follower, event).stop(self._job.prints, follower.pid, follower.rank)
+        is_last = stop.is_fault or stop.reason == "pause"
+        if self._job.dump_folder and is_last and (stop.focus or not self._is_looking_last):
+            self._screen.activity = "Writing the core dump"
+            try:
+                body = await follower.request("cuda/dump", {"folder": self._job.dump_folder})
+                stop.dump = body["path"]
+            except RequestFailed as error:
+                self._remark(str(error))
+        self._screen.activity = activity
+        self.report.stops.append(stop)
+        self._screen.report(describe_stop(stop))
+        return stop
+
+    def _give_up(self, outcome: Outcome) -> None:
+        """A second Ctrl-C does not wait for the report."""
+        if self._is_looking_last or not self._root.pid:
+            self._end(outcome)
+        else:
+            self._is_looking_last = True
+            self._start(self._look_last(outcome))
+
+    async def _look_last(self, outcome: Outcome) -> None:
+        self._screen.activity = "Pausing; Ctrl-C again ends at once"
+        workers = [each for each in self._followers if each.is_worker and each.pid]
+        looks = []
+        async with self._turn:
+            for follower in workers or [self._root]:
+                follower.last_look = asyncio.get_running_loop().create_future()
+                with contextlib.suppress(UserError):
+                    await follower.request("pause", {"threadId": 1})
+                    looks.append(follower.last_look)
+        if looks:
+            await asyncio.wait(looks, timeout=_PAUSE_SECONDS)
+        async with self._turn:
+            self._end(outcome)
+
+
+async def headless(arguments: Namespace) -> int:
+    report = Report(VERSION, "error", [], None, [], None)
+    screen = Screen(arguments.json)
+    progress = asyncio.create_task(screen.show_progress())
+    try:
+        await Runner(job_of(arguments), screen, report).run()
+    except UserError as error:
+        report.error = str(error)
+    finally:
+        progress.cancel()
+        await asyncio.wait([progress])
+    if report.error:
+        screen.remark(report.error)
+    screen.report(describe_ending(report))
+    if arguments.json:
+        print(json.dumps(msgspec.to_builtins(report), indent=2))
+    return _status(report)
+
+
+def _status(report: Report) -> int:
+    if report.outcome == "error":
+        return TOOL_FAILED
+    if report.outcome == "exited":
+        return PROGRAM_FAILED if report.exit_code else NO_FAULT
+    has_failed = report.outcome in ("timeout", "interrupted")
+    return PROGRAM_FAILED if has_failed or any(s.is_fault for s in report.stops) else NO_FAULT

@@ -1,0 +1,86 @@
+"""What `run`, `attach` and `core` print with --json. `schemas/report.json` is generated from it."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from dap_cuda.protocol.cuda import Focus
+
+VERSION = 1
+Outcome = Literal["exited", "faulted", "timeout", "interrupted", "detached", "dump", "error"]
+
+
+class Part(msgspec.Struct, rename="camel"):
+    """Every field is always present."""
+
+
+class Frame(Part):
+    """`path` and `line` are null where there is no source."""
+
+    name: str
+    path: str | None
+    line: int | None
+
+
+class SourceLine(Part):
+    line: int
+    text: str
+
+
+class Printed(Part):
+    """One --print. It has either `value` or `error`."""
+
+    expression: str
+    value: str | None
+    error: str | None
+
+
+class Crowd(Part):
+    """Threads, or warps, that stand at one line."""
+
+    path: str | None
+    line: int | None
+    count: int
+    which: Annotated[str, Meta(description="Their indices, or one example, for people.")]
+
+
+class HostThread(Part):
+    name: str
+    frame: Frame | None
+
+
+class OtherThreads(Part):
+    block: Annotated[list[Crowd], Meta(description="The threads of the focused block.")]
+    grid: Annotated[list[Crowd], Meta(description="The kernel's warps that are on the GPU.")]
+    host: list[HostThread]
+
+
+class Stop(Part):
+    reason: Annotated[str, Meta(description="DAP's word: breakpoint, exception, pause, ...")]
+    title: str
+    detail: str
+    is_fault: bool
+    pid: int | None
+    rank: Annotated[int | None, Meta(description="Set in a worker process that has one.")]
+    thread: str
+    focus: Annotated[Focus | None, Meta(description="Null in a host thread.")]
+    frames: list[Frame]
+    source_frame: Annotated[
+        int, Meta(description="The first frame with a source, which the next three are of.")
+    ]
+    source: list[SourceLine]
+    locals: dict[str, str]
+    prints: list[Printed]
+    other_threads: OtherThreads
+    python_stack: list[Frame]
+    dump: Annotated[str | None, Meta(description="The core dump that --dump wrote.")] = None
+
+
+class Report(Part):
+    version: int
+    outcome: Outcome
+    stops: list[Stop]
+    exit_code: Annotated[int | None, Meta(description="Null unless the program ended by itself.")]
+    messages: Annotated[list[str], Meta(description="The debugger's remarks.")]
+    error: Annotated[str | None, Meta(description="Why the tool could not do its job.")]

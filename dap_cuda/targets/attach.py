@@ -1,0 +1,76 @@
+"""A running process on this machine, which the adapter only borrows."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Mapping
+
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb, on_console
+from dap_cuda.gdb.records import Stop
+from dap_cuda.jit.cache import users_caches
+from dap_cuda.protocol.config import AttachConfig, whole_number
+from dap_cuda.sources.naming import NAME_PREFIX
+from dap_cuda.targets import processes
+from dap_cuda.targets.base import Context, Target
+from dap_cuda.targets.custody import Custody
+from dap_cuda.targets.environment import working_folder
+
+
+class AttachTarget(Target):
+    is_attached = True
+
+    def __init__(self, config: AttachConfig, context: Context) -> None:
+        super().__init__(context)
+        self._wanted = whole_number(config.process_id, "processId", processes.LARGEST_PID)
+        its_own = processes.link_of(self._wanted, "cwd")
+        # A service runs in `/`, which is no place to look for sources.
+        is_usable = its_own != "/" and os.access(its_own, os.R_OK | os.X_OK)
+        self.cwd = working_folder(config.cwd or (its_own if is_usable else ""), config.program)
+        self.program = config.program and os.path.join(self.cwd, config.program)
+        self.shows_first_stop = config.stop_on_attach
+        self.executable = processes.link_of(self._wanted, "exe")
+        self.is_python = processes.is_python(
+            self.executable, processes.read_proc(self._wanted, "maps")
+        )
+        self._env = processes.parse_environment(processes.read_proc(self._wanted, "environ"))
+        self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
+        self.users_caches = users_caches(self._env)
+        self._custody = Custody(context)
+
+    @property
+    def debugger_arguments(self) -> list[str]:
+        # cuda-gdb 13.0 crashes on the commands that attach.
+        return ["-p", str(self._wanted)]
+
+    @property
+    def debugger_environment(self) -> Mapping[str, str]:
+        # cuda-gdb and the driver inside the program meet in a folder under TMPDIR.
+        return {"TMPDIR": self._env.get("TMPDIR", "/tmp")}
+
+    async def open(self) -> None:
+        processes.check_attachable(self._wanted)
+
+    async def prepare(self, gdb: Gdb) -> None:
+        if await gdb.process_id() is None:
+            raise UserError(processes.why_refused(self._wanted))
+        self._stop = Stop.parse(await gdb.first_stop())
+        plan, status = self._custody.plan, processes.read_proc(self._wanted, "status")
+        plan.signal = processes.stop_signal(processes.parse_status(status))
+        if plan.signal == signal.SIGSTOP:
+            await gdb.console("handle SIGSTOP nopass")
+            plan.interrupt = self.interrupt_command = on_console(f"shell kill -STOP {self._wanted}")
+        self._custody.begin(gdb)
+
+    async def earlier_kernels(self, gdb: Gdb) -> list[str]:
+        return await gdb.source_files(NAME_PREFIX)
+
+    async def start(self, gdb: Gdb) -> Stop | None:
+        return self._stop
+
+    def interrupt_call(self, gdb: Gdb) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self._wanted, self._custody.plan.signal)
+
+    async def end(self, gdb: Gdb) -> None:
+        await self._custody.release(gdb, self.pid)

@@ -1,0 +1,35 @@
+"""Which kind of target a configuration means. Each is imported only if it is used."""
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+from dap_cuda.targets.base import Context, Target
+
+
+def choose_target(config: LaunchConfig | AttachConfig, context: Context) -> Target:
+    is_remote = bool(config.ssh or config.target)
+    if isinstance(config, AttachConfig) and config.core_file:
+        from dap_cuda.targets.core import CoreTarget
+
+        if is_remote or config.process_id:
+            raise UserError('"coreFile" cannot go with "processId", "target" or "ssh".')
+        return CoreTarget(config, context)
+    if is_remote:
+        from dap_cuda.targets.remote.target import RemoteTarget
+
+        return RemoteTarget(config, context)
+    if isinstance(config, LaunchConfig):
+        from dap_cuda.targets.launch import LaunchTarget
+
+        return LaunchTarget(config, context)
+    if config.parent:
+        from dap_cuda.targets.worker import WorkerTarget
+
+        return WorkerTarget(config, context)
+    if config.process_id != "":
+        from dap_cuda.targets.attach import AttachTarget
+
+        return AttachTarget(config, context)
+    raise UserError(
+        'An attach configuration needs "processId" (a running process), "target" (a '
+        'cuda-gdbserver) or "coreFile" (a GPU core dump).'
+    )

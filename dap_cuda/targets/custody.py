@@ -1,0 +1,81 @@
+"""The adapter's side of the guardian, through which every detach goes."""
+
+import contextlib
+import json
+import signal
+import subprocess
+from dataclasses import asdict, dataclass, field
+
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.targets import guardian
+from dap_cuda.targets.base import Context
+from dap_cuda.targets.scripts import has_ended, script_command, start_apart
+
+_WAIT_SECONDS = 8.0
+
+
+@dataclass
+class Plan:
+    detaches: bool = True
+    # A line for the shell if there is one, or else an MI command, or "" if there is no way.
+    interrupt: str = "-exec-interrupt"
+    signal: int = signal.SIGINT
+    shell: tuple[int, int] | None = None
+    # A process of ours whose whole session is to be killed.
+    leader: int = 0
+    last_commands: list[str] = field(default_factory=list)
+
+
+class Custody:
+    def __init__(self, context: Context) -> None:
+        self.plan = Plan()
+        self._context = context
+        self._guardian: subprocess.Popen[bytes] | None = None
+
+    def begin(self, gdb: Gdb) -> None:
+        """Call once the plan is complete, and before the program is first resumed."""
+        if self._guardian or not (handles := gdb.handles):
+            return
+        log = self._context.log_descriptor()
+        self._guardian = start_apart(
+            script_command(guardian.__file__),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            pass_fds=(*handles[1:], *(self.plan.shell or ()), *filter(None, [log])),
+            cwd="/",
+        )
+        self._tell({"gdb": handles, "log": log, "folder": str(self._context.folder)})
+
+    def dismiss(self) -> None:
+        """For a guardian that was there only in case of the adapter's death."""
+        if self._guardian:
+            with self._guardian:
+                self._guardian.kill()
+
+    async def release(self, gdb: Gdb, pid: int | None) -> None:
+        self.begin(gdb)
+        if self._guardian is None:
+            await gdb.close()
+            return
+        self._tell({})
+        gdb.let_go()
+        assert self._guardian.stdin
+        assert self._guardian.stdout
+        with self._guardian.stdout as outcome:
+            self._guardian.stdin.close()
+            is_done = await has_ended(self._guardian, _WAIT_SECONDS)
+            problem = outcome.read().decode() if is_done else ""
+        if pid and self.plan.detaches and not is_done:
+            self._context.console.say(f"cuda-gdb is still detaching from process {pid}.")
+        elif pid and self.plan.detaches and problem:
+            self._context.console.say(
+                f"Process {pid} could not be detached in good order ({problem}). It may be left "
+                "stopped, or with breakpoints in it."
+            )
+
+    def _tell(self, more: dict[str, object]) -> None:
+        assert self._guardian
+        assert self._guardian.stdin
+        with contextlib.suppress(OSError):
+            self._guardian.stdin.write(json.dumps(asdict(self.plan) | more).encode() + b"\n")

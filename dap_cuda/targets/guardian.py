@@ -1,0 +1,172 @@
+"""Takes cuda-gdb over when the adapter lets go of it or dies, and parts it from the program.
+
+Left alone, a cuda-gdb whose input closes abandons a running program with its breakpoints still in
+place. This runs with `-I -S`, and can import only the standard library.
+
+Each line of its input amends a plan, which is carried out when that input ends.
+"""
+
+import contextlib
+import io
+import itertools
+import json
+import os
+import re
+import select
+import shutil
+import signal
+import sys
+import time
+from typing import Any, TextIO
+
+# Before the program has been detached, giving up can harm it. Before it is killed, nothing is lost.
+DETACH_SECONDS, KILL_SECONDS = 60.0, 3.0
+_HALT_SECONDS = 15.0
+_EXIT_SECONDS = 2.0
+_STOPPED = r"^\*stopped"
+_MOST_PENDING = 5
+
+
+class Peer:
+    """A process that takes lines and answers in lines."""
+
+    def __init__(self, to_it: int, from_it: int, seconds: float, log: TextIO) -> None:
+        self._to, self._from, self._seconds, self._log = to_it, from_it, seconds, log
+        os.set_blocking(to_it, False)
+        self._unsent = self._unread = b""
+        # Above any that the adapter has used.
+        self._tokens = itertools.count(2_000_000_000)
+
+    def send(self, line: str) -> None:
+        self._note(">", line)
+        self._unsent += line.encode() + b"\n"
+
+    def until(self, pattern: str, seconds: float = 0) -> str:
+        """What it says, up to and with the first line that matches."""
+        deadline, said = time.monotonic() + min(seconds or self._seconds, self._seconds), []
+        while True:
+            while b"\n" in self._unread:
+                line, self._unread = self._unread.split(b"\n", 1)
+                said.append(line.decode("latin-1"))
+                self._note("<", said[-1])
+                if re.search(pattern, said[-1]):
+                    return "\n".join(said)
+            self._exchange(deadline - time.monotonic())
+
+    def ask(self, command: str) -> str:
+        token = next(self._tokens)
+        self.send(f"{token}{command}")
+        return self.until(rf"^{token}\^")
+
+    def console(self, command: str) -> str:
+        return self.ask(f'-interpreter-exec console "{command}"')
+
+    def run(self, script: str) -> None:
+        token = next(self._tokens)
+        self.send(f"{script}; echo {token}")
+        self.until(f"{token}$")
+
+    def _note(self, direction: str, line: str) -> None:
+        with contextlib.suppress(OSError):
+            self._log.write(f"{'guardian':>9} mi{direction} {line}\n")
+
+    def _exchange(self, seconds: float) -> None:
+        writers = [self._to] if self._unsent else []
+        readable, writable, _ = select.select([self._from], writers, [], max(seconds, 0))
+        if seconds <= 0:
+            raise TimeoutError
+        with contextlib.suppress(BlockingIOError):
+            if writable:
+                self._unsent = self._unsent[os.write(self._to, self._unsent) :]
+            if readable:
+                if not (data := os.read(self._from, 1 << 16)):
+                    raise BrokenPipeError
+                self._unread += data
+
+
+def halt(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
+    answer = gdb.ask("-stack-list-frames 0 0").rpartition("\n")[2]
+    if not re.search(r"\^error.* running", answer):
+        return
+    said = ""
+    if shell:
+        shell.run(plan["interrupt"])
+    elif plan["interrupt"]:
+        said = gdb.ask(plan["interrupt"])
+    if not re.search(_STOPPED, said, re.MULTILINE):
+        gdb.until(_STOPPED, _HALT_SECONDS)
+
+
+def is_pending(gdb: Peer, number: int) -> bool:
+    masks = re.findall(r"(?:Sig|Shd)Pnd:\\t(\w+)", gdb.console("info proc status"))
+    return any(int(mask, 16) >> (number - 1) & 1 for mask in masks)
+
+
+def detach(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
+    halt(gdb, shell, plan)
+    gdb.ask("-break-delete")
+    # The adapter may have died with any of these changed.
+    gdb.console("handle SIGINT nopass")
+    gdb.ask("-gdb-set may-call-functions on")
+    gdb.ask("-gdb-set mem inaccessible-by-default off")
+    if shell:
+        with contextlib.suppress(OSError):
+            shell.run(":")
+    # An interrupt that lost a race with another stop would reach the program, and end it.
+    for _ in range(_MOST_PENDING):
+        if not is_pending(gdb, plan["signal"]) or "^running" not in gdb.ask("-exec-continue"):
+            break
+        gdb.until(_STOPPED)
+    for command in plan["last_commands"]:
+        gdb.ask(command)
+    if refusal := re.search(r'\^error,msg="(.*)"', gdb.ask("-target-detach")):
+        raise OSError(refusal[1])
+
+
+def release(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
+    gdb.send("")  # The adapter may have died in the middle of a line.
+    # While a remote program runs, the question is refused.
+    if not re.search(r'pid="|\^error', gdb.ask("-list-thread-groups").rpartition("\n")[2]):
+        return
+    if plan["detaches"]:
+        detach(gdb, shell, plan)
+    else:
+        halt(gdb, shell, plan)
+        gdb.console("kill")
+
+
+def kill_session(leader: int) -> None:
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)
+
+
+def main() -> None:
+    plan = {key: value for line in sys.stdin for key, value in json.loads(line).items()}
+    log = io.StringIO() if plan["log"] is None else os.fdopen(plan["log"], "w", 1, "latin-1")
+    seconds = DETACH_SECONDS if plan["detaches"] else KILL_SECONDS
+    gdb = Peer(plan["gdb"][1], plan["gdb"][2], seconds, log)
+    shell = Peer(plan["shell"][0], plan["shell"][1], _HALT_SECONDS, log) if plan["shell"] else None
+    problem, is_gone = "", False
+    try:
+        release(gdb, shell, plan)
+    except OSError as error:
+        problem = str(error) or "cuda-gdb did not answer"
+    try:
+        gdb.send("-gdb-exit")
+        gdb.until("(?!)", _EXIT_SECONDS)
+    except OSError as error:
+        is_gone = isinstance(error, BrokenPipeError)
+    if not is_gone:
+        with contextlib.suppress(OSError):
+            os.killpg(plan["gdb"][0], signal.SIGKILL)
+    if plan["leader"]:
+        kill_session(plan["leader"])
+    shutil.rmtree(plan["folder"], ignore_errors=True)
+    with contextlib.suppress(OSError):
+        os.write(1, problem.encode())
+
+
+if __name__ == "__main__":
+    main()

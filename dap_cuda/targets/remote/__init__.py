@@ -1,0 +1,1 @@
+"""A program behind a cuda-gdbserver."""

@@ -1,0 +1,88 @@
+"""How a configuration says to reach its server."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import Config, split_words, whole_number
+
+SERVER = "cuda-gdbserver"
+# A command that ssh runs has none of the PATH that a login sets up.
+_USUAL_FOLDERS = (
+    '"$CUDA_HOME"/bin',
+    '"$CONDA_PREFIX"/bin',
+    "/usr/local/cuda/bin",
+    "/usr/local/cuda-*/bin",
+    "/opt/cuda/bin",
+    '"$HOME"/.local/share/dap-cuda/toolchain/bin',
+)
+_KEEPALIVES = 4
+
+
+@dataclass(frozen=True)
+class Route:
+    """Either a command or an address. `name` is for messages."""
+
+    name: str
+    command: tuple[str, ...] = ()
+    address: tuple[str, int] | None = None
+    # Starts `sh` beside the server, where doing so is known to be harmless.
+    shell: tuple[str, ...] = ()
+    is_ssh: bool = False
+
+
+def route_of(config: Config) -> Route:
+    if config.ssh and config.target:
+        raise UserError('Give either "ssh", which starts a server, or "target", and not both.')
+    if config.target is None:
+        return _over_ssh(config)
+    command = split_words(config.target.command, "target.command")
+    if bool(command) == (config.target.port != ""):
+        raise UserError('"target" needs either "command", or "host" and "port".')
+    if command:
+        return Route(f"`{shlex.join(command)}`", tuple(command), shell=_shell_beside(command))
+    host = config.target.host.strip("[]")
+    port = whole_number(config.target.port, "target.port", 65535)
+    return Route(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", address=(host, port))
+
+
+def _over_ssh(config: Config) -> Route:
+    if config.ssh.startswith("-") or len(config.ssh.split()) != 1:
+        raise UserError(
+            '"ssh" must be [user@]host, or a name from ssh\'s config. Options go in "sshArgs".'
+        )
+    seconds = int(config.remote_timeout)
+    options = {
+        "ServerAliveInterval": max(seconds // _KEEPALIVES, 1),
+        "ServerAliveCountMax": _KEEPALIVES - 1,
+        "ClearAllForwardings": "yes",
+        "RemoteCommand": "none",
+    }
+    # ssh keeps the first value that it is given for an option.
+    ssh = ["ssh", *split_words(config.ssh_args, "sshArgs"), "-T"]
+    ssh += [*(f"-o{name}={value}" for name, value in options.items()), "--", config.ssh]
+    candidates = [f"{folder}/{SERVER}" for folder in _USUAL_FOLDERS]
+    candidates = [_remote_word(config.server_path)] if config.server_path else [SERVER, *candidates]
+    missing = f'{config.server_path or SERVER} was not found there. Check "serverPath".'
+    script = (
+        f'for s in {" ".join(candidates)}; do command -v "$s" >/dev/null && '
+        f'exec "$s" --once --multi -; done; echo {shlex.quote(missing)} >&2'
+    )
+    # The login shell may not be a POSIX one.
+    command = (*ssh, f"exec sh -c {shlex.quote(script)}")
+    return Route(config.ssh, command, shell=(*ssh, "exec sh"), is_ssh=True)
+
+
+def _remote_word(path: str) -> str:
+    return '"$HOME"' + shlex.quote(path[1:]) if path.startswith("~/") else shlex.quote(path)
+
+
+def _shell_beside(command: list[str]) -> tuple[str, ...]:
+    """Not for the likes of `srun` and `docker run`, which would start a second job."""
+    names = [os.path.basename(next(iter(word.split()), "")) for word in command]
+    if SERVER not in names:
+        return ()
+    prefix = command[: names.index(SERVER)]
+    is_harmless = not prefix or names[0] == "ssh" or "exec" in prefix[1:]
+    return (*prefix, "sh") if is_harmless else ()

@@ -1,0 +1,33 @@
+"""Starts the helper processes that must be able to outlive the adapter."""
+
+import asyncio
+import contextlib
+import subprocess
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+_PYTHON = (sys.executable, "-I", "-S")
+
+
+def script_command(path: str | Path, *arguments: object) -> list[str]:
+    """For a file that uses only the standard library, untouched by the user's Python settings."""
+    return [*_PYTHON, str(path), *map(str, arguments)]
+
+
+def start_apart(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
+    """asyncio would kill a process of its own at exit. Ctrl-C does not reach this one either."""
+    process = subprocess.Popen(argv, bufsize=0, start_new_session=True, **options)
+    threading.Thread(target=process.wait, daemon=True).start()
+    return process
+
+
+async def has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    async def poll() -> None:
+        while process.returncode is None:
+            await asyncio.sleep(0.005)
+
+    with contextlib.suppress(asyncio.TimeoutError):
+        await asyncio.wait_for(poll(), seconds)
+    return process.returncode is not None

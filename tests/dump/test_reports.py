@@ -1,0 +1,105 @@
+"""`dap-cuda core`, on real GPU core dumps."""
+
+import lzma
+import shutil
+import struct
+import sys
+
+import pytest
+
+from dap_cuda import demo
+from dap_cuda.demo.gather import KERNEL
+from dap_cuda.jit import bundle
+from tests.support import DUMPS, GRID, PROGRAMS, command_line, reported
+
+WRECK = DUMPS / "wreck.nvcudmp.xz"
+FAULT_LINE = demo.SCRIPT.read_text().splitlines().index("  float value = *source;") + 1
+
+
+def test_json_report(adapter_env):
+    prints = ["--print", "id * 2", "--print", "nothing"]
+    status, report = reported(adapter_env, "core", WRECK, "--cwd", PROGRAMS, *prints)
+    assert (status, report["version"], report["outcome"], report["exitCode"]) == (
+        1,
+        1,
+        "dump",
+        None,
+    )
+    (stop,) = report["stops"]
+    assert (stop["reason"], stop["title"]) == ("exception", "GPU fault: Warp Illegal Address")
+    assert (stop["focus"]["block"], stop["focus"]["thread"]) == ([1, 1, 0], [5, 0, 0])
+    assert stop["frames"] == [
+        {"name": "poke", "path": GRID.path, "line": GRID.poke},
+        {"name": "wreck", "path": GRID.path, "line": GRID.call_poke},
+    ]
+    assert (stop["locals"]["id"], stop["locals"]["target"]) == ("305", "0x10")
+    assert [each["value"] for each in stop["prints"]] == ["610", None]
+    block, grid = stop["otherThreads"]["block"], stop["otherThreads"]["grid"]
+    assert sum(each["count"] for each in block) == 7 * 5 * 2
+    assert {(each["path"], each["line"]): each["count"] for each in block}[
+        GRID.path, GRID.poke
+    ] == 16
+    assert sum(each["count"] for each in grid) == 4 * 3
+
+
+def test_text_report_shows_the_python_file(adapter_env):
+    done = command_line(adapter_env, "core", demo.ATTACH["coreFile"], cwd=demo.FOLDER)
+    assert (done.returncode, done.stderr) == (1, "")
+    for part in (
+        "GPU fault: Warp Illegal Address",
+        "Thread: gather: block 1 thread 32 (faulted)",
+        f"> {FAULT_LINE:2}    float value = *source;",
+        f"weigh at gather.py:{FAULT_LINE}",
+        "source = 0x0",
+        "Threads of this block",
+    ):
+        assert part in done.stdout
+
+
+def test_bundle_opens_mapped_wherever_it_is_moved(adapter_env, tmp_path):
+    """The dump's own writing needs a GPU, and is in `tests/gpu`."""
+    script = tmp_path / ".hidden" / "gather.py"
+    script.parent.mkdir()
+    shutil.copy(demo.SCRIPT, script)
+    first = bundle.new_bundle(tmp_path / "dumps")
+    assert (first, bundle.new_bundle(first)) == (tmp_path / "dumps", first / "dump-1")
+    bundle.add_sources(first, [KERNEL], [str(script)])
+    shutil.copy(demo.ATTACH["coreFile"], first / f"{bundle.DUMP}.xz")
+    moved = first.rename(tmp_path / "else where")
+    script.unlink()
+    for path in (moved, moved / f"{bundle.DUMP}.xz"):
+        _, report = reported(adapter_env, "core", path)
+        top = report["stops"][0]["frames"][0]
+        assert (top["path"], top["line"]) == (f"{moved}/sources{script}", FAULT_LINE)
+
+
+PLAIN = lzma.decompress(WRECK.read_bytes())
+HOST_CORE = PLAIN[:18] + struct.pack("<H", 62) + PLAIN[20:4096]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        pytest.param(PLAIN[: len(PLAIN) // 2], "is cut short", id="half"),
+        pytest.param(PLAIN[:10], "is cut short", id="ten bytes"),
+        pytest.param(b"", "is cut short", id="empty"),
+        pytest.param(WRECK.read_bytes()[:-200], "is cut short", id="half of an xz"),
+        pytest.param(b"hello\n", "is not a GPU core dump.", id="text"),
+        pytest.param(lzma.compress(b"hello\n" * 99), "is not a GPU core dump.", id="packed text"),
+        pytest.param(HOST_CORE, "but the host's", id="host core"),
+    ],
+)
+def test_what_is_no_dump_is_named(adapter_env, tmp_path, content, cause):
+    (tmp_path / "file").write_bytes(content)
+    done = command_line(adapter_env, "core", tmp_path / "file")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
+def test_other_paths_that_are_no_dump(adapter_env, tmp_path):
+    for path, cause in [
+        (tmp_path, "is a folder"),
+        (tmp_path / "none", "No such file"),
+        (sys.executable, "is not a GPU core dump."),
+    ]:
+        assert cause in reported(adapter_env, "core", path)[1]["error"]

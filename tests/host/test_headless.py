@@ -1,0 +1,174 @@
+"""`dap-cuda run` and `attach`, on host programs."""
+
+import json
+import os
+import pty
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import HOST, Marked, command_line, is_free, reported
+
+WAITS = Marked("waits.py")
+
+
+def test_report_at_a_breakpoint(adapter_env, host):
+    wishes = [
+        "--break",
+        f"{HOST.path}:{HOST.loop} if i % 5 == 4",
+        "--print",
+        "i * 2",
+        "--print",
+        "x",
+    ]
+    status, report = reported(adapter_env, "run", *wishes, "--", host)
+    assert (status, report["outcome"], report["exitCode"]) == (0, "exited", 0)
+    assert [each["locals"] for each in report["stops"]] == [
+        {"i": "4", "total": "14"},
+        {"i": "9", "total": "204"},
+    ]
+    stop = report["stops"][0]
+    assert (stop["reason"], stop["focus"], stop["isFault"]) == ("breakpoint", None, False)
+    assert stop["frames"][0] == {"name": "loop", "path": HOST.path, "line": HOST.loop}
+    assert [each["value"] for each in stop["prints"]] == ["8", None]
+    assert 'No symbol "x"' in stop["prints"][1]["error"]
+    assert "total += square(i)" in {s["line"]: s["text"] for s in stop["source"]}[HOST.loop]
+
+
+def test_text_report_of_a_crash(adapter_env, host):
+    done = command_line(adapter_env, "run", "--", host, "crash", cwd=os.path.dirname(HOST.path))
+    assert done.returncode == 1
+    for part in ("Signal SIGSEGV", f"main at host.c:{HOST.crash}", f"> {HOST.crash}  ", "argc = 2"):
+        assert part in done.stdout
+    assert done.stdout.endswith("The program exited with status 139.\n")
+    assert "\x1b" not in done.stdout + done.stderr
+
+
+def test_other_host_threads_are_listed(adapter_env, host):
+    wish = f"{HOST.path}:{HOST.threads_ready}"
+    _, report = reported(adapter_env, "run", "--break", wish, host, "threads")
+    others = report["stops"][0]["otherThreads"]["host"]
+    assert [each["frame"]["name"] for each in others] == ["worker"] * 3
+
+
+def test_streams_and_exit_status_are_the_programs(adapter_env, host):
+    done = command_line(adapter_env, "run", "--", host, "echo", "--json", "a b", input="typed\n")
+    assert done.stdout == "[--json][a b]typed\nThe program exited with status 0.\n"
+    assert (done.returncode, done.stderr) == (0, "to stderr\n")
+    status, report = reported(adapter_env, "run", "--", host, "exit", "7")
+    assert (status, report["exitCode"], report["stops"]) == (1, 7, [])
+
+
+def test_stops_are_limited(adapter_env, host):
+    status, report = reported(
+        adapter_env, "run", "--break", "square", "--max-stops", "2", "--", host
+    )
+    assert (status, [each["locals"]["value"] for each in report["stops"]]) == (0, ["0", "1"])
+    assert "breakpoints are now off" in report["messages"][0]
+
+
+def test_python_line(adapter_env):
+    arguments = ["--break", f"{WAITS.path}:{WAITS.wait}", "--print", "reason.upper()"]
+    status, report = reported(
+        adapter_env, "run", *arguments, "--", sys.executable, "-u", WAITS.path
+    )
+    (stop,) = report["stops"]
+    assert (status, stop["locals"]) == (0, {"reason": "'for a debugger'"})
+    assert stop["prints"][0]["value"] == "'FOR A DEBUGGER'"
+    assert [each["name"] for each in stop["frames"]] == ["wait", "<module>"]
+
+
+def test_timeout_reports_a_hang(adapter_env, host):
+    status, report = reported(adapter_env, "run", "--timeout", "0.5", "--", host, "spin")
+    assert (status, report["outcome"], report["exitCode"]) == (1, "timeout", None)
+    assert "spin" in [each["name"] for each in report["stops"][0]["frames"]]
+
+
+def test_terminal_gets_colour_and_progress_and_ctrl_c_a_report(adapter_env, host):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "dap_cuda", "run", "--", host, "spin"]
+    env = adapter_env | {"TERM": "xterm", "NO_COLOR": ""}
+    with subprocess.Popen(command, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as tool:
+        shown = b""
+        while b"Ctrl-C reports" not in shown:
+            shown += os.read(ours, 4096)
+        tool.send_signal(signal.SIGINT)
+        while b"was ended" not in shown:
+            shown += os.read(ours, 4096)
+    for descriptor in (ours, theirs):
+        os.close(descriptor)
+    assert tool.returncode == 1
+    assert b"\x1b[1mStack\x1b[0m" in shown
+    assert b"spin at " in shown
+
+
+def test_attach_reports_and_lets_go(adapter_env, running):
+    process = running(sys.executable, WAITS.path, stdin=subprocess.PIPE)
+    status, report = reported(adapter_env, "attach", "--pid", process.pid)
+    assert (status, report["outcome"]) == (0, "detached")
+    (stop,) = report["stops"]
+    assert (stop["pid"], stop["locals"]) == (process.pid, {"reason": '"for a debugger"'})
+    assert is_free(process.pid)
+    status, report = reported(
+        adapter_env, "attach", "--pid", process.pid, "--wait", "--timeout", "0.3"
+    )
+    assert (status, report["outcome"], len(report["stops"])) == (0, "detached", 1)
+    process.stdin.close()
+    assert process.wait(20) == 0
+
+
+LAUNCH_JSON = """{
+  // A comment, and "a string" in it
+  "configurations": [
+    {"name": "Other", "type": "debugpy", "request": "launch", "program": "${file}"},
+    {
+      "name": "Écho", "type": "dap-cuda", "request": "launch", /* here too */
+      "program": "PROGRAM", "console": "integratedTerminal",
+      "args": ["exit", "1"],
+      "linux": {"args": ["echo", "http://a/*b*/,]", "${workspaceFolderBasename}", "${env:WORD}",],},
+    },
+  ],
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r")]
+)
+def test_launch_json_as_people_save_it(adapter_env, host, tmp_path, encoding, newline):
+    path = tmp_path / "project" / ".vscode" / "launch.json"
+    path.parent.mkdir(parents=True)
+    path.write_text(LAUNCH_JSON.replace("PROGRAM", host), encoding, newline=newline)
+    for choice in ([], ["--name", "Écho"]):
+        done = command_line(adapter_env | {"WORD": "w"}, "run", "--config", path, *choice)
+        assert done.stdout.startswith("[http://a/*b*/,]][project][w]"), done.stderr
+
+
+def test_bad_command_lines_name_their_cause(adapter_env, host, tmp_path):
+    saved, broken = tmp_path / "launch.json", tmp_path / "broken.json"
+    saved.write_text(LAUNCH_JSON)
+    broken.write_text(json.dumps({"configurations": []}, indent=1)[:-3] + "\n oops")
+    for arguments, cause in [
+        (["run"], "needs a program"),
+        (["run", "--", "/no/such"], "/no/such does not exist"),
+        (["run", "--", "python", "-c", "1"], "needs a script"),
+        (["run", "--break", "nowhere.cu:3", host], "no such file"),
+        (["run", "--break", f"{HOST.path}:9999", host], "which has"),
+        (["run", "--break", HOST.path, host], "FILE:LINE"),
+        (["run", "--ranks=none", f"--break={WAITS.path}:{WAITS.wait}", host], "no breakpoint at"),
+        (["run", "--dump", saved / "x", host], "--dump cannot make"),
+        (["run", "--ranks", "all", host], "--ranks takes"),
+        (["run", "--config", saved, "--name", "None"], 'Choose one with --name: "Other", "Écho"'),
+        (["run", "--config", saved, "--name", "Other"], "only an editor can fill in"),
+        (["run", "--config", broken], "line 3"),
+        (["run", "--config", tmp_path / "none.json"], "Cannot read"),
+        (["attach", "--config", saved], "is for `dap-cuda run`"),
+        (["attach"], "needs --pid"),
+        (["attach", "--pid", "x"], "must be a number"),
+        (["attach", "--remote", "box"], "HOST:PORT"),
+    ]:
+        status, report = reported(adapter_env, *arguments)
+        assert (status, report["outcome"]) == (2, "error"), arguments
+        assert cause in report["error"]
