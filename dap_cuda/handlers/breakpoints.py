@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import assigns
@@ -162,8 +161,7 @@ async def exception_info(session: Session, arguments: ThreadArguments) -> dict[s
     debuggee, halt = session.stopped()
     if halt.fault is None:
         raise UserError("This stop is not an exception.")
-    is_spared = debuggee.target.is_borrowed and halt.fault.on_continue == ENDS_PROGRAM
-    outlook = halt.fault.on_continue if debuggee.target.is_live and not is_spared else ""
+    outlook = halt.fault.on_continue if debuggee.target.is_live else ""
     return {
         "exceptionId": halt.fault.id,
         "description": f"{halt.fault.explanation} {outlook}".strip(),

@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, Protocol
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
-from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -235,10 +234,6 @@ class Execution:
         halt = self.require_stopped()
         if not self._target.is_live:
             raise UserError("A core dump cannot run; it can only be inspected.")
-        if self._target.is_borrowed and halt.fault and halt.fault.on_continue == ENDS_PROGRAM:
-            raise UserError(
-                "cuda-gdb would kill the program. Disconnect, and it gets the fault as an error."
-            )
         return halt
 
     async def _handle_first_stop(self, stop: Stop) -> Halt | None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
@@ -92,6 +93,9 @@ class Triage:
             return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
         # A step that another thread's stop cut short can end, once resumed, with no reason given.
         if "solib-event" in stop.reasons or (step and not stop.reasons):
+            return None
+        # So can the step past a breakpoint, while another process stands still on the same GPU.
+        if not (stop.reasons or stop.focus) and stop.frame and is_driver_frame(stop.frame):
             return None
         if not stop.ends_step:
             reason = ", ".join(stop.reasons).replace("-", " ")

@@ -37,6 +37,7 @@ class AttachTarget(Target):
         self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
         self.users_caches = users_caches(self._env)
         self._custody = Custody(context)
+        self._custody.plan.pid = self._wanted
 
     @property
     def debugger_arguments(self) -> list[str]:

@@ -83,11 +83,6 @@ class Target(ABC):
         self._context = context
 
     @property
-    def is_borrowed(self) -> bool:
-        """A worker is attached too, but its job is ours."""
-        return self.is_attached and not self.is_worker
-
-    @property
     def start_method(self) -> str:
         """In DAP's words."""
         if not self.is_attached:

@@ -21,8 +21,9 @@ class Plan:
     interrupt: str = "-exec-interrupt"
     signal: int = signal.SIGINT
     shell: tuple[int, int] | None = None
-    # A process of ours whose whole session is to be killed.
-    leader: int = 0
+    pid: int = 0
+    is_remote: bool = False
+    kills_session: bool = False
     last_commands: list[str] = field(default_factory=list)
 
 
@@ -68,6 +69,10 @@ class Custody:
             problem = outcome.read().decode() if is_done else ""
         if pid and self.plan.detaches and not is_done:
             self._context.console.say(f"cuda-gdb is still detaching from process {pid}.")
+        elif problem == guardian.ENDED:
+            self._context.console.say(
+                f"Process {pid} has ended. cuda-gdb cannot let a program go on after a GPU fault."
+            )
         elif pid and self.plan.detaches and problem:
             self._context.console.say(
                 f"Process {pid} could not be detached in good order ({problem}). It may be left "

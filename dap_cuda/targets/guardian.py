@@ -17,10 +17,12 @@ import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 from typing import Any, TextIO
 
 # Before the program has been detached, giving up can harm it. Before it is killed, nothing is lost.
 DETACH_SECONDS, KILL_SECONDS = 60.0, 3.0
+ENDED = "the program has ended"
 _HALT_SECONDS = 15.0
 _EXIT_SECONDS = 2.0
 _STOPPED = r"^\*stopped"
@@ -97,9 +99,16 @@ def halt(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
         gdb.until(_STOPPED, _HALT_SECONDS)
 
 
-def is_pending(gdb: Peer, number: int) -> bool:
-    masks = re.findall(r"(?:Sig|Shd)Pnd:\\t(\w+)", gdb.console("info proc status"))
-    return any(int(mask, 16) >> (number - 1) & 1 for mask in masks)
+def is_interrupt_pending(gdb: Peer, plan: dict[str, Any]) -> bool:
+    # `info proc` is refused once the program has started CUDA.
+    status = f"/proc/{plan['pid']}/status"
+    with os.fdopen(os.memfd_create("status"), "rb") as copy, contextlib.suppress(OSError):
+        if plan["is_remote"]:
+            gdb.console(f"remote get {status} /proc/{os.getpid()}/fd/{copy.fileno()}")
+        text = copy.read() if plan["is_remote"] else Path(status).read_bytes()
+        masks = re.findall(rb"(?:Sig|Shd)Pnd:\t(\w+)", text)
+        return any(int(mask, 16) >> (plan["signal"] - 1) & 1 for mask in masks)
+    return False
 
 
 def detach(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
@@ -114,13 +123,19 @@ def detach(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
             shell.run(":")
     # An interrupt that lost a race with another stop would reach the program, and end it.
     for _ in range(_MOST_PENDING):
-        if not is_pending(gdb, plan["signal"]) or "^running" not in gdb.ask("-exec-continue"):
+        if not is_interrupt_pending(gdb, plan) or "^running" not in gdb.ask("-exec-continue"):
             break
         gdb.until(_STOPPED)
     for command in plan["last_commands"]:
         gdb.ask(command)
-    if refusal := re.search(r'\^error,msg="(.*)"', gdb.ask("-target-detach")):
+    said = gdb.ask("-target-detach")
+    if refusal := re.search(r'\^error,msg="(.*)"', said):
         raise OSError(refusal[1])
+    # Newer versions answer first, and then run the program while the driver lets go.
+    if "=thread-group-exited" not in said:
+        said += gdb.until("^=thread-group-exited")
+    if "terminated with signal" in said:
+        raise OSError(ENDED)
 
 
 def release(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
@@ -161,8 +176,8 @@ def main() -> None:
     if not is_gone:
         with contextlib.suppress(OSError):
             os.killpg(plan["gdb"][0], signal.SIGKILL)
-    if plan["leader"]:
-        kill_session(plan["leader"])
+    if plan["kills_session"]:
+        kill_session(plan["pid"])
     shutil.rmtree(plan["folder"], ignore_errors=True)
     with contextlib.suppress(OSError):
         os.write(1, problem.encode())

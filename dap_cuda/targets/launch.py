@@ -137,7 +137,7 @@ class LaunchTarget(Target):
             await self._streams.close()
             raise UserError(f"{self.executable} did not start: {error}") from None
         self._has_started = True
-        self._custody.plan = Plan(detaches=False, leader=self.pid or 0)
+        self._custody.plan = Plan(detaches=False, pid=self.pid or 0, kills_session=bool(self.pid))
         self._custody.begin(gdb)
         return None
 

@@ -173,7 +173,7 @@ def test_headless_breakpoints_in_a_large_grid(adapter_env):
     )
     status, report = reported(adapter_env, "run", *arguments)
     (stop,) = report["stops"]
-    assert (status, report["exitCode"], stop["locals"]["v"]) == (0, 0, "77")
+    assert (status, report["exitCode"], stop["locals"]["i"]) == (0, 0, "77")
     assert [each["name"] for each in stop["pythonStack"]] == ["with_cupy", "<module>"]
 
 

@@ -3,9 +3,8 @@
 #include <cstdio>
 
 __global__ void wait_for(volatile int* flag, volatile int* has_started, int* result) {
-  long long start = clock64();
   *has_started = 1;
-  while (*flag == 0 && clock64() - start < 100000000000LL) {}  // @spin
+  for (int turns = 0; *flag == 0 && turns < 200000000; turns++) {}  // @spin
   *result = 1;  // @fault
   __syncthreads();
 }

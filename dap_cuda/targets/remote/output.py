@@ -10,7 +10,8 @@ from dap_cuda.targets.streams import Pump
 
 _REMARKS = re.compile(
     r"^(?:stdin/stdout redirected|Remote debugging using stdio|Process .* created; pid = \d+"
-    r"|Attached; pid = \d+|Detaching from process \d+|Killing (?:all inferiors|process\(es\):.*)"
+    r"|Attached; pid = \d+|Detaching (?:from )?process\b.*"
+    r"|Killing (?:all inferiors|process\(es\):.*)"
     r"|Remote side has terminated connection\..*|readchar: .*|client connection closed"
     r"|.*CUDA initialize failed with error result: 5\b.*|.*Invalid remote reply: timeout.*"
     r"|.*Error disabling address space randomization.*)\r?\n"

@@ -214,6 +214,7 @@ class RemoteTarget(Target):
     async def _arrange_interrupts(self, gdb: Gdb) -> None:
         assert self.pid
         plan, status = self._custody.plan, processes.parse_status(await self._read(gdb, "status"))
+        plan.pid, plan.is_remote = self.pid, True
         if self._route.shell:
             shell = self._shell = SideShell(
                 list(self._route.shell), self.cwd, self._config.remote_timeout
