@@ -156,6 +156,11 @@ class Gdb(GdbProcess):
         )
         return [[Frame.parse(each) for each in reply.results.get("stack", [])] for reply in replies]
 
+    async def describe_addresses(self, addresses: list[int]) -> str:
+        """Their symbols and libraries. A frame that has a source line does not name its library."""
+        replies = await self.send_all(on_console(f"info symbol {each:#x}") for each in addresses)
+        return "".join(reply.console for reply in replies)
+
     async def stack_depth(self) -> int:
         return int((await self.send("-stack-info-depth")).results["depth"])
 

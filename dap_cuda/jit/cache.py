@@ -33,17 +33,15 @@ _LIBRARY_CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": ("inductor", True),
 }
 
-# Where the caches cannot be moved: by a sign in the path of the library that calls NVRTC, the
-# setting that keeps its kernels off the disk.
-CACHES_OFF = {
-    "/cupy": ("CUPY_CACHE_IN_MEMORY", "1"),
-    "/libtorch": ("USE_PYTORCH_KERNEL_CACHE", "0"),
-}
+# For a program whose caches cannot be moved: the setting that keeps each library's off the disk,
+# and what is in the path of its code that calls NVRTC.
+CACHES_OFF = {"CuPy": ("CUPY_CACHE_IN_MEMORY", "1"), "PyTorch": ("USE_PYTORCH_KERNEL_CACHE", "0")}
+CALLER_SIGNS = {"CuPy": "/cupy_backends/", "PyTorch": "/libtorch"}
 
 
 def users_caches(environment: Mapping[str, str]) -> list[str]:
     """The keys of CACHES_OFF that a program with this environment has left on."""
-    return [sign for sign, (name, off) in CACHES_OFF.items() if environment.get(name) != off]
+    return [key for key, (name, off) in CACHES_OFF.items() if environment.get(name) != off]
 
 
 def cache_home() -> Path:

@@ -17,7 +17,7 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import AgentLink
 from dap_cuda.jit.builds import Build, Builds
-from dap_cuda.jit.cache import CACHES_OFF
+from dap_cuda.jit.cache import CACHES_OFF, CALLER_SIGNS
 from dap_cuda.jit.calls import Calls
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
@@ -135,16 +135,19 @@ class Capture:
         return build
 
     async def _would_reach_users_cache(self) -> bool:
-        signs = self._users_caches()
-        callers = await self._gdb.frames(1, _CALLERS) if signs else []
-        sign = next((sign for sign in signs for each in callers if sign in each.library), None)
-        if sign:
+        if not (libraries := self._users_caches()):
+            return False
+        callers = await self._gdb.frames(1, _CALLERS)
+        files = "".join(each.library for each in callers)
+        files += await self._gdb.describe_addresses([each.address for each in callers])
+        library = next((each for each in libraries if CALLER_SIGNS[each] in files), None)
+        if library:
             self._warn(
-                f"Kernels of {sign[1:]} are left as they are, since a debug build would end up in "
-                f"your own kernel cache. To stop in them, start the program with "
-                f"{'='.join(CACHES_OFF[sign])}, or let dap-cuda launch it."
+                f"{library}'s kernels are left as they are, since a debug build would end up in "
+                "your own kernel cache. To stop in them, start the program with "
+                f"{'='.join(CACHES_OFF[library])}, or let dap-cuda launch it."
             )
-        return sign is not None
+        return library is not None
 
     async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
         (handle,) = await self._calls.pointers_at(address, 1)

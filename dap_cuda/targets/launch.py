@@ -121,7 +121,7 @@ class LaunchTarget(Target):
         is_wanted = captures or not self.why_no_debugpy
         if self.debugs_workers:
             # One worker's binary would spare another the compile that its debug session must see.
-            variables |= dict([CACHES_OFF["/libtorch"]])
+            variables |= dict([CACHES_OFF["PyTorch"]])
         if self.debugs_workers or (
             is_wanted and self.is_python and reads_python_path(self._config)
         ):

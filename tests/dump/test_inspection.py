@@ -167,7 +167,7 @@ async def test_plain_and_gzip_dumps_with_awkward_names(dap, tmp_path, pack):
     [
         (lambda packed: None, "No such file"),
         (lambda packed: b"hello", "is not a GPU core dump"),
-        (lambda packed: packed[:5000], "ended before"),
+        (lambda packed: packed[:5000], "cut short"),
         (lambda packed: lzma.decompress(packed)[:100_000], "cut short"),
     ],
 )

@@ -80,17 +80,16 @@ async def test_kernel_outlives_the_adapter(
     assert process.stdout.read() == "cudaSuccess flag=3\n"
 
 
-async def test_fault_in_an_attached_program_is_left_to_it(dap, hang, running, attach_to):
+async def test_the_end_of_an_attached_program_after_a_fault_is_told(dap, hang, running, attach_to):
     process = running(hang, "fault")
     await dap.start(attach_to(process.pid))
     await dap.halt()
     await dap.console("*flag = 1")
     assert await dap.go() == HANG.fault
     assert dap.stop["reason"] == "exception"
-    assert "would kill" in await dap.refused("continue", {"threadId": dap.thread})
     await dap.request("disconnect")
-    assert process.wait(20) == 1
-    assert process.stdout.read().startswith("cudaErrorIllegalAddress")
+    assert process.wait(20) == -9
+    assert f"Process {process.pid} has ended" in dap.output("console")
 
 
 @needs("cupy")

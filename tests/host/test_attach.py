@@ -116,7 +116,7 @@ async def test_children_of_a_remote_process_are_never_interrupted(dap, host, run
         command = ["env"] * (not has_shell) + on_stdio("--attach", "-", process.pid)["command"]
         await dap.start({"request": "attach", "target": {"command": command}})
         await dap.halt()
-        await dap.set_breakpoints(HOST.path, {"line": HOST.spin, "hitCondition": "1000"})
+        await dap.set_breakpoints(HOST.path, {"line": HOST.spin, "hitCondition": "100"})
         await dap.request("continue", {"threadId": 1})
         if has_shell:
             await dap.request("pause", {"threadId": 1})

@@ -21,6 +21,7 @@ from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
 
 NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
 MOST_STOPS = 20
+_GIVING_UP = ("timeout", "interrupted")
 _PAUSE_SECONDS = 30
 # Any other signal is part of a program's life, and is passed on unreported.
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
@@ -104,10 +105,7 @@ class Runner:
         finally:
             self._screen.activity = "Ending"
             await self._close()
-        is_let_go = self._root.start_method.startswith("attach") and outcome not in (
-            "exited",
-            "error",
-        )
+        is_let_go = self._root.start_method.startswith("attach") and outcome in _GIVING_UP
         self.report.outcome = "detached" if is_let_go else outcome
 
     def add_worker(self, config: Body) -> None:
@@ -217,10 +215,13 @@ class Runner:
     def _outcome_of(self, follower: Follower, stop: Stop, is_hit: bool) -> Outcome | None:
         if "coreFile" in follower.config:
             return "dump"
-        if self._root.was_running and not (is_hit and self._hits < self._most_stops):
-            return "detached"
         # After a crash on the host, the program's own handlers and exit status still count.
-        return "faulted" if stop.is_fault and not stop.title.startswith("Signal ") else None
+        is_on_gpu = stop.is_fault and not stop.title.startswith(("Signal ", "CUDA API"))
+        is_attached = self._root.start_method.startswith("attach")
+        if is_on_gpu and (stop.title.startswith("GPU fault") or not is_attached):
+            return "faulted"
+        is_done = is_on_gpu or (self._root.was_running and self._hits >= self._most_stops)
+        return "detached" if is_done or (self._root.was_running and not is_hit) else None
 
     async def _report(self, follower: Follower, event: Body) -> Stop:
         activity, self._screen.activity = self._screen.activity, "Looking at a stop"
@@ -286,5 +287,5 @@ def _status(report: Report) -> int:
         return TOOL_FAILED
     if report.outcome == "exited":
         return PROGRAM_FAILED if report.exit_code else NO_FAULT
-    has_failed = report.outcome in ("timeout", "interrupted")
+    has_failed = report.outcome in _GIVING_UP
     return PROGRAM_FAILED if has_failed or any(s.is_fault for s in report.stops) else NO_FAULT
