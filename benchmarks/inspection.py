@@ -1,7 +1,7 @@
 """Times a value across a warp and a block, and the reading of a 32 MiB array.
 
 Needs a GPU and nvcc: `python benchmarks/inspection.py`. Each figure is from the first such request
-of a fresh launch. Plain cuda-gdb reads the same data in the same run, one thread per round trip.
+of a fresh launch. Plain cuda-gdb reads the same data in the same run, in one batch too.
 """
 
 import array
@@ -62,11 +62,11 @@ def plain(program: str) -> dict[str, float]:
         for name, where in scopes.items():
             started = time.perf_counter()
             table = ask(f"-cuda-info-threads {where}")
+            commands = []
             for sm, warp, lane in re.findall(r'sm="(\d+)",warp="(\d+)",lane="(\d+)"', table):
-                ask(
-                    f"-cuda-focus-switch sm {sm} warp {warp} lane {lane}",
-                    "-data-evaluate-expression i",
-                )
+                commands += [f"-cuda-focus-switch sm {sm} warp {warp} lane {lane}"]
+                commands += ["-data-evaluate-expression i"]
+            ask(*commands)
             times[name] = time.perf_counter() - started
         with tempfile.NamedTemporaryFile() as file:
             started = time.perf_counter()

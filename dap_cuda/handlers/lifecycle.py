@@ -5,8 +5,8 @@ from typing import Any
 from dap_cuda.handlers.registry import HANDLERS, Policy, request
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.protocol.dap import InitializeArguments, NoArguments, RestartArguments
-from dap_cuda.session.debuggee import KILLED
 from dap_cuda.session.execution import State
+from dap_cuda.session.notices import KILLED
 from dap_cuda.session.session import Session
 
 

@@ -26,6 +26,7 @@ class Server(Struct):
 
 
 class Config(Struct):
+    type: Annotated[str, _doc("The editor's name for this adapter.")] = ""
     program: Annotated[str, _doc("An executable or a .py file.")] = ""
     cwd: Annotated[str, _doc("The working folder, also searched for sources.")] = ""
     debugger_path: Annotated[str, _doc("The cuda-gdb to use.")] = ""
@@ -117,7 +118,7 @@ C = TypeVar("C", bound=Config)
 
 # Editors put these in every configuration.
 _EDITOR_KEYS = frozenset(
-    {"type", "request", "name", "preLaunchTask", "postDebugTask", "presentation", "debugServer"}
+    {"request", "name", "preLaunchTask", "postDebugTask", "presentation", "debugServer"}
     | {"internalConsoleOptions", "serverReadyAction", "linux", "osx", "windows"}
     | {"preRestartTask", "postRestartTask", "suppressMultipleSessionWarning"}
 )

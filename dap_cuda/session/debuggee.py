@@ -14,10 +14,8 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
-from dap_cuda.gdb import problems
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
-from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.host.link import DebugpyLink
 from dap_cuda.jit.builds import Builds
@@ -25,7 +23,6 @@ from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.project import Project
-from dap_cuda.mi.records import Kind, MalformedRecord, Record
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.session import advice
 from dap_cuda.session.address_breakpoints import AddressBreakpoints
@@ -46,6 +43,7 @@ from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
+from dap_cuda.session.notices import Notices
 from dap_cuda.session.places import Places
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
 from dap_cuda.session.python.entering import Entering
@@ -71,9 +69,6 @@ from dap_cuda.targets.launch import LaunchTarget
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
 _INTERRUPT_SECONDS = 1.0
-# The status that a shell gives a program ended by SIGKILL.
-KILLED = 137
-_TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
 
 
 class Owner(Protocol):
@@ -100,7 +95,7 @@ class Debuggee:
             raise
         editor, numbers, table, target = owner.editor, owner.numbers, owner.breakpoints, self.target
         gdb = self.gdb = Gdb(self._trace)
-        gdb.on_record, gdb.on_exit = self._on_record, self._end
+        gdb.on_exit = self._end
         grid = self.grid = Grid(gdb)
         selector = self.selector = Selector(gdb)
         memory = self.memory = Memory(gdb, target.host_map)
@@ -146,6 +141,8 @@ class Debuggee:
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
         self.python = self._make_python_side()
         self._workers = self._make_workers()
+        listeners = self.execution, self.binder, self._triage, self._builds, self.python.lifetime
+        gdb.on_record = Notices(target, *listeners, editor, self._end).on_record
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
 
@@ -321,45 +318,3 @@ class Debuggee:
     def _end(self, problem: str | None) -> None:
         if not self._closing:
             self._owner.end(problem=problem)
-
-    def _on_record(self, record: Record) -> None:
-        if record.kind is Kind.EXEC and record.name == "stopped":
-            try:
-                self.execution.on_stop(Stop.parse(record.results))
-            except (MalformedRecord, LookupError, ValueError):
-                self.execution.on_stop(Stop.parse({}))
-        elif record.kind is Kind.RESULT:
-            self.execution.on_late_refusal(record.results.get("msg", ""))
-        elif record.kind is Kind.NOTIFY:
-            # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
-            with contextlib.suppress(MalformedRecord):
-                self._on_notification(record)
-        elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
-            # At a stop, text is the answer to a command, and may quote the program's data.
-            problem = problems.fatal_problem(record.text)
-            if problem == problems.NO_PTRACE and self.target.is_attached:
-                pass  # The target finds out why.
-            elif problem:
-                self._end(problem)
-            elif "is executing new program: " in record.text:
-                self.python.lifetime.on_exec()
-            elif problems.OUT_OF_REGISTERS in record.text and self._builds.has_debug_build:
-                self._owner.editor.warn_once(advice.OUT_OF_REGISTERS)
-            elif problems.is_worth_showing(record.text):
-                self._owner.editor.warn_once(f"cuda-gdb: {record.text.strip()}")
-
-    def _on_notification(self, record: Record) -> None:
-        if record.name == "breakpoint-modified":
-            reported = GdbBreakpoint.parse(record.results["bkpt"])
-            self.binder.on_modified(reported)
-            self._triage.on_modified(reported)
-        elif record.name == "thread-group-started" and self.target.is_live:
-            self.target.pid = int(record.results["pid"])
-        elif record.name == "library-loaded":
-            self._builds.on_library(record.results.get("id", ""))
-            for each in filter(None, record.results.get("ranges", [])):
-                self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
-        elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
-            # It died while stopped, or in a call from an expression: no stop record follows.
-            code = record.results.get("exit-code", f"{KILLED:o}")
-            self.execution.on_stop(Stop.parse({"reason": "exited", "exit-code": code}))

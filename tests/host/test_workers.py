@@ -1,6 +1,8 @@
 """Child debug sessions, for workers that real launchers start."""
 
+import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -10,10 +12,12 @@ from tests.support import (
     Marked,
     eventually,
     has_ended,
+    needs_nvim_dap,
     no_run_folder,
     nvrtc_caller,
     python_config,
     reported,
+    run_nvim,
 )
 
 JOB = Marked("job.py")
@@ -148,3 +152,11 @@ def test_headless_run_names_the_rank_that_crashed(adapter_env):
     shown = stop["frames"][stop["sourceFrame"]]
     assert shown == {"name": "work", "path": JOB.path, "line": JOB.crash}
     assert stop["locals"]["before"] == "11"
+
+
+@needs_nvim_dap
+def test_real_nvim_dap_opens_a_child_for_each_rank(adapter_env, tmp_path):
+    script = Path(__file__).with_name("nvim_dap_workers.lua")
+    arguments = [json.dumps(job_config("ranks") | {"subProcess": True}), JOB.path, str(JOB.after)]
+    lines = run_nvim(script, arguments, adapter_env, tmp_path)
+    assert lines == {"rank 0": JOB.after, "rank 1": JOB.after}

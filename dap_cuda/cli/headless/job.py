@@ -99,6 +99,8 @@ def _from_here(program: str, cwd: str | None) -> str:
 
 
 def _check_kind(command: str, saved: Body) -> None:
+    if request_of(saved) not in ("launch", "attach"):
+        raise UserError(f'"request" must be "launch" or "attach", not "{saved["request"]}".')
     is_launch = request_of(saved) == "launch"
     meant = "core" if saved.get("coreFile") else "run" if is_launch else "attach"
     if "request" in saved and (meant == "run") != (command == "run"):

@@ -1,0 +1,77 @@
+"""Takes what cuda-gdb says unasked to the part that it concerns."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dap_cuda.gdb import problems
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.jit.builds import Builds
+from dap_cuda.mi.records import Kind, MalformedRecord, Record
+from dap_cuda.session import advice
+from dap_cuda.session.binder import Binder
+from dap_cuda.session.editor import Editor
+from dap_cuda.session.execution import Execution, State
+from dap_cuda.session.python.lifetime import DebugpyLifetime
+from dap_cuda.session.triage import Triage
+from dap_cuda.targets.base import Target
+
+# The status that a shell gives a program ended by SIGKILL.
+KILLED = 137
+_TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
+
+
+@dataclass
+class Notices:
+    target: Target
+    execution: Execution
+    binder: Binder
+    triage: Triage
+    builds: Builds
+    debugpy: DebugpyLifetime
+    editor: Editor
+    on_problem: Callable[[str], None]
+
+    def on_record(self, record: Record) -> None:
+        if record.kind is Kind.EXEC and record.name == "stopped":
+            try:
+                self.execution.on_stop(Stop.parse(record.results))
+            except (MalformedRecord, LookupError, ValueError):
+                self.execution.on_stop(Stop.parse({}))
+        elif record.kind is Kind.RESULT:
+            self.execution.on_late_refusal(record.results.get("msg", ""))
+        elif record.kind is Kind.NOTIFY:
+            # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
+            with contextlib.suppress(MalformedRecord):
+                self._on_notification(record)
+        elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
+            # At a stop, text is the answer to a command, and may quote the program's data.
+            self._on_text(record.text)
+
+    def _on_text(self, text: str) -> None:
+        if problem := problems.fatal_problem(text):
+            # A target that attaches finds out for itself why it may not.
+            if not (problem == problems.NO_PTRACE and self.target.is_attached):
+                self.on_problem(problem)
+        elif "is executing new program: " in text:
+            self.debugpy.on_exec()
+        elif problems.OUT_OF_REGISTERS in text and self.builds.has_debug_build:
+            self.editor.warn_once(advice.OUT_OF_REGISTERS)
+        elif problems.is_worth_showing(text):
+            self.editor.warn_once(f"cuda-gdb: {text.strip()}")
+
+    def _on_notification(self, record: Record) -> None:
+        if record.name == "breakpoint-modified":
+            reported = GdbBreakpoint.parse(record.results["bkpt"])
+            self.binder.on_modified(reported)
+            self.triage.on_modified(reported)
+        elif record.name == "thread-group-started" and self.target.is_live:
+            self.target.pid = int(record.results["pid"])
+        elif record.name == "library-loaded":
+            self.builds.on_library(record.results.get("id", ""))
+            for each in filter(None, record.results.get("ranges", [])):
+                self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
+        elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
+            # It died while stopped, or in a call from an expression: no stop record follows.
+            code = record.results.get("exit-code", f"{KILLED:o}")
+            self.execution.on_stop(Stop.parse({"reason": "exited", "exit-code": code}))
