@@ -94,4 +94,4 @@ def build(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def host(build):
-    return build("cc", "host.c", "-g", "-O0", "-pthread")
+    return build("cc", "host.c", "-g", "-O0", "-pthread", "-Wl,--no-as-needed", "-ldl")

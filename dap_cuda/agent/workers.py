@@ -31,6 +31,7 @@ class _State:
         self.is_armed = False
         # Whether the user's code has used a GPU library, here or before a fork.
         self.has_used = False
+        self.files: set[str] = set()
         self.number: int | None = None
         self.turn = RLock()
         self.watched: list[tuple[Any, type]] = []
@@ -58,26 +59,33 @@ def start() -> bool:
 def start_debugging() -> None:
     if not os.path.exists(_HUB) or _is_traced():
         debugger.start(watch.RUN_FOLDER)
-    elif b"multiprocessing" not in _proc("cmdline"):
-        _ask_for_session(is_sure=False, is_late=False)
 
 
 def on_gpu_use() -> None:
     _state.has_used = True
     _stop_watching()
-    _ask_for_session(is_sure=True)
+    _ask_for_session()
 
 
-def _ask_for_session(is_sure: bool, is_late: bool = True) -> None:
-    """One that may never use the GPU gets a session only for the sake of Python breakpoints."""
+def _ask_for_session(files: list[str] | None = None, is_late: bool = True) -> None:
+    """With `files`, it may never use the GPU, and gets one only for Python breakpoints in them."""
     with _state.turn:
-        if not _state.is_armed:
+        if not _state.is_armed or files == []:
             return
         _state.is_armed = False
-        answer = handover.hand_over(_HUB, is_sure=is_sure, number=_number())
-        _state.is_armed = answer is None and not is_sure
+        answer = handover.hand_over(
+            _HUB, files=files and list(map(_whole, files)), number=_number()
+        )
+        _state.is_armed = answer is None and files is not None
         if answer:
             debugger.start(answer["folder"], is_late)
+
+
+def _whole(path: str) -> str:
+    try:
+        return os.path.realpath(path)
+    except OSError:  # The working folder has been removed.
+        return path
 
 
 def _number() -> int | None:
@@ -107,7 +115,8 @@ def _watch_processes(module: Any) -> None:
             _state.number = process._identity[-1] - 1
         # Names that were imported before the fork can be used unseen. But a child of a process
         # that has started CUDA cannot use it.
-        _ask_for_session(is_sure=_state.has_used and not _has_started_cuda())
+        is_sure = _state.has_used and not _has_started_cuda()
+        _ask_for_session(None if is_sure else list(_state.files))
         return bootstrap(process, *args, **keywords)
 
     module.BaseProcess._bootstrap = ask_and_bootstrap
@@ -144,6 +153,9 @@ def _watch_torch(module: Any) -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event == "exec":
+        _on_exec(getattr(arguments[0], "co_filename", ""))
+        return
     if event == "ctypes.dlsym":
         is_use = arguments[1] in _ENTRY_POINTS and _is_users(_ctypes_caller())
     elif event in ("ctypes.dlopen", "import") and (_state.is_armed or not _state.has_used):
@@ -153,6 +165,14 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         return
     if is_use:
         on_gpu_use()
+
+
+def _on_exec(name: str) -> None:
+    if name.startswith("<") or not _is_users(name) or name in _state.files:
+        return
+    _state.files.add(name)
+    # Nothing but the hook is on the stack when the main script is about to run.
+    _ask_for_session([name], is_late=sys._getframe(1).f_back is not None)
 
 
 def _ctypes_caller() -> str:

@@ -57,6 +57,7 @@ class Gdb(GdbProcess):
         await self.send_all(f"-gdb-set {each}" for each in _OPTIONAL_SETTINGS)
         await self.send("-enable-pretty-printing")
         await self.console("handle SIGPIPE SIG32 SIG33 SIG34 nostop noprint pass")
+        await self.console("handle SIGSTOP nopass")
 
     async def console(self, command: str) -> Reply:
         return await self.send(on_console(command))
@@ -164,12 +165,14 @@ class Gdb(GdbProcess):
     async def stack_depth(self) -> int:
         return int((await self.send("-stack-info-depth")).results["depth"])
 
-    async def is_own_signal(self) -> bool:
-        """Whether the selected host thread's signal came from the program or from its terminal."""
-        sender = f"$_siginfo._sifields._kill.si_pid == {await self.process_id() or -1}"
-        test = f"({sender} || $_siginfo.si_code == {_SENT_BY_KERNEL}) ? 1 : 0"
-        (reply,) = await self.send_all([evaluation(test)])
-        return reply.results.get("value") == "1"
+    async def sender_of_sigint(self) -> int | None:
+        """For the selected host thread. It is 0 for the terminal, and None if unknown."""
+        # A sender outside the program's container has the id 0 there.
+        pid = "$_siginfo._sifields._kill.si_pid"
+        sender = f"$_siginfo.si_code == {_SENT_BY_KERNEL} ? 0 : {pid} ? {pid} : -1"
+        (reply,) = await self.send_all([c_evaluation(f"$_siginfo.si_signo == 2 ? ({sender}) : -1")])
+        value = str(reply.results.get("value", ""))
+        return int(value) if value.isdecimal() else None
 
     async def end_of_prologue(self, top: Frame) -> int | None:
         """Where the body of the selected top frame's function begins, if that is still ahead."""

@@ -142,6 +142,9 @@ def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
         warnings += [_unknown_key(key, known) for key in server if key not in (*known, "type")]
     # null, and Lua's empty table, both mean "not set".
     given = {key: value for key, value in raw.items() if key in fields and value not in _UNSET}
+    for name, value in given["env"].items() if isinstance(given.get("env"), dict) else ():
+        if not isinstance(value, str | None):
+            raise UserError(f"The value of {name} in `env` must be a string. Put it in quotes.")
     for key, value in given.items():
         if _holds_nul(value):
             raise UserError(f'"{key}" holds a NUL character, which a program cannot be given.')

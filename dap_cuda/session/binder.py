@@ -1,5 +1,6 @@
 """Keeps cuda-gdb's breakpoints in step with the user's, and knows which ones truly bound."""
 
+import os
 from dataclasses import dataclass, field
 
 from dap_cuda.errors import UserError
@@ -110,9 +111,15 @@ class Binder:
         await self.addresses.look()
         return new
 
-    @property
-    def has_python_breakpoints(self) -> bool:
-        return any(each.aim.side is Side.PYTHON for each in self.bindings.values())
+    def has_python_breakpoints(self, files: list[str]) -> bool:
+        """One on a function's name may be in any file."""
+        aims = (each.aim for each in self.bindings.values())
+        return any(
+            aim.side is not Side.NATIVE
+            if aim.wish.function
+            else aim.side in (Side.PYTHON, Side.BOTH) and os.path.realpath(aim.wish.path) in files
+            for aim in aims
+        )
 
     def on_modified(self, reported: GdbBreakpoint) -> None:
         site = self.sites.get(reported.number)

@@ -154,6 +154,7 @@ class Debuggee:
         if self._workers:
             await self._workers.prepare(self._folder)
         await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)
+        await target.add_hooks(self.gdb, self._hooks)
         if not self._refusal:
             await self._install_hooks()
             if not target.why_no_debugpy:
@@ -261,9 +262,6 @@ class Debuggee:
 
     async def _install_hooks(self) -> None:
         target = self.target
-        if target.on_libc_start:
-            made = await self.gdb.break_at_symbol("__libc_start_main")
-            self._hooks.add(made.number, target.on_libc_start, once=True)
         if self.config.debug_info != "off":
             parts = self.gdb, self.selector, self._hooks, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
@@ -277,7 +275,7 @@ class Debuggee:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):
             return None
         parts = self.config, self.target, self.kernels, self._owner.editor
-        return Workers(*parts, lambda: self.binder.has_python_breakpoints)
+        return Workers(*parts, self.binder.has_python_breakpoints)
 
     def _make_python_side(self) -> PythonSide:
         editor, execution = self._owner.editor, self.execution

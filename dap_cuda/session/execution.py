@@ -215,8 +215,7 @@ class Execution:
             self._pause = asyncio.get_running_loop().call_later(
                 SLOW_PAUSE_SECONDS,
                 self._editor.say,
-                "The program has not paused yet: cuda-gdb is busy, or the program blocks SIGINT. "
-                "Wait, or stop debugging.",
+                "The program has not paused yet: cuda-gdb is busy. Wait, or stop debugging.",
             )
             self.interrupt()
 

@@ -55,10 +55,19 @@ class Notices:
                 self.on_problem(problem)
         elif "is executing new program: " in text:
             self.debugpy.on_exec()
+        elif "Detaching after fork" in text:
+            self._mention_fork()
         elif problems.OUT_OF_REGISTERS in text and self.builds.has_debug_build:
             self.editor.warn_once(advice.OUT_OF_REGISTERS)
         elif problems.is_worth_showing(text):
             self.editor.warn_once(f"cuda-gdb: {text.strip()}")
+
+    def _mention_fork(self) -> None:
+        """Python's workers are spoken of elsewhere, and get debug sessions of their own."""
+        if not self.target.is_python and any(b.is_bound for b in self.binder.bindings.values()):
+            self.editor.warn_once(
+                "The program has forked. The child is not being debugged, and passes breakpoints."
+            )
 
     def _on_notification(self, record: Record) -> None:
         if record.name == "breakpoint-modified":

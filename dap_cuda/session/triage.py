@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from dap_cuda.cuda import faults
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -87,7 +87,7 @@ class Triage:
             return await self._judge_signal(stop, thread)
         if stop.watched or stop.out_of_scope:
             return await self._judge_watchpoints(hit, stop, step)
-        if "breakpoint-hit" in stop.reasons:
+        if "breakpoint-hit" in stop.reasons or stop.breakpoint in self._hooks:
             if stop.breakpoint is None:
                 return Halt("kernel launch", thread, "Kernel launched")
             return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
@@ -131,7 +131,7 @@ class Triage:
             return None
         if stop.signal == "SIGINT":
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
-            is_own = not stop.focus and await self._gdb.is_own_signal()
+            is_own = await self._is_programs_sigint(stop)
             await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
             if is_own:
                 return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
@@ -148,6 +148,18 @@ class Triage:
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    async def _is_programs_sigint(self, stop: Stop) -> bool:
+        target = self._target
+        if stop.focus and not target.is_attached:
+            return False
+        async with self._selector.at(HostKey(stop.host_thread)) as gdb:
+            sender = await gdb.sender_of_sigint()
+        if sender in (0, target.pid):
+            return True
+        # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
+        is_ours = sender is None or sender in target.interrupters
+        return target.is_attached and not (is_ours or self.is_interrupt_owed)
 
     async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         watched = {**stop.watched, **await self._binder.addresses.look()}

@@ -47,7 +47,7 @@ class UnboundReport:
     async def _explain(self, binding: Binding) -> str:
         wish = binding.wish
         if binding.aim.side is Side.PYTHON and self.target.why_no_debugpy:
-            return self.target.why_no_debugpy
+            return "No process that was being debugged has run that file."
         if binding.aim.side is Side.PYTHON:
             return "debugpy did not get it before the program ended. It needs Python 3.8 or later."
         if wish.function:
@@ -65,6 +65,11 @@ class UnboundReport:
         name = os.path.basename(wish.path)
         if {spot.file for spot in binding.numbers} & set(await self.gdb.source_files(name)):
             return "There is no code on that line or after it. Move the breakpoint to a statement."
+        if self.target.is_one_of_many:
+            return (
+                f"This process has loaded no debug information for {name}. Another may have run "
+                "it: only the workers that use the GPU are debugged, and they need -g (and -G)."
+            )
         return (
             f"No code that was loaded has debug information for {name}. Build it with -g (and -G "
             'for device code); if it was built in another folder, set "sourceMap".'

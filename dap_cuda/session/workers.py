@@ -34,7 +34,8 @@ class Hello(msgspec.Struct):
     ranks: dict[str, str] = {}
     number: int | None = None
     is_native: bool = False
-    is_sure: bool = True
+    # Set if it has only run these files, and may never use the GPU.
+    files: list[str] | None = None
     claim: int = 0
     tracer: int = 0
 
@@ -57,7 +58,7 @@ class Workers:
         target: LaunchTarget,
         kernels: Kernels,
         editor: Editor,
-        has_python_breakpoints: Callable[[], bool],
+        has_python_breakpoints: Callable[[list[str]], bool],
     ) -> None:
         self._config = config
         self._target = target
@@ -86,7 +87,7 @@ class Workers:
             with short_path(self._hub) as address:
                 listener.bind(address)
             self._server = await asyncio.start_unix_server(
-                self._accept, sock=listener, backlog=1024
+                self._accept, sock=listener, backlog=1024, limit=1 << 24
             )
         elif is_launcher(self._config.module or self._target.program):
             self._editor.warn_once(WORKERS_NOT_DEBUGGED)
@@ -122,9 +123,9 @@ class Workers:
         self._start(self._serve(reader, writer)).add_done_callback(lambda _: writer.close())
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.suppress(ConnectionError, ValueError, msgspec.DecodeError):
+        with contextlib.suppress(ConnectionError, ValueError):
             caller = Caller(
-                msgspec.json.decode(await reader.readline(), type=Hello), reader, writer
+                msgspec.convert(json.loads(await reader.readline()), Hello), reader, writer
             )
             if not caller.hello.claim:
                 await self._serve_worker(caller)
@@ -134,7 +135,7 @@ class Workers:
 
     async def _serve_worker(self, worker: Caller) -> None:
         hello, rank = worker.hello, self._rank_of(worker.hello)
-        if not (hello.is_sure or (rank is not None and self._has_python_breakpoints())):
+        if hello.files is not None and not self._has_python_breakpoints(hello.files):
             return
         self._seen.add(hello.pid)
         if self._config.ranks and rank not in self._config.ranks:

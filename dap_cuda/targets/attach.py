@@ -1,12 +1,10 @@
 """A running process on this machine, which the adapter only borrows."""
 
-import contextlib
 import os
-import signal
 from collections.abc import Mapping
 
 from dap_cuda.errors import UserError
-from dap_cuda.gdb.commands import Gdb, on_console
+from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.cache import users_caches
 from dap_cuda.protocol.config import AttachConfig, whole_number
@@ -56,11 +54,10 @@ class AttachTarget(Target):
         if await gdb.process_id() is None:
             raise UserError(processes.why_refused(self._wanted))
         self._stop = Stop.parse(await gdb.first_stop())
-        plan, status = self._custody.plan, processes.read_proc(self._wanted, "status")
-        plan.signal = processes.stop_signal(processes.parse_status(status))
-        if plan.signal == signal.SIGSTOP:
-            await gdb.console("handle SIGSTOP nopass")
-            plan.interrupt = self.interrupt_command = on_console(f"shell kill -STOP {self._wanted}")
+        self.interrupters = (
+            os.getpid(),
+            processes.tracer_in(processes.read_proc(self._wanted, "status")),
+        )
         self._custody.begin(gdb)
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
@@ -68,10 +65,6 @@ class AttachTarget(Target):
 
     async def start(self, gdb: Gdb) -> Stop | None:
         return self._stop
-
-    def interrupt_call(self, gdb: Gdb) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(self._wanted, self._custody.plan.signal)
 
     async def end(self, gdb: Gdb) -> None:
         await self._custody.release(gdb, self.pid)

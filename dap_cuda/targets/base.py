@@ -13,8 +13,10 @@ from typing import Any, Protocol
 from dap_cuda.cuda.host_map import HostMap, host_map_of
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
+from dap_cuda.targets.guardian import would_take_sigint
 from dap_cuda.targets.processes import link_of
 
 
@@ -57,6 +59,8 @@ class Target(ABC):
     # It was running before the debug session, and must be running after it.
     is_attached = False
     is_worker = False
+    # A worker, or a launcher or script whose work is done by other processes.
+    is_one_of_many = False
     # It is yet to reach `main`.
     is_at_start = False
     # Whether the stop that `start` returns is for the user to see.
@@ -73,9 +77,8 @@ class Target(ABC):
     lends_debugpy = False
     # The libraries that keep their kernels in the user's own caches.
     users_caches: Sequence[str] = ()
-    interrupt_command = "-exec-interrupt"
-    # To be run when the program reaches the C library's start.
-    on_libc_start: Callable[[Stop], Awaitable[None]] | None = None
+    # For an attached program, the processes that our own interrupts come from.
+    interrupters: Sequence[int] = ()
     # Runs a command on the program's machine and returns its output. None if that is this one.
     run_remotely: Callable[[list[str]], Awaitable[bytes]] | None = None
 
@@ -122,6 +125,9 @@ class Target(ABC):
     async def start(self, gdb: Gdb) -> Stop | None:
         """Returns the stop of a debuggee that begins stopped."""
 
+    async def add_hooks(self, gdb: Gdb, hooks: Hooks) -> None:
+        """Sets the hidden breakpoints that this kind of target needs."""
+
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         """Files that may name texts which were compiled before this debug session."""
         return []
@@ -137,13 +143,16 @@ class Target(ABC):
         """A library has been loaded there."""
 
     def interrupt(self, gdb: Gdb) -> asyncio.Future[Any]:
-        return gdb.post(self.interrupt_command)
+        if not (self.pid and would_take_sigint(self.pid)):
+            return gdb.post("-exec-interrupt")
+        self.interrupt_call(gdb)
+        return asyncio.ensure_future(asyncio.sleep(0))
 
     def interrupt_call(self, gdb: Gdb) -> None:
         """cuda-gdb reads no commands while an expression's call runs."""
         if self.pid:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGINT)
+                os.kill(self.pid, signal.SIGSTOP if would_take_sigint(self.pid) else signal.SIGINT)
 
     async def end(self, gdb: Gdb) -> None:
         """Ends cuda-gdb, and the program too unless it is attached."""

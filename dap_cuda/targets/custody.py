@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 import subprocess
 from dataclasses import asdict, dataclass, field
 
@@ -17,9 +16,8 @@ _WAIT_SECONDS = 8.0
 @dataclass
 class Plan:
     detaches: bool = True
-    # A line for the shell if there is one, or else an MI command, or "" if there is no way.
-    interrupt: str = "-exec-interrupt"
-    signal: int = signal.SIGINT
+    may_interrupt: bool = True
+    # The two ends of a shell that has the function `interrupt`.
     shell: tuple[int, int] | None = None
     pid: int = 0
     is_remote: bool = False

@@ -2,11 +2,14 @@
 
 import io
 import os
+import re
 from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import LaunchConfig
 from dap_cuda.saved_text import read_saved_text
+
+_SINGLE_QUOTED = re.compile(r"[^=]*=[ \t]*'")
 
 
 def working_folder(cwd: str, beside: str) -> str:
@@ -39,14 +42,22 @@ def environment_changes(config: LaunchConfig, cwd: str) -> dict[str, str | None]
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    from dotenv import dotenv_values
     from dotenv.parser import parse_stream
+    from dotenv.variables import parse_variables
 
+    values: dict[str, str] = {}
     text = read_saved_text(path, '"envFile"')
     for entry in parse_stream(io.StringIO(text, newline=None)):
         line = entry.original.string
         if entry.error or "\0" in line or (entry.key and entry.value is None):
             number = entry.original.line + line[: -len(line.lstrip())].count("\n")
             raise UserError(f'Line {number} of "envFile" {path} is not of the form NAME=value.')
-    values = dotenv_values(stream=io.StringIO(text, newline=None))
-    return {name: value or "" for name, value in values.items()}
+        if entry.key and _SINGLE_QUOTED.match(line):
+            # dotenv itself would fill in a ${NAME} even here.
+            values[entry.key] = entry.value or ""
+        elif entry.key:
+            known = {**os.environ, **values}
+            values[entry.key] = "".join(
+                each.resolve(known) for each in parse_variables(entry.value or "")
+            )
+    return values

@@ -26,7 +26,21 @@ ENDED = "the program has ended"
 _HALT_SECONDS = 15.0
 _EXIT_SECONDS = 2.0
 _STOPPED = r"^\*stopped"
+_PENDING = b"SigPnd|ShdPnd"
 _MOST_PENDING = 5
+
+
+def would_take_sigint(pid: int) -> bool:
+    """A program that blocks SIGINT, or waits for it, would not stop, but take it for a Ctrl-C."""
+    with contextlib.suppress(OSError):
+        is_blocked = _has(Path(f"/proc/{pid}/status").read_bytes(), b"SigBlk", signal.SIGINT)
+        return is_blocked or b"sigtimedwait" in Path(f"/proc/{pid}/wchan").read_bytes()
+    return False
+
+
+def _has(status: bytes, masks: bytes, number: int) -> bool:
+    found = re.findall(rb"(?:%b):\t(\w+)" % masks, status)
+    return any(int(mask, 16) >> (number - 1) & 1 for mask in found)
 
 
 class Peer:
@@ -92,9 +106,11 @@ def halt(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
         return
     said = ""
     if shell:
-        shell.run(plan["interrupt"])
-    elif plan["interrupt"]:
-        said = gdb.ask(plan["interrupt"])
+        shell.run("interrupt")
+    elif not plan["is_remote"] and would_take_sigint(plan["pid"]):
+        os.kill(plan["pid"], signal.SIGSTOP)
+    elif plan["may_interrupt"]:
+        said = gdb.ask("-exec-interrupt")
     if not re.search(_STOPPED, said, re.MULTILINE):
         gdb.until(_STOPPED, _HALT_SECONDS)
 
@@ -106,8 +122,8 @@ def is_interrupt_pending(gdb: Peer, plan: dict[str, Any]) -> bool:
         if plan["is_remote"]:
             gdb.console(f"remote get {status} /proc/{os.getpid()}/fd/{copy.fileno()}")
         text = copy.read() if plan["is_remote"] else Path(status).read_bytes()
-        masks = re.findall(rb"(?:Sig|Shd)Pnd:\t(\w+)", text)
-        return any(int(mask, 16) >> (plan["signal"] - 1) & 1 for mask in masks)
+        is_due = _has(text, _PENDING, signal.SIGINT) and not _has(text, b"SigBlk", signal.SIGINT)
+        return is_due or _has(text, _PENDING, signal.SIGSTOP)
     return False
 
 

@@ -21,7 +21,7 @@ from dap_cuda.targets.base import Context, Target
 from dap_cuda.targets.command_line import command_line, find_program, is_python, reads_python_path
 from dap_cuda.targets.custody import Custody, Plan
 from dap_cuda.targets.environment import program_environment, working_folder
-from dap_cuda.targets.launchers import catching_native_workers
+from dap_cuda.targets.launchers import catching_native_workers, is_launcher
 from dap_cuda.targets.scripts import script_command
 from dap_cuda.targets.streams import ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
@@ -63,6 +63,8 @@ class LaunchTarget(Target):
         config = self._config
         argv = await command_line(config, self.program, self.cwd, self._env)
         self.executable = argv[0]
+        is_script = not self.is_python and argv[0] != self.program
+        self.is_one_of_many = is_script or is_launcher(config.module or self.program)
         if not config.python and (config.module or self.program.endswith(".py")):
             self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
         if self.debugs_workers:

@@ -1,7 +1,6 @@
 """What /proc says about a process that the adapter did not start."""
 
 import os
-import signal
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,7 +25,7 @@ def link_of(pid: int, name: str) -> str:
         return ""
 
 
-def parse_status(listing: bytes) -> dict[str, str]:
+def _parse_status(listing: bytes) -> dict[str, str]:
     pairs = (line.partition(":") for line in os.fsdecode(listing).splitlines())
     return {name: value.strip() for name, _, value in pairs}
 
@@ -40,10 +39,8 @@ def is_python(executable: str, maps: bytes) -> bool:
     return os.path.basename(executable).startswith("python") or b"/libpython3" in maps
 
 
-def stop_signal(status: dict[str, str]) -> signal.Signals:
-    """A program that blocks SIGINT reads it by other means, and would take ours for a Ctrl-C."""
-    is_blocked = int(status.get("SigBlk", "0"), 16) >> (signal.SIGINT - 1) & 1
-    return signal.SIGSTOP if is_blocked else signal.SIGINT
+def tracer_in(status: bytes) -> int:
+    return int(_parse_status(status).get("TracerPid", 0))
 
 
 def descendants(pid: int) -> Iterator[int]:
@@ -100,7 +97,7 @@ def why_refused(pid: int) -> str:
 
 
 def _status(pid: int) -> dict[str, str]:
-    return parse_status(read_proc(pid, "status"))
+    return _parse_status(read_proc(pid, "status"))
 
 
 def _name(pid: int) -> str:

@@ -25,7 +25,7 @@ _NOT_WAITING = (
 
 
 class WorkerTarget(AttachTarget):
-    is_worker = True
+    is_worker = is_one_of_many = True
 
     def __init__(self, config: AttachConfig, context: Context) -> None:
         super().__init__(config, context)

@@ -108,6 +108,18 @@ async def test_program_that_blocks_sigint_is_not_sent_one(dap, host, running, is
     assert process.wait(10) == 0
 
 
+async def test_sigint_from_someone_else_reaches_the_program(dap, host, running, attach_to):
+    process = running(host, "spin")
+    await dap.start(attach_to(process.pid, stopOnAttach=False))
+    await dap.request("pause", {"threadId": 1})
+    await dap.halt()
+    await dap.request("continue", {"threadId": 1})
+    process.send_signal(signal.SIGINT)
+    await dap.halt()
+    assert "which the program gets" in dap.stop["description"]
+    assert await dap.finish() == 128 + signal.SIGINT
+
+
 @pytest.mark.parametrize("has_shell", [True, False])
 async def test_children_of_a_remote_process_are_never_interrupted(dap, host, running, has_shell):
     process = running(host, "family", start_new_session=True)

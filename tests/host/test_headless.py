@@ -3,13 +3,14 @@
 import json
 import os
 import pty
+import shlex
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import HOST, Marked, command_line, is_free, reported
+from tests.support import HOST, Marked, command_line, is_free, on_stdio, reported
 
 WAITS = Marked("waits.py")
 
@@ -55,8 +56,8 @@ def test_other_host_threads_are_listed(adapter_env, host):
 
 def test_streams_and_exit_status_are_the_programs(adapter_env, host):
     done = command_line(adapter_env, "run", "--", host, "echo", "--json", "a b", input="typed\n")
-    assert done.stdout == "[--json][a b]typed\nThe program exited with status 0.\n"
-    assert (done.returncode, done.stderr) == (0, "to stderr\n")
+    assert (done.returncode, done.stdout) == (0, "[--json][a b]typed\n")
+    assert done.stderr == "to stderr\ndap-cuda: The program exited with status 0.\n"
     status, report = reported(adapter_env, "run", "--", host, "exit", "7")
     assert (status, report["exitCode"], report["stops"]) == (1, 7, [])
 
@@ -80,10 +81,36 @@ def test_python_line(adapter_env):
     assert [each["name"] for each in stop["frames"]] == ["wait", "<module>"]
 
 
-def test_timeout_reports_a_hang(adapter_env, host):
-    status, report = reported(adapter_env, "run", "--timeout", "0.5", "--", host, "spin")
+@pytest.mark.parametrize("is_remote", [False, True])
+@pytest.mark.parametrize("mode", ["spin", "masked", "sigwait"])
+def test_timeout_reports_a_hang(adapter_env, host, mode, is_remote):
+    server = ["--server", shlex.join(on_stdio("--multi", "-")["command"])] * is_remote
+    status, report = reported(adapter_env, "run", "--timeout", "0.5", *server, "--", host, mode)
     assert (status, report["outcome"], report["exitCode"]) == (1, "timeout", None)
-    assert "spin" in [each["name"] for each in report["stops"][0]["frames"]]
+    assert report["stops"][0]["frames"][-1]["name"] == "main"
+
+
+def test_output_that_cannot_be_written_ends_the_run(adapter_env, host):
+    tool = shlex.join([sys.executable, "-m", "dap_cuda", "run"])
+    for script in (f"{tool} -- yes | head -1", f"{tool} --json -- {host} > /dev/full"):
+        command = ["bash", "-o", "pipefail", "-c", script]
+        done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=60)
+        assert done.returncode == 2
+        assert done.stderr.splitlines()[-1].startswith("dap-cuda: Cannot write the output")
+
+
+def test_env_file_keeps_single_quoted_values(adapter_env, tmp_path):
+    (tmp_path / ".env").write_text("A=a\nB=\"${A}b\"\nexport C = 'pa$${A}'\n")
+    config = {"program": "printenv", "args": ["B", "C"], "envFile": "${workspaceFolder}/.env"}
+    (tmp_path / "launch.json").write_text(json.dumps(config))
+    done = command_line(adapter_env, "run", "--config", tmp_path / "launch.json")
+    assert done.stdout == "ab\npa$${A}\n"
+
+
+def test_fork_that_passes_a_breakpoint_is_mentioned(adapter_env, host):
+    _, report = reported(adapter_env, "run", "--break", "square", "--", host, "forks")
+    assert (len(report["stops"]), report["exitCode"]) == (1, 0)
+    assert "child is not being debugged" in report["messages"][0]
 
 
 def test_terminal_gets_colour_and_progress_and_ctrl_c_a_report(adapter_env, host):

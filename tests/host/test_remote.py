@@ -121,12 +121,24 @@ async def test_environment_of_a_program_that_the_server_starts(dap, host):
     assert (await dap.console('(char*)getenv("CUDA_LAUNCH_BLOCKING")')).endswith('"1"')
 
 
+async def test_forked_children_inherit_no_breakpoints(dap, host):
+    await dap.start({"target": on_stdio("-", host, "forks")}, {HOST.path: [HOST.fork, HOST.square]})
+    assert await dap.halt() == HOST.fork
+    assert await dap.go("next") == HOST.reap
+    await dap.set_breakpoints(HOST.path, HOST.square)
+    assert await dap.go() == HOST.square
+    assert await dap.value("failures", dap.stack[1]) == "0"
+    assert await dap.finish() == 0
+
+
 async def test_source_map_and_sysroot(dap, ssh, tmp_path):
     there, here = tmp_path / "there", tmp_path / "here"
     for folder in (there, here):
         folder.mkdir()
         shutil.copy(HOST.path, folder)
-    subprocess.run(["cc", "-g", "-pthread", "host.c", "-o", "program"], cwd=there, check=True)
+    subprocess.run(
+        ["cc", "-g", "-pthread", "host.c", "-o", "program", "-ldl"], cwd=there, check=True
+    )
     config = {
         "program": str(here / "program"),
         "sourceMap": {str(there): str(here)},

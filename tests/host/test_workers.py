@@ -143,6 +143,19 @@ async def test_script_that_starts_the_job(family, tmp_path):
     assert results(family) == ["rank 0 debug 10", "rank 1 debug 11"]
 
 
+async def test_python_behind_a_wrapper_takes_python_breakpoints(family):
+    config = {
+        "program": "env",
+        "args": ["sh", "-c", '"$0" "$1" fork; exit', sys.executable, JOB.path],
+    }
+    await family.start(config, {JOB.path: [JOB.choice]})
+    await eventually(lambda: family.asked)
+    main = await family.worker(family.asked[0])
+    assert (await main.halt(), await main.value("how")) == (JOB.choice, "'fork'")
+    assert (await main.finish(), await family.exit_code()) == (0, 0)
+    assert results(family) == ["rank 0 debug 10", "rank 1 debug 11"]
+
+
 def test_headless_run_names_the_rank_that_crashed(adapter_env):
     env = adapter_env | {"CRASHING_RANK": "1"}
     status, report = reported(env, "run", "--", sys.executable, JOB.path, "ranks")

@@ -1,9 +1,11 @@
 // One scenario for each argv[1]. Tests find lines by their "@" markers.
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 struct point { int x; double y; };
@@ -87,14 +89,25 @@ int spin(void) {
   return 0;
 }
 
-int waits_for_sigint(void) {
+int waits_for_sigint(int is_waiting) {
   sigset_t only;
   sigemptyset(&only);
   sigaddset(&only, SIGINT);
   sigprocmask(SIG_BLOCK, &only, NULL);
+  int taken;
+  if (is_waiting) return sigwait(&only, &taken) + 1;
   spin();
   sigpending(&only);
   return sigismember(&only, SIGINT);
+}
+
+int forks(void) {
+  int status, failures = 0;
+  for (int i = 0; i < 3; i++) {
+    if (fork() == 0) _exit(square(i) != i * i || !dlopen("libm.so.6", RTLD_NOW));  // @fork
+    failures += wait(&status) < 0 || status;           // @reap
+  }
+  return failures + square(0);
 }
 
 int main(int argc, char **argv) {
@@ -103,7 +116,9 @@ int main(int argc, char **argv) {
   if (!strcmp(mode, "threads")) return threads();
   if (!strcmp(mode, "echo")) return echo(argc, argv);
   if (!strcmp(mode, "spin")) return spin();
-  if (!strcmp(mode, "masked")) return waits_for_sigint();
+  if (!strcmp(mode, "masked")) return waits_for_sigint(0);
+  if (!strcmp(mode, "sigwait")) return waits_for_sigint(1);
+  if (!strcmp(mode, "forks")) return forks();
   if (!strcmp(mode, "naps")) sleep(600);             // @nap
   if (!strcmp(mode, "deep")) return descend(atoi(argv[2])) < 0;
   if (!strcmp(mode, "exit")) return atoi(argv[2]);

@@ -32,7 +32,7 @@ def idle():
 
 if __name__ == "__main__":
     how = sys.argv[1]
-    if how == "worker":
+    if how == "worker":  # @choice
         work(int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"]))
     elif how == "ranks":
         command = [sys.executable, __file__, "worker"]

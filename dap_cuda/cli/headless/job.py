@@ -47,7 +47,8 @@ def job_of(arguments: Namespace) -> Job:
         raise UserError("A core dump cannot run, so --break has nothing to stop.")
     if arguments.command == "run":
         # debugpy slows a program down, and is of use only for a breakpoint.
-        defaults = {"debugPython": bool(arguments.breaks), "subProcess": True, **_standard_input()}
+        may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
+        defaults = {"debugPython": may_stop, "subProcess": True, **_standard_input()}
         is_remote = job.config.get("ssh") or job.config.get("target")
         job.config = ({} if is_remote else defaults) | job.config
     elif arguments.command == "attach":

@@ -25,7 +25,7 @@ def read_configuration(path: Path, name: str | None) -> dict[str, Any]:
     else:
         found = [each for each in listed if each.get("name") == name]
     if len(found) != 1:
-        names = ", ".join(f'"{each.get("name", "")}"' for each in listed)
+        names = ", ".join(f'"{each.get("name", "")}"' for each in found or listed)
         count = "several configurations" if found else "no configuration"
         which = "for dap-cuda" if name is None else f'named "{name}"'
         raise UserError(f"{path} has {count} {which}. Choose one with --name: {names}.")

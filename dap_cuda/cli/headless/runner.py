@@ -16,6 +16,7 @@ from dap_cuda.cli.headless.screen import Screen
 from dap_cuda.cli.headless.text import describe_ending, describe_stop
 from dap_cuda.client.client import Body, Client, RequestFailed, request_of
 from dap_cuda.errors import UserError
+from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.protocol.framing import Message
 from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
 
@@ -99,6 +100,7 @@ class Runner:
         self._screen.activity = (
             "Starting" if request_of(self._job.config) == "launch" else "Opening"
         )
+        self._screen.failure.add_done_callback(lambda failure: self._fail(failure.result()))
         self._start(self._follow(self._root))
         try:
             outcome = await self._outcome
@@ -116,6 +118,8 @@ class Runner:
             self._screen.program_output(category, text)
             return
         text = (f"{follower.config['name']}: " if follower.is_worker else "") + text.rstrip("\n")
+        if text == WORKERS_NOT_DEBUGGED and self._job.config.get("subProcess") is False:
+            return
         if category == "important":
             self._fail(text)
         else:
@@ -227,7 +231,7 @@ class Runner:
         activity, self._screen.activity = self._screen.activity, "Looking at a stop"
         stop = await Gatherer(follower, event).stop(self._job.prints, follower.pid, follower.rank)
         is_last = stop.is_fault or stop.reason == "pause"
-        if self._job.dump_folder and is_last and (stop.focus or not self._is_looking_last):
+        if self._job.dump_folder and is_last:
             self._screen.activity = "Writing the core dump"
             try:
                 body = await follower.request("cuda/dump", {"folder": self._job.dump_folder})
@@ -276,9 +280,12 @@ async def headless(arguments: Namespace) -> int:
         await asyncio.wait([progress])
     if report.error:
         screen.remark(report.error)
-    screen.report(describe_ending(report))
+    screen.ending(describe_ending(report), bool(report.stops))
     if arguments.json:
-        print(json.dumps(msgspec.to_builtins(report), indent=2))
+        screen.document(json.dumps(msgspec.to_builtins(report), indent=2))
+    if screen.failure.done() and not report.error:
+        screen.remark(screen.failure.result())
+        return TOOL_FAILED
     return _status(report)
 
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import os
+import select
 import shutil
 import sys
 import time
@@ -16,6 +18,7 @@ class Screen:
     def __init__(self, is_json: bool) -> None:
         self._is_json = is_json
         self.activity = ""
+        self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._since = time.monotonic()
         self._shows_progress = False
         self._is_mid_line = False
@@ -30,6 +33,16 @@ class Screen:
         if text and not self._is_json:
             self._write(sys.stdout, "\n" * self._is_mid_line + f"{text}\n")
 
+    def ending(self, text: str, has_reported: bool) -> None:
+        """With no report, standard output stays the program's alone."""
+        if has_reported:
+            self.report(text)
+        elif text and not self._is_json:
+            self.remark(text)
+
+    def document(self, text: str) -> None:
+        self._write(sys.stdout, f"{text}\n")
+
     async def show_progress(self) -> None:
         logged = _FIRST_LOGGED_SECONDS
         started = time.monotonic()
@@ -41,7 +54,9 @@ class Screen:
                 if not self.activity or self._is_mid_line:
                     continue
                 if sys.stderr.isatty() and quiet > _QUIET_SECONDS:
-                    _put(sys.stderr, f"\r{text[: shutil.get_terminal_size().columns - 1]}\x1b[K")
+                    self._put(
+                        sys.stderr, f"\r{text[: shutil.get_terminal_size().columns - 1]}\x1b[K"
+                    )
                     self._shows_progress = True
                 elif quiet > logged:
                     self.remark(text)
@@ -52,16 +67,21 @@ class Screen:
     def _clear(self) -> None:
         if self._shows_progress:
             self._shows_progress = False
-            _put(sys.stderr, "\r\x1b[K")
+            self._put(sys.stderr, "\r\x1b[K")
 
     def _write(self, stream: TextIO, text: str) -> None:
         self._clear()
         self._since, self._is_mid_line = time.monotonic(), not text.endswith("\n")
-        _put(stream, text)
+        self._put(stream, text)
 
-
-def _put(stream: TextIO, text: str) -> None:
-    # A reader that has left, as `head` does, must not keep the program from being let go.
-    with contextlib.suppress(OSError):
-        stream.buffer.write(text.encode(stream.encoding, "backslashreplace"))
-        stream.buffer.flush()
+    def _put(self, stream: TextIO, text: str) -> None:
+        data = memoryview(text.encode(stream.encoding, "backslashreplace"))
+        try:
+            # Unbuffered, so that nothing is left to fail again at exit.
+            while data:
+                select.select([], [stream], [])
+                with contextlib.suppress(BlockingIOError):
+                    data = data[os.write(stream.fileno(), data) :]
+        except OSError as error:
+            if stream is sys.stdout and not self.failure.done():
+                self.failure.set_result(f"Cannot write the output: {error.strerror}.")

@@ -16,7 +16,7 @@ _ENDINGS = {
     "faulted": "The program was ended after the fault.",
     "timeout": "The program was ended, as the time was up.",
     "interrupted": "The program was ended.",
-    "detached": "Detached. The program runs on.",
+    "detached": "Detached from the program.",
 }
 
 

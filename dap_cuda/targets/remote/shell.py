@@ -17,6 +17,12 @@ from dap_cuda.errors import UserError
 from dap_cuda.targets.scripts import has_ended, start_apart
 
 _END_SECONDS = 3.0
+_TRACED = 'traced() { grep -qs "^TracerPid:.$t\\$" /proc/$p/status; }'
+# As `would_take_sigint` does.
+_INTERRUPT = (
+    "interrupt() { s=INT; grep -Eqs '^SigBlk.*[2367abef]$|sigtimedwait' /proc/$p/status "
+    "/proc/$p/wchan && s=STOP; traced && kill -$s $p; }"
+)
 # The server notices that its link is gone only when it has a stop to report.
 _LET_GO = "traced && { kill -STOP $p; sleep 2; traced && kill -KILL $t; kill -CONT $p; }"
 _KILL = "if traced; then kill -KILL -$p $t; elif [ ! -e /proc/$p ]; then kill -KILL -$p; fi"
@@ -30,6 +36,7 @@ class SideShell:
                 argv, stdin=theirs, stdout=theirs, stderr=subprocess.DEVNULL, cwd=cwd
             )
         self._socket.setblocking(False)
+        self.pid_there = 0
         self._seconds = seconds
         self._numbers = itertools.count()
         self._turn = asyncio.Lock()
@@ -40,24 +47,20 @@ class SideShell:
 
     async def adopt(self, pid: int, tracer: int, boot_id: bytes, is_attached: bool) -> bool:
         """Whether it sees the same process. If so, it tidies up after the server when it ends."""
-        traced = 'traced() { grep -qs "^TracerPid:.$t\\$" /proc/$p/status; }'
         check = "traced && kill -0 $p && cat /proc/sys/kernel/random/boot_id"
         try:
-            seen = await self._run(f"p={pid} t={tracer}; {traced}; {check}")
+            seen = await self._run(f"p={pid} t={tracer}; {_TRACED}; {_INTERRUPT}; {check}")
             if not (tracer and boot_id and boot_id in seen):
                 return False
             last_act = shlex.quote(_LET_GO if is_attached else _KILL)
-            await self._run(f"trap {last_act} EXIT; trap exit HUP PIPE TERM")
-        except UserError:
+            traps = f"trap {last_act} EXIT; trap exit HUP PIPE TERM"
+            self.pid_there = int(await self._run(f"{traps}; echo $$"))
+        except (UserError, ValueError):
             return False
         return True
 
-    @staticmethod
-    def interruption(number: int) -> str:
-        return f"traced && kill -{signal.Signals(number).name.removeprefix('SIG')} $p"
-
-    async def interrupt(self, number: int) -> None:
-        await self._run(self.interruption(number))
+    async def interrupt(self) -> None:
+        await self._run("interrupt")
 
     async def run(self, argv: list[str]) -> bytes:
         """Also looks beside the program's interpreter, where pip puts its commands."""

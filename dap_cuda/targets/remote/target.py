@@ -16,6 +16,7 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, c_call, console_word
+from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.cache import users_caches
@@ -25,6 +26,7 @@ from dap_cuda.targets import processes
 from dap_cuda.targets.base import Context, Target
 from dap_cuda.targets.command_line import is_elf
 from dap_cuda.targets.custody import Custody
+from dap_cuda.targets.remote.forks import Forks
 from dap_cuda.targets.remote.link import Link
 from dap_cuda.targets.remote.packets import Greeting
 from dap_cuda.targets.remote.places import Places
@@ -106,10 +108,14 @@ class RemoteTarget(Target):
         self.executable = await gdb.executable()
         self.is_python = processes.is_python(self.executable, maps) or self.program.endswith(".py")
         self._learn_from(processes.parse_environment(await self._read(gdb, "environ")))
-        if self.is_at_start and not self._has_our_environment:
-            self.on_libc_start = partial(self._set_environment, gdb)
         await self._arrange_interrupts(gdb)
         self._custody.begin(gdb)
+
+    async def add_hooks(self, gdb: Gdb, hooks: Hooks) -> None:
+        await Forks(gdb, hooks, self.pid or 0).install()
+        if self.is_at_start and not self._has_our_environment:
+            made = await gdb.break_at_symbol("__libc_start_main")
+            hooks.add(made.number, partial(self._set_environment, gdb), once=True)
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         return [] if self.is_at_start else await gdb.source_files(NAME_PREFIX)
@@ -139,7 +145,7 @@ class RemoteTarget(Target):
 
     def interrupt(self, gdb: Gdb) -> asyncio.Future[Any]:
         if self._shell is None:
-            return super().interrupt(gdb)
+            return gdb.post("-exec-interrupt")
         task = asyncio.create_task(self._interrupt_from(self._shell))
         self._interrupts.add(task)
         task.add_done_callback(self._interrupts.discard)
@@ -192,7 +198,8 @@ class RemoteTarget(Target):
             )
         elif not await greeting.attach(self._wanted):
             problem = f"Cannot attach to process {self._wanted} on {name}."
-            raise await self._link.failure(problem, greeting, _TO_ATTACH)
+            is_missing = "No such process" in greeting.refusal + self._link.output.last_words
+            raise await self._link.failure(problem, greeting, "" if is_missing else _TO_ATTACH)
 
     async def _connect(self, gdb: Gdb) -> None:
         # The relay keeps the time. After a time-out of its own, cuda-gdb goes on with wrong data.
@@ -213,19 +220,15 @@ class RemoteTarget(Target):
 
     async def _arrange_interrupts(self, gdb: Gdb) -> None:
         assert self.pid
-        plan, status = self._custody.plan, processes.parse_status(await self._read(gdb, "status"))
-        plan.pid, plan.is_remote = self.pid, True
+        plan, tracer = self._custody.plan, processes.tracer_in(await self._read(gdb, "status"))
+        plan.pid, plan.is_remote, self.interrupters = self.pid, True, (tracer,)
         if self._route.shell:
             shell = self._shell = SideShell(
                 list(self._route.shell), self.cwd, self._config.remote_timeout
             )
             boot_id = (await self._fetch(gdb, "/proc/sys/kernel/random/boot_id")).strip()
-            if await shell.adopt(
-                self.pid, int(status.get("TracerPid", 0)), boot_id, self.is_attached
-            ):
-                plan.signal = processes.stop_signal(status)
-                plan.shell, plan.interrupt = shell.ends, shell.interruption(plan.signal)
-                await gdb.console("handle SIGSTOP nopass")
+            if await shell.adopt(self.pid, tracer, boot_id, self.is_attached):
+                plan.shell, self.interrupters = shell.ends, (tracer, shell.pid_there)
                 return
             self._shell = None
             await shell.close()
@@ -239,12 +242,12 @@ class RemoteTarget(Target):
                     await gdb.call("setpgid", 0, 0)
                 plan.last_commands = ["-thread-select 1", c_call("setpgid", 0, group)]
         elif self.is_attached and await self._read(gdb, f"task/{self.pid}/children"):
-            self.why_no_interrupt, plan.interrupt = _SHARES_GROUP, ""
+            self.why_no_interrupt, plan.may_interrupt = _SHARES_GROUP, False
             self._context.console.say(_SHARES_GROUP)
 
     async def _interrupt_from(self, shell: SideShell) -> None:
         try:
-            await shell.interrupt(self._custody.plan.signal)
+            await shell.interrupt()
         except UserError as error:
             self._context.end(f"The link through {self._route.name} is lost. {error}")
 
