@@ -132,7 +132,13 @@ def _watch_library(module: Any) -> None:
 
     if not _state.has_used:
         _state.watched.append((module, plain))
-        module.__class__ = type(plain.__name__, (plain,), {"__getattribute__": get})
+        # cloudpickle knows a module by its exact type.
+        methods = {"__getattribute__": get, "__reduce_ex__": _reduce_module}
+        module.__class__ = type(plain.__name__, (plain,), methods)
+
+
+def _reduce_module(module: Any, protocol: int) -> tuple[Any, ...]:
+    return __import__("importlib").import_module, (module.__name__,)
 
 
 def _stop_watching() -> None:

@@ -7,11 +7,13 @@ import os
 import re
 import resource
 import signal
+import subprocess
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import has_ended, start_apart
 from dap_cuda.gdb.locate import tool_path
 from dap_cuda.mi.records import Kind, Record, Results, parse_line
 
@@ -72,8 +74,9 @@ class GdbProcess:
         self._pending: dict[int, _Pending] = {}
         self._last_words: deque[str] = deque(maxlen=6)
         self._gone: str | None = "cuda-gdb has not started."
-        self._process: asyncio.subprocess.Process | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._tasks: list[asyncio.Task[None]] = []
+        self._input: asyncio.WriteTransport | None = None
         self._output: asyncio.ReadTransport | None = None
         self._stop: Results | None = None
         self._has_news = asyncio.Event()
@@ -87,9 +90,9 @@ class GdbProcess:
     def handles(self) -> tuple[int, int, int] | None:
         """While cuda-gdb lives: its process id, and our ends of its input and output."""
         process = self._process
-        if not (process and process.stdin and self._output) or process.returncode is not None:
+        if not (process and self._input and self._output) or process.returncode is not None:
             return None
-        pipes = process.stdin.transport, self._output
+        pipes = self._input, self._output
         if any(each.is_closing() for each in pipes):
             return None
         commands, records = (each.get_extra_info("pipe").fileno() for each in pipes)
@@ -102,28 +105,25 @@ class GdbProcess:
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
         own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
         self.environment = {**inherited, **extra_env, **own}
-        ours, theirs = os.pipe()
-        records = asyncio.StreamReader(MAX_LINE_BYTES)
         try:
-            self._output, _ = await asyncio.get_running_loop().connect_read_pipe(
-                lambda: asyncio.StreamReaderProtocol(records), os.fdopen(ours, "rb", 0)
-            )
-            self._process = await asyncio.create_subprocess_exec(
+            self._process = start_apart(
                 # That setting cannot be changed once an argument has attached to a process.
-                *[path, "-nx", "-q", "--interpreter=mi3", "-iex", "set mi-async on", *arguments],
-                stdin=asyncio.subprocess.PIPE,
-                stdout=theirs,
-                stderr=asyncio.subprocess.STDOUT,
+                [path, "-nx", "-q", "--interpreter=mi3", "-iex", "set mi-async on", *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 cwd=cwd,
                 env=self.environment,
-                start_new_session=True,
             )
         except OSError as error:
             raise UserError(
                 f"Cannot start {path}: {error.strerror}. Run `dap-cuda setup` for a working one."
             ) from None
-        finally:
-            os.close(theirs)
+        loop, records = asyncio.get_running_loop(), asyncio.StreamReader(MAX_LINE_BYTES)
+        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, self._process.stdin)
+        self._output, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(records), self._process.stdout
+        )
         self._gone = None
         # A crash of cuda-gdb's must not drop a core file, with the environment in it, in a project.
         with contextlib.suppress(OSError):
@@ -151,8 +151,7 @@ class GdbProcess:
         """Sends a command whose reply need not be awaited."""
         if self._gone is not None:
             raise GdbGone(self._gone)
-        assert self._process
-        assert self._process.stdin
+        assert self._input
         token = next(self._tokens)
         line = f"{token}{command}"
         try:
@@ -161,7 +160,7 @@ class GdbProcess:
             raise UserError("Text for cuda-gdb must be valid Unicode.") from None
         pending = self._pending[token] = _Pending(asyncio.get_running_loop().create_future())
         self._trace("mi>", line)
-        self._process.stdin.write(data)
+        self._input.write(data)
         return pending.reply
 
     async def first_stop(self) -> Results:
@@ -175,31 +174,32 @@ class GdbProcess:
 
     def let_go(self) -> None:
         """Leaves cuda-gdb to a process that has been given its `handles`."""
-        process, self._process = self._process, None
+        self._process = None
         self.on_exit = lambda message: None
         self._lose(_ENDED)
-        self._close_pipes(process)
+        self._close_pipes()
 
     async def close(self) -> None:
         process, self._process = self._process, None
         if process is None:
-            self._close_pipes(None)
+            self._close_pipes()
             return
         self.on_exit = lambda message: None
-        if self._gone is None and process.stdin:
+        if self._gone is None and self._input:
             # An orderly exit lets cuda-gdb remove its temporary folder.
-            process.stdin.write(b"-gdb-exit\n")
+            self._input.write(b"-gdb-exit\n")
             self._lose(_ENDED)
-            await _exited(process, EXIT_TIMEOUT)
+            await has_ended(process, EXIT_TIMEOUT)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
-        await _exited(process, EXIT_TIMEOUT)
+        await has_ended(process, EXIT_TIMEOUT)
         await asyncio.wait(self._tasks[:1], timeout=0.2)
-        self._close_pipes(process)
+        self._close_pipes()
 
-    def _close_pipes(self, process: asyncio.subprocess.Process | None) -> None:
-        if process and process.stdin:
-            process.stdin.close()
+    def _close_pipes(self) -> None:
+        # What is still unsent must not come in among the commands of whoever takes over.
+        if self._input and not self._input.is_closing():
+            self._input.abort()
         if self._output:
             self._output.close()
         for task in self._tasks:
@@ -234,7 +234,7 @@ class GdbProcess:
             next(iter(self._pending.values())).console.append(record.text)
         self.on_record(record)
 
-    async def _watch(self, process: asyncio.subprocess.Process, reader: asyncio.Task[None]) -> None:
+    async def _watch(self, process: subprocess.Popen[bytes], reader: asyncio.Task[None]) -> None:
         # A child that inherited the pipe can hold it open, so end of file is not enough.
         while process.returncode is None:
             await asyncio.sleep(0.01 if reader.done() else 0.1)
@@ -258,8 +258,3 @@ class GdbProcess:
         self._pending.clear()
         self._has_news.set()
         self.on_exit(message)
-
-
-async def _exited(process: asyncio.subprocess.Process, timeout: float) -> None:
-    with contextlib.suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(process.wait(), timeout)

@@ -19,6 +19,7 @@ from dap_cuda.session.session import Session, internal_error
 # The word that the protocol fixes for this.
 CANCELLED = "cancelled"
 _FLUSH_SECONDS = 2.0
+_CANCEL_SECONDS = 0.1
 
 
 class Connection:
@@ -42,7 +43,9 @@ class Connection:
         try:
             farewell = await self._read()
         finally:
-            worker.cancel()
+            # Before Python 3.12, `wait_for` can swallow a cancellation.
+            while worker.cancel():
+                await asyncio.wait([worker], timeout=_CANCEL_SECONDS)
             await asyncio.wait([worker, *self._urgent])
             self._cancel_queued(lambda request: True)
             self._cancel_later(lambda request: True)

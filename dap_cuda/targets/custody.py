@@ -5,10 +5,10 @@ import json
 import subprocess
 from dataclasses import asdict, dataclass, field
 
+from dap_cuda.gdb.apart import has_ended, script_command, start_apart
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.targets import guardian
 from dap_cuda.targets.base import Context
-from dap_cuda.targets.scripts import has_ended, script_command, start_apart
 
 _WAIT_SECONDS = 8.0
 
@@ -21,7 +21,7 @@ class Plan:
     shell: tuple[int, int] | None = None
     pid: int = 0
     is_remote: bool = False
-    kills_session: bool = False
+    kills_family: bool = False
     last_commands: list[str] = field(default_factory=list)
 
 
@@ -30,6 +30,10 @@ class Custody:
         self.plan = Plan()
         self._context = context
         self._guardian: subprocess.Popen[bytes] | None = None
+
+    @property
+    def is_at_work(self) -> bool:
+        return self._guardian is not None and self._guardian.returncode is None
 
     def begin(self, gdb: Gdb) -> None:
         """Call once the plan is complete, and before the program is first resumed."""

@@ -22,6 +22,8 @@ from typing import Any, TextIO
 
 # Before the program has been detached, giving up can harm it. Before it is killed, nothing is lost.
 DETACH_SECONDS, KILL_SECONDS = 60.0, 3.0
+# Marks each process that a launched program starts.
+RUN_VARIABLE = "DAP_CUDA_RUN"
 ENDED = "the program has ended"
 _HALT_SECONDS = 15.0
 _EXIT_SECONDS = 2.0
@@ -166,10 +168,13 @@ def release(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
         gdb.console("kill")
 
 
-def kill_session(leader: int) -> None:
+def kill_family(leader: int, folder: str) -> None:
+    """A worker that has left the program's session still has the variable."""
+    mark = os.fsencode(f"{RUN_VARIABLE}={folder}")
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         with contextlib.suppress(OSError):
-            if os.getsid(pid) == leader:
+            environment = Path(f"/proc/{pid}/environ")
+            if os.getsid(pid) == leader or mark in environment.read_bytes().split(b"\0"):
                 os.kill(pid, signal.SIGKILL)
 
 
@@ -192,8 +197,8 @@ def main() -> None:
     if not is_gone:
         with contextlib.suppress(OSError):
             os.killpg(plan["gdb"][0], signal.SIGKILL)
-    if plan["kills_session"]:
-        kill_session(plan["pid"])
+    if plan["kills_family"]:
+        kill_family(plan["pid"], plan["folder"])
     shutil.rmtree(plan["folder"], ignore_errors=True)
     with contextlib.suppress(OSError):
         os.write(1, problem.encode())

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import script_command
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.problems import NO_PTRACE
 from dap_cuda.gdb.process import GdbError
@@ -21,12 +22,10 @@ from dap_cuda.targets.base import Context, Target
 from dap_cuda.targets.command_line import command_line, find_program, is_python, reads_python_path
 from dap_cuda.targets.custody import Custody, Plan
 from dap_cuda.targets.environment import program_environment, working_folder
+from dap_cuda.targets.guardian import RUN_VARIABLE
 from dap_cuda.targets.launchers import catching_native_workers, is_launcher
-from dap_cuda.targets.scripts import script_command
 from dap_cuda.targets.streams import ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
-
-_RUN_VARIABLE = "DAP_CUDA_RUN"
 
 
 class LaunchTarget(Target):
@@ -69,7 +68,7 @@ class LaunchTarget(Target):
             self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
         if self.debugs_workers:
             argv = catching_native_workers(argv, self.cwd, self._env, self._folder)
-        ours = {"PWD": self.cwd, _RUN_VARIABLE: str(self._folder), **self._agent_environment()}
+        ours = {"PWD": self.cwd, RUN_VARIABLE: str(self._folder), **self._agent_environment()}
         await gdb.load_program(self.executable)
         await self._streams.open(self.cwd, config.console)
         plan = {
@@ -139,7 +138,7 @@ class LaunchTarget(Target):
             await self._streams.close()
             raise UserError(f"{self.executable} did not start: {error}") from None
         self._has_started = True
-        self._custody.plan = Plan(detaches=False, pid=self.pid or 0, kills_session=bool(self.pid))
+        self._custody.plan = Plan(detaches=False, pid=self.pid or 0, kills_family=bool(self.pid))
         self._custody.begin(gdb)
         return None
 
@@ -177,7 +176,7 @@ class LaunchTarget(Target):
             for process in psutil.process_iter() if leader else ():
                 with contextlib.suppress(OSError, psutil.Error):
                     is_kin = process in family or os.getsid(process.pid) == leader
-                    if is_kin or process.environ().get(_RUN_VARIABLE) == str(self._folder):
+                    if is_kin or process.environ().get(RUN_VARIABLE) == str(self._folder):
                         process.kill()
 
     async def close(self) -> None:

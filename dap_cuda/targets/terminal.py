@@ -11,8 +11,8 @@ import os
 import termios
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import script_command
 from dap_cuda.targets import terminal_relay
-from dap_cuda.targets.scripts import script_command
 from dap_cuda.targets.streams import Feed, Streams
 
 OPEN_SECONDS = 30

@@ -80,6 +80,19 @@ async def test_every_ending_leaves_it_running(
     await eventually(lambda: no_run_folder(adapter_env))
 
 
+async def test_detach_that_outlasts_the_adapter_still_completes(dap, host, running, attach_to):
+    process = running(host, "spin")
+    wish = {"line": HOST.spin, "condition": "turns < 0"}
+    await dap.start(attach_to(process.pid, stopOnAttach=False), {HOST.path: [wish]})
+    debugger = dap.debugger()
+    debugger.suspend()
+    await dap.request("disconnect")
+    await dap.process.wait()
+    assert "still detaching" in dap.output("console")
+    debugger.resume()
+    await assert_runs_on(process)
+
+
 async def test_pause_restart_and_exit(dap, host, running, attach_to):
     process = running(host, "spin")
     await dap.start(attach_to(process.pid, stopOnAttach=False))

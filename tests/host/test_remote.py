@@ -192,6 +192,16 @@ async def test_launched_program_and_its_children_are_ended(
     await eventually(lambda: no_run_folder(adapter_env))
 
 
+@pytest.mark.parametrize("delay", [0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5])
+async def test_disconnect_in_the_middle_of_connecting(dap, host, delay):
+    env = {f"V{number}": "x" for number in range(2000)}
+    await dap.request("initialize")
+    launch = dap.send("launch", {"program": host, "env": env, "target": on_stdio("--multi", "-")})
+    await asyncio.sleep(delay)
+    await dap.request("disconnect")
+    assert launch.done()
+
+
 async def begin_a_long_step(dap, config):
     await dap.start(config | {"remoteTimeout": 3}, {HOST.path: [HOST.nap]})
     assert await dap.halt() == HOST.nap

@@ -9,6 +9,7 @@ import pytest
 from tests.family import Family
 from tests.host.remote import require
 from tests.support import (
+    TAG,
     Marked,
     eventually,
     has_ended,
@@ -18,6 +19,7 @@ from tests.support import (
     python_config,
     reported,
     run_nvim,
+    tagged_processes,
 )
 
 JOB = Marked("job.py")
@@ -154,6 +156,30 @@ async def test_python_behind_a_wrapper_takes_python_breakpoints(family):
     assert (await main.halt(), await main.value("how")) == (JOB.choice, "'fork'")
     assert (await main.finish(), await family.exit_code()) == (0, 0)
     assert results(family) == ["rank 0 debug 10", "rank 1 debug 11"]
+
+
+def test_worker_that_ends_during_its_handover_does_not_end_the_job(adapter_env):
+    status, report = reported(adapter_env, "run", "--", sys.executable, JOB.path, "impatient")
+    assert (status, report["exitCode"]) == (0, 0)
+
+
+async def test_workers_in_sessions_of_their_own_die_with_the_adapter(adapter_env, tmp_path, host):
+    async with Family(adapter_env, tmp_path / "log") as family:
+        await family.start({"program": "sh", "args": ["-c", 'setsid "$0" spin & wait', host]})
+        await family.printed("spinning")
+        family.process.kill()
+        await family.process.wait()
+    await eventually(lambda: not tagged_processes(adapter_env[TAG]))
+
+
+async def test_a_watched_library_can_still_be_pickled(family, tmp_path):
+    script = tmp_path / "pickles.py"
+    script.write_text(
+        "import cloudpickle\nfrom cuda.bindings import nvrtc\n"
+        "assert cloudpickle.loads(cloudpickle.dumps(lambda: nvrtc))() is nvrtc"
+    )
+    await family.start({"program": str(script), "python": sys.executable})
+    assert await family.exit_code() == 0
 
 
 def test_headless_run_names_the_rank_that_crashed(adapter_env):

@@ -34,6 +34,13 @@ if __name__ == "__main__":
     how = sys.argv[1]
     if how == "worker":  # @choice
         work(int(os.environ.get("RANK") or os.environ["OMPI_COMM_WORLD_RANK"]))
+    elif how == "impatient":
+        for delay in (0.02, 0.1, 0.2, 0.3, 0.4, 0.5):
+            worker = multiprocessing.get_context("fork").Process(target=work, args=(0,))
+            worker.start()
+            worker.join(delay)
+            worker.kill()
+            worker.join()
     elif how == "ranks":
         command = [sys.executable, __file__, "worker"]
         others = [subprocess.Popen(command, env={**os.environ, "RANK": rank}) for rank in "01"]

@@ -120,7 +120,7 @@ class Runner:
         text = (f"{follower.config['name']}: " if follower.is_worker else "") + text.rstrip("\n")
         if text == WORKERS_NOT_DEBUGGED and self._job.config.get("subProcess") is False:
             return
-        if category == "important":
+        if category == "important" and not follower.is_worker:
             self._fail(text)
         else:
             self._remark(text)
@@ -171,6 +171,11 @@ class Runner:
                         await self._on_stop(follower, event["body"])
                 if follower is self._root:
                     self._end("exited")
+            except UserError as error:
+                if not follower.is_worker:
+                    raise
+                # A pool may end a worker at any moment, and the job goes on.
+                self.on_output(follower, "console", str(error))
             finally:
                 self._followers.discard(follower)
                 if follower.last_look and not follower.last_look.done():

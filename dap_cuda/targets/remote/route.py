@@ -1,6 +1,7 @@
 """How a configuration says to reach its server."""
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 
@@ -18,6 +19,8 @@ _USUAL_FOLDERS = (
     '"$HOME"/.local/share/dap-cuda/toolchain/bin',
 )
 _KEEPALIVES = 4
+_CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "kubectl", "oc")
+_SSH_OPTION_WITH_VALUE = re.compile(r"-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]")
 
 
 @dataclass(frozen=True)
@@ -84,5 +87,15 @@ def _shell_beside(command: list[str]) -> tuple[str, ...]:
     if SERVER not in names:
         return ()
     prefix = command[: names.index(SERVER)]
-    is_harmless = not prefix or names[0] == "ssh" or "exec" in prefix[1:]
-    return (*prefix, "sh") if is_harmless else ()
+    rest = _past_ssh(prefix) if names[0] == "ssh" else prefix
+    rest = rest[1:] if rest[:1] == ["sudo"] else rest
+    is_exec = rest and os.path.basename(rest[0]) in _CONTAINER_TOOLS and "exec" in rest
+    return (*prefix, "sh") if not rest or (is_exec and "run" not in rest) else ()
+
+
+def _past_ssh(words: list[str]) -> list[str]:
+    """The command that ssh is given."""
+    rest = words[1:]
+    while rest and rest[0].startswith("-"):
+        rest = rest[2:] if _SSH_OPTION_WITH_VALUE.fullmatch(rest[0]) else rest[1:]
+    return rest[1:]

@@ -14,7 +14,7 @@ import socket
 import subprocess
 
 from dap_cuda.errors import UserError
-from dap_cuda.targets.scripts import has_ended, start_apart
+from dap_cuda.gdb.apart import has_ended, start_apart
 
 _END_SECONDS = 3.0
 _TRACED = 'traced() { grep -qs "^TracerPid:.$t\\$" /proc/$p/status; }'
@@ -68,10 +68,10 @@ class SideShell:
         path = f'$PATH:$(dirname "{python}"):$(dirname "$(readlink /proc/$p/exe)"):$HOME/.local/bin'
         return await self._run(f'(PATH="{path}"; exec {shlex.join(argv)}) 2>&1 </dev/null')
 
-    async def close(self) -> None:
+    async def close(self, is_still_needed: bool = False) -> None:
         # The guardian may still have a use for it, so this is no shutdown.
         self._socket.close()
-        if not await has_ended(self._process, _END_SECONDS):
+        if not (is_still_needed or await has_ended(self._process, _END_SECONDS)):
             with contextlib.suppress(OSError):
                 os.killpg(self._process.pid, signal.SIGTERM)
 

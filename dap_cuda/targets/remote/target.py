@@ -163,7 +163,7 @@ class RemoteTarget(Target):
         await self._custody.release(gdb, None if self._link.is_lost else self.pid)
         await self._link.close()
         if self._shell:
-            await self._shell.close()
+            await self._shell.close(is_still_needed=self._custody.is_at_work)
 
     async def on_exit(self) -> None:
         self.pid = None

@@ -1,10 +1,10 @@
-"""Starts the helper processes that must be able to outlive the adapter."""
+"""Starts the processes that must be able to outlive the adapter."""
 
 import asyncio
-import contextlib
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -24,10 +24,7 @@ def start_apart(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
 
 
 async def has_ended(process: subprocess.Popen[bytes], seconds: float) -> bool:
-    async def poll() -> None:
-        while process.returncode is None:
-            await asyncio.sleep(0.005)
-
-    with contextlib.suppress(asyncio.TimeoutError):
-        await asyncio.wait_for(poll(), seconds)
+    deadline = time.monotonic() + seconds
+    while process.returncode is None and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)
     return process.returncode is not None
