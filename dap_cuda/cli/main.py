@@ -36,6 +36,8 @@ def _parser() -> argparse.ArgumentParser:
         "--gdb-version", metavar="X.Y", help="the cuda-gdb version (default: newest)"
     )
     commands.add_parser("demo", help="debug a bundled Python kernel, showing the DAP exchange")
+    processes = commands.add_parser("processes", help="list your processes, CUDA's users first")
+    processes.add_argument("--json", action="store_true", help="print the list as JSON")
     serve = commands.add_parser("serve", help="serve DAP to your own editors as they connect")
     place = serve.add_mutually_exclusive_group(required=True)
     place.add_argument("--socket", metavar="PATH", help="a Unix socket to make")
@@ -58,6 +60,10 @@ async def _run(arguments: argparse.Namespace) -> int:
         from dap_cuda.cli.demo import demo
 
         return await demo()
+    if arguments.command == "processes":
+        from dap_cuda.cli.processes import processes
+
+        return processes(arguments.json)
     if arguments.command in ("run", "attach", "core"):
         from dap_cuda.cli.headless.runner import headless
 

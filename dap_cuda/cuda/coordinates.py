@@ -43,6 +43,19 @@ class GpuKey:
         grid_dim, block_dim = (kernel.grid_dim, kernel.block_dim) if kernel else (None, None)
         return f"block {short(self.block, grid_dim)} thread {short(self.thread, block_dim)}"
 
+    def condition(self, kernel: Kernel) -> str:
+        """A breakpoint's condition that holds in this thread alone."""
+        parts = (
+            ("blockIdx", self.block, kernel.grid_dim),
+            ("threadIdx", self.thread, kernel.block_dim),
+        )
+        return " && ".join(
+            f"{name}.{axis} == {value}"
+            for name, index, extent in parts
+            for axis, value, size in zip("xyz", index, extent, strict=True)
+            if axis == "x" or size > 1
+        )
+
 
 ThreadKey = HostKey | GpuKey
 
@@ -61,6 +74,12 @@ def short(index: Dim3, extent: Dim3 | None = None) -> str:
     used = [size > 1 for size in extent] if extent else [value > 0 for value in index]
     rank = 3 if used[2] else 2 if used[1] else 1
     return ",".join(map(str, index[:rank]))
+
+
+def listed(index: Dim3, extent: Dim3) -> str:
+    """As `short`, for a list that has commas of its own."""
+    text = short(index, extent)
+    return f"({text})" if "," in text else text
 
 
 def linear(index: Dim3, extent: Dim3) -> int:

@@ -10,6 +10,7 @@ from dap_cuda.handlers import (
     python,
     threads,
     variables,
+    views,
 )
 from dap_cuda.handlers.registry import HANDLERS
 
@@ -24,4 +25,5 @@ __all__ = [
     "python",
     "threads",
     "variables",
+    "views",
 ]

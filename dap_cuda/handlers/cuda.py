@@ -28,6 +28,7 @@ from dap_cuda.protocol.cuda import (
     ListArguments,
     NsightDim3,
 )
+from dap_cuda.session.data.folding import standing_out
 from dap_cuda.session.dumping import save_dump
 from dap_cuda.session.session import Session
 
@@ -59,7 +60,10 @@ async def focus(session: Session, wanted: Coordinates) -> FocusBody:
 async def evaluate_across(session: Session, arguments: AcrossArguments) -> AcrossBody:
     debuggee, _ = session.stopped()
     team = await debuggee.across.team(await frame_for(session, arguments.frame_id), arguments.scope)
-    return AcrossBody(await debuggee.across.evaluate(team, arguments.expression))
+    values = await debuggee.across.evaluate(team, arguments.expression)
+    for position, mark in standing_out(values).items():
+        values[position].mark = mark
+    return AcrossBody(values, team.summary(values))
 
 
 @request("cuda/dump", DumpArguments)

@@ -143,6 +143,7 @@ LIST_ROWS: dict[str, type[Struct]] = {
 
 
 AcrossScope = Literal["warp", "block"]
+Mark = Literal["nan", "inf", "outlier"]
 
 
 class AcrossArguments(Struct):
@@ -162,12 +163,14 @@ class LaneValue(Struct):
     state: Literal["active", "diverged", "exited"]
     value: str | None = None
     error: str | None = None
+    mark: Annotated[Mark, Meta(description="Why the value stands out.")] | None = None
 
 
 class AcrossBody(Struct):
-    """In thread order."""
+    """`values` are in thread order, and `summary` has them all in one line."""
 
     values: list[LaneValue]
+    summary: str
 
 
 Count = Annotated[int, Meta(ge=0, lt=2**48)]

@@ -167,6 +167,8 @@ class Variable(Struct):
     named_variables: int | None = None
     memory_reference: str | None = None
     presentation_hint: VariableHint | None = None
+    # VS Code offers menu items by it.
+    menu_context: str | None = msgspec.field(default=None, name="__vscodeVariableMenuContext")
 
 
 class SetVariableArguments(Struct):

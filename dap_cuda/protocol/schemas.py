@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from dap_cuda.protocol import cuda
+from dap_cuda.protocol import cuda, views
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.protocol.report import Report
 
@@ -23,6 +23,16 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-readArray.body": cuda.ArrayBody,
         "cuda-dump.arguments": cuda.DumpArguments,
         "cuda-dump.body": cuda.DumpBody,
+        "cuda-locate.arguments": views.ThreadChoice,
+        "cuda-locate.body": views.LocateBody,
+        "cuda-blockMap.arguments": views.ThreadChoice,
+        "cuda-blockMap.body": views.BlockMapBody,
+        "cuda-arrayView.arguments": views.ArrayViewArguments,
+        "cuda-arrayView.body": views.ArrayViewBody,
+        "cuda-inlineValues.arguments": views.FrameChoice,
+        "cuda-inlineValues.body": views.InlineValuesBody,
+        "cuda-compiledLines.arguments": views.CompiledLinesArguments,
+        "cuda-compiledLines.body": views.CompiledLinesBody,
         "report": Report,
         "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,
     }

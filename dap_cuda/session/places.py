@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from dap_cuda.errors import UserError
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.dap import Source
 from dap_cuda.session.compiled_texts import CompiledTexts, source_of
@@ -82,6 +83,28 @@ class Places:
     def inferred(self, literal: Literal, line: int) -> Place:
         source = msgspec.structs.replace(self._source(literal.path), origin="inferred")
         return Place(source, line, note="inferred")
+
+    def compiled_from(self, path: str, line: int) -> list[tuple[Program, Place]]:
+        """What a line of a kernel string became: its first line in each compiled text."""
+        found = []
+        for program in self._kernels.programs.values():
+            file = program.catalog.files.get(os.path.realpath(path))
+            if file is None:
+                continue
+            if self._kernels.index.snapshots.is_edited(file):
+                raise UserError(
+                    f"{path} has changed since the program loaded it, so its lines no longer "
+                    "match. Restart, or open the text from Loaded Scripts."
+                )
+            lines = (
+                (n, each) for each in file.literals_at(line) for n in program.lines_for(each, line)
+            )
+            if first := min(lines, key=lambda each: each[0], default=None):
+                number, literal = first
+                variants = self._kernels.variants(literal)
+                label = variant_label(program, program.uses_of(literal)[0], variants, "")
+                found.append((program, Place(source_of(program), number, note=label)))
+        return found
 
     def show_errors(self, log: str) -> None:
         """Names the place of each error in a compiler's log."""

@@ -99,3 +99,21 @@ async def test_breakpoint_set_after_the_compile(dap):
     (made,) = await dap.set_breakpoints(SCRIPT.path, SCRIPT.twice)
     assert made["verified"]
     assert await dap.go() == SCRIPT.twice
+
+
+async def test_views_at_a_breakpoint_and_a_break_in_one_thread(dap):
+    await dap.start(config("cupy"), {SCRIPT.path: [SCRIPT.even]})
+    await dap.halt()
+    i = await dap.neighbour(6)
+    found = (await dap.request("cuda/blockMap"))["map"]
+    even, odd = found["warps"][i % 256 // 32][6:8]
+    assert (even["state"], odd["state"]) == ("breakpoint", "diverged")
+    place = found["places"][even["place"]]
+    assert (place["source"]["path"], place["line"]) == (SCRIPT.path, SCRIPT.even)
+    values = (await dap.request("cuda/inlineValues"))["values"]
+    assert {"line": SCRIPT.load, "name": "i", "value": str(i)} in values
+    (compiled,) = (await dap.request("cuda/compiledLines"))["lines"]
+    assert "@even" in (await dap.text(compiled["source"]))[compiled["line"] - 1]
+    condition = (await dap.request("cuda/locate"))["condition"]
+    await dap.set_breakpoints(SCRIPT.path, {"line": SCRIPT.fault, "condition": condition})
+    assert (await dap.go(), await dap.value("i")) == (SCRIPT.fault, str(i))

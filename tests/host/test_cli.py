@@ -1,4 +1,6 @@
 import json
+import os
+import shlex
 import subprocess
 import sys
 
@@ -66,3 +68,12 @@ def test_adapter_start_up_imports_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
     assert "dap_cuda.server.stdio" in loaded.split()
     assert not {"cuda.bindings", "numpy", "rattler", "psutil", "dotenv"} & set(loaded.split())
+
+
+def test_processes_lists_what_can_be_attached_to(adapter_env, running):
+    program = running(sys.executable, "-c", "print(flush=True); import time; time.sleep(60)")
+    rows = json.loads(run(adapter_env, "processes", "--json").stdout)["processes"]
+    (row,) = (each for each in rows if each["pid"] == program.pid)
+    assert (shlex.split(row["command"]), row["usesCuda"]) == (program.args, False)
+    assert os.getpid() not in [each["pid"] for each in rows]
+    assert f"{program.pid:>7}      {row['command']}\n" in run(adapter_env, "processes").stdout

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from dap_cuda.cuda.coordinates import GpuKey, linear, unlinear
+from dap_cuda.cuda.coordinates import GpuKey, linear, listed, unlinear
 from dap_cuda.cuda.faults import ASSERT
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import WARP_SIZE, Grid
@@ -16,6 +16,7 @@ from dap_cuda.gdb.records import Frame
 from dap_cuda.protocol.cuda import AcrossScope, Coordinates, Dim3, GpuThread, LaneValue
 from dap_cuda.session.data import subscripts
 from dap_cuda.session.data.evaluator import Evaluator
+from dap_cuda.session.data.folding import fold
 from dap_cuda.session.data.text import printed_value
 from dap_cuda.session.data.values import Values
 from dap_cuda.session.stacks import FrameRef
@@ -45,6 +46,14 @@ class Team:
     block_dim: Dim3
     ranks: range
     lanes: list[Lane]
+
+    def thread_label(self, position: int) -> str:
+        return listed(unlinear(self.ranks[position], self.block_dim), self.block_dim)
+
+    def summary(self, values: list[LaneValue]) -> str:
+        if self.scope == "warp":
+            return fold(values, "lane", str)
+        return fold(values, "thread", self.thread_label)
 
 
 class Across:

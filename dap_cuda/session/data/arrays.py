@@ -7,14 +7,16 @@ from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
-from dap_cuda.session.data.elements import Elements
+from dap_cuda.session.data.elements import Elements, packed
 from dap_cuda.session.data.evaluator import Evaluator
 from dap_cuda.session.data.text import tidy_type
 from dap_cuda.session.data.values import Values
+from dap_cuda.session.data.windows import choose_window
 from dap_cuda.session.stacks import FrameRef
 
 # Also the limit on the memory that a strided array is spread over.
 MAX_BYTES = 256 << 20
+_GUESSED_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,16 @@ class Array:
     dtype: str
     shape: tuple[int, ...]
     data: bytes
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """The `window` of an array of `shape`. `array` is the window, with all of a vector's parts."""
+
+    array: Array
+    shape: tuple[int, ...]
+    window: list[range]
+    is_length_guessed: bool
 
 
 class Arrays:
@@ -50,15 +62,33 @@ class Arrays:
 
         return await self._evaluator.run(frame, expression, read, may_call=False)
 
+    async def cut_out(
+        self, frame: FrameRef, expression: str, shape: list[int] | None, part: str
+    ) -> Cutout:
+        async def read(expression: str) -> Cutout:
+            elements = await self._values.expressions.elements(
+                await self._values.evaluate(frame, expression)
+            )
+            is_guessed = elements.is_endless and shape is None
+            if shape is not None:
+                elements = _reshaped(elements, tuple(shape))
+            elif is_guessed:
+                elements = elements.sliced(0, _GUESSED_LENGTH)
+            if not elements.size:
+                raise UserError("The array is empty.")
+            whole = elements.shape + _dtype(elements)[1]
+            window = choose_window(whole, part)
+            spans = window[: len(elements.shape)]
+            extents, corner = tuple(map(len, spans)), [each.start for each in spans]
+            array = await self._read(elements, MAX_BYTES, extents, corner)
+            return Cutout(array, whole, window, is_guessed)
+
+        return await self._evaluator.run(frame, expression, read, may_call=False)
+
     async def _read(
         self, elements: Elements, limit: int, shape: tuple[int, ...] | None, start: int | list[int]
     ) -> Array:
-        item_type, size = type_names.unqualified(elements.item_type), elements.item_size
-        if (found := dtypes.dtype_of(item_type, size)) is None:
-            raise UserError(
-                f"Its elements are {tidy_type(elements.item_type)}, which is not a number. "
-                "Cast the pointer to one, as in ((float*)p)@100."
-            )
+        found, size = _dtype(elements), elements.item_size
         if elements.is_endless and shape is None:
             raise UserError('A pointer has no length. Write it as x@1000, or give "shape".')
         skipped = 0
@@ -99,6 +129,28 @@ class Arrays:
 
         item = f"V{elements.item_size}"
         return numpy.ndarray(elements.shape, item, data, -lowest, elements.strides).tobytes()
+
+
+def _dtype(elements: Elements) -> tuple[str, tuple[int, ...]]:
+    item_type = type_names.unqualified(elements.item_type)
+    if (found := dtypes.dtype_of(item_type, elements.item_size)) is None:
+        raise UserError(
+            f"Its elements are {tidy_type(elements.item_type)}, which is not a number. "
+            "Cast the pointer to one, as in ((float*)p)@100."
+        )
+    return found
+
+
+def _reshaped(elements: Elements, shape: tuple[int, ...]) -> Elements:
+    if shape == elements.shape:
+        return elements
+    if math.prod(shape) > elements.size:
+        raise UserError(f"The array has {elements.size:,} elements, too few for the shape {shape}.")
+    if len(elements.shape) == 1:
+        return elements.shaped(shape)
+    if not elements.is_contiguous:
+        raise UserError("This array has gaps in memory, so it keeps its shape. Give a slice.")
+    return replace(elements, shape=shape, strides=packed(shape, elements.item_size))
 
 
 def _window(elements: Elements, start: list[int], shape: tuple[int, ...] | None) -> Elements:

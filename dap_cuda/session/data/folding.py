@@ -1,4 +1,4 @@
-"""The values of many threads in one line, such as `5 in all 32` or `768…799`."""
+"""The values of many threads in one line, such as `5 in all 32`, and the ones that stand out."""
 
 import math
 import re
@@ -6,12 +6,16 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
-from dap_cuda.protocol.cuda import LaneValue
+from dap_cuda.protocol.cuda import LaneValue, Mark
 
 _MOST_ODD_ONES = 4
 _MOST_GROUPS = 4
 _LISTED = 4
 _RUNS_SHOWN = 5
+_FEWEST_FOR_QUARTILES = 8
+# Tukey's fence for values that are "far out", in interquartile ranges.
+_FAR_OUT = 3
+_NOT_FINITE = re.compile(r'"(?:\\.|[^"\\])*"|<[^>]*>|\b(nan|inf)i?\b(?! = )')
 
 Label = Callable[[int], str]
 
@@ -20,7 +24,7 @@ def fold(lanes: Sequence[LaneValue], noun: str, label: Label) -> str:
     """`label` names a position in `lanes`, and `noun` is what stands before such a name."""
 
     def named(positions: Iterable[int]) -> str:
-        return _name(sorted(positions), noun, label)
+        return name_positions(sorted(positions), noun, label)
 
     texts = {at: each.value for at, each in enumerate(lanes) if each.value is not None}
     marks: dict[str, list[int]] = defaultdict(list)
@@ -33,25 +37,64 @@ def fold(lanes: Sequence[LaneValue], noun: str, label: Label) -> str:
     return "; ".join(parts + [f"{named(positions)}: {mark}" for mark, positions in marks.items()])
 
 
+def standing_out(lanes: Sequence[LaneValue]) -> dict[int, Mark]:
+    """By position in `lanes`."""
+    texts = {at: each.value for at, each in enumerate(lanes) if each.value is not None}
+    if not texts:
+        return {}
+    _, odd = _pattern(texts)
+    marks: dict[int, Mark] = dict.fromkeys(_far_out(texts) if odd is None else odd, "outlier")
+    for at, text in texts.items():
+        if words := set(_NOT_FINITE.findall(text)) - {""}:
+            marks[at] = "nan" if "nan" in words else "inf"
+    return marks
+
+
 def _mark(error: str) -> str:
     return "out of scope" if error.startswith("No symbol") else error.partition(" at address 0x")[0]
 
 
-def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[int]], str]) -> str:
+def _groups(texts: dict[int, str]) -> dict[str, list[int]]:
     groups: dict[str, list[int]] = defaultdict(list)
     for at, text in texts.items():
         groups[text].append(at)
-    common = max(groups, key=lambda text: len(groups[text]))
-    if len(groups) == 1:
-        return f"{common} in {'all ' * (len(texts) == total)}{len(texts)}"
-    numbers = {at: number for at, text in texts.items() if (number := _number(text)) is not None}
-    usual, summary = groups[common], f"{common} in {len(groups[common])}"
-    step, in_step = _progression(numbers)
+    return groups
+
+
+def _numbers(texts: dict[int, str]) -> dict[int, float]:
+    return {at: number for at, text in texts.items() if (number := _number(text)) is not None}
+
+
+def _pattern(texts: dict[int, str]) -> tuple[str, list[int] | None]:
+    """What most values keep to, and the odd ones out. None if there are too many of those."""
+    common, usual = max(_groups(texts).items(), key=lambda group: len(group[1]))
+    summary = f"{common} in {len(usual)}"
+    step, in_step = _progression(_numbers(texts))
     if len(in_step) > max(len(usual), 2):
         usual = in_step
         summary = f"{texts[usual[0]]}…{texts[usual[-1]]}" + f" step {step:.10g}" * (step != 1)
     odd = sorted(texts.keys() - usual)
-    if len(odd) <= min(_MOST_ODD_ONES, len(texts) // 4):
+    return summary, odd if len(odd) <= min(_MOST_ODD_ONES, len(texts) // 4) else None
+
+
+def _far_out(texts: dict[int, str]) -> list[int]:
+    numbers = _numbers(texts)
+    ordered = sorted(numbers.values())
+    if len(ordered) < _FEWEST_FOR_QUARTILES:
+        return []
+    low, high = ordered[len(ordered) // 4], ordered[-1 - len(ordered) // 4]
+    reach = _FAR_OUT * (high - low)
+    far = [at for at, number in numbers.items() if not low - reach <= number <= high + reach]
+    # More than that are a second group, such as the threads past the end of the data.
+    return far if len(far) <= len(ordered) // 8 else []
+
+
+def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[int]], str]) -> str:
+    groups, numbers = _groups(texts), _numbers(texts)
+    if len(groups) == 1:
+        return f"{min(groups)} in {'all ' * (len(texts) == total)}{len(texts)}"
+    summary, odd = _pattern(texts)
+    if odd is not None:
         return "; ".join([summary, *(f"{named([at])}: {texts[at]}" for at in odd)])
     if len(groups) <= _MOST_GROUPS:
         return "; ".join(f"{text} in {named(positions)}" for text, positions in groups.items())
@@ -96,7 +139,7 @@ def _progression(numbers: dict[int, float]) -> tuple[float, list[int]]:
     return step, [at for at, error in errors.items() if math.fabs(error) <= slack]
 
 
-def _name(positions: list[int], noun: str, label: Label) -> str:
+def name_positions(positions: list[int], noun: str, label: Label) -> str:
     gaps = {after - before for before, after in pairwise(positions)}
     if len(positions) > _RUNS_SHOWN and len(gaps) == 1 and gaps != {1}:
         return f"{noun}s {label(positions[0])}, {label(positions[1])}, …, {label(positions[-1])}"

@@ -120,6 +120,9 @@ class Variables:
 
         return await self._evaluator.run(frame, expression, evaluate, may_call)
 
+    async def locals(self, frame: FrameRef) -> list[Value]:
+        return await self._list(Node(frame), None)
+
     async def child(self, node: Node, name: str) -> Value:
         if node.frame.python:
             raise UserError(FROZEN)
@@ -215,6 +218,7 @@ class Variables:
             named_variables=1 if length and value.is_formatted else None,
             memory_reference=value.location.reference if value.location else None,
             presentation_hint=None if value.varobj else READ_ONLY,
+            menu_context="array" if span and value.has_children and not value.is_map else None,
         )
 
     def _part(self, node: Node, span: range, text: str = "") -> Variable:

@@ -4,14 +4,12 @@ import math
 import re
 from collections.abc import Callable
 
-from dap_cuda.cuda.coordinates import short
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.type_names import dimensions
 from dap_cuda.protocol.cuda import AcrossScope, LaneValue
 from dap_cuda.protocol.dap import Variable
 from dap_cuda.session.data.across import Across, Team
 from dap_cuda.session.data.evaluator import Evaluator
-from dap_cuda.session.data.folding import fold
 from dap_cuda.session.data.rows import read_only
 from dap_cuda.session.data.values import Values
 from dap_cuda.session.stacks import FrameRef
@@ -64,19 +62,13 @@ class WarpView:
         return self._row(command[2].strip(), team, lanes)
 
     def _row(self, name: str, team: Team, lanes: list[LaneValue]) -> Variable:
-        def thread(position: int) -> str:
-            text = short(lanes[position].thread, team.block_dim)
-            return f"({text})" if "," in text else text
-
         is_warp = team.scope == "warp"
         children = []
         for position, each in enumerate(lanes):
-            label = f"thread {thread(position)}"
+            label = f"thread {team.thread_label(position)}"
             text = f"<{each.error}>" if each.value is None else each.value
             text += " (diverged)" * (each.state == "diverged")
             children.append(read_only(f"lane {each.lane}, {label}" if is_warp else label, text))
-        row = read_only(
-            name, fold(lanes, "lane", str) if is_warp else fold(lanes, "thread", thread)
-        )
+        row = read_only(name, team.summary(lanes))
         row.variables_reference = self._keep(children)
         return row
