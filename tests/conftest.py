@@ -1,6 +1,7 @@
 import asyncio
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
@@ -51,13 +52,18 @@ def running(adapter_env):
     """Starts a program that anyone may attach to, and waits for its first line."""
     started = []
 
+    def prepare():
+        allow_tracing(-1)
+        # A shell has its background jobs ignore it.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
     def start(*argv, env=None, **options):
         process = subprocess.Popen(
             list(map(str, argv)),
             env=adapter_env | (env or {}),
             stdout=subprocess.PIPE,
             text=True,
-            preexec_fn=lambda: allow_tracing(-1),
+            preexec_fn=prepare,
             **options,
         )
         started.append(process)

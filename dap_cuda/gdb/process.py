@@ -106,7 +106,7 @@ class GdbProcess:
         own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
         self.environment = {**inherited, **extra_env, **own}
         try:
-            self._process = start_apart(
+            process = self._process = start_apart(
                 # That setting cannot be changed once an argument has attached to a process.
                 [path, "-nx", "-q", "--interpreter=mi3", "-iex", "set mi-async on", *arguments],
                 stdin=subprocess.PIPE,
@@ -120,10 +120,13 @@ class GdbProcess:
                 f"Cannot start {path}: {error.strerror}. Run `dap-cuda setup` for a working one."
             ) from None
         loop, records = asyncio.get_running_loop(), asyncio.StreamReader(MAX_LINE_BYTES)
-        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, self._process.stdin)
+        self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
         self._output, _ = await loop.connect_read_pipe(
-            lambda: asyncio.StreamReaderProtocol(records), self._process.stdout
+            lambda: asyncio.StreamReaderProtocol(records), process.stdout
         )
+        if self._process is None:
+            self._close_pipes()
+            raise GdbGone(_ENDED)
         self._gone = None
         # A crash of cuda-gdb's must not drop a core file, with the environment in it, in a project.
         with contextlib.suppress(OSError):
@@ -193,7 +196,8 @@ class GdbProcess:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         await has_ended(process, EXIT_TIMEOUT)
-        await asyncio.wait(self._tasks[:1], timeout=0.2)
+        if self._tasks:
+            await asyncio.wait(self._tasks[:1], timeout=0.2)
         self._close_pipes()
 
     def _close_pipes(self) -> None:

@@ -1,6 +1,7 @@
 """Bad input and broken set-ups: one message with the cause, and no hang."""
 
 import asyncio
+import contextlib
 import resource
 import shlex
 
@@ -8,6 +9,7 @@ import pytest
 
 from dap_cuda.client.client import RequestFailed
 from dap_cuda.gdb.locate import find_debugger
+from dap_cuda.gdb.process import GdbGone, GdbProcess
 from tests.support import HOST, eventually
 
 
@@ -146,3 +148,16 @@ async def test_frozen_debugger_cannot_block_cancel_or_disconnect(dap, host):
     assert (await read)["message"] == "cancelled"
     await dap.request("disconnect")
     assert not any(each["success"] for each in await asyncio.gather(stuck, step))
+
+
+@pytest.mark.parametrize("turns", range(1, 7))
+async def test_closing_cuda_gdb_while_it_is_being_started(turns, tmp_path):
+    process = GdbProcess(lambda channel, text: None)
+    starting = asyncio.create_task(process.start(find_debugger(), [], str(tmp_path), {}))
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    await process.close()
+    with contextlib.suppress(GdbGone):
+        await starting
+    with pytest.raises(GdbGone):
+        await process.send("-gdb-version")
