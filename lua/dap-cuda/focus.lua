@@ -1,0 +1,96 @@
+-- Keeps the thread that is shown, the one that steps and the status line the same.
+local adapter = require("dap-cuda.adapter")
+
+local M = {}
+
+local labels = setmetatable({}, { __mode = "k" })
+
+---JSON's null as nil.
+function M.present(value)
+  return value ~= vim.NIL and value or nil
+end
+
+local function current_session()
+  local dap = package.loaded.dap
+  local session = dap and dap.session()
+  return session and session.config.type == adapter.TYPE and session or nil
+end
+
+---@return table? session
+---@return table? frame
+function M.stopped_session()
+  local session = current_session()
+  if session and session.stopped_thread_id and session.current_frame then
+    return session, session.current_frame
+  end
+  local why = session and "The program is running. Pause it first."
+    or "No dap-cuda debug session is running. Start one with :DapContinue."
+  vim.notify(why, vim.log.levels.WARN)
+end
+
+---Shows a refusal, and gives `on_body` anything else.
+function M.request(session, command, arguments, on_body)
+  session:request(command, arguments, function(refusal, body)
+    if refusal then
+      vim.notify(refusal.message or tostring(refusal), vim.log.levels.ERROR)
+    elseif on_body then
+      on_body(body)
+    end
+  end)
+end
+
+function M.label()
+  local session = current_session()
+  return session and session.stopped_thread_id and labels[session] or ""
+end
+
+local function set_label(session, label)
+  labels[session] = label
+  vim.cmd("redrawstatus!")
+  vim.api.nvim_exec_autocmds("User", { pattern = "DapCudaFocusChanged" })
+end
+
+local function thread_with(session, frame)
+  for id, thread in pairs(session.threads) do
+    for _, each in ipairs(thread.frames or {}) do
+      if each.id == frame.id then
+        return id
+      end
+    end
+  end
+end
+
+local function on_frame_shown(session)
+  local frame = session.current_frame
+  local thread = frame and session.stopped_thread_id and thread_with(session, frame)
+  if not thread then
+    return
+  end
+  -- Left alone, nvim-dap shows the frame that was picked but steps the thread that stopped.
+  session.stopped_thread_id = thread
+  session:request("cuda/locate", { threadId = thread }, function(_, body)
+    if session.current_frame == frame then
+      set_label(session, body and body.label and body.kernel.name .. ": " .. body.label)
+    end
+  end)
+end
+
+---`on_leave` is called when what was read at a stop no longer holds.
+function M.follow(dap, on_leave)
+  local function listen(name, listener)
+    dap.listeners.after[name][adapter.TYPE] = function(session)
+      if session.config.type == adapter.TYPE then
+        listener(session)
+      end
+    end
+  end
+  listen("scopes", on_frame_shown)
+  for _, name in ipairs({ "event_continued", "event_terminated", "disconnect" }) do
+    listen(name, function(session)
+      on_leave()
+      set_label(session, nil)
+    end)
+  end
+end
+
+return M
