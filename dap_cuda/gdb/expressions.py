@@ -3,24 +3,25 @@
 import re
 
 STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
+_LITERAL = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 # Literals are matched too, with no `name`, so that nothing is found inside them.
 NAME = (
-    r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|"""
+    rf"{_LITERAL}|"
     r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
 )
 OPERAND = re.compile(rf"{NAME}(?P<path>(?:{STEP})*)")
 
 
 def assigns(expression: str) -> bool:
-    return re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", expression) is not None
+    code = re.sub(_LITERAL, "0", expression)
+    return re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", code) is not None
 
 
 def calls(expression: str) -> bool:
     """An overloaded operator is a call too, but the text does not show it."""
-    return (
-        re.search(r"[\w>]\s*\(", re.sub(r"\b(?:sizeof|typeof)\b|\(\*\)", "", expression))
-        is not None
-    )
+    # cuda-gdb also takes a function's name in single quotes.
+    code = re.sub(r"\b(?:sizeof|typeof)\b|\(\*\)", "", re.sub(_LITERAL, "0", expression))
+    return re.search(r"[\w>]\s*\(", code) is not None
 
 
 def has_effects(expression: str) -> bool:

@@ -8,6 +8,7 @@ from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.memory import Location
 from dap_cuda.gdb import type_names
+from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.protocol.cuda import LaneValue
 from dap_cuda.session.data.folding import fold
 from dap_cuda.session.data.subscripts import Shaped, Subscripted, parse
@@ -123,3 +124,11 @@ def test_declarations_in_source():
     assert dynamic_shared_arrays(text, 3) == ["everywhere", "bytes"]
     assert dynamic_shared_arrays(text, 6) == ["everywhere", "words"]
     assert device_globals(text) == {"table"}
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [("c == '='", False), ('s == "f(x--)"', False), ("c = '='", True), ("'a::f'(1)", True)],
+)
+def test_a_literal_has_no_effects(expression, expected):
+    assert has_effects(expression) == expected
