@@ -1,0 +1,61 @@
+// What the extension and its webviews tell each other.
+import type {
+  ArrayWindow,
+  BlockMap,
+  Coordinates,
+  Dim3,
+  Focus,
+  Kernel,
+  LaneValue,
+  Scope,
+} from "./protocol";
+
+export const BLOCKS_A_PAGE = 32;
+
+/** `settings` are the user's, and outlast a stop. There is either `data`, or a `notice` of why not. */
+export interface State<Settings, Data> {
+  settings: Settings;
+  data?: Data;
+  notice?: string;
+}
+
+export type Action<Settings> =
+  | { kind: "ready" }
+  | { kind: "set"; settings: Partial<Settings> }
+  | { kind: "focus"; where: Coordinates };
+
+export interface GpuSettings {
+  /** Of the resident blocks. */
+  start: number;
+}
+
+export interface GpuData {
+  kernels: Kernel[];
+  blocks: Dim3[];
+  start: number;
+  total: number;
+  map: BlockMap;
+  focus: Focus | null;
+}
+
+export interface LaneSettings {
+  expressions: string[];
+  scope: Scope;
+}
+
+export interface LaneData {
+  focus: Focus;
+  blockDim: Dim3;
+  rows: { expression: string; summary: string; values: LaneValue[] }[];
+}
+
+export interface ArraySettings {
+  expression: string;
+  shape: string;
+  slice: string;
+}
+
+export interface ArrayData extends ArrayWindow {
+  /** The thread whose view of memory this is. */
+  thread?: string;
+}

@@ -1,0 +1,35 @@
+// Checks this machine, and installs cuda-gdb on it.
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import * as vscode from "vscode";
+import type { Adapter } from "./adapter";
+import type { Programs } from "./programs";
+import { TYPE } from "./requests";
+
+const INSTALL = "Install cuda-gdb";
+
+export async function doctor(adapter: Adapter, programs: Programs): Promise<void> {
+  const command = await adapter.command();
+  programs.output.show(true);
+  await programs.run("Checking this machine", command, ["doctor"]);
+}
+
+export async function setup(adapter: Adapter, programs: Programs): Promise<void> {
+  const command = await adapter.command();
+  programs.output.show(true);
+  await programs.mustRun("Installing cuda-gdb", command, ["setup"]);
+  void vscode.window.showInformationMessage("cuda-gdb is installed. Start debugging again.");
+}
+
+/** The adapter's advice names a command that the extension's own copy does not put on PATH. */
+export function offerSetup(): vscode.Disposable {
+  async function onDidSendMessage({ success, message }: Partial<DebugProtocol.Response>) {
+    if (success !== false || !message?.includes("`dap-cuda setup`")) return;
+    const text = "dap-cuda can install NVIDIA's cuda-gdb from conda-forge.";
+    if (await vscode.window.showWarningMessage(text, INSTALL)) {
+      await vscode.commands.executeCommand("dap-cuda.setup");
+    }
+  }
+  return vscode.debug.registerDebugAdapterTrackerFactory(TYPE, {
+    createDebugAdapterTracker: () => ({ onDidSendMessage }),
+  });
+}

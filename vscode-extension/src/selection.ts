@@ -1,0 +1,118 @@
+// The thread and frame that are selected in Call Stack. Everything else shows this, and nothing
+// keeps a focus of its own, so that no two can disagree.
+import type { DebugProtocol } from "@vscode/debugprotocol";
+import * as vscode from "vscode";
+import type { Coordinates, GpuThread } from "../shared/protocol";
+import { ask, messageOf, TYPE } from "./requests";
+
+export interface Stop {
+  session: vscode.DebugSession;
+  threadId: number;
+  frameId?: number;
+  /** Absent in a host thread. */
+  gpu?: GpuThread;
+}
+
+const NO_SESSION = "No CUDA program is being debugged.";
+const RUNNING = "The program is running.";
+const SELECTING_MILLISECONDS = 400;
+const AT_PYTHON_STOP = "This stop is debugpy's";
+
+export class Selection implements vscode.Disposable {
+  stop?: Stop;
+  /** Why there is no stop. */
+  notice = NO_SESSION;
+  private readonly changed = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+  private readonly stoppedSessions = new Set<string>();
+  private turn = 0;
+  private awaited?: NodeJS.Timeout;
+  /** VS Code keeps a frame selected for a while after the program has left it. */
+  private outdated: typeof vscode.debug.activeStackItem;
+  private readonly subscriptions = vscode.Disposable.from(
+    this.changed,
+    vscode.debug.onDidChangeActiveStackItem(() => this.update()),
+    vscode.debug.onDidChangeActiveDebugSession(() => this.update()),
+    vscode.debug.registerDebugAdapterTrackerFactory(TYPE, {
+      createDebugAdapterTracker: (session) => ({
+        onDidSendMessage: (message) => this.onMessage(session, message),
+        onWillStopSession: () => this.onMessage(session, { event: "terminated" }),
+      }),
+    }),
+  );
+
+  get isRunning(): boolean {
+    return !this.stop && this.notice === RUNNING;
+  }
+
+  dispose(): void {
+    clearTimeout(this.awaited);
+    this.subscriptions.dispose();
+  }
+
+  require(): Stop {
+    if (!this.stop) throw new Error(this.notice);
+    return this.stop;
+  }
+
+  /** The adapter answers with `stopped`, which moves Call Stack, and so this. */
+  async moveTo(where: Coordinates): Promise<void> {
+    const { session, gpu } = this.require();
+    let { thread } = where;
+    if (where.block && !thread) {
+      const wanted = { ...where, count: 1 };
+      const same =
+        gpu && (await ask(session, "cuda/threads", { ...wanted, thread: gpu.focus.thread }));
+      const found = same?.threads[0] ?? (await ask(session, "cuda/threads", wanted)).threads[0];
+      thread = found?.thread;
+    }
+    await ask(session, "cuda/focus", { ...where, thread });
+  }
+
+  private onMessage(session: vscode.DebugSession, { event }: Partial<DebugProtocol.Event>): void {
+    if (event === "stopped") {
+      this.stoppedSessions.add(session.id);
+      // VS Code now selects the thread that stopped, but says nothing if that is no change.
+      this.awaited ??= setTimeout(() => this.update(), SELECTING_MILLISECONDS);
+    } else if (event === "continued" || event === "terminated") {
+      this.stoppedSessions.delete(session.id);
+      const item = vscode.debug.activeStackItem;
+      if (item?.session.id === session.id) this.outdated = item;
+      void this.update();
+    } else if (event === "invalidated") {
+      void this.update();
+    }
+  }
+
+  private async update(): Promise<void> {
+    const turn = ++this.turn;
+    clearTimeout(this.awaited);
+    this.awaited = undefined;
+    const found = await this.read();
+    if (turn !== this.turn) return;
+    if (typeof found === "string") [this.stop, this.notice] = [undefined, found];
+    else this.stop = found;
+    void vscode.commands.executeCommand("setContext", "dap-cuda.onGpu", Boolean(this.stop?.gpu));
+    this.changed.fire();
+  }
+
+  private async read(): Promise<Stop | string> {
+    const item = vscode.debug.activeStackItem;
+    const session = item?.session ?? vscode.debug.activeDebugSession;
+    if (session?.type !== TYPE) return NO_SESSION;
+    if (!this.stoppedSessions.has(session.id)) return RUNNING;
+    if (!item) return "Select a thread in Call Stack.";
+    const { threadId } = item;
+    try {
+      const located = await ask(session, "cuda/locate", { threadId });
+      const frameId =
+        item instanceof vscode.DebugStackFrame && item !== this.outdated
+          ? item.frameId
+          : (await ask(session, "stackTrace", { threadId, levels: 1 })).stackFrames[0]?.id;
+      return { session, threadId, frameId, gpu: located.focus ? located : undefined };
+    } catch (error) {
+      const message = messageOf(error);
+      return message.startsWith(AT_PYTHON_STOP) ? "Stopped in Python, not on the GPU." : message;
+    }
+  }
+}

@@ -1,0 +1,39 @@
+import * as vscode from "vscode";
+import type { ArrayData, ArraySettings } from "../../shared/messages";
+import { ask } from "../requests";
+import type { Selection, Stop } from "../selection";
+import { type Model, View } from "./view";
+
+class ArrayModel implements Model<ArraySettings, ArrayData> {
+  readonly page = "array";
+  settings: ArraySettings;
+
+  constructor(
+    private readonly panel: vscode.WebviewPanel,
+    expression: string,
+  ) {
+    this.settings = { expression, shape: "", slice: "" };
+  }
+
+  onSet(): void {
+    this.panel.title = this.settings.expression;
+  }
+
+  async load({ session, frameId, gpu }: Stop): Promise<ArrayData | string> {
+    const { expression, slice } = this.settings;
+    const extents = this.settings.shape.split(/[\s,x×()[\]]+/).filter(Boolean);
+    if (!extents.every((each) => /^\d{1,14}$/.test(each))) return "Write the shape like 64, 32.";
+    const shape = extents.length ? extents.map(Number) : undefined;
+    const body = await ask(session, "cuda/arrayView", { expression, frameId, shape, slice });
+    return { ...body, thread: gpu?.label };
+  }
+}
+
+export function openArray(extension: vscode.Uri, selection: Selection, expression: string): void {
+  const panel = vscode.window.createWebviewPanel(
+    "dap-cuda.array",
+    expression,
+    vscode.ViewColumn.Two,
+  );
+  new View(extension, selection, new ArrayModel(panel, expression)).resolveWebviewView(panel);
+}

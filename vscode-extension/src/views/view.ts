@@ -1,0 +1,89 @@
+// What all views share: a locked-down page, and data that is loaded only while it is on screen.
+import { setTimeout } from "node:timers/promises";
+import * as vscode from "vscode";
+import type { Action, State } from "../../shared/messages";
+import { messageOf } from "../requests";
+import type { Selection, Stop } from "../selection";
+
+const STEP_MILLISECONDS = 1000;
+
+export interface Model<Settings, Data> {
+  /** Names the page in webview/main.tsx. */
+  page: "gpu" | "lanes" | "array";
+  settings: Settings;
+  /** A string says why there is nothing to show. */
+  load(stop: Stop): Promise<Data | string>;
+  onSet?(): void;
+}
+
+function html(webview: vscode.Webview, folder: vscode.Uri, page: string): string {
+  const file = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(folder, name));
+  const own = webview.cspSource;
+  const policy = `default-src 'none'; script-src ${own}; style-src ${own}; base-uri 'none'; form-action 'none'`;
+  return `<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="${policy}">
+<link rel="stylesheet" href="${file("views.css")}">
+</head>
+<body><main data-page="${page}"></main><script src="${file("main.js")}"></script></body>
+</html>`;
+}
+
+export class View<Settings, Data> {
+  private host?: vscode.WebviewView | vscode.WebviewPanel;
+  private turn = 0;
+
+  constructor(
+    private readonly extension: vscode.Uri,
+    private readonly selection: Selection,
+    private readonly model: Model<Settings, Data>,
+  ) {}
+
+  resolveWebviewView(host: vscode.WebviewView | vscode.WebviewPanel): void {
+    const folder = vscode.Uri.joinPath(this.extension, "webview");
+    this.host = host;
+    host.webview.options = { enableScripts: true, localResourceRoots: [folder] };
+    host.webview.html = html(host.webview, folder, this.model.page);
+    // A hidden page is thrown away, and says that it is ready when it is shown again.
+    const listeners = vscode.Disposable.from(
+      host.webview.onDidReceiveMessage((action) => this.onAction(action)),
+      this.selection.onDidChange(() => this.refresh()),
+    );
+    host.onDidDispose(() => {
+      listeners.dispose();
+      if (this.host === host) this.host = undefined;
+    });
+  }
+
+  async set(settings: Partial<Settings>): Promise<void> {
+    this.model.settings = { ...this.model.settings, ...settings };
+    this.model.onSet?.();
+    await this.refresh();
+  }
+
+  private async refresh(): Promise<void> {
+    const turn = ++this.turn;
+    if (!this.host?.visible) return;
+    const { stop, notice } = this.selection;
+    void this.host.webview.postMessage("loading");
+    // Or the view would be emptied and filled again at each step.
+    if (this.selection.isRunning) await setTimeout(STEP_MILLISECONDS);
+    const found = stop ? await this.model.load(stop).catch(messageOf) : notice;
+    if (turn !== this.turn) return;
+    const shown = typeof found === "string" ? { notice: found } : { data: found };
+    const state: State<Settings, Data> = { settings: this.model.settings, ...shown };
+    await this.host?.webview.postMessage(state);
+  }
+
+  private async onAction(action: Action<Settings>): Promise<void> {
+    try {
+      if (action.kind === "ready") await this.refresh();
+      else if (action.kind === "set") await this.set(action.settings);
+      else await this.selection.moveTo(action.where);
+    } catch (error) {
+      void vscode.window.showErrorMessage(messageOf(error));
+    }
+  }
+}

@@ -1,0 +1,55 @@
+// Lays a window of an array out in rows and columns.
+import type { ArrayWindow } from "../../shared/protocol";
+
+export interface Layout {
+  data: ArrayWindow;
+  rows: number;
+  columns: number;
+  /** The array's own indices of the first row and column. With one wide axis, there is one row. */
+  firstRow?: number;
+  firstColumn: number;
+  /** Of the finite values. */
+  low: number;
+  high: number;
+}
+
+export function layOut(data: ArrayWindow): Layout {
+  const wide = data.window.flatMap((extent, axis) => (extent > 1 ? [axis] : []));
+  const [across = data.window.length - 1, down = -1] = wide.reverse();
+  let [low, high] = [Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
+  for (const number of data.numbers) {
+    if (number !== null) [low, high] = [Math.min(low, number), Math.max(high, number)];
+  }
+  return {
+    data,
+    rows: data.window[down] ?? 1,
+    columns: data.window[across] ?? 1,
+    firstRow: data.start[down],
+    firstColumn: data.start[across] ?? 0,
+    low,
+    high,
+  };
+}
+
+/** From 0 to 1. Halved first, as the span of a float64 array can overflow. */
+export function fraction({ low, high }: Layout, number: number): number {
+  return high > low ? (number / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
+}
+
+/** A number's text as the adapter gave it, which is exact where a double is not. */
+export function textOf({ data }: Layout, number: number): string {
+  const text = data.texts[data.numbers.indexOf(number)] ?? "";
+  return data.dtype.startsWith("complex") && text ? number.toPrecision(7) : text;
+}
+
+/** Such as `[3, 7] = 0.5`. */
+export function describe({ data }: Layout, position: number): string {
+  let rest = position;
+  const index = [...data.start];
+  for (let axis = index.length - 1; axis >= 0; axis--) {
+    const extent = data.window[axis] ?? 1;
+    index[axis] = (index[axis] ?? 0) + (rest % extent);
+    rest = Math.floor(rest / extent);
+  }
+  return `[${index.join(", ")}] = ${data.texts[position]}`;
+}

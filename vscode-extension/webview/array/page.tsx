@@ -1,0 +1,69 @@
+// The array view: its controls, and a table, heat map or plot.
+import { useMemo } from "preact/hooks";
+import type { ArrayData, ArraySettings } from "../../shared/messages";
+import { useHost, useRemembered } from "../host";
+import { Notice } from "../parts";
+import { HeatMap, Plot } from "./charts";
+import { layOut } from "./layout";
+import { Table } from "./table";
+
+const FORMS = { Table, "Heat map": HeatMap, Plot };
+
+function Shown({ data, form }: { data: ArrayData; form: string }) {
+  const layout = useMemo(() => layOut(data), [data]);
+  const Form = FORMS[form as keyof typeof FORMS];
+  const isPart = data.window.some((extent, axis) => extent !== data.shape[axis]);
+  const facts = [
+    `${data.dtype} (${data.shape.join(", ")})`,
+    isPart && `only [${data.slice}] is shown`,
+    data.thread && `in ${data.thread}`,
+  ];
+  return (
+    <>
+      <p class="summary">{`${facts.filter(Boolean).join(", ")}: ${data.summary}`}</p>
+      {data.isLengthGuessed && (
+        <Notice>A pointer has no length, so this may run past its data. Give a shape.</Notice>
+      )}
+      <Form key={data.slice} {...layout} />
+    </>
+  );
+}
+
+export function ArrayPage() {
+  const [state, set] = useHost<ArraySettings, ArrayData>();
+  const [form = "Table", setForm] = useRemembered();
+  if (!state) return null;
+  const { data, notice, settings } = state;
+  const field = (label: string, name: keyof ArraySettings, placeholder = "") => (
+    <label>
+      {label}
+      <input
+        defaultValue={settings[name]}
+        placeholder={placeholder}
+        onChange={(event) => set({ [name]: event.currentTarget.value })}
+      />
+    </label>
+  );
+  return (
+    <>
+      <div class="row">
+        {field("Expression", "expression")}
+        {field("Shape", "shape", data?.shape.join(", "))}
+        {field("Slice", "slice", data?.slice)}
+        <span class="forms">
+          {Object.keys(FORMS).map((name) => (
+            <button
+              type="button"
+              key={name}
+              aria-pressed={name === form}
+              onClick={() => setForm(name)}
+            >
+              {name}
+            </button>
+          ))}
+        </span>
+      </div>
+      {data ? <Shown data={data} form={form} /> : <Notice>{notice}</Notice>}
+    </>
+  );
+}

@@ -1,0 +1,44 @@
+// The link to the extension.
+import { useEffect, useState } from "preact/hooks";
+import type { Action, State } from "../shared/messages";
+import type { Coordinates } from "../shared/protocol";
+
+declare function acquireVsCodeApi(): {
+  postMessage(message: unknown): void;
+  getState(): string | undefined;
+  setState(state: string): void;
+};
+
+const vscode = acquireVsCodeApi();
+
+function send<Settings>(action: Action<Settings>): void {
+  vscode.postMessage(action);
+}
+
+export function moveFocus(where: Coordinates): void {
+  send({ kind: "focus", where });
+}
+
+export function useHost<Settings, Data>() {
+  const [state, setState] = useState<State<Settings, Data>>();
+  useEffect(() => {
+    window.addEventListener("message", ({ data }) => {
+      document.body.ariaBusy = String(data === "loading");
+      if (data !== "loading") setState(data);
+    });
+    send({ kind: "ready" });
+  }, []);
+  return [state, (settings: Partial<Settings>) => send({ kind: "set", settings })] as const;
+}
+
+/** A choice that outlasts the page, which is thrown away while it is hidden. */
+export function useRemembered(): [string | undefined, (choice: string) => void] {
+  const [choice, setChoice] = useState(vscode.getState());
+  return [
+    choice,
+    (next) => {
+      vscode.setState(next);
+      setChoice(next);
+    },
+  ];
+}

@@ -1,0 +1,11 @@
+// Preact puts every value into the page as text. Nothing here may set HTML from a string.
+import { render } from "preact";
+import { ArrayPage } from "./array/page";
+import { GpuPage } from "./gpu";
+import { LanesPage } from "./lanes";
+
+const PAGES = { gpu: GpuPage, lanes: LanesPage, array: ArrayPage };
+
+const root = document.querySelector("main") as HTMLElement;
+const Page = PAGES[root.dataset.page as keyof typeof PAGES];
+render(<Page />, root);
