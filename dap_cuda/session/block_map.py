@@ -1,7 +1,11 @@
 """One block, ready to draw: the state of each lane, and the lines that its threads stand at."""
 
 import math
+import re
 from collections import defaultdict
+from collections.abc import Iterable
+
+import msgspec
 
 from dap_cuda.cuda.coordinates import GpuKey, linear, listed, short, unlinear
 from dap_cuda.cuda.faults import ASSERT
@@ -12,6 +16,11 @@ from dap_cuda.protocol.views import BlockMap, MapLane, MapPlace, MapState
 from dap_cuda.session.data.folding import name_positions
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.halt import Halt
+
+_DEEPEST_CALLER = 16
+_LIBRARY_HEADER = re.compile(r"/(?:cuda(?:-[\d.]+)?|targets/[\w-]+|\w+-packages/.+|usr)/include/")
+
+Group = tuple[StackFrame, list[GpuThread]]
 
 
 async def map_block(debuggee: Debuggee, halt: Halt, number: int, block: Dim3) -> BlockMap:
@@ -32,20 +41,46 @@ async def map_block(debuggee: Debuggee, halt: Halt, number: int, block: Dim3) ->
     return BlockMap(kernel, block, short(block, kernel.grid_dim), warps, places)
 
 
-async def _by_line(
-    debuggee: Debuggee, halt: Halt, rows: list[GpuThread]
-) -> list[tuple[StackFrame, list[GpuThread]]]:
-    """The top frame of one thread speaks for its like, so that a map agrees with the stacks."""
-    alike: dict[object, list[GpuThread]] = defaultdict(list)
-    for row in rows:
-        # A fault is shown at the line that made it, which is not where its warp has got to.
-        alike[row.path or row.pc, row.line, row.warp if row.exception else None].append(row)
-    lines: dict[tuple[str, int, str], tuple[StackFrame, list[GpuThread]]] = {}
-    for group in alike.values():
-        (frame,), _ = await debuggee.stacks.page(GpuKey.of(group[0]), halt, 0, 1)
+async def _by_line(debuggee: Debuggee, halt: Halt, rows: list[GpuThread]) -> list[Group]:
+    """The stack of one thread speaks for its like, so that a map agrees with the stacks."""
+    # A fault is shown at the line that made it, which is not where its warp has got to.
+    places = ((row.path or row.pc, row.line, row.warp if row.exception else -1) for row in rows)
+    groups: list[Group] = []
+    for alike in _grouped(rows, places):
+        (top,), _ = await debuggee.stacks.page(GpuKey.of(alike[0]), halt, 0, 1)
+        groups += [(top, alike)] if _is_users(top) else await _by_caller(debuggee, halt, alike)
+    lines: dict[tuple[str, int, str], Group] = {}
+    for frame, alike in groups:
         file = (frame.source.path or frame.source.name or "") if frame.source else ""
-        lines.setdefault((file, frame.line, frame.name), (frame, []))[1].extend(group)
+        lines.setdefault((file, frame.line, frame.name), (frame, []))[1].extend(alike)
     return [lines[key] for key in sorted(lines)]
+
+
+async def _by_caller(debuggee: Debuggee, halt: Halt, rows: list[GpuThread]) -> list[Group]:
+    """For threads in a function such as __syncwarp, which each may have called from elsewhere."""
+    question = [f"-stack-list-frames 1 {_DEEPEST_CALLER}"]
+    replies = await debuggee.selector.ask_each([(row, 0) for row in rows], question)
+    groups = []
+    for alike in _grouped(rows, (reply.record.text for (reply,) in replies)):
+        frames, _ = await debuggee.stacks.page(GpuKey.of(alike[0]), halt, 0, _DEEPEST_CALLER)
+        # Python's frames follow the GPU's.
+        on_gpu = (each for each in frames if each.instruction_pointer_reference)
+        frame = frames[0]
+        if caller := next(filter(_is_users, on_gpu), None):
+            frame = msgspec.structs.replace(caller, name=f"{caller.name}, in {frame.name}")
+        groups.append((frame, alike))
+    return groups
+
+
+def _grouped(rows: list[GpuThread], keys: Iterable[object]) -> Iterable[list[GpuThread]]:
+    groups: dict[object, list[GpuThread]] = defaultdict(list)
+    for row, key in zip(rows, keys, strict=True):
+        groups[key].append(row)
+    return groups.values()
+
+
+def _is_users(frame: StackFrame) -> bool:
+    return frame.source is not None and not _LIBRARY_HEADER.search(frame.source.path or "")
 
 
 def _state(row: GpuThread, breakpoints: set[int]) -> MapState:

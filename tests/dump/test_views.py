@@ -20,6 +20,8 @@ async def test_map_tells_the_culprit_from_its_warp(dap):
     assert states == ["diverged", "faulted", "diverged", "warpFaulted"]
     poke = found["places"][found["warps"][0][5]["place"]]
     assert (poke["line"], poke["count"], poke["first"]) == (GRID.poke, 16, [5, 0, 0])
+    waiting = found["places"][found["warps"][0][4]["place"]]
+    assert (waiting["line"], waiting["function"]) == (GRID.rejoin, "wreck, in __syncwarp")
 
 
 async def test_inline_values_are_on_the_lines_of_the_string(dap):
