@@ -70,7 +70,7 @@ async def test_it_offers_to_install_the_adapter_and_uses_the_selected_python(edi
     async with editor(adapter="", more_env=env) as code:
         await run_script(code)
         await code.page.get_by_role("dialog").get_by_role("button", name="Cancel").click()
-        await code.command("Debug: Start Debugging")
+        await code.page.get_by_role("button", name="Debug This File").click()
         await code.page.get_by_role("dialog").get_by_role("button", name="Install").click()
         console = code.page.locator(".repl")
         await code.expect(console).to_contain_text(f"42 {selected}", timeout=600_000)

@@ -1,6 +1,5 @@
 """The views of the VSIX in a real VS Code, on real core dumps."""
 
-import asyncio
 import shutil
 
 import pytest
@@ -53,9 +52,6 @@ async def test_view_call_stack_and_status_bar_agree(editor, workspace):
 
         threads = code.page.locator(".debug-call-stack .thread")
         await threads.filter(has_text="thread 0,0,0").click()
-        await code.page.locator(
-            ".debug-call-stack .stack-frame", has_text=f"{GRID.rejoin}:1"
-        ).click()
         await code.agrees("wreck", "1,1", "0,0,0")
 
         await code.status.click()
@@ -70,7 +66,7 @@ async def test_view_call_stack_and_status_bar_agree(editor, workspace):
             await code.page.keyboard.press("ArrowRight")
             await code.page.keyboard.press("Enter")
             await code.agrees("wreck", "0,1", thread)
-            await asyncio.sleep(1)
+            await code.expect(gpu.get_by_label(f"Thread {thread}:")).to_be_focused()
 
         await code.status.click()
         await code.answer("block 9")

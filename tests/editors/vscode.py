@@ -98,6 +98,8 @@ class VsCode:
         await self.expect(self.picker.locator(".monaco-list-row").first).to_contain_text("..")
         await self.answer(str(path))
         await self.expect(self.status).to_be_visible()
+        # It takes the keyboard as it opens, which would close a menu.
+        await self.expect(self.page.locator(".exception-widget")).to_be_visible()
 
     def variable(self, name):
         label = self.page.locator(".name", has_text=re.compile(rf"^{name}\b"))
@@ -146,13 +148,14 @@ class VsCode:
     async def picture(self, name):
         """For a person to look at, in the folder that DAP_CUDA_PICTURES names."""
         if folder := os.environ.get("DAP_CUDA_PICTURES"):
+            await self.page.mouse.move(700, 990)  # Or a tooltip is in the way.
             await asyncio.sleep(1)
             await self.page.screenshot(path=Path(folder, f"{name}.png"))
 
 
 # The rows of a list are in no order, but know their index.
 _THREAD_ABOVE = """row => [...row.parentElement.children]
-    .filter(each => each.querySelector(".thread") && +each.dataset.index < +row.dataset.index)
+    .filter(each => each.querySelector(".thread") && +each.dataset.index <= +row.dataset.index)
     .sort((one, other) => other.dataset.index - one.dataset.index)[0]?.innerText ?? ""
 """
 

@@ -83,7 +83,7 @@ type Page = { start?: number; count?: number };
 
 export interface Requests {
   "cuda/locate": Pair<{ threadId: number }, GpuThread | { focus: null }>;
-  "cuda/focus": Pair<Coordinates, unknown>;
+  "cuda/focus": Pair<Coordinates, { threadId: number }>;
   "cuda/kernels": Pair<Page, { kernels: Kernel[] }>;
   "cuda/blocks": Pair<Coordinates & Page, { blocks: { block: Dim3 }[]; total: number }>;
   "cuda/threads": Pair<Coordinates & Page, { threads: { thread: Dim3 }[] }>;

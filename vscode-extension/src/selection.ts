@@ -55,8 +55,8 @@ export class Selection implements vscode.Disposable {
     return this.stop;
   }
 
-  /** The adapter answers with `stopped`, which moves Call Stack, and so this. */
-  async moveTo(where: Coordinates): Promise<void> {
+  /** Gives the thread's id. The adapter then sends `stopped`, which moves Call Stack, and so this. */
+  async moveTo(where: Coordinates): Promise<number> {
     const { session, gpu } = this.require();
     let { thread } = where;
     if (where.block && !thread) {
@@ -66,7 +66,7 @@ export class Selection implements vscode.Disposable {
       const found = same?.threads[0] ?? (await ask(session, "cuda/threads", wanted)).threads[0];
       thread = found?.thread;
     }
-    await ask(session, "cuda/focus", { ...where, thread });
+    return (await ask(session, "cuda/focus", { ...where, thread })).threadId;
   }
 
   private onMessage(session: vscode.DebugSession, { event }: Partial<DebugProtocol.Event>): void {

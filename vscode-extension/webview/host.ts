@@ -19,6 +19,17 @@ export function moveFocus(where: Coordinates): void {
   send({ kind: "focus", where });
 }
 
+/** VS Code clears a page's focused element when the keyboard goes elsewhere. */
+export function keepKeyboardPlace(): void {
+  let place: HTMLElement | undefined;
+  document.addEventListener("focusin", ({ target }) => {
+    place = target as HTMLElement;
+  });
+  window.addEventListener("focus", () => {
+    if (document.activeElement === document.body) place?.focus({ preventScroll: true });
+  });
+}
+
 export function useHost<Settings, Data>() {
   const [state, setState] = useState<State<Settings, Data>>();
   useEffect(() => {

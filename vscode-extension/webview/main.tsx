@@ -2,10 +2,12 @@
 import { render } from "preact";
 import { ArrayPage } from "./array/page";
 import { GpuPage } from "./gpu";
+import { keepKeyboardPlace } from "./host";
 import { LanesPage } from "./lanes";
 
 const PAGES = { gpu: GpuPage, lanes: LanesPage, array: ArrayPage };
 
 const root = document.querySelector("main") as HTMLElement;
 const Page = PAGES[root.dataset.page as keyof typeof PAGES];
+keepKeyboardPlace();
 render(<Page />, root);

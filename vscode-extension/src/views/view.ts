@@ -34,6 +34,8 @@ function html(webview: vscode.Webview, folder: vscode.Uri, page: string): string
 export class View<Settings, Data> {
   private host?: vscode.WebviewView | vscode.WebviewPanel;
   private turn = 0;
+  /** The thread that was chosen in this view, until it is selected. */
+  private chosenThread?: number;
 
   constructor(
     private readonly extension: vscode.Uri,
@@ -49,7 +51,7 @@ export class View<Settings, Data> {
     // A hidden page is thrown away, and says that it is ready when it is shown again.
     const listeners = vscode.Disposable.from(
       host.webview.onDidReceiveMessage((action) => this.onAction(action)),
-      this.selection.onDidChange(() => this.refresh()),
+      this.selection.onDidChange(() => this.onSelection()),
     );
     host.onDidDispose(() => {
       listeners.dispose();
@@ -60,6 +62,18 @@ export class View<Settings, Data> {
   async set(settings: Partial<Settings>): Promise<void> {
     this.model.settings = { ...this.model.settings, ...settings };
     this.model.onSet?.();
+    await this.refresh();
+  }
+
+  private async onSelection(): Promise<void> {
+    const { stop } = this.selection;
+    if (!stop) {
+      this.chosenThread = undefined;
+    } else if (stop.threadId === this.chosenThread) {
+      this.chosenThread = undefined;
+      // Each stop puts the keyboard in the editor, which would end a walk through the lanes.
+      if (this.host?.visible && "show" in this.host) this.host.show();
+    }
     await this.refresh();
   }
 
@@ -81,7 +95,7 @@ export class View<Settings, Data> {
     try {
       if (action.kind === "ready") await this.refresh();
       else if (action.kind === "set") await this.set(action.settings);
-      else await this.selection.moveTo(action.where);
+      else this.chosenThread = await this.selection.moveTo(action.where);
     } catch (error) {
       void vscode.window.showErrorMessage(messageOf(error));
     }
