@@ -1,19 +1,28 @@
-"""Installs from conda-forge, into the folders given, a second Python and two more cuda-gdbs."""
+"""Installs from conda-forge what only the tests need, each into a folder under the one given."""
 
 import asyncio
 import sys
+from pathlib import Path
 
 import rattler
 
+TOOLS = {
+    # From 3.12, debugpy uses sys.monitoring in place of sys.settrace. The tests should see both.
+    "python": "python=3.13" if sys.version_info < (3, 12) else "python=3.11",
+    "gdb": "cuda-gdb ==13.2.20 py312*",
+    # Its server is one that the adapter must refuse.
+    "old": "cuda-gdb 12.9.*",
+    "nvim": "nvim 0.12.*",
+    # It brings the node and npm that build the extension.
+    "vscode": "code-server 4.114.*",
+}
 
-async def install(prefix: str, spec: str) -> None:
+
+async def install(prefix: Path, spec: str) -> None:
     machine = rattler.VirtualPackage.detect()
     records = await rattler.solve(["conda-forge"], [spec], virtual_packages=machine)
     await rattler.install(records, target_prefix=prefix, show_progress=False)
 
 
-# From 3.12, debugpy uses sys.monitoring in place of sys.settrace. The tests should see both.
-asyncio.run(install(sys.argv[1], "python=3.13" if sys.version_info < (3, 12) else "python=3.11"))
-asyncio.run(install(sys.argv[2], "cuda-gdb ==13.2.20 py312*"))
-# Its server is one that the adapter must refuse.
-asyncio.run(install(sys.argv[3], "cuda-gdb 12.9.*"))
+for name, spec in TOOLS.items():
+    asyncio.run(install(Path(sys.argv[1], name), spec))
