@@ -84,7 +84,7 @@ async def compiled_lines(session: Session, arguments: CompiledLinesArguments) ->
         frame = await frame_for(session, arguments.frame_id)
         running = places.program_at(frame.file)
         found = [each for each in found if each[0] is running] or found
-        if running and not found:
+        if running and not arguments.path:
             line = editor.line_out(written_line(frame.line))
             return CompiledLinesBody([CompiledLine(source_of(running), line, "")])
     return CompiledLinesBody(

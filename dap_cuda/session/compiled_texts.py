@@ -12,6 +12,8 @@ from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.naming import NAME
 from dap_cuda.sources.programs import Program
 
+# The type that VS Code highlights as CUDA.
+_CUDA = "text/x-cuda-cpp"
 _DIGITS = 7
 
 
@@ -51,9 +53,9 @@ class CompiledTexts:
         if reference in self._launched:
             return self._launched[reference], "text/x-python"
         if name := self.program_for(reference):
-            return self._kernels.programs[name].text, "text/x-cuda"
+            return self._kernels.programs[name].text, _CUDA
         # An editor reopens the texts of earlier runs.
         earlier = self._kernels.recordings.folder.glob(f"*_{reference - 1:0{_DIGITS}x}*.cu")
         if text := next(filter(None, map(read_recording, earlier)), None):
-            return text, "text/x-cuda"
+            return text, _CUDA
         raise UserError('That source is not available. Set "cwd" or "sourceMap" to find it.')

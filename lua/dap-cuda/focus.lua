@@ -4,6 +4,8 @@ local adapter = require("dap-cuda.adapter")
 local M = {}
 
 local labels = setmetatable({}, { __mode = "k" })
+-- The function of a caller's frame that is to be shown again after a focus move.
+local kept_callers = setmetatable({}, { __mode = "k" })
 
 ---JSON's null as nil.
 function M.present(value)
@@ -32,7 +34,10 @@ end
 function M.request(session, command, arguments, on_body)
   session:request(command, arguments, function(refusal, body)
     if refusal then
-      vim.notify(refusal.message or tostring(refusal), vim.log.levels.ERROR)
+      kept_callers[session] = nil
+      local why = refusal.message or tostring(refusal)
+      why = vim.startswith(why, "This stop is debugpy's") and "Stopped in Python, not on the GPU." or why
+      vim.notify(why, vim.log.levels.ERROR)
     elseif on_body then
       on_body(body)
     end
@@ -60,6 +65,27 @@ local function thread_with(session, frame)
   end
 end
 
+---After the move, nvim-dap shows the top frame, where the caller's variables are out of scope.
+function M.move_keeping_frame(session, coordinates)
+  local frame, thread = session.current_frame, session.threads[session.stopped_thread_id]
+  local top = thread and thread.frames and thread.frames[1]
+  kept_callers[session] = frame and top and top.id ~= frame.id and frame.name or nil
+  M.request(session, "cuda/focus", coordinates)
+end
+
+local function show_kept_caller(session, frames)
+  local name = kept_callers[session]
+  kept_callers[session] = nil
+  for level, frame in ipairs(frames) do
+    if frame.name == name then
+      for _ = 2, level do
+        require("dap").up()
+      end
+      return level > 1
+    end
+  end
+end
+
 local function on_frame_shown(session)
   local frame = session.current_frame
   local thread = frame and session.stopped_thread_id and thread_with(session, frame)
@@ -68,6 +94,9 @@ local function on_frame_shown(session)
   end
   -- Left alone, nvim-dap shows the frame that was picked but steps the thread that stopped.
   session.stopped_thread_id = thread
+  if show_kept_caller(session, session.threads[thread].frames) then
+    return
+  end
   session:request("cuda/locate", { threadId = thread }, function(_, body)
     if session.current_frame == frame then
       set_label(session, body and body.label and body.kernel.name .. ": " .. body.label)

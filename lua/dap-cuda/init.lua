@@ -17,7 +17,7 @@ local COORDINATES = { "block", "thread", "kernel", "device", "sm", "warp", "lane
 
 local function choose_thread(session, kernel, block)
   return function(thread)
-    focus.request(session, "cuda/focus", { kernel = kernel, block = block, thread = thread })
+    focus.move_keeping_frame(session, { kernel = kernel, block = block, thread = thread })
   end
 end
 
@@ -26,7 +26,8 @@ end
 function M.focus(coordinates)
   local session, frame = focus.stopped_session()
   if session then
-    local expression = "cuda " .. (coordinates or "")
+    -- At a stop in Python, a bare `cuda` would be taken for a variable.
+    local expression = "cuda " .. (vim.trim(coordinates or "") ~= "" and coordinates or "block thread")
     local arguments = { expression = expression, context = "repl", frameId = frame.id }
     focus.request(session, "evaluate", arguments, function(body)
       vim.notify(body.result)

@@ -80,6 +80,8 @@ async def test_array_view(stop_in):
         ({"expression": "tile", "shape": [41]}, "40 elements"),
         ({"expression": "tile", "slice": "5"}, "the length is 5"),
         ({"expression": "x", "shape": [0]}, "empty"),
+        ({"expression": "x", "shape": [1 << 40, 1 << 40]}, "larger than any memory"),
+        ({"expression": "x", "slice": "100:110"}, "give a shape"),
         ({"expression": "pairs"}, "not a number"),
         ({"expression": "wild"}, "0x10000000010"),
     ]:

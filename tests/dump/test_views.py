@@ -43,4 +43,5 @@ async def test_compiled_line_of_the_frame_and_of_any_line(dap):
         (found,) = (await dap.request("cuda/compiledLines", arguments))["lines"]
         assert found["source"] == dap.top["source"]["sources"][0]
         assert KERNEL.split("\n")[found["line"] - 1].strip() == text
-    assert (await dap.request("cuda/compiledLines", elsewhere | {"line": 1}))["lines"] == []
+    in_python = elsewhere | {"line": 1, "frameId": dap.top["id"]}
+    assert (await dap.request("cuda/compiledLines", in_python))["lines"] == []

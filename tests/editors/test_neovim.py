@@ -10,7 +10,16 @@ import pytest
 from tests.data.programs import FOLDER, STATE
 from tests.dump.test_inspection import WRECK
 from tests.editors.neovim import ADAPTER, neovim
-from tests.support import DUMPS, GRID, HOST, ROOT, Marked, needs, needs_nvim_dap, python_config
+from tests.support import (
+    DUMPS,
+    GRID,
+    HOST,
+    ROOT,
+    Marked,
+    needs,
+    needs_nvim_dap,
+    python_config,
+)
 
 LANES = {"coreFile": str(DUMPS / "lanes.nvcudmp.xz"), "cwd": FOLDER}
 
@@ -132,6 +141,19 @@ def test_nvim_dap_on_a_core_dump(nvim):
 
 
 @needs_nvim_dap
+def test_nvim_dap_stays_in_the_callers_frame_when_a_lane_is_chosen(nvim):
+    nvim.with_nvim_dap()
+    nvim.debug({"coreFile": str(DUMPS / "lanes.nvcudmp.xz"), "cwd": WRECK["cwd"]})
+    nvim.until(nvim.status, "lanes: block 1 thread 0,0,0")
+    nvim.lua('require("dap").up()')
+    nvim.until(lambda: nvim.local("odd"), "7")
+    nvim.floating("CudaAcross odd")
+    nvim.keys("9j<CR>")
+    nvim.until(lambda: (nvim.status(), nvim.local("odd")), ("lanes: block 1 thread 2,1,0", "-1"))
+    nvim.end()
+
+
+@needs_nvim_dap
 def test_nvim_dap_steps_the_thread_whose_frame_was_picked(nvim):
     nvim.with_nvim_dap()
     nvim.debug(WRECK)
@@ -194,6 +216,8 @@ def test_nvim_dap_with_the_default_configuration(nvim, tmp_path):
     nvim.command("edit +2 script.py\nDapToggleBreakpoint")
     start_named(nvim, "CUDA: this file")
     nvim.until(lambda: nvim.local("answer"), "42")
+    nvim.command("CudaFocus")
+    nvim.until(nvim.said, "Stopped in Python, not on the GPU.")
     nvim.end()
 
 

@@ -29,6 +29,9 @@ PIECE = 'unsigned i = threadIdx.x; // it' + str(None)
 BODY = \"""
 long twice = 2 * x;
 \"""
+JOINED = ("__global__ void opens() {\\n"
+          "  signed x = 1;\\n")
+PROSE = "use __global__ for a bool if you can"
 def documented():
     \"""A void __global__ thing.\"""
 """
@@ -136,10 +139,12 @@ async def test_cuda_is_highlighted_in_strings_and_nowhere_after_them(editor, wor
         await code.expect(code.code("RAW").get_by_text("r", exact=True)).to_be_visible()
         await code.picture("strings")
         keyword, text = await colour("lambda", "lambda"), await colour("lambda", "a short text")
-        for word in ("short", "double", "unsigned", "long"):
-            assert await colour(re.compile(rf"{word}\*?\s(x|i|twice)"), word) == keyword != text
+        for word in ("short", "double", "unsigned", "long", "signed"):
+            assert await colour(re.compile(rf"\b{word}\*?\s(x|i|twice)"), word) == keyword != text
         assert await colour("PIECE", "None") == keyword
-        assert await colour("thing", "void") == text
+        assert await colour("thing", "void") == await colour("PROSE", "bool") == text
+        await code.expect(code.page.locator(".bracket-highlighting-0").first).to_be_visible()
+        await code.expect(code.page.locator(".unexpected-closing-bracket")).to_have_count(0)
 
 
 def test_manifest_has_every_launch_key_and_snippets_that_use_only_those(editor):

@@ -39,7 +39,12 @@ async def test_lanes_and_their_watch(editor, workspace, theme):
         ids = [str(768 + lane) if lane != 30 else "·" for lane in range(32)]
         await expect(lanes.locator("tbody tr").nth(2).locator("td")).to_have_text(ids)
         await expect(lanes.locator("img")).to_have_count(0)
+        await expect(lanes.locator("tbody tr").nth(3)).to_contain_text('No symbol "nothing"')
         await code.picture(f"lanes-{theme}")
+        await lanes.get_by_role("button", name="3", exact=True).click()
+        await code.shows("odd", "7")
+        await code.agrees("lanes", "1", "3,0,0")
+        await expect(lanes.locator("td.outlier")).to_have_text("◆ -1")
 
 
 async def test_view_call_stack_and_status_bar_agree(editor, workspace):
@@ -142,4 +147,5 @@ async def test_inside_a_kernel_string(editor, workspace, theme):
 
         await code.command("CUDA: Show Compiled Source")
         await expect(page.locator(".tab.active", has_text="dapcuda1_")).to_be_visible()
+        await expect(page.locator('[id="status.editor.mode"]')).to_have_text("CUDA C++")
         await code.at_line(KERNEL.split("\n").index("  output[i] = result;") + 1)

@@ -6,7 +6,13 @@ const raw = String.raw;
 const words = (list) => raw`\b(?:${list.trim().split(/\s+/).join("|")})\b`;
 const rule = (name, match) => ({ name: `${name}.cuda-cpp`, match });
 
-const SIGN = raw`\b(?:__global__|__device__|__shared__|__syncthreads)\b|(?<![\w.])(?:threadIdx|blockIdx)\.[xyz]\b`;
+const SIGN = [
+  raw`\b__global__(?=\s+(?:void|static|__)|\s*$|\\n)|\b__syncthreads\(`,
+  raw`\b(?:__device__|__shared__)(?=\s[\w\s:<>,*&{}%$]*[(;\[=]|\s*$|\\n)`,
+  raw`(?<![\w.])(?:threadIdx|blockIdx)\.[xyz]\b`,
+].join("|");
+// One of the pieces that a kernel is joined from, such as "y[i] = 0;\n".
+const STATEMENT = raw`[=(][^"']*[;{]\\n["']`;
 const FIRST_LINES = [
   raw`#\s*include\s*[<"]|#\s*(?:define|pragma)\s+\w+(?:\(|\s+\S+\s*$)|template\s*<|extern\s+\\?"C`,
   // The body of an ElementwiseKernel has only statements.
@@ -15,6 +21,8 @@ const FIRST_LINES = [
 const TRIPLE = `"""|'{3}`;
 
 const COMMON = [
+  // With `string` in its scope, VS Code does not pair it with Python's own brackets.
+  rule("punctuation.string", raw`[()\[\]{}]`),
   rule(
     "keyword.control.directive",
     raw`#\s*(?:include|define|undef|pragma|if(?:n?def)?|else|elif|endif)\b`,
@@ -71,7 +79,7 @@ const inLongString = region(
 );
 const inShortString = (quote) =>
   region(
-    raw`\G(?<=${quote})(?<!${quote}{3})(?=(?:\\.|[^${quote}\\])*?(?:${SIGN}))`,
+    raw`\G(?<=${quote})(?<!${quote}{3})(?=(?:\\.|[^${quote}\\])*?(?:${SIGN}|${STATEMENT}))`,
     quote,
     `${quote}|$`,
     [],

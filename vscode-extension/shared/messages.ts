@@ -22,7 +22,7 @@ export interface State<Settings, Data> {
 export type Action<Settings> =
   | { kind: "ready" }
   | { kind: "set"; settings: Partial<Settings> }
-  | { kind: "focus"; where: Coordinates };
+  | { kind: "focus"; where: Coordinates; keepsFrame: boolean };
 
 export interface GpuSettings {
   /** Of the resident blocks. */

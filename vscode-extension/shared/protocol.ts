@@ -104,6 +104,9 @@ export interface Requests {
     { path: string; line: number; frameId?: number },
     { lines: { source: Source; line: number; label: string }[] }
   >;
-  stackTrace: Pair<{ threadId: number; levels: number }, { stackFrames: { id: number }[] }>;
+  stackTrace: Pair<
+    { threadId: number; levels: number },
+    { stackFrames: { id: number; name: string }[] }
+  >;
   evaluate: Pair<{ expression: string; context: "repl"; frameId?: number }, unknown>;
 }

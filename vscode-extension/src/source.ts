@@ -137,7 +137,10 @@ export async function showCompiled(selection: Selection): Promise<void> {
   const { uri, range } = chosenLine(undefined);
   const at = { path: uri.fsPath, line: range.start.line + 1, frameId: selection.stop?.frameId };
   const { lines } = await ask(session, "cuda/compiledLines", at);
-  if (!lines.length) throw new Error("No kernel has been compiled from this line so far.");
+  if (!lines.length)
+    throw new Error(
+      "No kernel has been compiled from this line so far. Choose a line of a kernel string.",
+    );
   const choices = lines.map((each) => ({ ...each, label: each.label || (each.source.name ?? "") }));
   const chosen =
     choices.length > 1

@@ -21,8 +21,8 @@ function where(place: BlockMap["places"][number]): string {
   return place.source ? `${place.source.name}:${place.line}` : "no source";
 }
 
-function focusIn(map: BlockMap, thread: Dim3): void {
-  moveFocus({ kernel: map.kernel.kernel, block: map.block, thread });
+function focusIn(map: BlockMap, thread: Dim3, keepsFrame = false): void {
+  moveFocus({ kernel: map.kernel.kernel, block: map.block, thread }, keepsFrame);
 }
 
 function Kernels({ kernels, map }: GpuData) {
@@ -93,7 +93,7 @@ function Warps({ map, focused }: BlockProps) {
                   aria-pressed={same(thread, focused)}
                   aria-disabled={state === "exited"}
                   tabIndex={same(thread, tabStop) ? 0 : -1}
-                  onClick={() => state !== "exited" && focusIn(map, thread)}
+                  onClick={() => state !== "exited" && focusIn(map, thread, true)}
                 >
                   {STATES[state].symbol}
                 </button>

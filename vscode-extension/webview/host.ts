@@ -15,8 +15,8 @@ function send<Settings>(action: Action<Settings>): void {
   vscode.postMessage(action);
 }
 
-export function moveFocus(where: Coordinates): void {
-  send({ kind: "focus", where });
+export function moveFocus(where: Coordinates, keepsFrame = false): void {
+  send({ kind: "focus", where, keepsFrame });
 }
 
 /** VS Code clears a page's focused element when the keyboard goes elsewhere. */

@@ -40,7 +40,7 @@ function Heads({ lanes, data, scope }: { lanes: LaneValue[]; data: LaneData; sco
               tabIndex={same(thread, focused) ? 0 : -1}
               aria-pressed={same(thread, focused)}
               aria-disabled={state === "exited"}
-              onClick={() => state !== "exited" && moveFocus({ kernel, block, thread })}
+              onClick={() => state !== "exited" && moveFocus({ kernel, block, thread }, true)}
             >
               {`${state === "diverged" ? "~" : ""}${scope === "warp" ? lane : label}`}
             </button>

@@ -64,5 +64,7 @@ export function moveWithArrows(event: KeyboardEvent): void {
   const top = buttons[0]?.getBoundingClientRect().top;
   const columns = buttons.filter((each) => each.getBoundingClientRect().top === top).length;
   const step = arrowStep(event, columns);
-  if (step) buttons[buttons.indexOf(event.target as HTMLButtonElement) + step]?.focus();
+  const from = buttons.indexOf(event.target as HTMLButtonElement);
+  const to = { Home: 0, End: buttons.length }[event.key] ?? from + (step ?? 0);
+  if (to !== from) buttons[Math.min(to, buttons.length - 1)]?.focus();
 }

@@ -77,7 +77,11 @@ class Arrays:
             if not elements.size:
                 raise UserError("The array is empty.")
             whole = elements.shape + _dtype(elements)[1]
-            window = choose_window(whole, part)
+            try:
+                window = choose_window(whole, part)
+            except UserError as error:
+                hint = " A pointer's length is a guess: give a shape." * is_guessed
+                raise UserError(f"{error}{hint}") from None
             spans = window[: len(elements.shape)]
             extents, corner = tuple(map(len, spans)), [each.start for each in spans]
             array = await self._read(elements, MAX_BYTES, extents, corner)
@@ -144,6 +148,8 @@ def _dtype(elements: Elements) -> tuple[str, tuple[int, ...]]:
 def _reshaped(elements: Elements, shape: tuple[int, ...]) -> Elements:
     if shape == elements.shape:
         return elements
+    if elements.is_endless and math.prod(shape) > elements.size:
+        raise UserError(f"The shape {shape} is larger than any memory.")
     if math.prod(shape) > elements.size:
         raise UserError(f"The array has {elements.size:,} elements, too few for the shape {shape}.")
     if len(elements.shape) == 1:

@@ -30,7 +30,9 @@ def fold(lanes: Sequence[LaneValue], noun: str, label: Label) -> str:
     marks: dict[str, list[int]] = defaultdict(list)
     for at, each in enumerate(lanes):
         if each.error is not None:
-            marks[_mark(each.error)].append(at)
+            # If no lane knows a name, it is more likely misspelt than out of scope.
+            is_unknown = not texts and each.error.startswith("No symbol")
+            marks[each.error.rstrip(".") if is_unknown else _mark(each.error)].append(at)
         elif each.state == "diverged":
             marks["diverged"].append(at)
     parts = [_fold_values(texts, len(lanes), named)] if texts else []

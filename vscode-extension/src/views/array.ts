@@ -21,7 +21,7 @@ class ArrayModel implements Model<ArraySettings, ArrayData> {
 
   async load({ session, frameId, gpu }: Stop): Promise<ArrayData | string> {
     const { expression, slice } = this.settings;
-    const extents = this.settings.shape.split(/[\s,x×()[\]]+/).filter(Boolean);
+    const extents = this.settings.shape.split(/(?:[\s,×()[\]]|(?<!\b0)x)+/).filter(Boolean);
     if (!extents.every((each) => /^\d{1,14}$/.test(each))) return "Write the shape like 64, 32.";
     const shape = extents.length ? extents.map(Number) : undefined;
     const body = await ask(session, "cuda/arrayView", { expression, frameId, shape, slice });

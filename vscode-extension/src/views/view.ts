@@ -2,6 +2,8 @@
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import type { Action, State } from "../../shared/messages";
+import type { Coordinates } from "../../shared/protocol";
+import { selectCaller, selectedCaller } from "../frames";
 import { messageOf } from "../requests";
 import type { Selection, Stop } from "../selection";
 
@@ -35,7 +37,7 @@ export class View<Settings, Data> {
   private host?: vscode.WebviewView | vscode.WebviewPanel;
   private turn = 0;
   /** The thread that was chosen in this view, until it is selected. */
-  private chosenThread?: number;
+  private chosen?: { threadId: number; caller?: string };
 
   constructor(
     private readonly extension: vscode.Uri,
@@ -68,9 +70,12 @@ export class View<Settings, Data> {
   private async onSelection(): Promise<void> {
     const { stop } = this.selection;
     if (!stop) {
-      this.chosenThread = undefined;
-    } else if (stop.threadId === this.chosenThread) {
-      this.chosenThread = undefined;
+      this.chosen = undefined;
+    } else if (stop.threadId === this.chosen?.threadId) {
+      const { caller } = this.chosen;
+      this.chosen = undefined;
+      // The program may have been resumed meanwhile.
+      if (caller) await selectCaller(stop, caller).catch(() => undefined);
       // Each stop puts the keyboard in the editor, which would end a walk through the lanes.
       if (this.host?.visible && "show" in this.host) this.host.show();
     }
@@ -91,11 +96,16 @@ export class View<Settings, Data> {
     await this.host?.webview.postMessage(state);
   }
 
+  private async choose(where: Coordinates, keepsFrame: boolean): Promise<void> {
+    const caller = keepsFrame ? await selectedCaller(this.selection.require()) : undefined;
+    this.chosen = { threadId: await this.selection.moveTo(where), caller };
+  }
+
   private async onAction(action: Action<Settings>): Promise<void> {
     try {
       if (action.kind === "ready") await this.refresh();
       else if (action.kind === "set") await this.set(action.settings);
-      else this.chosenThread = await this.selection.moveTo(action.where);
+      else await this.choose(action.where, action.keepsFrame);
     } catch (error) {
       void vscode.window.showErrorMessage(messageOf(error));
     }
