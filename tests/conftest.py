@@ -6,12 +6,15 @@ import subprocess
 import tempfile
 import uuid
 
+import hypothesis
 import pytest
 
 from dap_cuda.agent.handover import allow_tracing
 from dap_cuda.gdb.problems import has_gpu
 from tests.family import Family
 from tests.support import PROGRAMS, TAG, Dap, no_run_folder, tagged_processes
+
+hypothesis.settings.register_profile("fuzz", max_examples=5000, deadline=None)
 
 
 def pytest_collection_modifyitems(items):

@@ -24,7 +24,7 @@ _STRING = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
 _HEAD = re.compile(r"(\d{0,18})([\^*=+])([\w-]+)(?:,|$)", re.ASCII)
 _STREAM = re.compile(rf"([~&@]){_STRING}")
 _ITEM = re.compile(rf"([\w-]+=)?(?:{_STRING}|([{{\[]))")
-_CELL = re.compile(rf"(\w+)={_STRING}(\}})?")
+_CELL = re.compile(rf"\b(\w+)={_STRING}(\}})?")
 _CLOSER = {"{": "}", "[": "]"}
 
 

@@ -14,7 +14,8 @@ Piece = tuple[str, int]
 Blocks = tuple[int, ...]
 
 _CODE = re.compile(
-    r";|__global__|__device__|^\s*(?:\}|//|#\s*(?:define|include|if|pragma))|\{\s*$", re.MULTILINE
+    r";|__global__|__device__|^[^\S\n]*(?:\}|//|#\s*(?:define|include|if|pragma))|\{\s*$",
+    re.MULTILINE,
 )
 _VISIBLE = re.compile(r"\S")
 

@@ -21,7 +21,7 @@ PLACEHOLDER = (
     rf"{_FIELD}|\{{\{{[^;{{}}\n\0]+\}}\}}|\{{#[^\0]{{0,2000}}?#\}}"
     r"|\$\{\w+\}|\$[A-Za-z_]\w*|@\w+@"
     r"|\{(?:\w+(?:\.\w+|\[\w+\])*)?(?:![rsa])?(?::[^;{}\n\0]{0,20})?\}"
-    r"|%(?:\(\w+\))?[-+#0]*\d*(?:\.\d+)?l{0,2}[sdiufgeExXr]"
+    r"|%(?:\(\w+\))?[-+#0]{0,4}\d*(?:\.\d+)?l{0,2}[sdiufgeExXr]"
 )
 _CAPITALS = r"(?<![A-Za-z0-9])_*[A-Z][A-Z0-9_]+(?![a-z])"
 _CAPITALS_CALLED = rf"{_CAPITALS}(?:\((?:[^()\n]|\([^()\n]{{0,100}}\)){{0,200}}\))?"
@@ -152,7 +152,7 @@ def _marker_shape(marker: str) -> str:
 
 def _readings(value: str, part: Part, shapes: list[str]) -> Iterator[Reading]:
     start, end = part.start, part.extent.stop
-    doubled = [each for each in _DOUBLED if re.search(each, value)]
+    doubled = [each for each in _DOUBLED if re.search(each, value[start:end])]
     seen = set()
     for level, shape in enumerate(shapes):
         for count in range(len(doubled) + 1 if level else 1):

@@ -15,7 +15,7 @@ _OPENING = r"""(?P<prefix>(?i:[bft]r|r[bft]|[bftru])?)(?P<quote>'''|\"\"\"|'|")"
 _TOKEN = re.compile(rf"{_OPENING}|#[^\n]*|\\\n|(?P<newline>\n[ \t\f]*)|(?P<other>\w+|\S)")
 _IN_FIELD = re.compile(rf"{_OPENING}|\w+|#[^\n]*|[()\[\]{{}}:]")
 _BYTES_ESCAPE = r"""\\(?:[0-7]{1,3}|x..|[\\'"abfnrtv])"""
-_TEXT_ESCAPE = rf"{_BYTES_ESCAPE}|\\N\{{[^}}\n]*\}}|\\u.{{4}}|\\U.{{8}}"
+_TEXT_ESCAPE = rf"{_BYTES_ESCAPE}|\\N\{{[\w -]*\}}|\\u.{{4}}|\\U.{{8}}"
 _DEEPEST_FIELD = 50
 
 

@@ -10,6 +10,7 @@ _OPENERS = frozenset({"if", "for", "macro", "block", "call"})
 _REPEATING = frozenset({"for", "macro"})
 # Keeps the numbers of blocks apart: from each other literal's, and from the Python code's.
 _BLOCK_STRIDE = 1 << 40
+_DEEPEST = 64
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def split_at_tags(value: str, literal_number: int) -> tuple[str, list[Part]]:
             own = (literal_number + 1) * _BLOCK_STRIDE + number
             if tag[1].startswith(("end", "el")):
                 blocks = blocks[:-1]
-            if tag[1] in _OPENERS or tag[1].startswith("el"):
+            if (tag[1] in _OPENERS or tag[1].startswith("el")) and len(blocks) < _DEEPEST:
                 blocks += (-own if tag[1] in _REPEATING else own,)
     return value, parts
 
@@ -55,8 +56,9 @@ def _without_inline_tags(line: str) -> str:
             return line
         if not depth:
             spans.append((start, tag.end()))
-    hidden = line
+    characters = list(line)
     for start, end in spans:
-        hidden = hidden[:start] + FIELD + " " * (end - start - 2) + FIELD + hidden[end:]
+        characters[start:end] = FIELD + " " * (end - start - 2) + FIELD
+    hidden = "".join(characters)
     has_code = hidden.replace(FIELD, "").strip()
     return hidden if has_code and not depth else line
