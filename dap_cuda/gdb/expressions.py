@@ -2,6 +2,11 @@
 
 import re
 
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.base import MAX_CODE_LENGTH
+
+MAX_CHAINED_SUBSCRIPTS = 32
+
 STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
 _LITERAL = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 # Literals are matched too, with no `name`, so that nothing is found inside them.
@@ -10,6 +15,14 @@ NAME = (
     r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
 )
 OPERAND = re.compile(rf"{NAME}(?P<path>(?:{STEP})*)")
+
+
+def check_size(expression: str) -> None:
+    """Working an expression out takes a question for each part, and each repeats those before."""
+    if len(expression) > MAX_CODE_LENGTH:
+        raise UserError(f"An expression can have at most {MAX_CODE_LENGTH:,} characters.")
+    if len(re.findall(r"\]\s*\[", expression)) >= MAX_CHAINED_SUBSCRIPTS:
+        raise UserError(f"An expression can chain at most {MAX_CHAINED_SUBSCRIPTS} subscripts.")
 
 
 def assigns(expression: str) -> bool:

@@ -6,6 +6,9 @@ import msgspec
 
 from dap_cuda.errors import UserError
 
+# Of an expression, a condition or a logpoint's message.
+MAX_CODE_LENGTH = 16_384
+
 T = TypeVar("T")
 Natural = Annotated[int, msgspec.Meta(ge=0)]
 

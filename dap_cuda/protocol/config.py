@@ -44,6 +44,9 @@ class Config(Struct):
         str, _doc("More folders to find libraries in, joined by ':' or ';'.")
     ] = msgspec.field(default="", name="additionalSOLibSearchPath")
     verbose_logging: Annotated[bool, _doc("Show the MI traffic in the debug console.")] = False
+    limit_output: Annotated[
+        bool, _doc("Leave out the middle of a flood of output, which would freeze the editor.")
+    ] = True
     stop_on_entry: Annotated[bool, _doc("Stop at the start of the program.")] = False
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
     launch_blocking: Annotated[

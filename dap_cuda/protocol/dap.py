@@ -1,10 +1,12 @@
 """The standard DAP types that the adapter uses."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dap_cuda.protocol.base import Natural, Struct
+from dap_cuda.protocol.base import MAX_CODE_LENGTH, Natural, Struct
+
+Code = Annotated[str, msgspec.Meta(max_length=MAX_CODE_LENGTH)]
 
 
 class NoArguments(Struct):
@@ -45,9 +47,9 @@ class SourceArguments(Struct):
 
 class SourceBreakpoint(Struct):
     line: Natural
-    condition: str | None = None
+    condition: Code | None = None
     hit_condition: str | None = None
-    log_message: str | None = None
+    log_message: Code | None = None
 
 
 class SetBreakpointsArguments(Struct):
@@ -57,7 +59,7 @@ class SetBreakpointsArguments(Struct):
 
 class FunctionBreakpoint(Struct):
     name: str
-    condition: str | None = None
+    condition: Code | None = None
     hit_condition: str | None = None
 
 
@@ -68,7 +70,7 @@ class SetFunctionBreakpointsArguments(Struct):
 class InstructionBreakpoint(Struct):
     instruction_reference: str
     offset: int = 0
-    condition: str | None = None
+    condition: Code | None = None
     hit_condition: str | None = None
 
 
@@ -85,7 +87,7 @@ class DataBreakpointInfoArguments(Struct):
 class DataBreakpoint(Struct):
     data_id: str
     access_type: Literal["read", "write", "readWrite"] = "write"
-    condition: str | None = None
+    condition: Code | None = None
     hit_condition: str | None = None
 
 

@@ -11,6 +11,8 @@ from dap_cuda.errors import UserError
 
 MAX_HEADER_BYTES = 4096
 MAX_MESSAGE_BYTES = 64 << 20
+MAX_NESTING = 64
+TOO_DEEP = f"A message nests over {MAX_NESTING} levels deep."
 
 _LENGTH = re.compile(rb"^content-length:[ \t]*(\d{1,18})[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
 _HTTP_REQUEST = re.compile(rb"\s*[A-Za-z]+ +\S+ +HTTP/")
@@ -46,11 +48,23 @@ def decode(body: bytes | bytearray) -> Message:
             message = msgspec.json.decode(body)
         except ValueError:
             message = json.loads(body)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise UserError(TOO_DEEP) from None
+    except ValueError as error:
         raise UserError(f"A message is not valid JSON: {error}") from None
     if not isinstance(message, dict):
         raise UserError("A message is not a JSON object.")
     return message
+
+
+def is_too_deep(message: Message) -> bool:
+    level: list[Any] = [message]
+    for _ in range(MAX_NESTING):
+        inner = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for values in inner for each in values if isinstance(each, dict | list)]
+        if not level:
+            return False
+    return True
 
 
 class Deframer:

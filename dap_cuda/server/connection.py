@@ -12,12 +12,14 @@ from dap_cuda.handlers import HANDLERS
 from dap_cuda.handlers.registry import AT_PYTHON_STOP, Later, Policy
 from dap_cuda.protocol.base import convert
 from dap_cuda.protocol.dap import CancelArguments
-from dap_cuda.protocol.framing import Deframer, FramingError, Message, decode
+from dap_cuda.protocol.framing import TOO_DEEP, Deframer, FramingError, Message, decode, is_too_deep
 from dap_cuda.server.writer import Writer
 from dap_cuda.session.session import Session, internal_error
 
 # The word that the protocol fixes for this.
 CANCELLED = "cancelled"
+MAX_QUEUED = 4096
+_SKIPPING_QUEUE = (Policy.URGENT, Policy.FINAL)
 _FLUSH_SECONDS = 2.0
 _CANCEL_SECONDS = 0.1
 
@@ -43,6 +45,7 @@ class Connection:
         try:
             farewell = await self._read()
         finally:
+            self._writer.stop_waiting()
             # Before Python 3.12, `wait_for` can swallow a cancellation.
             while worker.cancel():
                 await asyncio.wait([worker], timeout=_CANCEL_SECONDS)
@@ -55,7 +58,7 @@ class Connection:
             self._session.trace.close()
             self._stream.transport.set_write_buffer_limits(0)
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._writer.drain(), _FLUSH_SECONDS)
+                await asyncio.wait_for(self._writer.flush(), _FLUSH_SECONDS)
 
     async def _read(self) -> Message | None:
         """Returns the request that ends the connection, if one does."""
@@ -85,6 +88,9 @@ class Connection:
         except UserError as error:
             self._session.editor.say(f"Ignored: {error}")
             return None
+        if refusal := self._why_over_limit(message):
+            self._writer.refuse(message, refusal)
+            return None
         if message["command"] == "cancel":
             self._cancel(message)
             return None
@@ -99,6 +105,14 @@ class Connection:
         self._queue.append(message)
         self._has_work.set()
         return None
+
+    def _why_over_limit(self, request: Message) -> str:
+        if is_too_deep(request):
+            return TOO_DEEP
+        skips_queue = request["command"] == "cancel" or _policy(request) in _SKIPPING_QUEUE
+        if len(self._queue) >= MAX_QUEUED and not skips_queue:
+            return f"{MAX_QUEUED:,} requests are waiting. Send more once some are answered."
+        return ""
 
     def _run_now(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -116,9 +130,12 @@ class Connection:
         self._writer.respond(request, None)
 
     def _cancel_queued(self, is_cancelled: Callable[[Message], bool]) -> None:
-        for request in list(filter(is_cancelled, self._queue)):
-            self._queue.remove(request)
-            self._writer.refuse(request, CANCELLED)
+        waiting, self._queue = self._queue, deque()
+        for request in waiting:
+            if is_cancelled(request):
+                self._writer.refuse(request, CANCELLED)
+            else:
+                self._queue.append(request)
 
     def _cancel_later(self, is_cancelled: Callable[[Message], bool]) -> None:
         for body, request in list(self._later.items()):
@@ -131,6 +148,7 @@ class Connection:
             async with self._session.lock:
                 if self._queue:
                     await self._answer(self._queue.popleft())
+            await self._writer.drain()
             if not self._queue:
                 self._has_work.clear()
 

@@ -19,6 +19,7 @@ class Writer:
         self._numbers = itertools.count(1)
         self._held: dict[asyncio.Task[Any] | None, list[Message]] = {}
         self._awaited: dict[int, asyncio.Future[Message]] = {}
+        self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @contextlib.contextmanager
     def holding_events(self) -> Iterator[None]:
@@ -65,9 +66,24 @@ class Writer:
         if awaited and not awaited.done():
             awaited.set_result(response)
 
+    def is_caught_up(self) -> bool:
+        return self._stream.is_closing() or not self._stream.transport.get_write_buffer_size()
+
     async def drain(self) -> None:
+        """Waits while the client is behind, unless the connection is ending."""
+        if not self.is_caught_up():
+            flushing = asyncio.create_task(self.flush())
+            try:
+                await asyncio.wait([flushing, self._ending], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                flushing.cancel()
+
+    async def flush(self) -> None:
         with contextlib.suppress(ConnectionError):
             await self._stream.drain()
+
+    def stop_waiting(self) -> None:
+        self._ending.cancel()
 
     def _write(self, message: Message) -> int:
         number = next(self._numbers)

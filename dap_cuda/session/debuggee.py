@@ -43,7 +43,7 @@ from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
-from dap_cuda.session.notices import Notices
+from dap_cuda.session.notices import KILLED, Notices
 from dap_cuda.session.places import Places
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
 from dap_cuda.session.python.entering import Entering
@@ -63,12 +63,13 @@ from dap_cuda.session.uncaptured import Uncaptured
 from dap_cuda.session.waiting import Waiting
 from dap_cuda.session.workers import Workers
 from dap_cuda.sources.programs import Program
-from dap_cuda.targets.base import Context
 from dap_cuda.targets.choice import choose_target
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.launch import LaunchTarget
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
 _INTERRUPT_SECONDS = 1.0
+_VIGIL_SECONDS = 0.5
 
 
 class Owner(Protocol):
@@ -145,6 +146,7 @@ class Debuggee:
         gdb.on_record = Notices(target, *listeners, editor, self._end).on_record
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
+        self._vigil: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
         config, target = self.config, self.target
@@ -169,6 +171,7 @@ class Debuggee:
             await run_commands(self.gdb, self.config.pre_run_commands, "preRunCommands", editor)
         await self.execution.start()
         if target.is_live:
+            self._vigil = asyncio.create_task(self._notice_death())
             module = self.config.module if isinstance(self.config, LaunchConfig) else ""
             process = {
                 "name": target.program or module or target.executable,
@@ -196,6 +199,8 @@ class Debuggee:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
         self.python.lifetime.close()
+        if self._vigil:
+            self._vigil.cancel()
         self.gdb.on_exit = lambda message: None
         self._closing = self._closing or asyncio.create_task(self._close())
         return asyncio.shield(self._closing)
@@ -208,6 +213,17 @@ class Debuggee:
             await self.target.close()
         finally:
             shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _notice_death(self) -> None:
+        # Twice in a row, so that cuda-gdb has had its turn to report an exit that it caused.
+        was_dead = False
+        while self.execution.state is not State.GONE:
+            is_dead = self.execution.state is State.STOPPED and self.target.is_dead
+            if is_dead and was_dead:
+                self._owner.editor.say("The program was killed while it was stopped.")
+                self._owner.end(exit_code=KILLED)
+            was_dead = is_dead
+            await asyncio.sleep(_VIGIL_SECONDS)
 
     async def apply_breakpoints(self) -> None:
         for binding in await self.binder.sync():

@@ -4,12 +4,15 @@ from typing import Any, Protocol
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.dap import InitializeArguments, Source
+from dap_cuda.session.throttle import Throttle
 
 
 class Link(Protocol):
     def send_event(self, name: str, body: Any) -> None: ...
 
     async def send_request(self, command: str, arguments: Any) -> None: ...
+
+    def is_caught_up(self) -> bool: ...
 
     async def drain(self) -> None: ...
 
@@ -18,6 +21,8 @@ class Editor:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._warned: set[str] = set()
+        self._throttle = Throttle(self._send_output, link.is_caught_up)
+        self.limits_output = True
         self.traits = InitializeArguments()
 
     @property
@@ -31,6 +36,7 @@ class Editor:
         return line if self.traits.lines_start_at1 else max(line - 1, 0)
 
     def event(self, name: str, body: Any = None) -> None:
+        self._throttle.flush()
         self._link.send_event(name, body)
 
     def say(self, text: str, source: Source | None = None, line: int = 0) -> None:
@@ -53,8 +59,13 @@ class Editor:
             self.event("invalidated", {"areas": ["variables"]})
 
     async def program_output(self, category: str, text: str) -> None:
-        self.event("output", {"category": category, "output": text})
-        await self._link.drain()
+        self._pass_on(category, text)
+        if not self.limits_output:
+            await self._link.drain()
+
+    def log(self, text: str) -> None:
+        """For a logpoint, which can flood the console as a program can."""
+        self._pass_on("console", text + "\n")
 
     async def start_debugging(self, configuration: dict[str, Any]) -> None:
         if not self.traits.supports_start_debugging_request:
@@ -66,3 +77,9 @@ class Editor:
         if not self.traits.supports_run_in_terminal_request:
             raise UserError('This editor offers no terminal. Set "console" to "internalConsole".')
         await self._link.send_request("runInTerminal", arguments)
+
+    def _pass_on(self, category: str, text: str) -> None:
+        (self._throttle.offer if self.limits_output else self._send_output)(category, text)
+
+    def _send_output(self, category: str, text: str) -> None:
+        self._link.send_event("output", {"category": category, "output": text})

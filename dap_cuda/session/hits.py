@@ -56,4 +56,4 @@ class Hits:
                 raise
             except UserError as error:
                 parts.append(f"<{expression}: {error}>")
-        self._editor.say("".join(parts))
+        self._editor.log("".join(parts))

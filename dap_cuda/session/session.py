@@ -122,6 +122,7 @@ class Session:
             raise UserError(f"The configuration names nothing to debug. {' '.join(warnings)}")
         log = config.log_file and os.path.join(config.cwd, os.path.expanduser(config.log_file))
         self.trace.configure(log)
+        self.editor.limits_output = config.limit_output
         return config
 
     async def _open(self, debuggee: Debuggee) -> None:

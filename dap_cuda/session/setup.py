@@ -23,6 +23,7 @@ async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Edito
     await gdb.start(
         path, arguments + target.debugger_arguments, target.cwd, target.debugger_environment
     )
+    target.guard(gdb)
     await gdb.configure()
     await run_commands(gdb, config.init_commands, "initCommands", editor)
 

@@ -10,8 +10,8 @@ from dap_cuda.jit.cache import users_caches
 from dap_cuda.protocol.config import AttachConfig, whole_number
 from dap_cuda.sources.naming import NAME_PREFIX
 from dap_cuda.targets import processes
-from dap_cuda.targets.base import Context, Target
-from dap_cuda.targets.custody import Custody
+from dap_cuda.targets.base import Target
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.environment import working_folder
 
 
@@ -34,7 +34,6 @@ class AttachTarget(Target):
         self._env = processes.parse_environment(processes.read_proc(self._wanted, "environ"))
         self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
         self.users_caches = users_caches(self._env)
-        self._custody = Custody(context)
         self._custody.plan.pid = self._wanted
 
     @property
@@ -58,7 +57,6 @@ class AttachTarget(Target):
             os.getpid(),
             processes.tracer_in(processes.read_proc(self._wanted, "status")),
         )
-        self._custody.begin(gdb)
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         return await gdb.source_files(NAME_PREFIX)
@@ -67,4 +65,4 @@ class AttachTarget(Target):
         return self._stop
 
     async def end(self, gdb: Gdb) -> None:
-        await self._custody.release(gdb, self.pid)
+        await (super().end(gdb) if self.is_dead else self._custody.release(gdb, self.pid))

@@ -3,12 +3,10 @@
 import asyncio
 import contextlib
 import os
-import signal
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from dap_cuda.cuda.host_map import HostMap, host_map_of
 from dap_cuda.errors import UserError
@@ -16,32 +14,10 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
-from dap_cuda.targets.guardian import would_take_sigint
-from dap_cuda.targets.processes import link_of
-
-
-class Console(Protocol):
-    """The editor, as far as a target sees it."""
-
-    def say(self, text: str) -> None: ...
-
-    def warn_once(self, text: str) -> None: ...
-
-    async def program_output(self, category: str, text: str) -> None: ...
-
-    async def run_in_terminal(self, arguments: dict[str, Any]) -> None: ...
-
-
-@dataclass(frozen=True)
-class Context:
-    """What a target is given by its debug session."""
-
-    folder: Path
-    console: Console
-    # Ends the debug session, for a reason that the user is to see, or for none.
-    end: Callable[[str | None], None]
-    # Of the "logFile", if there is one.
-    log_descriptor: Callable[[], int | None]
+from dap_cuda.targets.context import Context
+from dap_cuda.targets.custody import Custody
+from dap_cuda.targets.guardian import stopping_signal, would_take_sigint
+from dap_cuda.targets.processes import is_dead, link_of
 
 
 class Target(ABC):
@@ -84,6 +60,7 @@ class Target(ABC):
 
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._custody = Custody(context)
 
     @property
     def start_method(self) -> str:
@@ -103,6 +80,11 @@ class Target(ABC):
         return link_of(self.pid or 0, "exe")
 
     @property
+    def is_dead(self) -> bool:
+        """cuda-gdb does not notice that a stopped program is killed."""
+        return self.pid is not None and is_dead(self.pid)
+
+    @property
     def may_have_gpu(self) -> bool:
         return has_gpu()
 
@@ -116,6 +98,11 @@ class Target(ABC):
 
     async def open(self) -> None:
         """Comes before cuda-gdb is started."""
+
+    def guard(self, gdb: Gdb) -> None:
+        """From here on, the adapter's death leaves nothing behind."""
+        self._custody.plan.detaches = self.is_attached
+        self._custody.begin(gdb)
 
     @abstractmethod
     async def prepare(self, gdb: Gdb) -> None:
@@ -152,11 +139,15 @@ class Target(ABC):
         """cuda-gdb reads no commands while an expression's call runs."""
         if self.pid:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGSTOP if would_take_sigint(self.pid) else signal.SIGINT)
+                os.kill(self.pid, stopping_signal(self.pid))
+
+    def note_call(self, is_calling: bool) -> None:
+        self._custody.amend(is_calling=is_calling)
 
     async def end(self, gdb: Gdb) -> None:
         """Ends cuda-gdb, and the program too unless it is attached."""
         await gdb.close()
+        self._custody.dismiss()
 
     async def on_exit(self) -> None:
         self.pid = None

@@ -2,7 +2,8 @@
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
-from dap_cuda.targets.base import Context, Target
+from dap_cuda.targets.base import Target
+from dap_cuda.targets.context import Context
 
 
 def choose_target(config: LaunchConfig | AttachConfig, context: Context) -> Target:

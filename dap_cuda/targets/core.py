@@ -13,7 +13,8 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.bundle import copied_sources, copy_folders, dump_in
 from dap_cuda.protocol.config import AttachConfig
-from dap_cuda.targets.base import Context, Target
+from dap_cuda.targets.base import Target
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.environment import working_folder
 
 # ELF64: magic, type, machine, and where the section table is, which is at the end.

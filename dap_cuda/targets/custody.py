@@ -4,11 +4,12 @@ import contextlib
 import json
 import subprocess
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from dap_cuda.gdb.apart import has_ended, script_command, start_apart
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.targets import guardian
-from dap_cuda.targets.base import Context
+from dap_cuda.targets.context import Context
 
 _WAIT_SECONDS = 8.0
 
@@ -22,6 +23,8 @@ class Plan:
     pid: int = 0
     is_remote: bool = False
     kills_family: bool = False
+    # An expression has called a function in the program, which may never return.
+    is_calling: bool = False
     last_commands: list[str] = field(default_factory=list)
 
 
@@ -36,7 +39,7 @@ class Custody:
         return self._guardian is not None and self._guardian.returncode is None
 
     def begin(self, gdb: Gdb) -> None:
-        """Call once the plan is complete, and before the program is first resumed."""
+        """Call before the program is first resumed."""
         if self._guardian or not (handles := gdb.handles):
             return
         log = self._context.log_descriptor()
@@ -49,6 +52,11 @@ class Custody:
             cwd="/",
         )
         self._tell({"gdb": handles, "log": log, "folder": str(self._context.folder)})
+
+    def amend(self, **changes: Any) -> None:
+        vars(self.plan).update(changes)
+        if self.is_at_work:
+            self._tell({})
 
     def dismiss(self) -> None:
         """For a guardian that was there only in case of the adapter's death."""
@@ -84,5 +92,6 @@ class Custody:
     def _tell(self, more: dict[str, object]) -> None:
         assert self._guardian
         assert self._guardian.stdin
-        with contextlib.suppress(OSError):
+        # Once its input is closed, it is carrying out the plan that it has.
+        with contextlib.suppress(OSError, ValueError):
             self._guardian.stdin.write(json.dumps(asdict(self.plan) | more).encode() + b"\n")

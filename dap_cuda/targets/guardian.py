@@ -12,6 +12,7 @@ import itertools
 import json
 import os
 import re
+import runpy
 import select
 import shutil
 import signal
@@ -27,6 +28,7 @@ RUN_VARIABLE = "DAP_CUDA_RUN"
 ENDED = "the program has ended"
 _HALT_SECONDS = 15.0
 _EXIT_SECONDS = 2.0
+_CALL_SECONDS = 0.5
 _STOPPED = r"^\*stopped"
 _PENDING = b"SigPnd|ShdPnd"
 _MOST_PENDING = 5
@@ -38,6 +40,10 @@ def would_take_sigint(pid: int) -> bool:
         is_blocked = _has(Path(f"/proc/{pid}/status").read_bytes(), b"SigBlk", signal.SIGINT)
         return is_blocked or b"sigtimedwait" in Path(f"/proc/{pid}/wchan").read_bytes()
     return False
+
+
+def stopping_signal(pid: int) -> int:
+    return signal.SIGSTOP if would_take_sigint(pid) else signal.SIGINT
 
 
 def _has(status: bytes, masks: bytes, number: int) -> bool:
@@ -71,10 +77,10 @@ class Peer:
                     return "\n".join(said)
             self._exchange(deadline - time.monotonic())
 
-    def ask(self, command: str) -> str:
+    def ask(self, command: str, seconds: float = 0) -> str:
         token = next(self._tokens)
         self.send(f"{token}{command}")
-        return self.until(rf"^{token}\^")
+        return self.until(rf"^{token}\^", seconds)
 
     def console(self, command: str) -> str:
         return self.ask(f'-interpreter-exec console "{command}"')
@@ -156,8 +162,23 @@ def detach(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
         raise OSError(ENDED)
 
 
+def end_call(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
+    """cuda-gdb reads no commands while a call runs, and undoes one that is interrupted."""
+    try:
+        gdb.ask("-list-features", _CALL_SECONDS)
+    except TimeoutError:
+        if shell:
+            shell.run("interrupt")
+        elif not plan["is_remote"]:
+            os.kill(plan["pid"], stopping_signal(plan["pid"]))
+        elif plan["may_interrupt"]:
+            os.killpg(plan["gdb"][0], signal.SIGINT)
+
+
 def release(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
     gdb.send("")  # The adapter may have died in the middle of a line.
+    if plan["is_calling"] and plan["pid"]:
+        end_call(gdb, shell, plan)
     # While a remote program runs, the question is refused.
     if not re.search(r'pid="|\^error', gdb.ask("-list-thread-groups").rpartition("\n")[2]):
         return
@@ -166,6 +187,15 @@ def release(gdb: Peer, shell: Peer | None, plan: dict[str, Any]) -> None:
     else:
         halt(gdb, shell, plan)
         gdb.console("kill")
+
+
+def mend(pid: int, debugger: int) -> None:
+    """What can be done for a program that cuda-gdb will not let go in good order."""
+    # Another tracer's breakpoints are its own.
+    if re.search(rb"TracerPid:\t(0|%d)\n" % debugger, Path(f"/proc/{pid}/status").read_bytes()):
+        # In isolated mode, a script cannot import the file beside it.
+        runpy.run_path(str(Path(__file__).with_name("leftovers.py")))["remove_breakpoints"](pid)
+        os.kill(pid, signal.SIGCONT)
 
 
 def kill_family(leader: int, folder: str) -> None:
@@ -185,10 +215,15 @@ def main() -> None:
     gdb = Peer(plan["gdb"][1], plan["gdb"][2], seconds, log)
     shell = Peer(plan["shell"][0], plan["shell"][1], _HALT_SECONDS, log) if plan["shell"] else None
     problem, is_gone = "", False
+    with contextlib.suppress(OSError):
+        os.killpg(plan["gdb"][0], signal.SIGCONT)
     try:
         release(gdb, shell, plan)
     except OSError as error:
         problem = str(error) or "cuda-gdb did not answer"
+        if plan["detaches"] and not plan["is_remote"]:
+            with contextlib.suppress(OSError):
+                mend(plan["pid"], plan["gdb"][0])
     try:
         gdb.send("-gdb-exit")
         gdb.until("(?!)", _EXIT_SECONDS)

@@ -18,9 +18,9 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import CACHES_OFF, BuildCache
 from dap_cuda.protocol.config import LaunchConfig
-from dap_cuda.targets.base import Context, Target
+from dap_cuda.targets.base import Target
 from dap_cuda.targets.command_line import command_line, find_program, is_python, reads_python_path
-from dap_cuda.targets.custody import Custody, Plan
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.environment import program_environment, working_folder
 from dap_cuda.targets.guardian import RUN_VARIABLE
 from dap_cuda.targets.launchers import catching_native_workers, is_launcher
@@ -51,7 +51,6 @@ class LaunchTarget(Target):
         self._streams: Streams = kind(self._folder, self._console, self._on_complaint)
         self._has_started = False
         self.lends_debugpy = self.debugs_workers and config.debug_python
-        self._custody = Custody(context)
 
     @property
     def debugger_environment(self) -> Mapping[str, str]:
@@ -138,8 +137,7 @@ class LaunchTarget(Target):
             await self._streams.close()
             raise UserError(f"{self.executable} did not start: {error}") from None
         self._has_started = True
-        self._custody.plan = Plan(detaches=False, pid=self.pid or 0, kills_family=bool(self.pid))
-        self._custody.begin(gdb)
+        self._custody.amend(pid=self.pid or 0, kills_family=bool(self.pid))
         return None
 
     def _on_complaint(self, problem: str) -> None:

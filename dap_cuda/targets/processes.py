@@ -54,6 +54,14 @@ def has_started_cuda(pid: int) -> bool:
     return any(read_proc(pid, f"task/{each}/comm") == b"cuda-EvtHandlr\n" for each in _threads(pid))
 
 
+def is_dead(pid: int) -> bool:
+    """Its first thread can be a zombie while the others live."""
+    states = (
+        read_proc(pid, f"task/{each}/stat").rpartition(b") ")[2][:1] for each in _threads(pid)
+    )
+    return all(state in (b"Z", b"X", b"") for state in states)
+
+
 def check_attachable(pid: int) -> None:
     status = _status(pid)
     if not status:

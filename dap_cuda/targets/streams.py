@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.problems import LONGEST_SIGN, fatal_problem
-from dap_cuda.targets.base import Console
+from dap_cuda.targets.context import Console
 
 _CHUNK = 65536
 # More than a pipe holds, so a stray process that keeps writing cannot delay the end for ever.

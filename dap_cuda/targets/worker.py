@@ -15,9 +15,10 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.protocol.config import AttachConfig
 from dap_cuda.targets import processes
 from dap_cuda.targets.attach import AttachTarget
-from dap_cuda.targets.base import Context
+from dap_cuda.targets.context import Context
 
 _ANSWER_SECONDS = 20
+_EXIT_SECONDS = 3
 _NOT_WAITING = (
     "That worker is not waiting for a debugger any more. To debug it again, restart the program "
     "that started it."
@@ -96,6 +97,9 @@ class WorkerTarget(AttachTarget):
     async def _end_with_parent(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(ConnectionError):
             await reader.read()
+        # A worker's exit can end its launcher before cuda-gdb has reported it here.
+        if self.pid is None or self.is_dead:
+            await asyncio.sleep(_EXIT_SECONDS)
         # The whole job is ending, and a worker that was let go would run on for a moment.
         self._custody.plan.detaches = False
         self._context.end(None)

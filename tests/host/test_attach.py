@@ -83,13 +83,17 @@ async def test_every_ending_leaves_it_running(
 async def test_detach_that_outlasts_the_adapter_still_completes(dap, host, running, attach_to):
     process = running(host, "spin")
     wish = {"line": HOST.spin, "condition": "turns < 0"}
-    await dap.start(attach_to(process.pid, stopOnAttach=False), {HOST.path: [wish]})
+    await dap.start(attach_to(process.pid), {HOST.path: [wish]})
+    await dap.halt()
     debugger = dap.debugger()
-    debugger.suspend()
+    dap.send("evaluate", {"expression": "-exec shell exec sleep 600", "context": "repl"})
+    (sleeper,) = await eventually(
+        lambda: [each for each in debugger.children() if each.name() == "sleep"]
+    )
     await dap.request("disconnect")
     await dap.process.wait()
     assert "still detaching" in dap.output("console")
-    debugger.resume()
+    sleeper.kill()
     await assert_runs_on(process)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from tests.data.programs import evaluated, read_array, read_memory, shown, write_memory
 from tests.data.test_machine_code import disassemble
-from tests.support import Marked
+from tests.support import HOST, Marked
 
 SOURCE = Marked("inspect/memory.c")
 
@@ -162,3 +162,15 @@ async def test_data_breakpoints_that_cannot_work_say_why(ready):
 
 async def test_across_needs_the_gpu(ready):
     assert "frame on the GPU" in await ready.refused("evaluate", {"expression": "across total"})
+
+
+async def test_looking_at_an_array_never_assigns(dap, host):
+    await dap.start({"program": host, "args": ["data"]}, {HOST.path: [HOST.data]})
+    await dap.halt()
+    for expression in ("big[1] = 99", "big + big[1]++"):
+        for command in ("cuda/arrayView", "cuda/readArray"):
+            refusal = await dap.refused(command, {"expression": expression, "shape": [4]})
+            assert "does not change the program" in refusal
+        summary = {"expression": f"-summary ({expression})@4", "context": "repl"}
+        assert "does not change the program" in await dap.refused("evaluate", summary)
+    assert await dap.value("big[1]") == "2"

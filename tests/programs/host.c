@@ -101,6 +101,22 @@ int waits_for_sigint(int is_waiting) {
   return sigismember(&only, SIGINT);
 }
 
+void wake(int number) { keep_going = 0; }
+
+int wakes(void) {
+  signal(SIGUSR1, wake);
+  spin();
+  return square(0) + !dlopen("libm.so.6", RTLD_NOW);
+}
+
+int floods(long megabytes) {
+  static char line[1000];
+  memset(line, 'x', sizeof line - 1);
+  for (long i = 0; i < megabytes * 1000; i++) puts(line);
+  puts("the end");
+  return 0;                                          // @flooded
+}
+
 int forks(void) {
   int status, failures = 0;
   for (int i = 0; i < 3; i++) {
@@ -118,6 +134,8 @@ int main(int argc, char **argv) {
   if (!strcmp(mode, "spin")) return spin();
   if (!strcmp(mode, "masked")) return waits_for_sigint(0);
   if (!strcmp(mode, "sigwait")) return waits_for_sigint(1);
+  if (!strcmp(mode, "wakes")) return wakes();
+  if (!strcmp(mode, "floods")) return floods(atol(argv[2]));
   if (!strcmp(mode, "forks")) return forks();
   if (!strcmp(mode, "naps")) sleep(600);             // @nap
   if (!strcmp(mode, "deep")) return descend(atoi(argv[2])) < 0;

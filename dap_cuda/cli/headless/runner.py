@@ -184,7 +184,9 @@ class Runner:
     async def _begin(self, follower: Follower) -> None:
         traits = {"adapterID": "dap-cuda", "supportsStartDebuggingRequest": True}
         await follower.request("initialize", traits)
-        await follower.request(request_of(follower.config), follower.config)
+        await follower.request(
+            request_of(follower.config), follower.config | {"limitOutput": False}
+        )
         if self._hits < self._most_stops:
             await follower.set_all(self._job.lines, self._job.functions)
         await follower.request("configurationDone")

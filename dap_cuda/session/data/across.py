@@ -10,7 +10,7 @@ from dap_cuda.cuda.grid import WARP_SIZE, Grid
 from dap_cuda.cuda.names import readable
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import evaluation, is_function_entry
-from dap_cuda.gdb.expressions import assigns
+from dap_cuda.gdb.expressions import assigns, check_size
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Frame
 from dap_cuda.protocol.cuda import AcrossScope, Coordinates, Dim3, GpuThread, LaneValue
@@ -91,6 +91,7 @@ class Across:
         """In thread order."""
         if not expression.strip():
             raise UserError("The expression is empty.")
+        check_size(expression)
         if assigns(expression):
             raise UserError("An expression across threads cannot assign. Do that in one thread.")
         present = [each for each in team.lanes if each.level is not None]

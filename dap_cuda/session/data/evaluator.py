@@ -12,7 +12,7 @@ from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.expressions import assigns, calls
+from dap_cuda.gdb.expressions import assigns, calls, check_size
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.session.data.text import tidy_value
 from dap_cuda.session.data.values import Values
@@ -84,6 +84,11 @@ class Evaluator:
         """Selects the frame, and gives `action` the expression in a form that reads truly."""
         if not expression.strip():
             raise UserError("The expression is empty.")
+        check_size(expression)
+        if not may_call and assigns(expression):
+            raise UserError(
+                "Looking at a value does not change the program. Assign in the console."
+            )
         if frame.python:
             raise UserError(FROZEN)
         if frame.level < 0:
@@ -112,6 +117,7 @@ class Evaluator:
         await self._gdb.enable_breakpoints(numbers, False)
         loop = asyncio.get_running_loop()
         timer = loop.call_later(CALL_SECONDS, self._target.interrupt_call, self._gdb)
+        self._target.note_call(True)
         try:
             yield
         except GdbError as error:
@@ -121,4 +127,6 @@ class Evaluator:
         finally:
             timer.cancel()
             await self._gdb.enable_breakpoints(numbers, True)
+            # Only now that cuda-gdb has answered is the call known to be over.
+            self._target.note_call(False)
             await self._target.survey(self._gdb, again=True)

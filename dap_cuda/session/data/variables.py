@@ -10,7 +10,6 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
-from dap_cuda.gdb.expressions import assigns
 from dap_cuda.protocol.dap import Scope, Variable, VariablesArguments
 from dap_cuda.session.data import warp_view
 from dap_cuda.session.data.across import Across
@@ -108,8 +107,6 @@ class Variables:
             known = {each.name: each.text for each in frame.python.locals or ()}
             if expression.strip() in known:
                 return read_only(expression, known[expression.strip()])
-        if not may_call and assigns(expression):
-            raise UserError("Hovering does not change the program.")
         return self._show(await self.value_of(frame, expression, may_call))
 
     async def value_of(self, frame: FrameRef, expression: str, may_call: bool) -> Value:

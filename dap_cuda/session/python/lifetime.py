@@ -63,7 +63,7 @@ class DebugpyLifetime:
             self._stops.on_continued(body.get("threadId"))
         elif name == "output":
             is_log = body.get("category") == "stdout"
-            (self._editor.say if is_log else self._editor.warn_once)(body["output"].rstrip("\n"))
+            (self._editor.log if is_log else self._editor.warn_once)(body["output"].rstrip("\n"))
         elif name == "terminated":
             self._has_ended = True
 

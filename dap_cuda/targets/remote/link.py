@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator
 from dap_cuda.agent.handover import short_path
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import has_ended, script_command, start_apart
-from dap_cuda.targets.base import Context
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.remote import relay
 from dap_cuda.targets.remote.output import ServerOutput
 from dap_cuda.targets.remote.packets import Greeting, NotAServer

@@ -5,7 +5,7 @@ import os
 import re
 from typing import BinaryIO
 
-from dap_cuda.targets.base import Context
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.streams import Pump
 
 _REMARKS = re.compile(

@@ -23,9 +23,9 @@ from dap_cuda.jit.cache import users_caches
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig, whole_number
 from dap_cuda.sources.naming import NAME_PREFIX
 from dap_cuda.targets import processes
-from dap_cuda.targets.base import Context, Target
+from dap_cuda.targets.base import Target
 from dap_cuda.targets.command_line import is_elf
-from dap_cuda.targets.custody import Custody
+from dap_cuda.targets.context import Context
 from dap_cuda.targets.remote.forks import Forks
 from dap_cuda.targets.remote.link import Link
 from dap_cuda.targets.remote.packets import Greeting
@@ -63,7 +63,6 @@ class RemoteTarget(Target):
             for key in filter(msgspec.to_builtins(config).get, _LOCAL_KEYS):
                 context.console.say(f'"{key}" has no effect on a program behind a server.')
         self._link = Link(self._route, config.remote_timeout, context)
-        self._custody = Custody(context)
         self._shell: SideShell | None = None
         self._interrupts: set[asyncio.Task[None]] = set()
         self._has_our_environment = False
@@ -150,6 +149,13 @@ class RemoteTarget(Target):
         self._interrupts.add(task)
         task.add_done_callback(self._interrupts.discard)
         return task
+
+    def guard(self, gdb: Gdb) -> None:
+        """The plan is not known until the server has answered."""
+
+    @property
+    def is_dead(self) -> bool:
+        return False  # Its process id means nothing here.
 
     def interrupt_call(self, gdb: Gdb) -> None:
         if self._shell:

@@ -32,6 +32,12 @@ def loop():
         native.scale(turn)  # @turn
 
 
+def laps():
+    for lap in range(300):
+        double(lap)
+        time.sleep(0.002)
+
+
 def refused():
     try:
         native.refuse()

@@ -1,0 +1,165 @@
+"""Each party is killed or frozen at each stage. The fixtures check that nothing is left behind."""
+
+import asyncio
+import signal
+
+import psutil
+import pytest
+
+from dap_cuda.targets import guardian
+from tests.host.test_attach import assert_runs_on
+from tests.support import HOST, TAG, Dap, Marked, eventually, no_run_folder, tagged_processes
+
+MAIN, NATIVE = Marked("mixed/main.py"), Marked("mixed/native.c")
+PROMISED_SECONDS = 5
+STAGES = ["starting", "prepared", "running", "stopped", "stepping", "calling"]
+PYTHON_STAGES = ["python starting", "python stop", "python evaluating", "under python"]
+
+
+async def reach(dap, stage, config):
+    """Returns the requests that may still be unanswered."""
+    await dap.request("initialize", {"adapterID": "dap-cuda"})
+    opening = dap.send("attach" if "processId" in config else "launch", config)
+    if stage == "starting":
+        await eventually(lambda: dap.started(guardian.__file__))
+        return [opening, dap.send("configurationDone")]
+    assert (await opening)["success"]
+    if "python" in stage:
+        return await reach_in_python(dap, stage)
+    never = {"line": HOST.square, "condition": "value < 0"}
+    await dap.set_breakpoints(HOST.path, never, *[HOST.spin] * (stage != "running"))
+    if stage == "prepared":
+        return []
+    await dap.request("configurationDone")
+    if stage == "running":
+        await asyncio.sleep(0.3)
+        return []
+    await dap.halt()
+    await dap.set_breakpoints(HOST.path, never)
+    if stage == "stepping":
+        await dap.request("stepOut", {"threadId": dap.thread})
+    elif stage == "calling":
+        endless = dap.send("evaluate", {"expression": "forever()", "context": "repl"})
+        await asyncio.sleep(0.3)
+        return [endless]
+    return []
+
+
+async def reach_in_python(dap, stage):
+    file, line = (NATIVE, NATIVE.scale) if stage == "under python" else (MAIN, MAIN.scale)
+    await dap.set_breakpoints(file.path, line)
+    await dap.request("configurationDone")
+    if stage == "python starting":
+        return []
+    await dap.halt()
+    if stage != "python evaluating":
+        return []
+    arguments = {"expression": "time.sleep(600)", "frameId": dap.top["id"], "context": "repl"}
+    endless = dap.send("evaluate", arguments)
+    await asyncio.sleep(0.3)
+    return [endless]
+
+
+async def program_of(dap):
+    return psutil.Process((await dap.event("process"))["body"]["systemProcessId"])
+
+
+async def strike(dap, victim, blow, pending):
+    process = dap.debugger() if victim == "cuda-gdb" else await program_of(dap)
+    process.send_signal(blow)
+    pending = [*pending, dap.send("threads"), dap.send("stackTrace", {"threadId": 1})]
+    if blow == signal.SIGKILL:
+        first, *_ = await asyncio.wait_for(asyncio.gather(*pending), PROMISED_SECONDS)
+        if first["command"] in ("launch", "attach") and not first["success"]:
+            assert "killed by signal 9" in first["message"]
+        else:
+            await eventually(lambda: dap.named("terminated"), PROMISED_SECONDS)
+    else:
+        await asyncio.sleep(0.3)
+    await asyncio.wait_for(dap.request("disconnect"), 3 * PROMISED_SECONDS)
+    assert all(each.done() for each in pending)
+    assert len(dap.named("terminated")) == 1
+
+
+def has_victim(victim, stage):
+    return victim == "cuda-gdb" or stage not in ("starting", "prepared")
+
+
+def cases(stages):
+    return pytest.mark.parametrize(
+        ("victim", "blow", "stage"),
+        [
+            pytest.param(victim, blow, stage, id=f"{victim} {blow.name} {stage}")
+            for victim in ("cuda-gdb", "program")
+            for blow in (signal.SIGKILL, signal.SIGSTOP)
+            for stage in stages
+            if has_victim(victim, stage)
+        ],
+    )
+
+
+@cases(STAGES)
+async def test_launched(dap, host, victim, blow, stage):
+    pending = await reach(dap, stage, {"program": host, "args": ["family"]})
+    await strike(dap, victim, blow, pending)
+
+
+@cases(PYTHON_STAGES)
+@pytest.mark.parametrize("python", ["same"], indirect=True)
+async def test_launched_python(dap, mixed, victim, blow, stage):
+    await strike(dap, victim, blow, await reach(dap, stage, mixed("laps")))
+
+
+@cases(STAGES)
+async def test_attached(dap, host, running, victim, blow, stage):
+    process = running(host, "wakes")
+    pending = await reach(dap, stage, {"processId": process.pid, "stopOnAttach": False})
+    await strike(dap, victim, blow, pending)
+    if victim == "program":
+        process.send_signal(signal.SIGCONT)
+    # Only cuda-gdb knew the registers from before a call.
+    if blow == signal.SIGSTOP or (victim == "cuda-gdb" and stage != "calling"):
+        await assert_finishes(process)
+    if (victim, blow) == ("program", signal.SIGKILL):
+        assert dap.named("exited") == [{"exitCode": 137}]
+
+
+async def assert_finishes(process):
+    """On its way out it passes the user's breakpoint, and cuda-gdb's own in the loader."""
+    await assert_runs_on(process)
+    process.send_signal(signal.SIGUSR1)
+    assert await asyncio.to_thread(process.wait, 10) == 0
+
+
+async def leave(dap, how):
+    if how == "adapter killed":
+        dap.process.kill()
+    else:
+        dap.process.stdin.close()
+    await asyncio.wait_for(dap.process.wait(), 3 * PROMISED_SECONDS)
+
+
+leavings = pytest.mark.parametrize("how", ["client gone", "adapter killed"])
+
+
+@leavings
+@pytest.mark.parametrize("stage", STAGES + PYTHON_STAGES)
+@pytest.mark.parametrize("python", ["same"], indirect=True)
+async def test_launched_program_is_left_by(adapter_env, tmp_path, host, mixed, how, stage):
+    config = mixed("laps") if "python" in stage else {"program": host, "args": ["family"]}
+    async with Dap(adapter_env, tmp_path / "log") as dap:
+        await reach(dap, stage, config)
+        await leave(dap, how)
+    await eventually(lambda: not tagged_processes(adapter_env[TAG]), 2 * PROMISED_SECONDS)
+    await eventually(lambda: no_run_folder(adapter_env))
+
+
+@leavings
+@pytest.mark.parametrize("stage", STAGES)
+async def test_attached_program_is_left_by(adapter_env, tmp_path, host, running, how, stage):
+    process = running(host, "wakes")
+    async with Dap(adapter_env, tmp_path / "log") as dap:
+        await reach(dap, stage, {"processId": process.pid, "stopOnAttach": False})
+        await leave(dap, how)
+    await assert_finishes(process)
+    await eventually(lambda: no_run_folder(adapter_env))
