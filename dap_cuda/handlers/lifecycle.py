@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dap_cuda.handlers.registry import HANDLERS, Policy, request
+from dap_cuda.handlers.registry import Policy, all_capabilities, request
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.protocol.dap import InitializeArguments, NoArguments, RestartArguments
 from dap_cuda.session.execution import State
@@ -15,7 +15,7 @@ async def initialize(session: Session, arguments: InitializeArguments) -> dict[s
     session.editor.traits = arguments
     # Breakpoints are welcome before launch or after it, so no client has to wait for the other.
     session.editor.event("initialized")
-    return {name: value for each in HANDLERS.values() for name, value in each.capabilities.items()}
+    return all_capabilities()
 
 
 @request("launch", dict[str, Any], Policy.START)

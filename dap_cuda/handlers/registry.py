@@ -44,6 +44,10 @@ HANDLERS: dict[str, Handler] = {}
 AT_PYTHON_STOP: dict[str, Function[Any]] = {}
 
 
+def all_capabilities() -> dict[str, Any]:
+    return {name: value for each in HANDLERS.values() for name, value in each.capabilities.items()}
+
+
 def request(
     command: str, arguments: type[A], policy: Policy = Policy.QUEUED, **capabilities: Any
 ) -> Callable[[Function[A]], Function[A]]:

@@ -27,10 +27,10 @@ _CANCEL_SECONDS = 0.1
 class Connection:
     """Requests run one at a time, in order, except for the urgent ones."""
 
-    def __init__(self, reader: asyncio.StreamReader, stream: asyncio.StreamWriter) -> None:
+    def __init__(self, reader: asyncio.StreamReader, writer: Writer, unread: bytes = b"") -> None:
         self._reader = reader
-        self._stream = stream
-        self._writer = Writer(stream)
+        self._writer = writer
+        self._unread = unread
         self._session = Session(self._writer)
         self._writer.trace = self._session.trace.write
         self._queue: deque[Message] = deque()
@@ -56,7 +56,6 @@ class Connection:
                 await self._answer(farewell)
             await self._session.close()
             self._session.trace.close()
-            self._stream.transport.set_write_buffer_limits(0)
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self._writer.flush(), _FLUSH_SECONDS)
 
@@ -64,7 +63,8 @@ class Connection:
         """Returns the request that ends the connection, if one does."""
         deframer = Deframer()
         with contextlib.suppress(OSError):
-            while data := await self._reader.read(1 << 16):
+            while data := self._unread or await self._reader.read(1 << 16):
+                self._unread = b""
                 try:
                     for body in deframer.feed(data):
                         if farewell := self._accept(body):

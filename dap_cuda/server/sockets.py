@@ -14,6 +14,7 @@ from dap_cuda.agent.handover import short_path
 from dap_cuda.errors import UserError
 from dap_cuda.server.connection import Connection
 from dap_cuda.server.peers import user_of
+from dap_cuda.server.writer import Writer
 
 _LOOPBACK = {"localhost": "127.0.0.1", "127.0.0.1": "127.0.0.1", "::1": "::1"}
 
@@ -88,7 +89,7 @@ async def _serve(listener: socket.socket, name: str) -> None:
             _log(f"Turned away {who}.")
             writer.transport.abort()
             return
-        task = asyncio.create_task(Connection(reader, writer).serve())
+        task = asyncio.create_task(Connection(reader, Writer(writer)).serve())
         clients[task] = reader
         task.add_done_callback(clients.pop)
         task.add_done_callback(lambda _: writer.close())

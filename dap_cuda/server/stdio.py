@@ -8,7 +8,8 @@ import signal
 import sys
 
 from dap_cuda.errors import UserError
-from dap_cuda.server.connection import Connection
+from dap_cuda.server.greeting import greet
+from dap_cuda.server.writer import Writer
 
 
 async def serve_stdio() -> None:
@@ -35,4 +36,10 @@ async def serve_stdio() -> None:
         raise UserError("Standard input and output must be pipes or sockets.") from None
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, source.close)
-    await Connection(reader, asyncio.StreamWriter(sink, protocol, None, loop)).serve()
+    writer, first = Writer(asyncio.StreamWriter(sink, protocol, None, loop)), b""
+    with contextlib.suppress(OSError):
+        first = await reader.read(1 << 16)
+    greet(writer, first)
+    from dap_cuda.server.connection import Connection
+
+    await Connection(reader, writer, first).serve()

@@ -19,6 +19,7 @@ class Writer:
         self._numbers = itertools.count(1)
         self._held: dict[asyncio.Task[Any] | None, list[Message]] = {}
         self._awaited: dict[int, asyncio.Future[Message]] = {}
+        self._answered_early: int | None = None
         self._ending: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @contextlib.contextmanager
@@ -40,15 +41,20 @@ class Writer:
         else:
             held.append(message)
 
+    def respond_early(self, request: Message, body: Any) -> None:
+        """For a request that will still be handled, and must not be answered twice."""
+        self.respond(request, body)
+        self._answered_early = request["seq"]
+
     def respond(self, request: Message, body: Any) -> None:
-        self._write(_response(request, True) | ({} if body is None else {"body": body}))
+        self._answer(_response(request, True) | ({} if body is None else {"body": body}))
 
     def refuse(self, request: Message, text: str, show_user: bool = False) -> None:
         # Clients fill {names} in the format, so the text goes in a variable when it has braces.
         error: dict[str, Any] = {"id": 1, "format": text, "showUser": show_user}
         if "{" in text:
             error |= {"format": "{_text}", "variables": {"_text": text}}
-        self._write(_response(request, False) | {"message": text, "body": {"error": error}})
+        self._answer(_response(request, False) | {"message": text, "body": {"error": error}})
 
     async def send_request(self, command: str, arguments: Any) -> None:
         number = self._write({"type": "request", "command": command, "arguments": arguments})
@@ -84,6 +90,14 @@ class Writer:
 
     def stop_waiting(self) -> None:
         self._ending.cancel()
+        # So that `flush` waits for the last byte.
+        self._stream.transport.set_write_buffer_limits(0)
+
+    def _answer(self, response: Message) -> None:
+        if response["request_seq"] == self._answered_early:
+            self._answered_early = None
+        else:
+            self._write(response)
 
     def _write(self, message: Message) -> int:
         number = next(self._numbers)

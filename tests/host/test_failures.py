@@ -73,6 +73,17 @@ async def test_nsight_configuration(dap, host):
     assert dap.output("console") == "ready\n"
 
 
+async def test_bad_initialize_is_refused_and_a_good_one_answered_once(dap):
+    assert "linesStartAt1" in await dap.refused("initialize", {"linesStartAt1": "yes"})
+    assert (await dap.request("initialize", {"adapterID": "dap-cuda"}))["supportsCancelRequest"]
+
+
+async def test_early_answer_to_initialize_is_the_only_one_when_disconnect_follows(dap):
+    answer = dap.send("initialize", {"adapterID": "dap-cuda"})
+    await dap.request("disconnect")
+    assert (await answer)["success"]
+
+
 async def test_bad_requests(dap):
     assert "does not support the request 'frobnicate'" in await dap.refused("frobnicate")
     assert "threadId" in await dap.refused("stackTrace", {"threadId": "one"})

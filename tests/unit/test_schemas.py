@@ -1,8 +1,12 @@
-"""`schemas/` follows the types. To rewrite it: `python -m tests.unit.test_schemas`."""
+"""Generated files follow the code. To rewrite them: `python -m tests.unit.test_schemas`."""
 
 import json
 
+import msgspec
+
+from dap_cuda.handlers.registry import all_capabilities
 from dap_cuda.protocol.schemas import schemas
+from dap_cuda.server.greeting import CAPABILITIES
 from tests.support import ROOT, own_validator
 
 FOLDER = ROOT / "schemas"
@@ -11,6 +15,7 @@ FOLDER = ROOT / "schemas"
 def test_files_are_current():
     on_disk = {path.name: json.loads(path.read_text()) for path in FOLDER.glob("*.json")}
     assert on_disk == json.loads(json.dumps(schemas()))
+    assert json.loads(CAPABILITIES.read_text()) == msgspec.to_builtins(all_capabilities())
 
 
 def test_schemas_tell_good_from_bad():
@@ -24,3 +29,4 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, schema in schemas().items():
         (FOLDER / name).write_text(json.dumps(schema, indent=2) + "\n")
+    CAPABILITIES.write_text(json.dumps(msgspec.to_builtins(all_capabilities()), indent=2) + "\n")
