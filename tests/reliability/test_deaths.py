@@ -8,7 +8,7 @@ import pytest
 
 from dap_cuda.targets import guardian
 from tests.host.test_attach import assert_runs_on
-from tests.support import HOST, TAG, Dap, Marked, eventually, no_run_folder, tagged_processes
+from tests.support import GRID, HOST, TAG, Dap, Marked, eventually, no_run_folder, tagged_processes
 
 MAIN, NATIVE = Marked("mixed/main.py"), Marked("mixed/native.c")
 PROMISED_SECONDS = 5
@@ -162,4 +162,18 @@ async def test_attached_program_is_left_by(adapter_env, tmp_path, host, running,
         await reach(dap, stage, {"processId": process.pid, "stopOnAttach": False})
         await leave(dap, how)
     await assert_finishes(process)
+    await eventually(lambda: no_run_folder(adapter_env))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("victim", ["cuda-gdb", "program", "adapter"])
+async def test_death_at_a_gpu_stop_frees_the_gpu(adapter_env, tmp_path, grid, victim):
+    async with Dap(adapter_env, tmp_path / "log") as dap:
+        await dap.start({"program": grid}, {GRID.path: [GRID.even]})
+        assert await dap.halt() == GRID.even
+        if victim == "adapter":
+            await leave(dap, "adapter killed")
+        else:
+            await strike(dap, victim, signal.SIGKILL, [])
+    await eventually(lambda: not tagged_processes(adapter_env[TAG]), 2 * PROMISED_SECONDS)
     await eventually(lambda: no_run_folder(adapter_env))

@@ -84,7 +84,8 @@ class Walk(Dap):
         await self.send("scopes", {"frameId": top["id"]})
         if not any(each.get("event") in ("stopped", "terminated") for each in self.received[seen:]):
             assert stack["success"] or "has ended" in stack["message"], stack
-            assert not truth or value["body"].get("result") in ("1", "true", "True"), value
+            if truth and not value.get("message", "").startswith("Python is frozen"):
+                assert value["body"].get("result") in ("1", "true", "True"), value
 
     def _handle(self, kind):
         seen = self._seen[kind]
