@@ -243,6 +243,9 @@ class GdbProcess:
         while process.returncode is None:
             await asyncio.sleep(0.01 if reader.done() else 0.1)
         await asyncio.wait([reader], timeout=0.2)
+        # Such a child would also keep the guardian waiting for an answer.
+        with contextlib.suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
         status = process.returncode
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         said = self.last_words

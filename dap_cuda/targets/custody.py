@@ -43,20 +43,21 @@ class Custody:
         if self._guardian or not (handles := gdb.handles):
             return
         log = self._context.log_descriptor()
+        facts = {"gdb": handles, "log": log, "folder": str(self._context.folder)}
         self._guardian = start_apart(
-            script_command(guardian.__file__),
+            # As an argument, so that there is no moment at which it has no plan.
+            script_command(guardian.__file__, json.dumps(asdict(self.plan) | facts)),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             pass_fds=(*handles[1:], *(self.plan.shell or ()), *filter(None, [log])),
             cwd="/",
         )
-        self._tell({"gdb": handles, "log": log, "folder": str(self._context.folder)})
 
     def amend(self, **changes: Any) -> None:
         vars(self.plan).update(changes)
         if self.is_at_work:
-            self._tell({})
+            self._tell()
 
     def dismiss(self) -> None:
         """For a guardian that was there only in case of the adapter's death."""
@@ -69,7 +70,7 @@ class Custody:
         if self._guardian is None:
             await gdb.close()
             return
-        self._tell({})
+        self._tell()
         gdb.let_go()
         assert self._guardian.stdin
         assert self._guardian.stdout
@@ -89,9 +90,9 @@ class Custody:
                 "stopped, or with breakpoints in it."
             )
 
-    def _tell(self, more: dict[str, object]) -> None:
+    def _tell(self) -> None:
         assert self._guardian
         assert self._guardian.stdin
         # Once its input is closed, it is carrying out the plan that it has.
         with contextlib.suppress(OSError, ValueError):
-            self._guardian.stdin.write(json.dumps(asdict(self.plan) | more).encode() + b"\n")
+            self._guardian.stdin.write(json.dumps(asdict(self.plan)).encode() + b"\n")

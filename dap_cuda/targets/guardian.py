@@ -3,7 +3,7 @@
 Left alone, a cuda-gdb whose input closes abandons a running program with its breakpoints still in
 place. This runs with `-I -S`, and can import only the standard library.
 
-Each line of its input amends a plan, which is carried out when that input ends.
+Its argument is a plan, which each line of its input amends. It is carried out when that input ends.
 """
 
 import contextlib
@@ -209,7 +209,8 @@ def kill_family(leader: int, folder: str) -> None:
 
 
 def main() -> None:
-    plan = {key: value for line in sys.stdin for key, value in json.loads(line).items()}
+    lines = [sys.argv[1], *sys.stdin]
+    plan = {key: value for line in lines for key, value in json.loads(line).items()}
     log = io.StringIO() if plan["log"] is None else os.fdopen(plan["log"], "w", 1, "latin-1")
     seconds = DETACH_SECONDS if plan["detaches"] else KILL_SECONDS
     gdb = Peer(plan["gdb"][1], plan["gdb"][2], seconds, log)

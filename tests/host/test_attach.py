@@ -80,13 +80,16 @@ async def test_every_ending_leaves_it_running(
     await eventually(lambda: no_run_folder(adapter_env))
 
 
-async def test_detach_that_outlasts_the_adapter_still_completes(dap, host, running, attach_to):
+async def test_detach_that_outlasts_the_adapter_still_completes(
+    dap, host, running, attach_to, tmp_path
+):
     process = running(host, "spin")
     wish = {"line": HOST.spin, "condition": "turns < 0"}
     await dap.start(attach_to(process.pid), {HOST.path: [wish]})
     await dap.halt()
     debugger = dap.debugger()
-    dap.send("evaluate", {"expression": "-exec shell exec sleep 600", "context": "repl"})
+    (script := tmp_path / "busy.gdb").write_text("shell exec sleep 600\n")
+    dap.send("evaluate", {"expression": f"-exec source {script}", "context": "repl"})
     (sleeper,) = await eventually(
         lambda: [each for each in debugger.children() if each.name() == "sleep"]
     )

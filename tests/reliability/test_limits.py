@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from dap_cuda.errors import UserError
 from dap_cuda.server.connection import MAX_QUEUED
 from dap_cuda.session.throttle import BURST_CHARACTERS
 from tests.support import HOST, command_line, eventually, has_ended
@@ -82,7 +83,8 @@ async def test_client_that_stops_reading_can_still_end_it(dap, host, is_limited,
             dap.send("disconnect")
             dap.requests.pop()  # Its answer is behind what is never read.
         await eventually(lambda: has_ended(program) and has_ended(dap.process.pid), 10)
-    await dap.process.wait()
+    with pytest.raises(UserError, match="The adapter ended"):
+        await dap.event("none")
 
 
 async def test_requests_past_the_limit_are_refused_and_the_rest_answered(dap, host):
