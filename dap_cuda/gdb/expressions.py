@@ -18,7 +18,9 @@ OPERAND = re.compile(rf"{NAME}(?P<path>(?:{STEP})*)")
 
 
 def check_size(expression: str) -> None:
-    """Working an expression out takes a question for each part, and each repeats those before."""
+    if not expression.strip():
+        raise UserError("The expression is empty.")
+    # Working an expression out takes a question for each part, and each repeats those before.
     if len(expression) > MAX_CODE_LENGTH:
         raise UserError(f"An expression can have at most {MAX_CODE_LENGTH:,} characters.")
     if len(re.findall(r"\]\s*\[", expression)) >= MAX_CHAINED_SUBSCRIPTS:

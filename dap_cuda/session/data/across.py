@@ -89,8 +89,6 @@ class Across:
 
     async def evaluate(self, team: Team, expression: str) -> list[LaneValue]:
         """In thread order."""
-        if not expression.strip():
-            raise UserError("The expression is empty.")
         check_size(expression)
         if assigns(expression):
             raise UserError("An expression across threads cannot assign. Do that in one thread.")

@@ -55,9 +55,7 @@ class Arrays:
         """An integer `start` counts elements in C's order, and a list is an index."""
 
         async def read(expression: str) -> Array:
-            elements = await self._values.expressions.elements(
-                await self._values.evaluate(frame, expression)
-            )
+            elements = await self._elements(frame, expression)
             return await self._read(elements, limit, None if shape is None else tuple(shape), start)
 
         return await self._evaluator.run(frame, expression, read, may_call=False)
@@ -66,9 +64,7 @@ class Arrays:
         self, frame: FrameRef, expression: str, shape: list[int] | None, part: str
     ) -> Cutout:
         async def read(expression: str) -> Cutout:
-            elements = await self._values.expressions.elements(
-                await self._values.evaluate(frame, expression)
-            )
+            elements = await self._elements(frame, expression)
             is_guessed = elements.is_endless and shape is None
             if shape is not None:
                 elements = _reshaped(elements, tuple(shape))
@@ -88,6 +84,10 @@ class Arrays:
             return Cutout(array, whole, window, is_guessed)
 
         return await self._evaluator.run(frame, expression, read, may_call=False)
+
+    async def _elements(self, frame: FrameRef, expression: str) -> Elements:
+        value = await self._values.evaluate(frame, expression)
+        return await self._values.expressions.elements(value)
 
     async def _read(
         self, elements: Elements, limit: int, shape: tuple[int, ...] | None, start: int | list[int]

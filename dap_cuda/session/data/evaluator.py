@@ -82,8 +82,6 @@ class Evaluator:
         may_call: bool = True,
     ) -> T:
         """Selects the frame, and gives `action` the expression in a form that reads truly."""
-        if not expression.strip():
-            raise UserError("The expression is empty.")
         check_size(expression)
         if not may_call and assigns(expression):
             raise UserError(
