@@ -1,4 +1,4 @@
-"""The stop that the GPU benchmarks measure: a diverged branch of the tests' grid.cu."""
+"""What the GPU benchmarks share: the tests' grid.cu, and plain cuda-gdb to compare with."""
 
 import contextlib
 import subprocess
@@ -8,8 +8,16 @@ from pathlib import Path
 
 from dap_cuda.gdb.locate import find_debugger
 
-SOURCE = Path(__file__).resolve().parent.parent / "tests" / "programs" / "grid.cu"
-LINE = next(n for n, text in enumerate(SOURCE.read_text().splitlines(), 1) if "@even" in text)
+PROGRAMS = Path(__file__).resolve().parent.parent / "tests" / "programs"
+SOURCE = PROGRAMS / "grid.cu"
+
+
+def line_of(path: Path, marker: str) -> int:
+    lines = enumerate(path.read_text().splitlines(), 1)
+    return next(number for number, text in lines if text.endswith(f"@{marker}"))
+
+
+LINE = line_of(SOURCE, "even")
 
 
 @contextlib.contextmanager
@@ -21,7 +29,9 @@ def built_grid() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def stopped_in_plain_gdb(argv: list[str]) -> Iterator[Callable[..., str]]:
+def stopped_in_plain_gdb(
+    argv: list[str], place: str = f"{SOURCE.name}:{LINE}", condition: str = ""
+) -> Iterator[Callable[..., str]]:
     """Gives a function that sends MI commands all at once, and returns the last answer."""
     command = [find_debugger(), "-nx", "-q", "--interpreter=mi3", "--args", *argv]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as gdb:
@@ -33,7 +43,9 @@ def stopped_in_plain_gdb(argv: list[str]) -> Iterator[Callable[..., str]]:
                 assert not answer.startswith("^error"), answer
             return answer
 
-        ask(f"-break-insert -f {SOURCE.name}:{LINE}")
-        ask("-exec-run", until="*stopped")
+        ask(f"-break-insert -f {place}")
+        if condition:
+            ask(f'-break-condition --force 1 "{condition}"')
+        assert "CudaFocus" in ask("-exec-run", until="*stopped")
         yield ask
         ask("-gdb-exit")

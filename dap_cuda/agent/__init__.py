@@ -18,6 +18,8 @@ HUB_SOCKET = "workers.socket"
 HELLO, FAILED = "agent/hello", "agent/failed"
 # debugpy's id for a thread is this plus the system's.
 FIRST_THREAD_ID = 1 << 30
+# With this macro, a text compiles as if no condition had been put into it.
+UNGUARDED = "DAPCUDA_UNGUARDED"
 # By variable: the folder for this run, and the one that later runs share. Without it, compiles
 # are left alone.
 CACHES_FILE = "caches.json"

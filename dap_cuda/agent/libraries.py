@@ -10,7 +10,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from . import link, triton_names, watch
+from . import UNGUARDED, link, triton_names, watch
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -47,13 +47,17 @@ def around(owner: Any, name: str, *needed: str) -> Callable[[Wrapper], None]:
 def cupy_compiler(module: Any) -> None:
     @around(module, "_compile_with_cache_cuda", "source", "options", "backend")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
-        backend = arguments["backend"]
-        (source,), options = _build([arguments["source"]], arguments["options"], backend)
-        arguments["options"] = tuple(options)
+        backend, text, given = arguments["backend"], arguments["source"], arguments["options"]
         # Jitify must see the text as it is. The adapter names it when it reaches NVRTC.
-        if not (arguments.get("jitify") or "-DCUPY_USE_JITIFY" in options):
-            arguments["source"] = source
-        return call() if backend == "nvrtc" else _reporting_errors(call)
+        uses_jitify = arguments.get("jitify") or "-DCUPY_USE_JITIFY" in given
+
+        def prepare(may_guard: bool) -> str:
+            (source,), options = _build([text], given, backend, [], may_guard and not uses_jitify)
+            arguments.update(source=text if uses_jitify else source, options=tuple(options))
+            return source
+
+        attempt = functools.partial(_with_fallback, prepare, call)
+        return attempt() if backend == "nvrtc" else _reporting_errors(attempt)
 
     link.keep_cache("CUPY_CACHE_DIR")
 
@@ -70,10 +74,15 @@ def cuda_core_cache(module: Any) -> None:
 def pycuda_compiler(module: Any) -> None:
     @around(module, "compile_plain", "source", "options", "cache_dir")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
-        source, options = str(arguments["source"]), arguments["options"]
-        (arguments["source"],), arguments["options"] = _build([source], options, "nvcc")
+        text, given = str(arguments["source"]), arguments["options"]
+
+        def prepare(may_guard: bool) -> str:
+            (source,), arguments["options"] = _build([text], given, "nvcc", [], may_guard)
+            arguments["source"] = source
+            return source
+
         arguments["cache_dir"] = arguments["cache_dir"] and link.cache_folder("PYCUDA_CACHE_DIR")
-        return _reporting_errors(call)
+        return _reporting_errors(lambda: _with_fallback(prepare, call))
 
     link.keep_cache("PYCUDA_CACHE_DIR")
 
@@ -199,12 +208,22 @@ def warp_cache(module: Any) -> None:
 
 
 def _build(
-    texts: list[str], options: Any, compiler: str, files: list[str] | None = None
+    texts: list[str], options: Any, compiler: str, files: list[str], may_guard: bool = False
 ) -> tuple[list[str], list[str]]:
     options = [str(each) for each in options]
-    question = {"compiler": compiler, "files": files or [], "cwd": os.getcwd()}
+    question = {"compiler": compiler, "files": files, "cwd": os.getcwd(), "may_guard": may_guard}
     answer = link.ask("build", texts=texts, options=options, **question)
     return (answer["texts"], answer["options"]) if answer else (texts, options)
+
+
+def _with_fallback(prepare: Callable[[bool], str], call: Callable[[], Any]) -> Any:
+    """A breakpoint's condition that does not compile must not fail the program."""
+    if UNGUARDED in prepare(True):
+        # An error of the user's is raised again below.
+        with contextlib.suppress(Exception):
+            return call()
+        prepare(False)
+    return call()
 
 
 def _reporting_errors(call: Callable[[], Any]) -> Any:

@@ -4,14 +4,14 @@ Its users hold the session's lock, so nothing can come between "select" and "ask
 """
 
 import contextlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import truth_of
 from dap_cuda.gdb.process import GdbError, Reply
-from dap_cuda.gdb.records import parse_focus
+from dap_cuda.gdb.records import Frame, parse_focus
 from dap_cuda.protocol.cuda import Coordinates, Focus, GpuThread, Warp
 
 
@@ -22,6 +22,22 @@ class ThreadGone(UserError):
 class Selector:
     def __init__(self, gdb: Gdb) -> None:
         self._gdb = gdb
+        self._seats: dict[ThreadKey, GpuThread] = {}
+
+    def expect(self, rows: Iterable[GpuThread]) -> None:
+        """Notes where on the hardware these threads are, which is the faster way to select them."""
+        self._seats = {GpuKey.of(row): row for row in rows}
+
+    async def frames(self, thread: ThreadKey, count: int) -> list[Frame]:
+        """An editor may ask for the stack of every thread that it lists."""
+        if row := self._seats.get(thread):
+            commands = [_switch(row, row.lane), f"-stack-list-frames 0 {count - 1}"]
+            switch, stack = await self._gdb.send_all(commands)
+            focus = parse_focus(switch.results)
+            if focus and GpuKey.of(focus) == thread and stack.error is None:
+                return [Frame.parse(each) for each in stack.results["stack"]]
+        async with self.at(thread) as gdb:
+            return await gdb.frames(0, count)
 
     @contextlib.asynccontextmanager
     async def at(self, thread: ThreadKey, level: int = 0) -> AsyncIterator[Gdb]:
@@ -84,11 +100,10 @@ class Selector:
             return GpuKey.of(focus)
         return HostKey(await self._gdb.evaluate_integer("$_thread"))
 
-    async def lanes_where(self, warp: Warp, condition: str) -> list[GpuKey]:
-        """The warp's active threads in which the condition holds, or cannot be evaluated."""
-        mask = int(warp.active_lanes_mask, 16)
+    async def lanes_where(self, warp: Warp, lanes: list[int], condition: str) -> list[GpuKey]:
+        """Those of the lanes in which the condition holds, or cannot be evaluated."""
         commands = []
-        for lane in (number for number in range(mask.bit_length()) if mask >> number & 1):
+        for lane in lanes:
             commands += [_switch(warp, lane), evaluation(truth_of(condition))]
         replies = await self._gdb.send_all(commands)
         return [

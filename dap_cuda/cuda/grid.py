@@ -20,10 +20,13 @@ from dap_cuda.protocol.cuda import (
     Sm,
     Warp,
 )
+from dap_cuda.sources.compiled_lines import statement_line
 
 Row = dict[str, str]
 EVERYTHING = Coordinates()
 WARP_SIZE = 32
+# The warps of more blocks than this come sooner in one table of all.
+_FEW_BLOCKS = 32
 
 
 class Grid:
@@ -82,15 +85,26 @@ class Grid:
         return found
 
     async def warps(self, where: Coordinates = EVERYTHING) -> list[Warp]:
-        # Warp rows omit their SM, and with no filter they cover only the focused one.
-        blocks = {(each.kernel, each.block): each for each in await self.blocks(where)}
+        return await self._warps(await self.blocks(where), where)
+
+    async def warps_of(self, blocks: list[Block]) -> list[Warp]:
+        if len(blocks) > _FEW_BLOCKS:
+            return await self._warps(blocks, EVERYTHING)
         found = []
-        for device in sorted({block.device for block in blocks.values()}):
+        for block in blocks:
+            found += await self._warps([block], Coordinates(block.kernel, list(block.block)))
+        return found
+
+    async def _warps(self, blocks: list[Block], where: Coordinates) -> list[Warp]:
+        # Warp rows omit their SM, and with no filter they cover only the focused one.
+        by_index = {(each.kernel, each.block): each for each in blocks}
+        found = []
+        for device in sorted({block.device for block in blocks}):
             for row in await self._table("warps", _on_device(where, device)):
                 if "(" not in row["blockIdx"] or "(" not in row["threadIdx"]:
                     continue
-                block = blocks[int(row["kernel"]), parse_dim3(row["blockIdx"])]
-                found.append(_warp(row, block))
+                if block := by_index.get((int(row["kernel"]), parse_dim3(row["blockIdx"]))):
+                    found.append(_warp(row, block))
         return found
 
     async def threads(self, where: Coordinates) -> list[GpuThread]:
@@ -177,7 +191,7 @@ def _warp(row: Row, block: Block) -> Warp:
 
 
 def _thread(row: Row, lane: Row) -> GpuThread:
-    line = int(row["line"]) if row.get("line", "").isdigit() else 0
+    line = statement_line(int(row["line"])) if row.get("line", "").isdigit() else 0
     is_diverged = lane.get("state") == "divergent"
     # Every lane of a faulted warp carries the exception, even those that were elsewhere.
     exception = "None" if is_diverged else lane.get("exception", "None")

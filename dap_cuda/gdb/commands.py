@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
@@ -38,6 +38,8 @@ _REFUSED_COMMANDS = {
 }
 _PAGE = 4096
 _MAX_PROLOGUE = 4096
+# In a deeper stack, all libraries are read, which is faster than going frame by frame.
+_CAREFUL_FRAMES = 1000
 _SENT_BY_KERNEL = 128
 
 
@@ -46,6 +48,9 @@ class Gdb(GdbProcess):
         super().__init__(trace)
         # The breakpoints that the adapter set, as against those set with `-exec break`.
         self.inserted: set[int] = set()
+        # The libraries whose symbols have been put off.
+        self.unread: set[str] = set()
+        self.before_user_command: Callable[[str], Awaitable[None]] | None = None
 
     async def configure(self) -> None:
         replies = await self.send_all(f"-gdb-set {each}" for each in _REQUIRED_SETTINGS)
@@ -75,6 +80,8 @@ class Gdb(GdbProcess):
             )
         if re.fullmatch(r"\s*i(?:nfo?)?\s+source\s*", command):
             raise UserError("`info source` crashes cuda-gdb in code that has line tables only.")
+        if self.before_user_command:
+            await self.before_user_command(command)
         return await self.console(command)
 
     @contextlib.contextmanager
@@ -84,6 +91,9 @@ class Gdb(GdbProcess):
             yield
         finally:
             self.post(f"-gdb-set {name} {after}")
+
+    def unwinding_at_most(self, frames: int) -> contextlib.AbstractContextManager[None]:
+        return self.setting("backtrace limit", str(frames), "unlimited")
 
     async def stop_on_kernel_launch(self, enabled: bool) -> None:
         # Newer versions take on and off; the one that is not understood is refused.
@@ -146,16 +156,51 @@ class Gdb(GdbProcess):
             for each, base in zip(threads, on_x86, strict=True)
         }
 
+    async def catch_loads(self) -> int:
+        reply = await self.send('-catch-load "."')
+        self.inserted.add(number := int(reply.results["bkpt"]["number"]))
+        return number
+
+    async def read_symbols(self, libraries: Iterable[str]) -> None:
+        if paths := set(libraries):
+            self.unread -= paths
+            either = r"\|".join(f"^{_loose_pattern(each)}$" for each in sorted(paths))
+            await self.send_all([on_console(f"sharedlibrary {either}")])
+
+    async def _read_symbols_of_stack(self, count: int) -> None:
+        """Unwinding through an unread library gives false frames, or fails after a long wait."""
+        for level in range(count):
+            if level == _CAREFUL_FRAMES:
+                await self.read_symbols(self.unread)
+            if not self.unread or not (frame := (await self._frames_at(level, [""]))[0]):
+                return
+            await self.read_symbols(self.unread & {frame.library})
+
+    async def _frames_at(self, level: int, options: list[str]) -> list[Frame | None]:
+        with self.unwinding_at_most(level + 1):
+            commands = (f"-stack-list-frames {each}{level} {level}" for each in options)
+            stacks = [each.results.get("stack") for each in await self.send_all(commands)]
+        return [Frame.parse(each[0]) if each else None for each in stacks]
+
     async def frames(self, first: int, count: int) -> list[Frame]:
-        reply = await self.send(f"-stack-list-frames {first} {first + count - 1}")
+        await self._read_symbols_of_stack(first + count)
+        # cuda-gdb would unwind one frame further than it is asked to.
+        with self.unwinding_at_most(first + count) if self.unread else contextlib.nullcontext():
+            reply = await self.send(f"-stack-list-frames {first} {first + count - 1}")
         return [Frame.parse(each) for each in reply.results["stack"]]
 
     async def host_stacks(self, threads: list[int], count: int) -> list[list[Frame]]:
-        """The top frames of several host threads. The selected thread stays as it is."""
-        replies = await self.send_all(
-            f"-stack-list-frames --thread {number} 0 {count - 1}" for number in threads
-        )
-        return [[Frame.parse(each) for each in reply.results.get("stack", [])] for reply in replies]
+        """Their top frames, down to the first in an unread library. The selection stays."""
+        stacks: dict[int, list[Frame]] = {number: [] for number in threads}
+        for level in range(count):
+            if not threads:
+                break
+            frames = await self._frames_at(level, [f"--thread {each} " for each in threads])
+            found = {number: each for number, each in zip(threads, frames, strict=True) if each}
+            for number, frame in found.items():
+                stacks[number].append(frame)
+            threads = [number for number, each in found.items() if each.library not in self.unread]
+        return list(stacks.values())
 
     async def describe_addresses(self, addresses: list[int]) -> str:
         """Their symbols and libraries. A frame that has a source line does not name its library."""
@@ -163,6 +208,7 @@ class Gdb(GdbProcess):
         return "".join(reply.console for reply in replies)
 
     async def stack_depth(self) -> int:
+        await self._read_symbols_of_stack(_CAREFUL_FRAMES + 1)
         return int((await self.send("-stack-info-depth")).results["depth"])
 
     async def sender_of_sigint(self) -> int | None:
@@ -174,10 +220,15 @@ class Gdb(GdbProcess):
         value = str(reply.results.get("value", ""))
         return int(value) if value.isdecimal() else None
 
+    async def function_start(self, pointer: str = "$pc") -> int:
+        printed = await self.evaluate(pointer)
+        offset = re.search(r"\+(\d+)>$", printed)
+        address = re.search(r"0x[0-9a-f]+", printed)
+        return (int(address[0], 16) if address else 0) - (int(offset[1]) if offset else 0)
+
     async def end_of_prologue(self, top: Frame) -> int | None:
         """Where the body of the selected top frame's function begins, if that is still ahead."""
-        offset = re.search(r"\+(\d+)>$", await self.evaluate("$pc"))
-        start = top.address - (int(offset[1]) if offset else 0)
+        start = await self.function_start()
         # Only a breakpoint tells; it has a location in each function of that name.
         probe = await self.break_at_function(top.function)
         await self.delete_breakpoint(probe.number)
@@ -195,8 +246,7 @@ class Gdb(GdbProcess):
 
     async def entry_line(self, address: int) -> int | None:
         """The first line of the function around an address, which is the one with its name."""
-        offset = re.search(r"\+(\d+)>$", await self.evaluate(f"(void(*)()){address:#x}"))
-        start = address - (int(offset[1]) if offset else 0)
+        start = await self.function_start(f"(void(*)()){address:#x}")
         line = re.match(r"Line (\d+)", (await self.console(f"info line *{start:#x}")).console)
         return int(line[1]) if line else None
 
@@ -205,8 +255,10 @@ class Gdb(GdbProcess):
         return bool(await self.evaluate_integer("$_isvoid($rdi)"))
 
     async def set_registers(self, values: dict[str, int]) -> None:
-        for name, value in values.items():
-            await self.evaluate_integer(f"{name} = {value:#x}")
+        # cuda-gdb unwinds after each change, and a stray address can make it fail.
+        with self.unwinding_at_most(1):
+            for name, value in values.items():
+                await self.evaluate_integer(f"{name} = {value:#x}")
 
     async def evaluate(self, expression: str) -> str:
         return (await self.send(evaluation(expression))).value
@@ -307,6 +359,11 @@ class Gdb(GdbProcess):
 
     async def write_host_memory(self, address: int, data: bytes) -> None:
         await self.send(f"-data-write-memory-bytes {address:#x} {data.hex()}")
+
+
+def _loose_pattern(text: str) -> str:
+    """Matches the text, and little else, in any dialect and encoding."""
+    return re.sub(r"[^\w/-]", lambda each: "." if each[0].isascii() else ".*", text, flags=re.ASCII)
 
 
 def is_function_entry(printed_pc: str) -> bool:

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import has_ended, start_apart
-from dap_cuda.gdb.locate import tool_path
 from dap_cuda.mi.records import Kind, Record, Results, parse_line
 
 # Reading the symbols of a very large program is the slowest honest answer.
@@ -103,7 +102,7 @@ class GdbProcess:
     ) -> None:
         # The user's Python settings can break the interpreter inside cuda-gdb.
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
-        own = {"PATH": tool_path(path), "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
+        own = {"SHELL": "/bin/sh", "LC_ALL": "C.UTF-8", "TERM": "dumb"}
         self.environment = {**inherited, **extra_env, **own}
         try:
             process = self._process = start_apart(

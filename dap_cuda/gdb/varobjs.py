@@ -13,6 +13,8 @@ from dap_cuda.gdb.type_names import unqualified
 from dap_cuda.mi.quoting import quote
 from dap_cuda.mi.records import Results
 
+# For the variables that the adapter compiles into a kernel.
+HIDDEN_PREFIX = "__dapcuda"
 _ACCESS_GROUPS = ("public", "protected", "private")
 
 
@@ -68,6 +70,7 @@ class Varobjs:
         return [
             Local(each["name"], "arg" in each, each.get("value", ""))
             for each in reply.results["variables"]
+            if not each["name"].startswith(HIDDEN_PREFIX)
         ]
 
     async def create_all(self, expressions: list[str]) -> list[Varobj | GdbError]:

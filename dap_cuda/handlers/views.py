@@ -23,7 +23,7 @@ from dap_cuda.session.block_map import map_block
 from dap_cuda.session.compiled_texts import source_of
 from dap_cuda.session.data.inline import inline_values
 from dap_cuda.session.session import Session
-from dap_cuda.sources.one_liners import written_line
+from dap_cuda.sources.compiled_lines import written_line
 
 
 @request("cuda/locate", ThreadChoice, Policy.READ)

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from dap_cuda.agent import is_installed
 from dap_cuda.jit.cache import cache_home
+from dap_cuda.jit.guards import Guard, guard_for
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.options import debug_options, nvcc_options
@@ -23,6 +24,8 @@ class Wishes(Protocol):
 
     def wants(self, program: Program) -> bool: ...
 
+    def conditions_in(self, program: Program) -> dict[int, str]: ...
+
 
 @dataclass(frozen=True)
 class Build:
@@ -30,11 +33,19 @@ class Build:
 
     programs: list[Program]
     level: DebugInfo
+    # By program, and by the line that the breakpoint is on.
+    guards: dict[str, dict[int, Guard]] = field(default_factory=dict)
 
     def texts(self, nvcc_folder: str | None = None) -> list[str]:
         is_full = self.level == "full"
         return [
-            tagged(each.text, each.is_mapped, nvcc_folder, each.is_written if is_full else None)
+            tagged(
+                each.text,
+                each.is_mapped,
+                nvcc_folder,
+                each.is_written if is_full else None,
+                [guard.insertion() for guard in self.guards.get(each.name, {}).values()],
+            )
             for each in self.programs
         ]
 
@@ -72,8 +83,13 @@ class Builds:
     def on_library(self, path: str) -> None:
         self._has_cuda_core |= "/cuda/core/" in path
 
-    async def plan(self, texts: list[str], files: list[str] | None = None) -> Build:
-        """A library's own kernel stays optimised, with lines so that a stop in it has a place."""
+    async def plan(
+        self, texts: list[str], files: list[str] | None = None, may_guard: bool = False
+    ) -> Build:
+        """A library's own kernel stays optimised, with lines so that a stop in it has a place.
+
+        `may_guard` is a promise to compile again without the guards, should they not compile.
+        """
         programs = [await self._kernels.add(text) for text in texts]
         is_wanted = any(each.is_users or self._wishes.wants(each) for each in programs) or any(
             map(self.level_of_file, files or [])
@@ -85,16 +101,27 @@ class Builds:
             self._kernels.recordings.save(program.text)
             self.built_with[program.name] = level
         self.has_debug_build |= level == "full"
-        return Build(programs, level)
+        mapped = [each for each in programs if each.is_mapped and may_guard and level == "full"]
+        guards = {each.name: found for each in mapped if (found := self._guards_for(each))}
+        return self._noted(Build(programs, level, guards))
+
+    def without_guards(self, build: Build) -> Build:
+        return self._noted(replace(build, guards={}))
 
     async def is_mapped(self, text: str) -> bool:
         return Program(text, await self._kernels.index.catalog()).is_mapped
 
     async def for_library(
-        self, texts: list[str], options: list[str], compiler: str, files: list[str], cwd: str
+        self,
+        texts: list[str],
+        options: list[str],
+        compiler: str,
+        files: list[str],
+        cwd: str,
+        may_guard: bool,
     ) -> tuple[list[str], list[str]]:
         """For a compile that a cache may answer, so its key must show all that the binary does."""
-        build = await self.plan(texts, files)
+        build = await self.plan(texts, files, may_guard)
         digest = headers_digest("\n".join(texts), options, cwd)
         if compiler == "nvrtc":
             return build.texts(), build.nvrtc_options(options) + _key_option(digest)
@@ -113,6 +140,19 @@ class Builds:
         self._kernels.index.read(path)
         self.has_debug_build |= self.level == "full"
         return self.level
+
+    def _guards_for(self, program: Program) -> dict[int, Guard]:
+        guards: dict[int, Guard] = {}
+        for line, condition in self._wishes.conditions_in(program).items():
+            guard = guard_for(program.text, line, condition)
+            if guard and all(each.statement != guard.statement for each in guards.values()):
+                guards[line] = guard
+        return guards
+
+    def _noted(self, build: Build) -> Build:
+        for program in build.programs:
+            self._kernels.note_guards(program, build.guards.get(program.name, {}))
+        return build
 
     def _would_spoil_cache(self, programs: list[Program]) -> bool:
         if not (self.lacks_agent and self._has_cuda_core and programs):

@@ -1,12 +1,19 @@
 """The arguments of a host function that has been stopped at its entry."""
 
 import struct
+from dataclasses import dataclass
 
 from dap_cuda.gdb.commands import Gdb
 
 MAX_TEXT_BYTES = 16 << 20
 _X86 = ("$rdi", "$rsi", "$rdx", "$rcx", "$r8", "$r9")
 _ARM = ("$x0", "$x1", "$x2", "$x3", "$x4", "$x5")
+
+
+@dataclass(frozen=True)
+class Call:
+    function: int
+    arguments: list[int]
 
 
 class Calls:
@@ -20,6 +27,20 @@ class Calls:
         if not self._registers:
             self._registers = _ARM if await self._gdb.is_on_arm() else _X86
         return [await self._gdb.evaluate_integer(each) for each in self._registers[:count]]
+
+    async def current(self, count: int) -> Call:
+        return Call(await self._gdb.function_start(), await self.arguments(count))
+
+    async def repeat(self, call: Call) -> None:
+        """Makes a call again, which has just returned."""
+        back, stack = [await self._gdb.evaluate_integer(each) for each in ("$pc", "$sp")]
+        registers = dict(zip(self._registers, call.arguments, strict=False))
+        if self._registers == _ARM:
+            registers["$x30"] = back
+        else:
+            registers["$sp"] = stack - 8
+            await self._gdb.write_host_memory(stack - 8, struct.pack("<Q", back))
+        await self._gdb.set_registers(registers | {"$pc": call.function})
 
     async def status(self) -> int:
         """The int that the function has just returned."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from dap_cuda.agent import DOORBELL
+from dap_cuda.agent import DOORBELL, UNGUARDED
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.gdb.commands import Gdb
@@ -18,7 +18,7 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import AgentLink
 from dap_cuda.jit.builds import Build, Builds
 from dap_cuda.jit.cache import CACHES_OFF, CALLER_SIGNS
-from dap_cuda.jit.calls import Calls
+from dap_cuda.jit.calls import Call, Calls
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
 
@@ -27,6 +27,7 @@ _JITIFY_HEADER = "jitify_preinclude.h"
 _FEW_HEADERS = 16
 # Enough to get from NVRTC, through any wrappers, to the library that wants the kernel.
 _CALLERS = 8
+_NVRTC_ERROR_COMPILATION = 6
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Capture:
         # By nvrtcProgram handle, until it is destroyed.
         self._planned: dict[int, Build | Trial] = {}
         self._past_trials: set[str] = set()
+        # The handles whose texts have guards that did not compile.
+        self._unguarded: set[int] = set()
 
     async def install(self, has_agent: bool) -> None:
         actions = {
@@ -125,7 +128,7 @@ class Capture:
         texts = {at: await self._calls.text_at(at) for at in filter(None, pointers)}
         if len(texts) > _FEW_HEADERS:
             texts = {at: each for at, each in texts.items() if await self._builds.is_mapped(each)}
-        build = await self._builds.plan([text, *texts.values()])
+        build = await self._builds.plan([text, *texts.values()], may_guard=True)
         main, *copies = [await self._scratch.put(_c_string(each)) for each in build.texts()]
         await self._calls.set_argument(1, main)
         if copies:
@@ -151,6 +154,7 @@ class Capture:
 
     async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
         (handle,) = await self._calls.pointers_at(address, 1)
+        self._unguarded.discard(handle)
         if plan:
             self._planned[handle] = plan
         else:
@@ -162,16 +166,27 @@ class Capture:
         if isinstance(plan, Trial):
             await self._on_return(stop, partial(self._on_tried, plan))
         elif plan:
+            if plan.guards:
+                call = await self._calls.current(3)
+                await self._on_return(stop, partial(self._on_guarded, plan, call))
             given = [
                 await self._calls.text_at(at)
                 for at in await self._calls.pointers_at(array, count)
                 if at
             ]
+            given += [f"-D{UNGUARDED}"] * (handle in self._unguarded)
             options = [
                 await self._scratch.put(_c_string(each)) for each in plan.nvrtc_options(given)
             ]
             await self._calls.set_argument(2, await self._put_pointers(options) if options else 0)
             await self._calls.set_argument(1, len(options))
+
+    async def _on_guarded(self, build: Build, call: Call, stop: Stop) -> None:
+        if await self._calls.status() == _NVRTC_ERROR_COMPILATION:
+            handle = call.arguments[0]
+            self._planned[handle] = self._builds.without_guards(build)
+            self._unguarded.add(handle)
+            await self._calls.repeat(call)
 
     async def _on_tried(self, trial: Trial, stop: Stop) -> None:
         if await self._calls.status() == 0:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dap_cuda.jit.cache import Recordings, read_recording
+from dap_cuda.jit.guards import Guard
 from dap_cuda.jit.index import Index
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import Literal, SourceFile
@@ -18,7 +19,9 @@ class Kernels:
         self.index = index
         self.recordings = Recordings()
         self.programs: dict[str, Program] = {}
-        # Goes up whenever a program is added, or mapped anew.
+        # Those that every build of a program has had, by the line of their breakpoint.
+        self.guards: dict[str, dict[int, Guard]] = {}
+        # Goes up whenever a program is added, is mapped anew, or loses a guard.
         self.changes = 0
         self.on_added: Callable[[Program], None] = lambda program: None
 
@@ -33,6 +36,12 @@ class Kernels:
         if not known:
             self.on_added(program)
         return program
+
+    def note_guards(self, program: Program, guards: dict[int, Guard]) -> None:
+        before = self.guards.get(program.name, guards)
+        common = {line: each for line, each in before.items() if guards.get(line) == each}
+        self.guards[program.name] = common
+        self.changes += common != before
 
     async def take_in(self, file: SourceFile) -> None:
         """For a file that has come to matter, such as a library's that has got a breakpoint."""

@@ -21,6 +21,7 @@ class InitializeArguments(Struct):
     supports_run_in_terminal_request: bool = False
     supports_invalidated_event: bool = False
     supports_start_debugging_request: bool = False
+    supports_progress_reporting: bool = False
 
 
 class RestartArguments(Struct):

@@ -177,7 +177,13 @@ class Binder:
             )
         try:
             native = await self._spots.native(binding.aim) if is_new else []
-            for spot in [*native, *self._spots.compiled(binding.aim)]:
+            compiled = self._spots.compiled(binding.aim)
+            # A build without the guard has come, so the statement takes the marker's place.
+            for spot in [each for each in binding.numbers if each.is_marker]:
+                if spot not in compiled:
+                    del self.sites[number := binding.numbers.pop(spot)]
+                    await self._gdb.delete_breakpoint(number)
+            for spot in [*native, *compiled]:
                 if spot in binding.numbers:
                     continue
                 if wish.is_on_address:
@@ -189,11 +195,7 @@ class Binder:
                     made = await self._gdb.break_at_line(spot.file, spot.line)
                 binding.numbers[spot] = made.number
                 self.sites[made.number] = Site(binding, spot)
-                may_be_on_gpu = wish.in_python or wish.function or spot.device_function
-                in_host_code = made.locations and not any(map(self._is_on_gpu, made.locations))
-                # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
-                may_read_gpu = self._target.may_have_gpu and follows_pointers(wish.condition)
-                if wish.condition and in_host_code and not (may_be_on_gpu or may_read_gpu):
+                if wish.condition and self._is_for_host_alone(wish, spot, made.locations):
                     made = await self._gdb.set_condition(made.number, wish.condition)
                 elif wish.condition:
                     binding.tests_each_thread = True
@@ -202,6 +204,15 @@ class Binder:
             raise
         except UserError as error:
             binding.failure = str(error)
+
+    def _is_for_host_alone(self, wish: Wish, spot: Spot, locations: tuple[Location, ...]) -> bool:
+        """Whether cuda-gdb can be left to test the condition, which spares a stop at each hit."""
+        if wish.in_python or wish.function or spot.device_function:
+            return False
+        # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
+        if self._target.may_have_gpu and (spot.is_shared or follows_pointers(wish.condition)):
+            return False
+        return bool(locations) and not any(map(self._is_on_gpu, locations))
 
     def _examine(self, site: Site, locations: tuple[Location, ...]) -> None:
         """A binding stays bound when its code is unloaded, as it all is at exit."""

@@ -127,6 +127,17 @@ class BreakpointTable:
         names = {bare_name(each.wish.function) or each.wish.path for each in self}
         return not names.isdisjoint([program.name, *program.compiled.kernel_names])
 
+    def conditions_in(self, program: Program) -> dict[int, str]:
+        """By compiled line."""
+        found = {}
+        for wish in (each.wish for each in self if each.wish.condition and each.wish.path):
+            if wish.path == program.name:
+                found[wish.line] = wish.condition
+            elif file := program.catalog.files.get(os.path.realpath(wish.path)):
+                for literal in file.literals_at(wish.line):
+                    found |= dict.fromkeys(program.lines_for(literal, wish.line), wish.condition)
+        return found
+
     def spelling(self, path: str) -> str:
         return self._spellings.get(os.path.realpath(path), path)
 

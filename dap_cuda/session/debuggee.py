@@ -10,12 +10,14 @@ from typing import Protocol
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
-from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.listings import Listings
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.host.link import DebugpyLink
 from dap_cuda.jit.builds import Builds
@@ -55,6 +57,7 @@ from dap_cuda.session.setup import ExceptionFilters, run_commands, start_debugge
 from dap_cuda.session.source_paths import SourcePaths
 from dap_cuda.session.spots import Spots
 from dap_cuda.session.stacks import Stacks
+from dap_cuda.session.symbols import Symbols
 from dap_cuda.session.threads import Threads
 from dap_cuda.session.trace import Trace
 from dap_cuda.session.triage import Triage
@@ -101,6 +104,9 @@ class Debuggee:
         selector = self.selector = Selector(gdb)
         memory = self.memory = Memory(gdb, target.host_map)
         self._hooks = Hooks(gdb)
+        self._listings = Listings(gdb, self._folder)
+        self._symbols = Symbols(gdb, table)
+        gdb.before_user_command = self._symbols.before_command
         varobjs = Varobjs(gdb)
         project = Project(target.source_roots)
         agent_folder = target.agent_folder or self._folder
@@ -142,8 +148,9 @@ class Debuggee:
         self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
         self.python = self._make_python_side()
         self._workers = self._make_workers()
-        listeners = self.execution, self.binder, self._triage, self._builds, self.python.lifetime
-        gdb.on_record = Notices(target, *listeners, editor, self._end).on_record
+        listeners = self.execution, self.binder, self._triage, self._builds, self._symbols
+        notices = Notices(target, *listeners, self.python.lifetime, editor, self._end)
+        gdb.on_record = notices.on_record
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
         self._vigil: asyncio.Task[None] | None = None
@@ -151,12 +158,14 @@ class Debuggee:
     async def prepare(self) -> None:
         config, target = self.config, self.target
         await target.open()
-        await start_debugger(self.gdb, config, target, self._owner.editor)
+        await start_debugger(self.gdb, config, target, self._listings, self._owner.editor)
         await target.prepare(self.gdb)
         if self._workers:
             await self._workers.prepare(self._folder)
         await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)
         await target.add_hooks(self.gdb, self._hooks)
+        if target.is_python and isinstance(target, LaunchTarget):
+            await self._symbols.install(self._hooks)
         if not self._refusal:
             await self._install_hooks()
             if not target.why_no_debugpy:
@@ -207,6 +216,7 @@ class Debuggee:
 
     async def _close(self) -> None:
         try:
+            await self._listings.close()
             if self._workers:
                 await self._workers.close()
             await self.target.end(self.gdb)
@@ -226,6 +236,7 @@ class Debuggee:
             await asyncio.sleep(_VIGIL_SECONDS)
 
     async def apply_breakpoints(self) -> None:
+        await self._symbols.catch_up()
         for binding in await self.binder.sync():
             # Threads that already stand there have not hit it, but a condition is a search.
             self.waiting.settle(binding)
@@ -245,6 +256,10 @@ class Debuggee:
                 "The host is waiting for this kernel to end. If the kernel in turn waits for the "
                 'host or for a later kernel, set "launchBlocking" to false.'
             )
+        if isinstance(halt.thread, GpuKey):
+            with contextlib.suppress(ThreadGone, GdbError):
+                (top,) = await self.selector.frames(halt.thread, 1)
+                await self._listings.prepare(top.address)
         await self.python.on_halt(halt)
         await self.focus.show_halt(halt)
 

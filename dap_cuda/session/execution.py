@@ -135,6 +135,7 @@ class Execution:
 
     def finish(self) -> None:
         self.state = State.GONE
+        self._waiting.progress.end()
         self._forget_pause()
 
     async def start(self) -> None:
@@ -344,6 +345,7 @@ class Execution:
             )
             self._editor.say(note)
             halt = replace(halt, description=note)
+        self._waiting.progress.end()
         await self.end_step()
         await self._target.survey(self._gdb)
         await self._observer.apply_breakpoints()

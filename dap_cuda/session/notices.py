@@ -13,6 +13,7 @@ from dap_cuda.session.binder import Binder
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.python.lifetime import DebugpyLifetime
+from dap_cuda.session.symbols import Symbols
 from dap_cuda.session.triage import Triage
 from dap_cuda.targets.base import Target
 
@@ -28,6 +29,7 @@ class Notices:
     binder: Binder
     triage: Triage
     builds: Builds
+    symbols: Symbols
     debugpy: DebugpyLifetime
     editor: Editor
     on_problem: Callable[[str], None]
@@ -78,8 +80,11 @@ class Notices:
             self.target.pid = int(record.results["pid"])
         elif record.name == "library-loaded":
             self.builds.on_library(record.results.get("id", ""))
+            self.symbols.on_loaded(record.results.get("host-name", ""))
             for each in filter(None, record.results.get("ranges", [])):
                 self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
+        elif record.name == "library-unloaded":
+            self.symbols.on_unloaded(record.results.get("host-name", ""))
         elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
             # It died while stopped, or in a call from an expression: no stop record follows.
             code = record.results.get("exit-code", f"{KILLED:o}")

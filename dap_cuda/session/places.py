@@ -13,9 +13,9 @@ from dap_cuda.protocol.dap import Source
 from dap_cuda.session.compiled_texts import CompiledTexts, source_of
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.sources.compiled_lines import TEST, written_line
 from dap_cuda.sources.literals import Literal
 from dap_cuda.sources.naming import NAME, is_program_name, macros_in
-from dap_cuda.sources.one_liners import written_line
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.uses import Origin
 from dap_cuda.sources.variants import variant_label
@@ -52,6 +52,7 @@ class Places:
         # Programs that were compiled under another name than ours, by that name.
         self.adopted: dict[str, str] = {}
         self.shows_compiled = False
+        self._last_errors: dict[tuple[str, int, str], None] = {}
 
     def program_at(self, file: str) -> Program | None:
         name = os.path.basename(file)
@@ -108,9 +109,14 @@ class Places:
 
     def show_errors(self, log: str) -> None:
         """Names the place of each error in a compiler's log."""
-        errors = dict.fromkeys(each.groups() for each in _COMPILE_ERROR.finditer(log))
-        for name, in_brackets, after_colon, message in list(errors)[:_ERRORS_SHOWN]:
-            place = self.locate(name, int(in_brackets or after_colon))
+        found = _COMPILE_ERROR.findall(log)
+        errors = dict.fromkeys((name, int(a or b), message) for name, a, b, message in found)
+        # A text with guards that fails is compiled again without them.
+        if any(line >= TEST for _, line, _ in errors) or errors == self._last_errors:
+            return
+        self._last_errors = errors
+        for name, line, message in list(errors)[:_ERRORS_SHOWN]:
+            place = self.locate(name, line)
             if place.source and not place.is_missing:
                 text = f"{place.source.path}:{place.line}: {message}"
                 self._editor.say(text, place.source, place.line)

@@ -2,7 +2,8 @@
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.locate import find_debugger
+from dap_cuda.gdb.listings import Listings
+from dap_cuda.gdb.locate import find_debugger, tool_path
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.protocol.config import Config, split_words
 from dap_cuda.session.editor import Editor
@@ -12,7 +13,9 @@ API_ERRORS = "apiErrors"
 KERNEL_LAUNCH = "kernelLaunch"
 
 
-async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Editor) -> None:
+async def start_debugger(
+    gdb: Gdb, config: Config, target: Target, listings: Listings, editor: Editor
+) -> None:
     path = find_debugger(config.debugger_path or config.mi_debugger_path)
     arguments = split_words(config.debugger_args or config.mi_debugger_args, "debuggerArgs")
     # Before any argument can attach, and so load libraries.
@@ -20,9 +23,8 @@ async def start_debugger(gdb: Gdb, config: Config, target: Target, editor: Edito
         arguments = [*arguments, "-iex", f"set sysroot {config.sysroot}"]
     if folders := config.additional_so_lib_search_path:
         arguments = [*arguments, "-iex", f"set solib-search-path {folders.replace(';', ':')}"]
-    await gdb.start(
-        path, arguments + target.debugger_arguments, target.cwd, target.debugger_environment
-    )
+    environment = {**target.debugger_environment, "PATH": listings.install(tool_path(path))}
+    await gdb.start(path, arguments + target.debugger_arguments, target.cwd, environment)
     target.guard(gdb)
     await gdb.configure()
     await run_commands(gdb, config.init_commands, "initCommands", editor)

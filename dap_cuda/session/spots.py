@@ -12,11 +12,11 @@ from dap_cuda.gdb.records import Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.session.breakpoints import Wish
 from dap_cuda.session.source_paths import SourcePaths
-from dap_cuda.sources.c_file import is_whole_file
+from dap_cuda.sources.c_file import HOST_SUFFIXES, is_whole_file
+from dap_cuda.sources.compiled_lines import HEAD, MARKER, offset_of, written_line
 from dap_cuda.sources.device_code import device_functions
 from dap_cuda.sources.literals import Function, Literal, SourceFile
 from dap_cuda.sources.naming import is_program_name
-from dap_cuda.sources.one_liners import written_line
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.sides import Side, side_of
 from dap_cuda.targets.base import Target
@@ -44,6 +44,12 @@ class Spot:
     line: int = 0
     literal: Literal | None = None
     device_function: range | None = None
+    # Whether the line may be compiled for the GPU as well as for the host.
+    is_shared: bool = False
+
+    @property
+    def is_marker(self) -> bool:
+        return is_program_name(self.file) and offset_of(self.line) == MARKER
 
 
 class Spots:
@@ -97,15 +103,17 @@ class Spots:
             return []
         around = None if wish.in_python else _device_function_at(aim.file.text, wish.line)
         names = await self._paths.built_names(self._gdb, wish.path)
-        return [Spot(name, wish.line, None, around) for name in names]
+        is_shared = not wish.path.endswith(HOST_SUFFIXES) or "__device__" in aim.file.text
+        return [Spot(name, wish.line, None, around, is_shared) for name in names]
 
     def compiled(self, aim: Aim) -> list[Spot]:
         """Those in the texts that have been compiled so far."""
         wish, programs = aim.wish, self._kernels.programs
         if wish.in_compiled_text:
-            return [_spot(programs[wish.path], wish.line, None)] if wish.path in programs else []
+            program = programs.get(wish.path)
+            return [self._spot(wish, program, wish.line, None)] if program else []
         return [
-            _spot(program, line, literal)
+            self._spot(wish, program, line, literal)
             for literal in aim.literals
             for program in self._kernels.variants(literal)
             for line in program.lines_for(literal, wish.line)
@@ -127,12 +135,21 @@ class Spots:
         if function and not is_on_gpu and location.line not in function[1:-1]:
             return None
         line = location.line or spot.line
-        # From past the last statement it slides to the head of a one-line function.
-        if is_program_name(spot.file) and not spot.line <= written_line(line) == line:
-            return None
+        if is_program_name(spot.file):
+            # From past the last statement it slides to one of the lines that have an offset.
+            is_meant = offset_of(line) not in (HEAD, MARKER) and spot.line <= written_line(line)
+            if not (is_meant or line == spot.line):
+                return None
+            line = written_line(line)
         if spot.literal:
             return self._kernels.programs[spot.file].landing(spot.literal, aim.wish.line, line)
         return None if aim.python_function and line not in aim.python_function.lines else line
+
+    def _spot(self, wish: Wish, program: Program, line: int, literal: Literal | None) -> Spot:
+        guard = self._kernels.guards.get(program.name, {}).get(line)
+        is_guarded = guard and guard.condition == wish.condition
+        asked = MARKER + guard.statement.line if guard and is_guarded else line
+        return Spot(program.name, asked, literal, _device_function_at(program.text, line))
 
 
 def edited(file: SourceFile) -> str:
@@ -162,10 +179,6 @@ def syntax_problem(file: SourceFile) -> str:
 def _holds_kernel_line(literal: Literal, line: int) -> bool:
     """The first line of a C++ string also has the host code that uses it."""
     return literal.has_device_code and line > literal.lines[0]
-
-
-def _spot(program: Program, line: int, literal: Literal | None) -> Spot:
-    return Spot(program.name, line, literal, _device_function_at(program.text, line))
 
 
 def _device_function_at(text: str, line: int) -> range | None:

@@ -73,8 +73,7 @@ class Stacks:
         is_merged = isinstance(thread, HostKey) and self._frozen.is_merging
         wanted = MAX_FRAMES if is_merged else _FIRST_READ
         while True:
-            async with self._selector.at(thread) as gdb:
-                raw = await gdb.frames(0, wanted)
+            raw = await self._selector.frames(thread, wanted)
             frames = await self._tidy(raw, thread, halt)
             is_whole = len(raw) < wanted or wanted == MAX_FRAMES
             if is_whole or len(frames) > end:

@@ -1,15 +1,22 @@
 """A step of one thread, carried on across the stops that the user never sees."""
 
+import re
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
+from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
+from dap_cuda.sources.compiled_lines import TEST, offset_of, statement_line
 
 StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
+# How far ahead a line of GPU code is searched for a call.
+_LINE_BYTES = 2048
 
 
 @dataclass
@@ -25,8 +32,8 @@ class Step:
     # that remains is to run until then.
     ends_in_python: bool = False
     is_leaving: bool = False
-    # True while the command in flight only climbs back to the frame that the step began in.
-    is_returning: bool = False
+    # True while the command in flight is only a part of the step, such as a climb out of a call.
+    is_partway: bool = False
     # Breakpoints that are off until the step ends, and the step's own, by address.
     muted: list[int] = field(default_factory=list)
     traps: dict[int, int] = field(default_factory=dict)
@@ -60,24 +67,40 @@ class Step:
         except ThreadGone:
             return False
 
+    def may_end_in(self, frame: Frame | None) -> bool:
+        """For when cuda-gdb has ended the command in flight."""
+        touches_guard = max(self.origin.line, frame.line if frame else 0) >= TEST
+        return not (self.is_partway or touches_guard)
+
     async def next_command(self) -> str | None:
         """Selects a frame and returns the command that carries on, or None if the step is done."""
+        is_on_gpu = isinstance(self.thread, GpuKey)
         async with self.selector.at(self.thread) as gdb:
             calls_deep = await gdb.stack_depth() - self.depth
             (top,) = await gdb.frames(0, 1)
             has_entered = self.kind == "step" and calls_deep == 1 and top.line > 0
             # In the prologue, the arguments are not yet in place.
             if has_entered and (body := await gdb.end_of_prologue(top)):
-                return await self._run_to(gdb, body)
+                await self._trap(gdb, body)
+                self.is_partway = True
+                return "-exec-next" if is_on_gpu else "-exec-continue"
         has_moved = top.address != self.origin.address
-        if calls_deep < 0 or has_entered or (self.kind == "step-instruction" and has_moved):
+        if self.kind == "step-instruction" and has_moved:
             return None
-        self.is_returning = calls_deep > 0 and self.kind != "finish"
-        if self.is_returning or self.kind == "finish":
-            return await self._return_from(calls_deep - self.is_returning)
-        has_left_line = (top.file, top.line) != (self.origin.file, self.origin.line)
-        is_done = has_moved if self.is_by_instruction else has_left_line
-        return None if is_done else f"-exec-{self.kind}"
+        has_arrived = calls_deep < 0 or has_entered
+        self.is_partway = calls_deep > 0 and self.kind != "finish" and not has_arrived
+        if (self.is_partway or self.kind == "finish") and not has_arrived:
+            return await self._return_from(calls_deep - self.is_partway)
+        if self.is_by_instruction:
+            return None if has_arrived or has_moved else f"-exec-{self.kind}"
+        if has_arrived or _line_of(top) != _line_of(self.origin):
+            # From a guard's test, Continue would stop on the same line once more.
+            return "-exec-next" if offset_of(top.line) == TEST else None
+        return (
+            await self._step_in(gdb, top)
+            if self.kind == "step" and is_on_gpu
+            else (f"-exec-{self.kind}")
+        )
 
     async def end(self, gdb: Gdb) -> None:
         await gdb.enable_breakpoints(self.muted, True)
@@ -93,9 +116,28 @@ class Step:
             callee, caller = await gdb.frames(level, 2)
             if callee.address == caller.address:
                 return "-exec-finish"  # Inlined: it is stepped out of, with no breakpoint.
-            return await self._run_to(gdb, caller.address)
+            await self._trap(gdb, caller.address)
+            return "-exec-continue"
 
-    async def _run_to(self, gdb: Gdb, address: int) -> str:
+    async def _step_in(self, gdb: Gdb, top: Frame) -> str:
+        """Takes a call by instruction. cuda-gdb would let the whole GPU run, which is slow."""
+        try:
+            ahead = await disassembly.between(gdb, top.address, top.address + _LINE_BYTES)
+        except GdbError:
+            ahead = []
+        same_line = takewhile(lambda each: each.line == top.line, ahead)
+        call = next((each for each in same_line if re.search(r"\bCALL\b", each.text)), None)
+        if call and call.address == top.address:
+            self.is_partway = True
+            return "-exec-step-instruction"
+        if call:
+            await self._trap(gdb, call.address)
+        return "-exec-step"
+
+    async def _trap(self, gdb: Gdb, address: int) -> None:
         if address not in self.traps:
             self.traps[address] = (await gdb.break_at_address(address)).number
-        return "-exec-continue"
+
+
+def _line_of(frame: Frame) -> tuple[str, int]:
+    return frame.file, statement_line(frame.line)

@@ -79,9 +79,11 @@ class Threads:
     async def at_stop(self) -> list[Thread]:
         kernels = {each.kernel: each for each in await self._grid.kernels()}
         self._forget_kernels_except(kernels)
+        window = await self._window(kernels)
+        self._selector.expect(window)
         gpu = [
             Thread(self.id_of(GpuKey.of(row)), thread_name(row, kernels.get(row.kernel)))
-            for row in await self._window(kernels)
+            for row in window
         ]
         if self._target.is_live:
             self.last_host = await self._host_threads()

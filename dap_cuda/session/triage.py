@@ -103,7 +103,7 @@ class Triage:
         for site in self._binder.sites.values():
             if stop.frame and stop.frame.address in site.gpu_addresses:
                 self._waiting.settle(site.binding, thread)
-        if step is None or (thread == step.thread and not step.is_returning):
+        if step is None or (thread == step.thread and step.may_end_in(stop.frame)):
             return Halt("step", thread)
         if step.ends_in_python or await step.is_thread_alive():
             return None

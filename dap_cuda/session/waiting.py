@@ -7,23 +7,32 @@ A plain breakpoint counts once for all the threads that stand at it. One with a 
 for each thread in which the condition holds.
 """
 
+import asyncio
 import re
 import time
 from collections import deque
+from typing import NamedTuple
 
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.sieve import Sieve
 from dap_cuda.protocol.cuda import Warp
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
+from dap_cuda.session.progress import Progress
 
 # Requests wait for the lock at most this long while a condition is tested on thread after thread.
 _SLICE_SECONDS = 0.05
-_SLOW_WARPS = 256
+
+
+class _Arrival(NamedTuple):
+    binding: Binding
+    warp: Warp
+    sieve: Sieve
 
 
 class Waiting:
@@ -42,7 +51,9 @@ class Waiting:
         self._fence = fence
         self._hits = hits
         self._editor = editor
-        self._backlog: deque[tuple[Binding, Warp]] | None = None
+        self._backlog: deque[_Arrival] | None = None
+        self._backlog_size = 0
+        self.progress = Progress(editor, "condition")
         # What has been accounted for since the GPU last ran freely, by breakpoint id.
         self._settled: set[int] = set()
         self._tested_warps: set[tuple[int, GpuKey]] = set()
@@ -78,12 +89,12 @@ class Waiting:
         """Works for a moment. With no halt to show, ask again while `has_backlog`."""
         if self._backlog is None:
             self._backlog = deque(await self._find())
-            self._warn_if_slow()
+            self._backlog_size = len(self._backlog)
         deadline = time.monotonic() + _SLICE_SECONDS
         while self._backlog and time.monotonic() < deadline:
-            binding, warp = self._backlog[0]
+            binding, warp, _ = arrival = self._backlog[0]
             if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
-                for thread in await self._candidates(binding, warp):
+                for thread in await self._candidates(arrival):
                     self.settle(binding, thread)
                     if halt := await self._hits.register([binding], thread):
                         return halt
@@ -91,6 +102,10 @@ class Waiting:
                         break
                 self._tested_warps.add((binding.user.id, _first_thread(warp)))
             self._backlog.popleft()
+        self._show_progress()
+        if self._backlog:
+            # Warps that the sieve rules out ask cuda-gdb nothing, so nothing else would get a turn.
+            await asyncio.sleep(0)
         return None
 
     async def mention(self) -> None:
@@ -99,7 +114,7 @@ class Waiting:
             return
         self._has_mentioned = True
         first: dict[int, Warp] = {}
-        for binding, warp in await self._find(only_plain=True):
+        for binding, warp, _ in await self._find(only_plain=True):
             if first.setdefault(binding.user.id, warp) is warp:
                 self._editor.say(
                     f"GPU {_first_thread(warp).describe()} is waiting at breakpoint "
@@ -108,13 +123,14 @@ class Waiting:
 
     async def mention_untested(self) -> None:
         """For a step of a host thread, which lets the whole GPU run."""
-        for binding in dict.fromkeys(each for each, _ in await self._find() if each.wish.condition):
+        bindings = dict.fromkeys(each.binding for each in await self._find())
+        for binding in (each for each in bindings if each.wish.condition):
             self._editor.warn_once(
                 f"Stepping the host takes GPU threads past breakpoint {binding.wish} before its "
                 "condition is tested on them. Use Continue to visit each match."
             )
 
-    async def _find(self, only_plain: bool = False) -> list[tuple[Binding, Warp]]:
+    async def _find(self, only_plain: bool = False) -> list[_Arrival]:
         sites = [
             site
             for site in self._binder.sites.values()
@@ -125,24 +141,42 @@ class Waiting:
         ]
         if not sites:
             return []
-        warps = await self._grid.warps()
+        kernels = await self._grid.kernels()
+        sieves = {
+            (site.binding, kernel.kernel): Sieve(site.binding.wish.condition, kernel)
+            for site in sites
+            for kernel in kernels
+        }
+        blocks = await self._grid.blocks()
+        admitted = {
+            (binding, block.kernel, block.block)
+            for (binding, kernel), sieve in sieves.items()
+            for block in blocks
+            if block.kernel == kernel and sieve.admits(block.block)
+        }
+        wanted = {each[1:] for each in admitted}
+        warps = await self._grid.warps_of([b for b in blocks if (b.kernel, b.block) in wanted])
         warps.sort(key=lambda warp: (warp.kernel, warp.block[::-1], warp.first_active_thread[::-1]))
         # Those that need no testing come first.
         sites.sort(key=lambda site: bool(site.binding.wish.condition))
         return [
-            (site.binding, warp)
+            _Arrival(site.binding, warp, sieves[site.binding, warp.kernel])
             for site in sites
             for warp in warps
             if int(warp.pc, 16) in site.gpu_addresses
+            and (site.binding, warp.kernel, warp.block) in admitted
             and (site.binding.user.id, _first_thread(warp)) not in self._tested_warps
         ]
 
-    async def _candidates(self, binding: Binding, warp: Warp) -> list[GpuKey]:
+    async def _candidates(self, arrival: _Arrival) -> list[GpuKey]:
+        binding, warp, sieve = arrival
         if not binding.wish.condition:
             return [_first_thread(warp)]
+        if not (lanes := sieve.lanes(warp)):
+            return []
         await self._warn_if_at_entry(binding, warp)
         with self._fence.around_reservations():
-            matches = await self._selector.lanes_where(warp, binding.wish.condition)
+            matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
 
     async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:
@@ -160,12 +194,18 @@ class Waiting:
                     "function's body on a line of its own."
                 )
 
-    def _warn_if_slow(self) -> None:
-        tested = [binding for binding, _ in self._backlog or () if binding.wish.condition]
-        if len(tested) > _SLOW_WARPS:
+    def _show_progress(self) -> None:
+        if not self._backlog:
+            self.progress.end()
+            return
+        binding, warp, _ = self._backlog[0]
+        title = f"Testing the condition of {binding.wish}"
+        done = 1 - len(self._backlog) / self._backlog_size
+        if self.progress.report(title, f"at block {short(warp.block)}", done):
             self._editor.warn_once(
-                f"Testing the condition of {tested[0].wish} on each GPU thread in turn, which can "
-                "take minutes on a large grid. You can pause, or change the breakpoint, meanwhile."
+                f"{title} on each GPU thread in turn, which can take minutes on a large grid. You "
+                "can pause, or change the breakpoint, meanwhile. A term on blockIdx or threadIdx, "
+                "joined by &&, makes it faster."
             )
 
 

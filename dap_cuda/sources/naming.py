@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import PurePosixPath
 
 from dap_cuda.sources.one_liners import split_one_liners
@@ -52,25 +52,27 @@ def tagged(
     is_mapped: bool = True,
     nvcc_folder: str | None = None,
     may_split: Callable[[int], bool] | None = None,
+    insertions: Iterable[tuple[int, str]] = (),
 ) -> str:
     """The text to compile in place of `text`: the same lines, under a name of their own.
 
     Its own `#line` directives are switched off, but for those that name the file of a generator
     whose text is not mapped. nvcc lists the name as a dependency, so it is given the folder in
     which a file of that name is kept. `may_split` picks the lines for `split_one_liners`.
+    The positions of `insertions` do not count a BOM.
     """
     name = program_name(text)
     macro = _macro(name)
     if re.fullmatch(r"[\w./+-]+", nvcc_folder or "", re.ASCII):
         name = f"{nvcc_folder}/{name}"
-    body = _LINE_DIRECTIVE.sub(
-        lambda match: (
-            match[0] if match["raw"] or (match["file"] and not is_mapped) else f"//{match[0]}"
-        ),
-        text.removeprefix(_BOM),
-    )
-    if may_split:
-        body = split_one_liners(body, may_split)
+    body = text.removeprefix(_BOM)
+    switched_off = [
+        (match.start(), "//")
+        for match in _LINE_DIRECTIVE.finditer(body)
+        if not (match["raw"] or (match["file"] and not is_mapped))
+    ]
+    heads = split_one_liners(body, may_split) if may_split else ()
+    body = _inserted(body, [*switched_off, *heads, *insertions])
     mark = _BOM if text.startswith(_BOM) else ""
     preamble = _ASSERT_PREAMBLE if nvcc_folder is None and "assert" in text else ""
     default = f'#ifndef {macro}\n#define {macro} "{name}"\n#endif\n'
@@ -107,3 +109,11 @@ def macros_in(file: str) -> str:
 
 def _macro(name: str) -> str:
     return name.removesuffix(".cu").upper()
+
+
+def _inserted(text: str, insertions: list[tuple[int, str]]) -> str:
+    parts, copied = [], 0
+    for position, piece in sorted(insertions, key=lambda each: each[0]):
+        parts += [text[copied:position], piece]
+        copied = position
+    return "".join([*parts, text[copied:]])

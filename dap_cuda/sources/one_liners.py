@@ -7,30 +7,25 @@ before the arguments are in their registers.
 import re
 from collections.abc import Callable, Iterator
 
-# The head of a function on line N is compiled as line N + this.
-_HEADS = 1_000_000
+from dap_cuda.sources.compiled_lines import HEAD
+from dap_cuda.sources.statements import NOT_CODE
+
 _TOKEN = re.compile(
-    r"""//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|^[ \t]*\#[ \t]*(?P<directive>\w*)(?:\\\n|[^\n])*"""
-    r"""|R"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
-    r"""|(?P<body>\)(?:\s*(?:const|noexcept))*\s*\{)|(?P<bracket>[(){}])""",
+    NOT_CODE + r"|(?P<body>\)(?:\s*(?:const|noexcept))*\s*\{)|(?P<bracket>[(){}])",
     re.DOTALL | re.MULTILINE,
 )
 _STATEMENT = re.compile(r"[ \t]*[\w*(+-]")
 
 
-def written_line(compiled_line: int) -> int:
-    return compiled_line % _HEADS
-
-
-def split_one_liners(text: str, is_wanted: Callable[[int], bool]) -> str:
-    parts, copied, line = [], 0, 1
+def split_one_liners(text: str, is_wanted: Callable[[int], bool]) -> Iterator[tuple[int, str]]:
+    """What to insert where."""
+    counted, line = 0, 1
     for start, end in _heads(text):
-        line += text.count("\n", copied, start)
-        parts.append(text[copied:start])
-        head = text[start:end]
-        parts.append(f"#line {line + _HEADS}\n{head}\n#line {line}\n" if is_wanted(line) else head)
-        copied = end
-    return "".join([*parts, text[copied:]])
+        line += text.count("\n", counted, start)
+        counted = start
+        if is_wanted(line):
+            yield start, f"#line {HEAD + line}\n"
+            yield end, f"\n#line {line}\n"
 
 
 def _heads(text: str) -> Iterator[tuple[int, int]]:

@@ -1,10 +1,12 @@
 """Catching real NVRTC compiles in a real Python process. No GPU is needed until the launch."""
 
+import re
 import subprocess
 import sys
 
 import pytest
 
+from dap_cuda.sources.compiled_lines import MARKER
 from tests.support import Marked
 
 SCRIPT = Marked("compiles.py")
@@ -64,6 +66,19 @@ async def test_breakpoint_is_set_in_the_program_that_was_compiled(dap):
     await run(dap, "interleaved", breakpoints=[SCRIPT.mine])
     name = dap.output("stdout").split()[2]
     assert f'-break-insert -f --source "{name}" --line 3' in dap.log.read_text()
+
+
+@pytest.mark.parametrize("scenario", ["interleaved", "threads", "core"])
+@pytest.mark.parametrize(
+    ("condition", "level"), [("marker_variable > 1", "full+guard"), ("misspelt > 1", "full")]
+)
+async def test_a_condition_is_compiled_in_if_it_compiles(dap, scenario, condition, level):
+    wish = {"line": SCRIPT.doubled, "condition": condition}
+    builds, _ = await run(dap, scenario, breakpoints=[wish])
+    assert {each for label, each, _ in builds if label == "mine"} == {level}
+    assert "error" not in dap.output("console")
+    last = re.findall(r"-break-insert -f --source .* --line (\d+)", dap.log.read_text())[-1]
+    assert int(last) == 4 + MARKER * (level != "full")
 
 
 async def test_breakpoints_that_never_bind_say_why(dap):

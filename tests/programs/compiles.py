@@ -9,7 +9,7 @@ from cuda.bindings import nvrtc
 MINE = r"""
 extern "C" __global__ void mine(float* y) {
   float marker_variable = y[threadIdx.x];  // @mine
-  y[threadIdx.x] = marker_variable * 2;
+  y[threadIdx.x] = marker_variable * 2;  // @doubled
 }
 """
 UNUSED = """
@@ -40,6 +40,7 @@ def finish(label, program, options=()):
 def report(label, binary):
     level = "full" if b".debug_info" in binary else "lines" if b".debug_line" in binary else "none"
     name = re.search(rb"dapcuda1_\w{16}\.cu", binary)
+    level += "+guard" * (b"__dapcuda_vote" in binary)
     sys.stdout.write(f"{label} {level} {name[0].decode() if name else 'untagged'}\n")
 
 

@@ -9,7 +9,7 @@ from cupy.cuda import compiler
 SOURCE = """
 #include "own.h"
 extern "C" __global__ void fill(int* y) {
-  y[0] = N;
+  y[0] = N;  // @fill
 }
 """
 
@@ -19,6 +19,7 @@ class Module:
 
     def load(self, binary):
         level = "full" if b".debug_info" in binary else "plain"
+        level += "+guard" * (b"__dapcuda_vote" in binary)
         print(outcome, level, re.search(rb"dapcuda1_\w{16}\.cu", binary)[0].decode())
 
     def _set_mapping(self, mapping):

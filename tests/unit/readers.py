@@ -4,6 +4,7 @@ import contextlib
 
 from dap_cuda.cuda.coordinates import parse_coordinates
 from dap_cuda.errors import UserError
+from dap_cuda.jit.guards import guard_for
 from dap_cuda.mi.quoting import quote, unescape
 from dap_cuda.mi.records import parse_line
 from dap_cuda.protocol.framing import Deframer, decode, is_too_deep
@@ -79,6 +80,16 @@ READERS = {
     ),
     "C file": (lambda text: _against(read_c("a.cu", text)), [*_CODE, 'R"(', ')"', 'R"x']),
     "compiled text": (_mapped, _CODE),
+    "condition": (
+        lambda text: guard_for(_KERNEL, 3, text),
+        ["i", "a.b", "1", "1e", "&&", "||", "==", "::", *" ()[]!-*/>."],
+    ),
+    "statement": (
+        lambda text: guard_for(
+            f"__global__ void k() {{{text}\ni = 1;}}", text.count("\n") + 2, "i"
+        ),
+        [*_CODE, "if (", "else ", "case ", ":"],
+    ),
 }
 
 

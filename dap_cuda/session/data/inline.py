@@ -6,8 +6,8 @@ from dap_cuda.protocol.views import InlineValue, InlineValuesBody
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.stacks import FrameRef
+from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.mentions import last_mentions_in_c, last_mentions_in_python
-from dap_cuda.sources.one_liners import written_line
 
 _LONGEST = 40
 

@@ -17,6 +17,7 @@ from dap_cuda.session.data.objects import Objects
 from dap_cuda.session.data.text import as_expression, preview, tidy_value
 from dap_cuda.session.data.value import Value
 from dap_cuda.session.stacks import FrameRef
+from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.device_variables import dynamic_shared_arrays
 
 # Listing any child of an array makes cuda-gdb read them all, so longer ones are indexed instead.
@@ -164,7 +165,7 @@ class Values:
         """To cuda-gdb an `extern __shared__` array is a global, of no length."""
         if not isinstance(frame.thread, GpuKey):
             return []
-        declared = dynamic_shared_arrays(self.text_of(frame.file), frame.line)
+        declared = dynamic_shared_arrays(self.text_of(frame.file), written_line(frame.line))
         names = [name for name in dict.fromkeys(declared) if name not in taken]
         found = await self.objects.roots(frame, names, names)
         return [each for each in found if type_names.own_space(each.type) == "shared"]

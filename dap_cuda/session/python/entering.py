@@ -11,6 +11,7 @@ from dap_cuda.gdb.records import Frame
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.places import Places
+from dap_cuda.sources.compiled_lines import statement_line
 
 # An asynchronous kernel can start after Python has ended its step.
 _LATE_START_SECONDS = 1.0
@@ -70,7 +71,7 @@ class Entering:
         frame = await self._top(thread)
         source = (place := self._places.locate(frame.file, frame.line)).source
         if (program := self._places.program_at(frame.file)) is not None:
-            return program.is_users and not program.origins(frame.line)
+            return program.is_users and not program.origins(statement_line(frame.line))
         if not (source and source.path and source.path.endswith(".py")):
             return False
         functions = self._kernels.index.read(source.path).functions_at(place.line)
@@ -84,6 +85,5 @@ class Entering:
         return path is not None and not is_installed(path)
 
     async def _top(self, thread: ThreadKey) -> Frame:
-        async with self._selector.at(thread) as gdb:
-            (top,) = await gdb.frames(0, 1)
+        (top,) = await self._selector.frames(thread, 1)
         return top

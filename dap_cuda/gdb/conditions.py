@@ -1,0 +1,76 @@
+"""A breakpoint's condition as a tree, as far as it is made of names, numbers and operators."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from dap_cuda.gdb.expressions import has_effects
+
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+NAME, NUMBER, UNKNOWN = "name", "number", "unknown"
+# Loosest first.
+_LEVELS = "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"
+_MOST_TOKENS = 200
+_TOKEN = re.compile(
+    r"(?P<number>\.?\d(?:[eEpP][+-]|[\w.])*)|(?P<name>[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*)"
+    r"|\|\||&&|[=!<>]=|<<|>>|->|\S",
+    re.ASCII,
+)
+# These bind more loosely than `&&`, or can hide brackets and operators.
+_UNREADABLE = re.compile(r"""[?,"'{}]|\bor\b|>\s*::""")
+
+
+@dataclass(frozen=True)
+class Term:
+    """`kind` is an operator, or NAME, NUMBER or UNKNOWN. A name includes its members."""
+
+    kind: str
+    operands: tuple["Term", ...] = ()
+    text: str = ""
+
+    def parts(self) -> Iterator["Term"]:
+        yield self
+        for each in self.operands:
+            yield from each.parts()
+
+    @property
+    def integer(self) -> int | None:
+        """The value of a literal that is the same in every integer type it may be given."""
+        match = re.fullmatch(r"(0|[1-9]\d{0,9}|0x[\da-f]{1,8})u?l{0,2}", self.text.lower())
+        value = int(match[1], 0) if match and self.kind == NUMBER else None
+        return value if value is not None and value < 1 << 31 else None
+
+
+def parse_condition(condition: str) -> Term:
+    """One with side effects is all UNKNOWN, as no part of it may be skipped."""
+    tokens = list(_TOKEN.finditer(condition))
+    if len(tokens) > _MOST_TOKENS or _UNREADABLE.search(condition) or has_effects(condition):
+        return Term(UNKNOWN)
+    return _parse(tokens)
+
+
+def _parse(tokens: Sequence[re.Match[str]]) -> Term:
+    words = [each[0] for each in tokens]
+    if len(tokens) == 1:
+        return Term(tokens[0].lastgroup or UNKNOWN, text=words[0])
+    outer = _outside_brackets(words)
+    binary = [at for at in outer if at and (tokens[at - 1].lastgroup or words[at - 1] in ")]")]
+    for level in map(str.split, _LEVELS):
+        if at := max((at for at in binary if words[at] in level), default=0):
+            return Term(words[at], (_parse(tokens[:at]), _parse(tokens[at + 1 :])))
+    if outer == [0] and words[0] == "(":
+        return _parse(tokens[1:-1])
+    if outer and words[0] in "!-~":
+        return Term(words[0], (_parse(tokens[1:]),))
+    return Term(UNKNOWN)
+
+
+def _outside_brackets(words: Sequence[str]) -> list[int]:
+    """Their positions, with those of the outermost opening brackets. None if unbalanced."""
+    found, depth = [], 0
+    for at, word in enumerate(words):
+        found += [at] * (depth == 0)
+        depth += (word in "([") - (word in ")]")
+        if depth < 0:
+            return []
+    return [] if depth else found

@@ -1,0 +1,135 @@
+"""The fast ways to test a condition, against the plain way and against the truth."""
+
+import re
+
+import pytest
+
+from tests.support import GRID, Marked, needs, python_config
+
+pytestmark = [pytest.mark.gpu, needs("cupy")]
+both_libraries = pytest.mark.parametrize("library", ["cupy", "core"])
+SCRIPT, MILLION = Marked("matches.py"), Marked("string_kernel.py")
+THREADS = range(210)
+# By line: a condition, what is logged, and the values that must come.
+CASES = {
+    SCRIPT.called: (
+        "value > 205",
+        "value",
+        [i + k for i in THREADS for k in range(i % 4) if i + k > 205],
+    ),
+    # The first is subnormal, and the GPU takes it for zero.
+    SCRIPT.pair: ("v > 0 && v < 2.5f", "i", [0, 1, 2]),
+    SCRIPT.body: (
+        "k >= 1 && i / 10 == 9",
+        "i * 10 + k",
+        [i * 10 + k for i in range(90, 100) for k in range(1, i % 4)],
+    ),
+    SCRIPT.odd: ("pair.index % 50 == 1 || i == 4", "i", [1, 51, 101, 151, 201]),
+    SCRIPT.even: ("blockIdx.x == 2 && threadIdx.y == 6 && x[i] > 203", "i", [204, 206, 208]),
+    SCRIPT.comment: ("v * 2 == 66", "i", [33]),
+}
+
+
+def markers(dap):
+    return set(re.findall(r"-break-insert .* --line (3\d{6})$", dap.log.read_text(), re.M))
+
+
+def plainly(condition):
+    """No fast way reads a `?`."""
+    return f"({condition}) ? 1 : 0"
+
+
+def logged(dap, label):
+    return sorted(map(int, re.findall(rf"] {label}: (\d+)", dap.output("console"))))
+
+
+@pytest.mark.parametrize(("library", "is_fast"), [("cupy", True), ("core", True), ("cupy", False)])
+async def test_every_match_is_found_once_and_the_result_is_the_same(dap, library, is_fast):
+    wishes = [
+        {"line": line, "condition": test if is_fast else plainly(test)}
+        | {"logMessage": f"{line}: {{{shown}}}"}
+        for line, (test, shown, _) in CASES.items()
+    ]
+    await dap.start(python_config(SCRIPT, library), {SCRIPT.path: wishes})
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert len(markers(dap)) == len(CASES) * is_fast
+    assert {line: logged(dap, line) for line in CASES} == {
+        line: sorted(values) for line, (*_, values) in CASES.items()
+    }
+
+
+async def test_matches_in_each_wave_of_a_million_threads(dap):
+    wish = {"line": MILLION.odd, "condition": "i % 100000 == 7", "logMessage": "i: {i}"}
+    await dap.start(python_config(MILLION, "cupy", "clean"), {MILLION.path: [wish]})
+    assert await dap.exit_code() == 0
+    assert logged(dap, "i") == list(range(7, 1 << 20, 100000))
+    assert "result [5.0, -3.0]" in dap.output("stdout")
+
+
+async def test_coordinates_in_each_wave_of_a_million_threads(dap, grid):
+    test = "(blockIdx.x * blockDim.x + threadIdx.x) % 100000 == 8 && v > 10"
+    wish = {"line": GRID.even, "condition": test, "logMessage": "i: {i}"}
+    await dap.start({"program": grid}, {GRID.path: [wish]})
+    assert await dap.exit_code() == 0
+    assert logged(dap, "i") == list(range(100008, 1 << 20, 100000))
+
+
+async def test_a_stop_and_the_steps_from_it_show_nothing_of_the_guards(dap):
+    wishes = [
+        {"line": SCRIPT.load, "condition": "i == 5"},
+        *({"line": line, "condition": "i == 6"} for line in (SCRIPT.body, SCRIPT.odd)),
+        {"line": SCRIPT.called, "condition": "value < 0"},
+    ]
+    made, *_ = await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
+    assert (await dap.halt(), await dap.value("i")) == (SCRIPT.load, "5")
+    assert dap.latest(made) == {"id": made["id"], "verified": True, "line": SCRIPT.load}
+    assert set(await dap.values(dap.top)) == {"x", "y", "i", "total", "v", "pair"}
+    thread = dap.thread
+    assert [await dap.go("next") for _ in range(3)] == [SCRIPT.pair, SCRIPT.loop, SCRIPT.body]
+    assert (await dap.go("stepIn"), await dap.value("value")) == (SCRIPT.called, "5")
+    assert await dap.go("next") == SCRIPT.returned
+    assert (await dap.go("stepOut"), dap.thread) == (SCRIPT.body, thread)
+
+
+async def test_a_breakpoint_on_the_head_of_a_guarded_function_stops(dap):
+    wishes = [SCRIPT.head, {"line": SCRIPT.called, "condition": "value < 0"}]
+    await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
+    assert await dap.halt() == SCRIPT.called
+    assert await dap.go("next") == SCRIPT.returned
+
+
+async def test_a_changed_or_removed_condition_stops_firing_also_from_a_cached_binary(dap):
+    def wish(test):
+        return {"line": SCRIPT.store, "condition": test}
+
+    await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: [wish("i % 100 == 1")]})
+    assert (await dap.halt(), await dap.value("i")) == (SCRIPT.store, "1")
+    await dap.set_breakpoints(SCRIPT.path, wish("i == 150"))
+    assert (await dap.go(), await dap.value("i")) == (SCRIPT.store, "150")
+    await dap.set_breakpoints(SCRIPT.path, wish("i % 100 == 1"))
+    compiles = dap.log.read_text().count('func="nvrtcCompileProgram"')
+    await dap.request("restart")
+    assert (await dap.halt(), await dap.value("i")) == (SCRIPT.store, "1")
+    assert dap.log.read_text().count('func="nvrtcCompileProgram"') == compiles > 0
+    await dap.set_breakpoints(SCRIPT.path)
+    assert await dap.finish() == 0
+
+
+@both_libraries
+async def test_a_condition_that_does_not_compile_is_tested_plainly(dap, library):
+    # C++ compares no pointer with a number, but cuda-gdb does.
+    wish = {"line": SCRIPT.store, "condition": "i == 77 && y != 16"}
+    await dap.start(python_config(SCRIPT, library), {SCRIPT.path: [wish]})
+    assert (await dap.halt(), await dap.value("i")) == (SCRIPT.store, "77")
+    assert await dap.finish() == 0
+    assert "error" not in dap.output("console", "stderr")
+
+
+async def test_a_slow_condition_shows_its_progress_until_it_is_paused(dap, grid):
+    wish = {"line": GRID.store, "condition": "i < 0"}
+    await dap.start({"program": grid}, {GRID.path: [wish]}, supportsProgressReporting=True)
+    assert "grid.cu" in (await dap.event("progressStart"))["body"]["title"]
+    assert "at block" in (await dap.event("progressUpdate"))["body"]["message"]
+    await dap.request("pause", {"threadId": 1})
+    assert (await dap.stopped())["reason"] == "pause"
+    assert len(dap.named("progressEnd")) == 1
