@@ -12,15 +12,14 @@ from dataclasses import dataclass, replace
 
 from dap_cuda.cuda.coordinates import GpuKey, linear
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.functions import Functions
 from dap_cuda.cuda.grid import WARP_SIZE, Grid
 from dap_cuda.cuda.lane_values import WINDOW, Constants, LaneValues
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.verdicts import Evidence, Finding, Party, name_culprits
-from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb, c_evaluation
-from dap_cuda.gdb.process import GdbError
 from dap_cuda.protocol.cuda import Coordinates, GpuThread, Kernel
-from dap_cuda.sass.flow import Function, Route
+from dap_cuda.sass.flow import Route
 from dap_cuda.sass.instructions import Access, Instruction
 from dap_cuda.sass.trace import Term, Trace
 
@@ -57,7 +56,7 @@ class Inquiry:
         self._memory = memory
         self._is_live = is_live
         self._constants = Constants(gdb)
-        self._functions: list[Function] = []
+        self._functions = Functions(gdb)
 
     async def run(self, focus: GpuKey, address: int) -> Report | None:
         """None if the instruction at `address` is not a plain access to memory."""
@@ -66,7 +65,7 @@ class Inquiry:
         warp = linear(focus.thread, kernel.block_dim) // WARP_SIZE
         lanes = [row for row in block if linear(row.thread, kernel.block_dim) // WARP_SIZE == warp]
         async with self._selector.at(focus):
-            self._function = await self._function_around(address)
+            self._function = await self._functions.around(address)
             (clusters,) = await self._gdb.send_all([c_evaluation("$cluster_nctarank > 1")])
         instruction = self._function.at.get(address)
         if not (instruction and instruction.access):
@@ -114,7 +113,7 @@ class Inquiry:
         for return_address in stack[level + 1 :][:callers]:
             if (history[0].address if history else address) != function.entry:
                 break
-            function = await self._function_around(return_address)
+            function = await self._functions.around(return_address)
             address = function.previous(return_address)
             history = function.history(address) + history
         return history
@@ -134,7 +133,7 @@ class Inquiry:
             return _UNTRACEABLE if len(inside) > 1 or function.leads_to(origin, "RET") else None
         passed = list(route.passed)
         for depth, address in enumerate(stack[:level] if route.is_certain else ()):
-            callee = await self._function_around(address)
+            callee = await self._functions.around(address)
             passed += callee.leading_to(callee.previous(address) if depth else address)
         return (
             replace(route, passed=tuple(passed)) if route.is_certain or not level else _UNTRACEABLE
@@ -215,18 +214,6 @@ class Inquiry:
             if any(await self._memory.are_readable("global", [at for at in bases if at >> 32])):
                 return True
         return False
-
-    async def _function_around(self, address: int) -> Function:
-        for known in self._functions:
-            if address in known.at:
-                return known
-        listing = await disassembly.function_around(self._gdb, address)
-        if not listing:
-            raise GdbError(f"There is no code at {address:#x}.")
-        self._functions.append(
-            Function([Instruction.parse(each.address, each.text) for each in listing])
-        )
-        return self._functions[-1]
 
 
 async def _is_borne_out(state: LaneValues, high: Term, address: int) -> bool:

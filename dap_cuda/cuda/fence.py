@@ -9,7 +9,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from dap_cuda.cuda.host_map import HostMap
-from dap_cuda.gdb.commands import Gdb, on_console
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.mi.quoting import on_console
 
 # The driver's reservations are all larger; guard pages are too many to be worth a region each.
 _SMALLEST_RESERVATION = 1 << 20

@@ -23,19 +23,27 @@ class Selector:
     def __init__(self, gdb: Gdb) -> None:
         self._gdb = gdb
         self._seats: dict[ThreadKey, GpuThread] = {}
+        # By kernel and address. In the kernel's own function, the address decides the whole stack.
+        self._shallow_stacks: dict[tuple[int, str], list[Frame]] = {}
 
     def expect(self, rows: Iterable[GpuThread]) -> None:
-        """Notes where on the hardware these threads are, which is the faster way to select them."""
+        """Notes where these threads are, which speeds up `frames`. Give it none on resuming."""
+        self._shallow_stacks.clear()
         self._seats = {GpuKey.of(row): row for row in rows}
 
     async def frames(self, thread: ThreadKey, count: int) -> list[Frame]:
         """An editor may ask for the stack of every thread that it lists."""
         if row := self._seats.get(thread):
+            if known := self._shallow_stacks.get((row.kernel, row.pc)):
+                return known[:count]
             commands = [_switch(row, row.lane), f"-stack-list-frames 0 {count - 1}"]
             switch, stack = await self._gdb.send_all(commands)
             focus = parse_focus(switch.results)
             if focus and GpuKey.of(focus) == thread and stack.error is None:
-                return [Frame.parse(each) for each in stack.results["stack"]]
+                frames = [Frame.parse(each) for each in stack.results["stack"]]
+                if len(frames) < count and all(f.address == int(row.pc, 16) for f in frames):
+                    self._shallow_stacks[row.kernel, row.pc] = list(frames)
+                return frames
         async with self.at(thread) as gdb:
             return await gdb.frames(0, count)
 

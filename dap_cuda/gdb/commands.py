@@ -1,14 +1,14 @@
 """Typed MI commands. Users' text reaches cuda-gdb only through `quote`."""
 
-import contextlib
 import re
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
-from dap_cuda.gdb.process import GdbError, GdbProcess, Reply
+from dap_cuda.gdb.process import GdbError, Reply
 from dap_cuda.gdb.records import Frame, GdbBreakpoint, HostThreadInfo
-from dap_cuda.mi.quoting import quote
+from dap_cuda.gdb.unwinding import Unwinder
+from dap_cuda.mi.quoting import on_console, quote
 
 _REQUIRED_SETTINGS = ("confirm off", "pagination off", "cuda coalescing off")
 # These come and go between versions, and none is essential.
@@ -38,18 +38,14 @@ _REFUSED_COMMANDS = {
 }
 _PAGE = 4096
 _MAX_PROLOGUE = 4096
-# In a deeper stack, all libraries are read, which is faster than going frame by frame.
-_CAREFUL_FRAMES = 1000
 _SENT_BY_KERNEL = 128
 
 
-class Gdb(GdbProcess):
+class Gdb(Unwinder):
     def __init__(self, trace: Callable[[str, str], None]) -> None:
         super().__init__(trace)
         # The breakpoints that the adapter set, as against those set with `-exec break`.
         self.inserted: set[int] = set()
-        # The libraries whose symbols have been put off.
-        self.unread: set[str] = set()
         self.before_user_command: Callable[[str], Awaitable[None]] | None = None
 
     async def configure(self) -> None:
@@ -83,17 +79,6 @@ class Gdb(GdbProcess):
         if self.before_user_command:
             await self.before_user_command(command)
         return await self.console(command)
-
-    @contextlib.contextmanager
-    def setting(self, name: str, during: str, after: str) -> Iterator[None]:
-        self.post(f"-gdb-set {name} {during}")
-        try:
-            yield
-        finally:
-            self.post(f"-gdb-set {name} {after}")
-
-    def unwinding_at_most(self, frames: int) -> contextlib.AbstractContextManager[None]:
-        return self.setting("backtrace limit", str(frames), "unlimited")
 
     async def stop_on_kernel_launch(self, enabled: bool) -> None:
         # Newer versions take on and off; the one that is not understood is refused.
@@ -161,55 +146,10 @@ class Gdb(GdbProcess):
         self.inserted.add(number := int(reply.results["bkpt"]["number"]))
         return number
 
-    async def read_symbols(self, libraries: Iterable[str]) -> None:
-        if paths := set(libraries):
-            self.unread -= paths
-            either = r"\|".join(f"^{_loose_pattern(each)}$" for each in sorted(paths))
-            await self.send_all([on_console(f"sharedlibrary {either}")])
-
-    async def _read_symbols_of_stack(self, count: int) -> None:
-        """Unwinding through an unread library gives false frames, or fails after a long wait."""
-        for level in range(count):
-            if level == _CAREFUL_FRAMES:
-                await self.read_symbols(self.unread)
-            if not self.unread or not (frame := (await self._frames_at(level, [""]))[0]):
-                return
-            await self.read_symbols(self.unread & {frame.library})
-
-    async def _frames_at(self, level: int, options: list[str]) -> list[Frame | None]:
-        with self.unwinding_at_most(level + 1):
-            commands = (f"-stack-list-frames {each}{level} {level}" for each in options)
-            stacks = [each.results.get("stack") for each in await self.send_all(commands)]
-        return [Frame.parse(each[0]) if each else None for each in stacks]
-
-    async def frames(self, first: int, count: int) -> list[Frame]:
-        await self._read_symbols_of_stack(first + count)
-        # cuda-gdb would unwind one frame further than it is asked to.
-        with self.unwinding_at_most(first + count) if self.unread else contextlib.nullcontext():
-            reply = await self.send(f"-stack-list-frames {first} {first + count - 1}")
-        return [Frame.parse(each) for each in reply.results["stack"]]
-
-    async def host_stacks(self, threads: list[int], count: int) -> list[list[Frame]]:
-        """Their top frames, down to the first in an unread library. The selection stays."""
-        stacks: dict[int, list[Frame]] = {number: [] for number in threads}
-        for level in range(count):
-            if not threads:
-                break
-            frames = await self._frames_at(level, [f"--thread {each} " for each in threads])
-            found = {number: each for number, each in zip(threads, frames, strict=True) if each}
-            for number, frame in found.items():
-                stacks[number].append(frame)
-            threads = [number for number, each in found.items() if each.library not in self.unread]
-        return list(stacks.values())
-
     async def describe_addresses(self, addresses: list[int]) -> str:
         """Their symbols and libraries. A frame that has a source line does not name its library."""
         replies = await self.send_all(on_console(f"info symbol {each:#x}") for each in addresses)
         return "".join(reply.console for reply in replies)
-
-    async def stack_depth(self) -> int:
-        await self._read_symbols_of_stack(_CAREFUL_FRAMES + 1)
-        return int((await self.send("-stack-info-depth")).results["depth"])
 
     async def sender_of_sigint(self) -> int | None:
         """For the selected host thread. It is 0 for the terminal, and None if unknown."""
@@ -361,17 +301,8 @@ class Gdb(GdbProcess):
         await self.send(f"-data-write-memory-bytes {address:#x} {data.hex()}")
 
 
-def _loose_pattern(text: str) -> str:
-    """Matches the text, and little else, in any dialect and encoding."""
-    return re.sub(r"[^\w/-]", lambda each: "." if each[0].isascii() else ".*", text, flags=re.ASCII)
-
-
 def is_function_entry(printed_pc: str) -> bool:
     return re.search(r"\+\d+>$|^0x\w+$", printed_pc) is None
-
-
-def on_console(command: str) -> str:
-    return f"-interpreter-exec console {quote(command)}"
 
 
 def console_word(text: str) -> str:

@@ -27,3 +27,7 @@ def unescape(body: str) -> str:
 def _escaped_byte(match: re.Match[bytes]) -> bytes:
     code = match[1]
     return bytes([int(code, 8) if len(code) == 3 else _NAMED.get(code[0], code[0])])
+
+
+def on_console(command: str) -> str:
+    return f"-interpreter-exec console {quote(command)}"

@@ -9,11 +9,12 @@ from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
-from dap_cuda.gdb.commands import Gdb, evaluation, on_console
+from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.mi.quoting import on_console
 from dap_cuda.session.breakpoints import Wish
 from dap_cuda.session.data.value import Value
 from dap_cuda.targets.base import Target

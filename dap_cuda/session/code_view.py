@@ -2,7 +2,6 @@
 
 import contextlib
 
-from dap_cuda.cuda.coordinates import ThreadKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
@@ -36,14 +35,18 @@ class CodeView:
         if max(count, abs(first)) > MAX_INSTRUCTIONS:
             raise UserError(f"That is over the limit of {MAX_INSTRUCTIONS:,} instructions.")
         is_host = "x" in (self._target.permissions_at(address) or "")
-        code = await self._around(halt.thread, address, is_host, first, first + count)
-        here = max(sum(each.address <= address for each in code) - 1, 0)
+        # cuda-gdb decodes for the architecture of the selected thread.
+        async with self._selector.on_side(is_host, halt.thread) as gdb:
+            code = await self._around(gdb, address, is_host, first, first + count)
+            here = max(sum(each.address <= address for each in code) - 1, 0)
+            shown = code[max(here + first, 0) : max(here + first + count, 0)]
+            lines = dict(zip(shown, await disassembly.lines_of(gdb, shown), strict=True))
         width = 1 if is_host else _GPU_WIDTH
         site = halt.fault.site.address if halt.fault and halt.fault.site else None
         page = []
         for index in range(here + first, here + first + count):
             if 0 <= index < len(code):
-                page.append(self._show(code[index], site))
+                page.append(self._show(code[index], *lines[code[index]], site))
                 continue
             nearest = min(max(index, 0), max(len(code) - 1, 0))
             at = (code[nearest].address if code else address) + (index - nearest) * width
@@ -53,32 +56,32 @@ class CodeView:
         return page
 
     async def _around(
-        self, thread: ThreadKey, address: int, is_host: bool, behind: int, ahead: int
+        self, gdb: Gdb, address: int, is_host: bool, behind: int, ahead: int
     ) -> list[Disassembled]:
         """The function, since only its start says where the host's instructions begin."""
         code: list[Disassembled] = []
-        # cuda-gdb decodes for the architecture of the selected thread.
-        async with self._selector.on_side(is_host, thread) as gdb:
-            try:
-                code = await disassembly.function_around(gdb, address)
-            except GdbError as error:
-                if "No function contains" not in str(error):
-                    raise
-            while is_host and code and sum(each.address < address for each in code) < -behind:
-                if not (earlier := await _before(gdb, code[0].address)):
-                    break
-                code = earlier + code
-            if is_host and (missing := ahead - sum(each.address >= address for each in code)) > 0:
-                start = code.pop().address if code else address
-                host_map = self._target.host_map()
-                end = start + (missing + 1) * _LONGEST_ON_HOST
-                end = min(end, host_map.at(address).end - _LONGEST_ON_HOST) if host_map else end
-                with contextlib.suppress(GdbError):
-                    code += await disassembly.between(gdb, start, max(end, start + 1))
+        try:
+            code = await disassembly.function_around(gdb, address)
+        except GdbError as error:
+            if "No function contains" not in str(error):
+                raise
+        while is_host and code and sum(each.address < address for each in code) < -behind:
+            if not (earlier := await _before(gdb, code[0].address)):
+                break
+            code = earlier + code
+        if is_host and (missing := ahead - sum(each.address >= address for each in code)) > 0:
+            start = code.pop().address if code else address
+            host_map = self._target.host_map()
+            end = start + (missing + 1) * _LONGEST_ON_HOST
+            end = min(end, host_map.at(address).end - _LONGEST_ON_HOST) if host_map else end
+            with contextlib.suppress(GdbError):
+                code += await disassembly.between(gdb, start, max(end, start + 1))
         return code
 
-    def _show(self, instruction: Disassembled, fault_site: int | None) -> DisassembledInstruction:
-        place = self._places.locate(instruction.file, instruction.line)
+    def _show(
+        self, instruction: Disassembled, file: str, line: int, fault_site: int | None
+    ) -> DisassembledInstruction:
+        place = self._places.locate(file, line)
         source = None if place.is_missing else place.source
         return DisassembledInstruction(
             address=f"{instruction.address:#x}",

@@ -265,6 +265,7 @@ class Debuggee:
 
     async def on_leave_halt(self) -> None:
         self.stacks.clear()
+        self.selector.expect(())
         self.python.on_leave_halt()
         self.variables.handles.clear()
         await self.values.forget()

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Literal
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
@@ -96,11 +95,9 @@ class Step:
         if has_arrived or _line_of(top) != _line_of(self.origin):
             # From a guard's test, Continue would stop on the same line once more.
             return "-exec-next" if offset_of(top.line) == TEST else None
-        return (
-            await self._step_in(gdb, top)
-            if self.kind == "step" and is_on_gpu
-            else (f"-exec-{self.kind}")
-        )
+        if self.kind == "step" and is_on_gpu:
+            return await self._step_in(gdb, top)
+        return f"-exec-{self.kind}"
 
     async def end(self, gdb: Gdb) -> None:
         await gdb.enable_breakpoints(self.muted, True)
@@ -121,22 +118,31 @@ class Step:
 
     async def _step_in(self, gdb: Gdb, top: Frame) -> str:
         """Takes a call by instruction. cuda-gdb would let the whole GPU run, which is slow."""
-        try:
-            ahead = await disassembly.between(gdb, top.address, top.address + _LINE_BYTES)
-        except GdbError:
-            ahead = []
-        same_line = takewhile(lambda each: each.line == top.line, ahead)
-        call = next((each for each in same_line if re.search(r"\bCALL\b", each.text)), None)
-        if call and call.address == top.address:
+        call = await _next_call(gdb, top)
+        if call == top.address:
             self.is_partway = True
             return "-exec-step-instruction"
         if call:
-            await self._trap(gdb, call.address)
+            await self._trap(gdb, call)
         return "-exec-step"
 
     async def _trap(self, gdb: Gdb, address: int) -> None:
         if address not in self.traps:
             self.traps[address] = (await gdb.break_at_address(address)).number
+
+
+async def _next_call(gdb: Gdb, top: Frame) -> int | None:
+    """The address of a call in what remains of the frame's line."""
+    try:
+        ahead = await disassembly.between(gdb, top.address, top.address + _LINE_BYTES)
+    except GdbError:
+        return None
+    for index, each in enumerate(ahead):
+        if re.search(r"\bCALL\b", each.text):
+            lines = await disassembly.lines_of(gdb, ahead[: index + 1])
+            is_on_line = all(statement_line(n) == statement_line(top.line) for _, n in lines)
+            return each.address if is_on_line else None
+    return None
 
 
 def _line_of(frame: Frame) -> tuple[str, int]:

@@ -13,6 +13,7 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+from dap_cuda.cuda.arrivals import Arrivals
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
@@ -29,7 +30,7 @@ from dap_cuda.session.progress import Progress
 _SLICE_SECONDS = 0.05
 
 
-class _Arrival(NamedTuple):
+class _Standing(NamedTuple):
     binding: Binding
     warp: Warp
     sieve: Sieve
@@ -51,7 +52,8 @@ class Waiting:
         self._fence = fence
         self._hits = hits
         self._editor = editor
-        self._backlog: deque[_Arrival] | None = None
+        self._arrivals = Arrivals(selector)
+        self._backlog: deque[_Standing] | None = None
         self._backlog_size = 0
         self.progress = Progress(editor, "condition")
         # What has been accounted for since the GPU last ran freely, by breakpoint id.
@@ -67,6 +69,7 @@ class Waiting:
 
     def on_free_run(self) -> None:
         self._settled.clear()
+        self._arrivals.on_free_run()
         self._tested_warps.clear()
         self._tested_threads.clear()
         self._has_mentioned = False
@@ -92,11 +95,11 @@ class Waiting:
             self._backlog_size = len(self._backlog)
         deadline = time.monotonic() + _SLICE_SECONDS
         while self._backlog and time.monotonic() < deadline:
-            binding, warp, _ = arrival = self._backlog[0]
+            binding, warp, _ = standing = self._backlog[0]
             if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
-                for thread in await self._candidates(arrival):
+                for thread in await self._candidates(standing):
                     self.settle(binding, thread)
-                    if halt := await self._hits.register([binding], thread):
+                    if halt := await self._register(binding, thread):
                         return halt
                     if self.is_settled(binding):
                         break
@@ -130,7 +133,7 @@ class Waiting:
                 "condition is tested on them. Use Continue to visit each match."
             )
 
-    async def _find(self, only_plain: bool = False) -> list[_Arrival]:
+    async def _find(self, only_plain: bool = False) -> list[_Standing]:
         sites = [
             site
             for site in self._binder.sites.values()
@@ -160,7 +163,7 @@ class Waiting:
         # Those that need no testing come first.
         sites.sort(key=lambda site: bool(site.binding.wish.condition))
         return [
-            _Arrival(site.binding, warp, sieves[site.binding, warp.kernel])
+            _Standing(site.binding, warp, sieves[site.binding, warp.kernel])
             for site in sites
             for warp in warps
             if int(warp.pc, 16) in site.gpu_addresses
@@ -168,8 +171,8 @@ class Waiting:
             and (site.binding.user.id, _first_thread(warp)) not in self._tested_warps
         ]
 
-    async def _candidates(self, arrival: _Arrival) -> list[GpuKey]:
-        binding, warp, sieve = arrival
+    async def _candidates(self, standing: _Standing) -> list[GpuKey]:
+        binding, warp, sieve = standing
         if not binding.wish.condition:
             return [_first_thread(warp)]
         if not (lanes := sieve.lanes(warp)):
@@ -178,6 +181,11 @@ class Waiting:
         with self._fence.around_reservations():
             matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
+
+    async def _register(self, binding: Binding, thread: GpuKey) -> Halt | None:
+        if binding.wish.condition and not await self._arrivals.is_new(binding.user.id, thread):
+            return None
+        return await self._hits.register([binding], thread)
 
     async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:
         if (binding.user.id, warp.pc) in self._checked_places:

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.data.test_machine_code import disassemble
 from tests.support import GRID, Marked, needs, python_config
 
 pytestmark = [pytest.mark.gpu, needs("cupy")]
@@ -85,6 +86,7 @@ async def test_a_stop_and_the_steps_from_it_show_nothing_of_the_guards(dap):
     assert dap.latest(made) == {"id": made["id"], "verified": True, "line": SCRIPT.load}
     assert set(await dap.values(dap.top)) == {"x", "y", "i", "total", "v", "pair"}
     thread = dap.thread
+    assert SCRIPT.store in {each.get("line") for each in await disassemble(dap, 0, 1000)}
     assert [await dap.go("next") for _ in range(3)] == [SCRIPT.pair, SCRIPT.loop, SCRIPT.body]
     assert (await dap.go("stepIn"), await dap.value("value")) == (SCRIPT.called, "5")
     assert await dap.go("next") == SCRIPT.returned
@@ -104,8 +106,8 @@ async def test_a_changed_or_removed_condition_stops_firing_also_from_a_cached_bi
 
     await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: [wish("i % 100 == 1")]})
     assert (await dap.halt(), await dap.value("i")) == (SCRIPT.store, "1")
-    await dap.set_breakpoints(SCRIPT.path, wish("i == 150"))
-    assert (await dap.go(), await dap.value("i")) == (SCRIPT.store, "150")
+    await dap.set_breakpoints(SCRIPT.path, wish("i == 20"))
+    assert (await dap.go(), await dap.value("i")) == (SCRIPT.store, "20")
     await dap.set_breakpoints(SCRIPT.path, wish("i % 100 == 1"))
     compiles = dap.log.read_text().count('func="nvrtcCompileProgram"')
     await dap.request("restart")

@@ -1,6 +1,7 @@
 """Real launchers, with each rank stopped in its kernel on the one GPU."""
 
 import shutil
+import socket
 import sys
 
 import pytest
@@ -9,14 +10,19 @@ from tests.support import GRID, Marked, needs, python_config, reported
 
 pytestmark = pytest.mark.gpu
 RANKS = Marked("ranks.py")
-TORCHRUN = ["--nproc-per-node=2", "--master-addr=127.0.0.1", RANKS.path]
+
+
+def torchrun_arguments():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    return ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}", RANKS.path]
 
 
 @needs("torch")
 @needs("cupy")
 @pytest.mark.parametrize("launcher", ["torchrun", "spawn"])
 async def test_two_ranks_each_stop_in_their_kernel(family, launcher):
-    config = {"program": "torchrun", "args": TORCHRUN}
+    config = {"program": "torchrun", "args": torchrun_arguments()}
     await family.start(
         config if launcher == "torchrun" else python_config(RANKS, "spawn"),
         {RANKS.path: [RANKS.store]},
@@ -40,7 +46,7 @@ async def test_two_ranks_each_stop_in_their_kernel(family, launcher):
 @needs("torch")
 @needs("cupy")
 def test_headless_names_the_rank_that_faulted(adapter_env):
-    command = sys.executable, "-m", "torch.distributed.run", *TORCHRUN, "fault"
+    command = sys.executable, "-m", "torch.distributed.run", *torchrun_arguments(), "fault"
     status, report = reported(adapter_env, "run", "--", *command)
     (stop,) = report["stops"]
     assert (status, stop["rank"], stop["focus"]["thread"]) == (1, 1, [9, 0, 0])
