@@ -1,12 +1,14 @@
 """The agent must leave no mark on the program, and must reach the libraries that it knows."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from dap_cuda.sources.compiled_lines import MARKER
 from tests.support import Marked, python_config
 
 SHOW = """
@@ -88,3 +90,39 @@ async def test_private_cache_follows_the_string_and_its_headers(dap, tmp_path):
         compiled_line = line - source[: source.index("SOURCE")].count("\n")
         assert f'--source "{name}" --line {compiled_line}' in dap.log.read_text()
     assert not (tmp_path / "own cache").exists()
+
+
+async def test_private_cache_follows_the_condition(dap, tmp_path):
+    (tmp_path / "own.h").write_text("#define N 1")
+    steps = [
+        ("threadIdx.x == 1", "compiled", "full+guard"),
+        ("threadIdx.x == 1", "cached", "full+guard"),
+        ("threadIdx.x == 2", "compiled", "full+guard"),
+        ("", "compiled", "full"),
+        # A macro, which cuda-gdb would not know, and a mistake.
+        ("N == 1", "cached", "full"),
+        ("misspelt == 1", "cached", "full"),
+    ]
+    await dap.request("initialize", {"adapterID": "dap-cuda"})
+    await dap.request("configurationDone")
+    config = python_config(CUPY, cwd=str(tmp_path), logFile=str(dap.log))
+    for index, (condition, outcome, level) in enumerate(steps):
+        dap.log.write_text("")
+        await dap.set_breakpoints(CUPY.path, {"line": CUPY.fill, "condition": condition})
+        await dap.request(*(("restart",) if index else ("launch", config)))
+        assert await dap.exit_code() == 0, dap.output("stderr")
+        assert (index, *dap.output("stdout").split()[-3:-1]) == (index, outcome, level)
+        last = re.findall(r"-break-insert -f --source .* --line (\d+)", dap.log.read_text())[-1]
+        assert int(last) == 4 + MARKER * (level != "full")
+    assert "error" not in dap.output("console", "stderr")
+
+
+async def test_a_mistake_in_a_guarded_kernel_is_shown_once(dap, tmp_path):
+    (tmp_path / "own.h").write_text("#define N 1")
+    (script := tmp_path / "main.py").write_text(Path(CUPY.path).read_text().replace("= N", "= M"))
+    wish = {"line": CUPY.fill, "condition": "threadIdx.x == 1"}
+    await dap.start({"program": str(script), "python": sys.executable}, {str(script): [wish]})
+    assert await dap.exit_code() == 1
+    said = dap.output("console", "stderr")
+    assert said.count(f'main.py:{CUPY.fill}: error: identifier "M" is undefined') == 1
+    assert "__dapcuda" not in said

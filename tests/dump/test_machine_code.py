@@ -1,0 +1,52 @@
+"""What is read from the machine code of a real GPU core dump."""
+
+import lzma
+
+import pytest
+
+from dap_cuda.cuda.arrivals import Arrivals
+from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.gdb import disassembly
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.listings import Listings
+from dap_cuda.gdb.locate import find_debugger, tool_path
+from tests.support import DUMPS, eventually
+
+PARKED, WAITING = GpuKey(0, (0, 0, 0), (0, 0, 0)), GpuKey(0, (1, 1, 0), (4, 0, 0))
+
+
+@pytest.fixture
+async def opened(tmp_path):
+    (dump := tmp_path / "dump").write_bytes(
+        lzma.decompress((DUMPS / "wreck.nvcudmp.xz").read_bytes())
+    )
+    gdb, path = Gdb(lambda *_: None), find_debugger()
+    listings = Listings(gdb, tmp_path)
+    env = {"PATH": listings.install(tool_path(path)), "TMPDIR": str(tmp_path)}
+    await gdb.start(path, [], str(tmp_path), env)
+    await gdb.configure()
+    await gdb.send(f"-target-select cudacore {dump}")
+    yield gdb, listings
+    await listings.close()
+    await gdb.close()
+
+
+@pytest.mark.parametrize(("thread", "is_in_loop"), [(PARKED, True), (WAITING, False)])
+async def test_a_thread_that_has_not_moved_is_new_only_in_a_loop(opened, thread, is_in_loop):
+    arrivals = Arrivals(Selector(opened[0]))
+    assert await arrivals.is_new(1, thread)
+    for _ in range(2):
+        arrivals.on_free_run()
+        assert await arrivals.is_new(1, thread) == is_in_loop
+    assert await arrivals.is_new(2, thread)
+
+
+async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_path):
+    gdb, listings = opened
+    (top,) = await Selector(gdb).frames(PARKED, 1)
+    await listings.prepare(top.address)
+    (listing,) = await eventually(lambda: list(tmp_path.glob("listings/*.json")))
+    listing.write_text(listing.read_text().replace('"BRA"', '"MARKED"'))
+    code = await disassembly.function_around(gdb, top.address)
+    assert any("MARKED" in each.text for each in code)
