@@ -5,7 +5,7 @@ import contextlib
 import fcntl
 import os
 import signal
-import sys
+import stat
 
 from dap_cuda.errors import UserError
 from dap_cuda.server.greeting import greet
@@ -13,7 +13,8 @@ from dap_cuda.server.writer import Writer
 
 
 async def serve_stdio() -> None:
-    if sys.stdin.isatty():
+    # Neither a terminal nor /dev/null is an editor, and the latter cannot even be waited for.
+    if stat.S_ISCHR(os.fstat(0).st_mode):
         raise UserError(
             "With no command, dap-cuda speaks the Debug Adapter Protocol to the editor that "
             "started it. Try `dap-cuda demo`, or `dap-cuda --help`."

@@ -288,3 +288,17 @@ async def test_missing_device_debug_information_is_explained(dap, optimised_grid
     for each in map(dap.latest, made):
         assert not each["verified"]
         assert "nvcc -g -G" in each["message"]
+
+
+@pytest.mark.parametrize("delay", [0.02, 0.05, 0.08, 0.11])
+async def test_pauses_all_through_the_start_of_cuda(dap, grid, delay):
+    await dap.start({"program": grid, "args": ["diverge", "2"]}, {GRID.path: [GRID.report]})
+    while True:
+        await asyncio.sleep(delay)
+        await dap.request("pause", {"threadId": 1})
+        if (stop := await dap.stopped())["reason"] != "pause":
+            break
+        await dap.request("continue", {"threadId": stop["threadId"]})
+    assert "Context Create" in dap.log.read_text()
+    assert not dap.output("important")
+    assert "Context" not in dap.output("console")

@@ -9,6 +9,7 @@ import pytest
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import locate
 from dap_cuda.gdb.problems import has_gpu
+from tests.support import command_line
 
 
 def run(env, *words):
@@ -77,3 +78,9 @@ def test_processes_lists_what_can_be_attached_to(adapter_env, running):
     assert (shlex.split(row["command"]), row["usesCuda"]) == (program.args, False)
     assert os.getpid() not in [each["pid"] for each in rows]
     assert f"{program.pid:>7}      {row['command']}\n" in run(adapter_env, "processes").stdout
+
+
+def test_with_no_command_and_no_editor_it_says_what_to_try(adapter_env):
+    done = command_line(adapter_env)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "dap-cuda demo" in done.stderr

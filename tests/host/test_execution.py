@@ -191,3 +191,25 @@ async def test_programs_own_sigint_is_delivered_and_its_daemon_is_ended(dap, tmp
     await dap.start({"program": str(script), "python": sys.executable})
     await dap.halt()
     assert await dap.finish() == 7
+
+
+MAKES_A_CONTEXT = """
+import ctypes, os, sys, time
+ctypes.CDLL(None).prctl(15, b"cuda-EvtHandlr")
+print("ready", flush=True)
+while not os.path.exists(sys.argv[1]): time.sleep(0.01)
+ctypes.CDLL(None).prctl(15, b"done")
+time.sleep(60)
+"""
+
+
+async def test_pause_waits_while_a_cuda_context_is_being_made(dap, tmp_path):
+    (script := tmp_path / "main.py").write_text(MAKES_A_CONTEXT)
+    config = {"program": str(script), "python": sys.executable, "args": [str(tmp_path / "made")]}
+    await dap.start(config)
+    await dap.printed("ready")
+    await dap.request("pause", {"threadId": 1})
+    await asyncio.sleep(0.5)
+    assert "-exec-interrupt" not in dap.log.read_text()
+    (tmp_path / "made").touch()
+    assert (await dap.stopped())["reason"] == "pause"
