@@ -48,4 +48,4 @@ def stopped_in_plain_gdb(
             ask(f'-break-condition --force 1 "{condition}"')
         assert "CudaFocus" in ask("-exec-run", until="*stopped")
         yield ask
-        ask("-gdb-exit")
+        gdb.communicate("-gdb-exit\n")

@@ -5,6 +5,7 @@
 """
 
 import asyncio
+import compileall
 import contextlib
 import functools
 import os
@@ -19,6 +20,7 @@ from time import perf_counter as now
 import adapter_alone
 from grid_stop import PROGRAMS, SOURCE, built_grid, line_of, stopped_in_plain_gdb
 
+import dap_cuda
 from dap_cuda.client.client import Body, Client
 
 RUNS = int(os.environ.get("RUNS", "3"))
@@ -93,9 +95,12 @@ async def compiled_condition() -> None:
 
 async def coordinate_condition() -> None:
     test = "blockIdx.x == 4000 && threadIdx.x == 7"
-    for work, each in ((f"`{test}`", test), ("The same `&& v > 0`", f"{test} && v > 0")):
-        ours = await median(to_stop, native(), SOURCE, STORE, each, 1024007)
-        row(work, ours, "cuda-gdb", plain_to_stop(native(), each, 1024007), "0.33")
+    plain = plain_to_stop(native(), test, 1024007)
+    ours = await median(to_stop, native(), SOURCE, STORE, test, 1024007)
+    row(f"`{test}`", ours, "cuda-gdb", plain, "0.33")
+    # With a local in its condition, cuda-gdb is far slower still.
+    ours = await median(to_stop, native(), SOURCE, STORE, f"{test} && v > 0", 1024007)
+    row("The same `&& v > 0`", ours, "cuda-gdb, without `v`", plain, "0.33")
 
 
 async def other_condition() -> None:
@@ -205,6 +210,8 @@ if __name__ == "__main__":
     by_name = {each.__name__: each for each in PARTS}
     if unknown := set(sys.argv[1:]) - by_name.keys():
         sys.exit(f"There is no part {min(unknown)}. Choose from: {', '.join(by_name)}.")
+    # As an installation would have.
+    compileall.compile_dir(Path(dap_cuda.__file__).parent, quiet=2)
     print("| Work | Time | Compared with | Its time | Ratio | Target, at most |")
     print("|---|---|---|---|---|---|")
     with _cleanup, tempfile.TemporaryDirectory() as caches:
