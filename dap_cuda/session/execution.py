@@ -10,7 +10,6 @@ from typing import Any, Protocol
 
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
-from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
@@ -93,8 +92,6 @@ class Execution:
         # RUNNING is the user's view and covers hidden stops. This is cuda-gdb's.
         self._is_moving = False
         self._is_interrupted = False
-        self.new_contexts = NewContexts()
-        self._delayed_interrupt: asyncio.Task[None] | None = None
         self._pause: asyncio.TimerHandle | None = None
         self.is_pause_native = False
         self._is_step_abandoned = False
@@ -232,25 +229,11 @@ class Execution:
             self._editor.warn_once("Changes to breakpoints take effect at the next stop.")
             return None
         self._is_interrupted = True
-        pid = None if self._target.run_remotely else self._target.pid
-        if pid and self.new_contexts.is_making_one(pid):
-            self._delayed_interrupt = asyncio.create_task(self._interrupt_later(pid))
-            return self._delayed_interrupt
-        return self._send_interrupt()
-
-    async def _interrupt_later(self, pid: int) -> None:
-        await self.new_contexts.until_made(pid)
-        with contextlib.suppress(GdbGone):
-            self._send_interrupt()
-
-    def _send_interrupt(self) -> asyncio.Future[Any]:
-        self._triage.is_interrupt_owed = True
-        return self._target.interrupt(self._gdb)
+        return self._triage.interrupter.interrupt()
 
     def _on_standstill(self) -> None:
         self._is_moving = False
-        if self._delayed_interrupt:
-            self._delayed_interrupt.cancel()
+        self._triage.interrupter.on_standstill()
 
     def _require_resumable(self) -> Halt:
         halt = self.require_stopped()

@@ -51,7 +51,7 @@ class Notices:
             self._on_text(record.text)
 
     def _on_text(self, text: str) -> None:
-        self.execution.new_contexts.on_text(text)
+        self.triage.interrupter.new_contexts.on_text(text)
         if problem := problems.fatal_problem(text):
             # A target that attaches finds out for itself why it may not.
             if not (problem == problems.NO_PTRACE and self.target.is_attached):

@@ -15,6 +15,7 @@ from dap_cuda.session.blame import Blame
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.hits import Hits
+from dap_cuda.session.interrupter import Interrupter
 from dap_cuda.session.stepping import Step
 from dap_cuda.session.waiting import Waiting
 from dap_cuda.sources.naming import ASSERT_HOOK
@@ -50,8 +51,7 @@ class Triage:
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
-        # An interrupt of ours that loses a race with another stop still arrives, later.
-        self.is_interrupt_owed = False
+        self.interrupter = Interrupter(gdb, target)
 
     async def stop_on_entry(self) -> None:
         made = await self._gdb.break_at_symbol("main")
@@ -126,8 +126,8 @@ class Triage:
         return Halt("pause", thread, "Core dump")
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
-        if stop.signal == "SIGSTOP" and self.is_interrupt_owed:
-            self.is_interrupt_owed = False
+        if stop.signal == "SIGSTOP" and self.interrupter.is_owed:
+            self.interrupter.is_owed = False
             return None
         if stop.signal == "SIGINT":
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
@@ -135,7 +135,7 @@ class Triage:
             await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
             if is_own:
                 return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
-            was_ours, self.is_interrupt_owed = self.is_interrupt_owed, False
+            was_ours, self.interrupter.is_owed = self.interrupter.is_owed, False
             return None if was_ours else Halt("pause", thread, "Interrupted")
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
@@ -159,7 +159,7 @@ class Triage:
             return True
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        return target.is_attached and not (is_ours or self.is_interrupt_owed)
+        return target.is_attached and not (is_ours or self.interrupter.is_owed)
 
     async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         watched = {**stop.watched, **await self._binder.addresses.look()}

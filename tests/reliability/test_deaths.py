@@ -110,6 +110,27 @@ async def test_launched_python(dap, mixed, victim, blow, stage):
     await strike(dap, victim, blow, await reach(dap, stage, mixed("laps")))
 
 
+@pytest.mark.parametrize("stage", ["stopped", "running"])
+async def test_frozen_debugpy_blocks_neither_pause_nor_disconnect(dap, mixed, stage):
+    await dap.start(mixed("busy"), {MAIN.path: [MAIN.main]})
+    await dap.halt()
+    # It takes this lock for each request.
+    freeze = "sys.modules['pydevd'].get_global_debugger()._main_lock.acquire"
+    seconds = 0.5 * (stage == "running")
+    await dap.value(f"threading.Timer({seconds} + 0.3, {freeze}).start()", context="repl")
+    if stage == "running":
+        await dap.request("continue", {"threadId": dap.thread})
+    await asyncio.sleep(1 + seconds)
+    pending = dap.send("stackTrace", {"threadId": dap.thread})
+    if stage == "running":
+        await dap.request("pause", {"threadId": dap.thread})
+        await asyncio.wait_for(dap.halt(), PROMISED_SECONDS)
+    await asyncio.wait_for(dap.request("threads"), PROMISED_SECONDS)
+    assert pending.done() == (stage == "running")
+    await asyncio.wait_for(dap.request("disconnect"), PROMISED_SECONDS)
+    assert pending.done()
+
+
 @cases(STAGES)
 async def test_attached(dap, host, running, victim, blow, stage):
     process = running(host, "wakes")
