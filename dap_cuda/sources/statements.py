@@ -13,7 +13,7 @@ from itertools import takewhile
 NOT_CODE = (
     r"""(?P<comment>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z))"""
     r"""|^[ \t]*\#[ \t]*(?P<directive>\w*)(?:\\\n|[^\n])*"""
-    r"""|R"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+    r"""|R"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'"""
 )
 _TOKEN = re.compile(NOT_CODE + r"|\w+|::|\S", re.DOTALL | re.MULTILINE)
 _HEADS = ("if", "constexpr", "for", "while")
@@ -72,20 +72,22 @@ def _place_after(words: Sequence[str]) -> str:
     """What comes next is in a "block" of statements, is a lone "body", or is neither."""
     # For each open bracket, the place that follows its partner.
     after_closing: list[str] = []
-    in_block = [False]
+    in_block, parentheses = [False], 0
     place = previous = opener = ""
     for word in words:
         opener = word if place else opener
         if word in "([{":
             is_block = word == "{" and (bool(place) or previous in (")", "const", "noexcept"))
-            is_block &= in_block[-1] or "(" not in after_closing
+            is_block &= in_block[-1] or not parentheses
             is_head = word == "(" and previous in _HEADS and in_block[-1]
             after_closing.append("block" if is_block else "body" if is_head else word)
+            parentheses += after_closing[-1] == "("
             in_block.append(is_block)
             place = "block" if is_block else ""
         elif word in ")]}" and after_closing:
             in_block.pop()
             place = after_closing.pop()
+            parentheses -= place == "("
             place = place if in_block[-1] and place in ("block", "body") else ""
         elif not in_block[-1]:
             place = ""
