@@ -57,6 +57,7 @@ def _load(folder: str) -> Any:
         __import__("debugpy.server")
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
+        _count_hits_where_the_condition_holds(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
 
@@ -100,6 +101,21 @@ def _hang_up_if_the_writer_ends(pydevd: Any) -> None:
                 _send(another, FAILED, {"error": "the program has closed its file descriptor"})
 
     pydevd.WriterThread.run = run_and_hang_up
+
+
+def _count_hits_where_the_condition_holds(pydevd: Any) -> None:
+    """debugpy would stop if either the condition or the hit count is met."""
+    from types import SimpleNamespace
+
+    holds = pydevd.PyDB.handle_breakpoint_condition
+
+    def both_hold(debugger: Any, info: Any, point: Any, frame: Any) -> Any:
+        if not (point.condition and getattr(point, "hit_condition", None)):
+            return holds(debugger, info, point, frame)
+        uncounted = SimpleNamespace(condition=point.condition, handle_hit_condition=lambda _: False)
+        return holds(debugger, info, uncounted, frame) and point.handle_hit_condition(frame)
+
+    pydevd.PyDB.handle_breakpoint_condition = both_hold
 
 
 def _trace_from_main(dispatch: Any) -> None:

@@ -135,7 +135,8 @@ async def doctor(as_json: bool) -> int:
                 status, detail = "failed", str(error)
         results.append({"name": name, "status": status, "detail": detail})
         if not as_json:
-            lines = [part for each in detail.splitlines() for part in textwrap.wrap(each, 72)]
+            wrapper = textwrap.TextWrapper(72, break_long_words=False, break_on_hyphens=False)
+            lines = [part for each in detail.splitlines() for part in wrapper.wrap(each)]
             print(f"{status:8}{name:19}" + f"\n{'':27}".join(lines), flush=True)
     works = len(passed) == len(_CHECKS)
     if as_json:

@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import sys
 
 from dap_cuda import __version__
@@ -14,9 +15,16 @@ TOOL_FAILED = 2
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        return asyncio.run(_run(arguments))
+        status = asyncio.run(_run(arguments))
+        sys.stdout.flush()
+        return status
     except UserError as error:
         print(f"dap-cuda: {error}", file=sys.stderr)
+        return TOOL_FAILED
+    except BrokenPipeError:
+        # Or Python would try again, and complain, as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        print("dap-cuda: Cannot write the output: Broken pipe.", file=sys.stderr)
         return TOOL_FAILED
     except KeyboardInterrupt:
         return 130

@@ -8,6 +8,7 @@ from typing import Any
 from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
 from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
@@ -18,6 +19,7 @@ DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", "-s
 _COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _FILE_AND_EXPRESSION = re.compile(r'\s*(?:"([^"]+)"|(\S+))\s+(\S.*)', re.DOTALL)
+_GDB_HABIT = re.compile(r"\s*(?:bt|backtrace|p|print|x|info|help|break|set|list|ptype)(?:[ /]|$)")
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -29,7 +31,12 @@ async def evaluate(session: Session, arguments: EvaluateArguments) -> dict[str, 
     debuggee, _ = session.stopped()
     frame = await frame_for(session, arguments.frame_id)
     may_call = arguments.context != "hover"
-    variable = await debuggee.variables.evaluate(frame, arguments.expression, may_call)
+    try:
+        variable = await debuggee.variables.evaluate(frame, arguments.expression, may_call)
+    except GdbError as error:
+        if is_console and _GDB_HABIT.match(arguments.expression):
+            raise UserError(f"{error} For a command of cuda-gdb's, put -exec first.") from None
+        raise
     # Not for a watch, which the editor would answer by evaluating it again.
     if is_console and has_effects(arguments.expression):
         session.editor.variables_changed()

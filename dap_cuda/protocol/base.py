@@ -22,4 +22,13 @@ def convert(raw: Any, kind: type[T], what: str) -> T:
         # Lua has one kind of table, so Neovim sends an empty object as an empty list.
         return msgspec.convert(raw or {}, kind)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise UserError(f"Invalid {what}: {str(error).replace('`$.', '`')}.") from None
+        problem = str(error).replace("`$.", "`")
+        raise UserError(f"Invalid {what}: {problem}.{_choices(kind, problem)}") from None
+
+
+def _choices(kind: type, problem: str) -> str:
+    for field in getattr(msgspec.inspect.type_info(kind), "fields", ()):
+        held = getattr(field.type, "type", field.type)
+        if isinstance(held, msgspec.inspect.LiteralType) and f"`{field.encode_name}`" in problem:
+            return f" Choose from: {', '.join(map(str, held.values))}."
+    return ""

@@ -47,7 +47,10 @@ class UnboundReport:
     async def _explain(self, binding: Binding) -> str:
         wish = binding.wish
         if binding.aim.side is Side.PYTHON and self.target.why_no_debugpy:
-            return "No process that was being debugged has run that file."
+            return (
+                "No process that was being debugged has run that file. If a script starts Python "
+                "with `exec`, leave that word out."
+            )
         if binding.aim.side is Side.PYTHON:
             return "debugpy did not get it before the program ended. It needs Python 3.8 or later."
         if wish.function:

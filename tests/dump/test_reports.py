@@ -103,3 +103,12 @@ def test_other_paths_that_are_no_dump(adapter_env, tmp_path):
         (sys.executable, "is not a GPU core dump."),
     ]:
         assert cause in reported(adapter_env, "core", path)[1]["error"]
+
+
+@pytest.mark.parametrize("name", ["faults/store", "faults/misaligned", "assert", "cupy"])
+def test_the_stopped_warp_is_counted_where_its_stack_is(adapter_env, name):
+    _, report = reported(adapter_env, "core", DUMPS / f"{name}.nvcudmp.xz", "--cwd", PROGRAMS)
+    (stop,) = report["stops"]
+    line, others = stop["frames"][0]["line"], stop["otherThreads"]
+    assert [each["count"] for each in others["grid"] if each["line"] == line] == [1]
+    assert line in [each["line"] for each in others["block"]]

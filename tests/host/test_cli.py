@@ -84,3 +84,15 @@ def test_with_no_command_and_no_editor_it_says_what_to_try(adapter_env):
     done = command_line(adapter_env)
     assert (done.returncode, done.stdout) == (2, "")
     assert "dap-cuda demo" in done.stderr
+
+
+def test_a_closed_pipe_is_no_crash(adapter_env):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing) as pipe:
+        command = [sys.executable, "-m", "dap_cuda", "processes", "--json"]
+        done = subprocess.run(command, env=adapter_env, stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (
+        2,
+        b"dap-cuda: Cannot write the output: Broken pipe.\n",
+    )

@@ -199,3 +199,33 @@ def test_bad_command_lines_name_their_cause(adapter_env, host, tmp_path):
         status, report = reported(adapter_env, *arguments)
         assert (status, report["outcome"]) == (2, "error"), arguments
         assert cause in report["error"]
+
+
+def test_an_array_shows_its_first_elements(adapter_env, host):
+    wishes = "--break", "main", "--print", "big", "--print", "big[5:7]"
+    _, report = reported(adapter_env, "run", *wishes, "--", host)
+    values = [each["value"] for each in report["stops"][0]["prints"]]
+    assert values == ["{" + "0, " * 16 + "... 99984 more}", "size=2 {0, 0}"]
+
+
+@pytest.mark.parametrize("prefix", [["env"], []])
+def test_variables_may_come_before_python(adapter_env, tmp_path, prefix):
+    (script := tmp_path / "main.py").write_text("import os\nprint()\n")
+    wishes = "--break", f"{script}:2", "--print", "os.environ['A']"
+    _, report = reported(
+        adapter_env, "run", *wishes, "--", *prefix, "A=b=c", sys.executable, script
+    )
+    assert report["stops"][0]["prints"][0]["value"] == "'b=c'"
+
+
+def test_attach_says_that_it_waits_for_an_unknown_function(adapter_env, host, running):
+    pid = running(host, "wakes").pid
+    _, report = reported(adapter_env, "attach", pid, "--break", "misspelt", "--timeout", "1")
+    assert report["messages"] == ["No function named misspelt is loaded yet. Waiting for one."]
+
+
+def test_advice_fits_a_command_line(adapter_env, tmp_path):
+    assert "here or on PATH" in command_line(adapter_env, "run", "--", "pyhton", "a.py").stderr
+    assert "--cwd" in command_line(adapter_env, "run", "--cwd", tmp_path / "no", "true").stderr
+    (config := tmp_path / "launch.json").write_text('{"program": "/bin/true", "debugInfo": "line"}')
+    assert "full, lines, off" in command_line(adapter_env, "run", "--config", config).stderr

@@ -261,3 +261,16 @@ def test_real_nvim_dap_goes_to_c_and_back(mixed, adapter_env, tmp_path):
     script = Path(__file__).with_name("nvim_dap.lua")
     lines = run_nvim(script, map(json.dumps, arguments), adapter_env, tmp_path)
     assert lines == [*[MAIN.scale, NATIVE.scale] * 2, MAIN.after_scale, MAIN.report]
+
+
+@pytest.mark.parametrize(
+    ("file", "line", "name"),
+    [(MAIN, MAIN.turn, "turn"), (NATIVE, NATIVE.scale, "value")],
+    ids=["python", "c"],
+)
+async def test_hit_counts_and_logpoints_mean_the_same_in_both(dap, mixed, file, line, name):
+    wish = {"line": line, "condition": f"{name} >= 1", "hitCondition": "%2"}
+    wish["logMessage"] = f"{{{{n}}}}={{{name}}} 5%"
+    await dap.start(mixed("loop"), {file.path: [wish]})
+    assert await dap.exit_code() == 0
+    assert dap.output("console").splitlines() == ["{n}=2 5%", "{n}=4 5%"]

@@ -170,3 +170,10 @@ async def test_values_can_be_set_as_they_are_shown(dap, data):
     assert (
         await dap.set_variable(members["corners"], "[1]", "tail.corners[0]") == "{x = 5, y = 0.5}"
     )
+
+
+@pytest.mark.parametrize("habit", ["bt", "p i", "info locals"])
+async def test_a_command_of_cuda_gdbs_gets_a_hint(dap, host, habit):
+    await dap.start({"program": host}, {HOST.path: [HOST.loop]})
+    await dap.halt()
+    assert "-exec" in await dap.refused("evaluate", {"expression": habit, "context": "repl"})

@@ -1,7 +1,7 @@
 """Asks the adapter for all that a report says about one stop."""
 
 import contextlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ MOST_FRAMES = 64
 _LINES_AROUND = 3
 _MOST_HOST_THREADS = 16
 _MOST_PLACES = 32
+_MOST_ELEMENTS = 16
 
 T = TypeVar("T")
 Line = tuple[str | None, int | None]
@@ -27,6 +28,8 @@ class Gatherer:
         self._client = client
         self._event = event
         self._thread: int = event["threadId"]
+        # Where the stack puts the stopped thread, for an address that has no line of its own.
+        self._lines: dict[str, Line] = {}
 
     async def stop(self, prints: list[str], pid: int | None, rank: int | None) -> report.Stop:
         threads = (await self._ask("threads")).get("threads", [])
@@ -53,7 +56,7 @@ class Gatherer:
             source=await self._source(shown) if shown and readable else [],
             locals=await self._locals(shown) if shown else {},
             prints=[await self._print(each, shown) for each in prints],
-            other_threads=await self._others(focus, threads),
+            other_threads=await self._others(focus, threads, frames),
             python_stack=list(map(_frame, python or await self._python_stack(threads, focus))),
         )
 
@@ -83,7 +86,7 @@ class Gatherer:
         reference = next((s["variablesReference"] for s in scopes if s["name"] == "Locals"), 0)
         rows = await self._ask("variables", variablesReference=reference) if reference else {}
         return {
-            each["name"]: each["value"]
+            each["name"]: await self._spelled_out(each["value"], each)
             for each in rows.get("variables", [])
             # debugpy's folders of special names have no value.
             if each["value"]
@@ -97,7 +100,20 @@ class Gatherer:
             )
         except RequestFailed as error:
             return report.Printed(expression, None, str(error))
-        return report.Printed(expression, body["result"], None)
+        return report.Printed(expression, await self._spelled_out(body["result"], body), None)
+
+    async def _spelled_out(self, value: str, variable: Body) -> str:
+        """An array shows only its length, and nobody can expand it in a report."""
+        length = variable.get("indexedVariables", 0)
+        if value != f"[{length}]":
+            return value
+        page = {"filter": "indexed", "start": 0, "count": _MOST_ELEMENTS}
+        body = await self._ask(
+            "variables", variablesReference=variable["variablesReference"], **page
+        )
+        shown = [each["value"] for each in body.get("variables", [])]
+        rest = [f"... {length - len(shown)} more"] * (length > len(shown))
+        return f"{{{', '.join(shown + rest)}}}"
 
     async def _python_stack(self, threads: list[Body], focus: Focus | None) -> list[Body]:
         pythons = [each for each in threads if each["name"].startswith("Python: ")]
@@ -107,7 +123,9 @@ class Gatherer:
         frames = await self._frames((waiting or pythons)[0]["id"])
         return [each for each in frames if "instructionPointerReference" not in each]
 
-    async def _others(self, focus: Focus | None, threads: list[Body]) -> report.OtherThreads:
+    async def _others(
+        self, focus: Focus | None, threads: list[Body], stack: list[Body]
+    ) -> report.OtherThreads:
         hosts = [each for each in threads if each["name"].startswith(("Host: ", "Python: "))]
         host = []
         for thread in [each for each in hosts if each["id"] != self._thread][:_MOST_HOST_THREADS]:
@@ -118,33 +136,48 @@ class Gatherer:
         if focus:
             with contextlib.suppress(RequestFailed):
                 (kernel,) = await self._rows("kernels", Kernel, kernel=focus.kernel)
-                others.block = await self._in_block(focus, kernel)
-                others.grid = await self._in_grid(kernel)
+                others.block = await self._in_block(focus, kernel, stack)
+                others.grid = await self._in_grid(focus, kernel)
         return others
 
-    async def _in_block(self, focus: Focus, kernel: Kernel) -> list[report.Crowd]:
+    async def _in_block(
+        self, focus: Focus, kernel: Kernel, stack: list[Body]
+    ) -> list[report.Crowd]:
         by_line: dict[Line, list[GpuThread]] = defaultdict(list)
-        for row in await self._rows("threads", GpuThread, kernel=focus.kernel, block=focus.block):
-            by_line[row.path, row.line].append(row)
+        block = await self._rows("threads", GpuThread, kernel=focus.kernel, block=focus.block)
+        for top in map(_frame, stack[:1]):
+            self._lines = {
+                row.pc: (top.path, top.line) for row in block if row.thread == focus.thread
+            }
+        for row in block:
+            by_line[self._line_of(row)].append(row)
         return _largest_first(
             report.Crowd(path, line, len(rows), _indices(rows, kernel))
             for (path, line), rows in by_line.items()
         )
 
-    async def _in_grid(self, kernel: Kernel) -> list[report.Crowd]:
+    async def _in_grid(self, focus: Focus, kernel: Kernel) -> list[report.Crowd]:
         warps = await self._rows("warps", Warp, kernel=kernel.kernel)
-        examples = {warp.pc: warp for warp in reversed(warps)}
+        # A warp that faulted is shown at the fault, and others at its address are not.
+        own = focus.device, focus.sm, focus.warp
+        alike: dict[str, list[Warp]] = defaultdict(list)
+        for warp in warps:
+            alike["own" if (warp.device, warp.sm, warp.warp) == own else warp.pc].append(warp)
+        groups = sorted(alike.items(), key=lambda each: (each[0] != "own", -len(each[1])))
         crowds: dict[Line, report.Crowd] = {}
-        for position, (pc, count) in enumerate(Counter(each.pc for each in warps).most_common()):
-            warp = examples[pc]
+        for position, (_, group) in enumerate(groups):
+            warp, count = group[0], len(group)
             place: Line = None, None
             if position < _MOST_PLACES:
                 where = {"block": warp.block, "thread": warp.first_active_thread}
                 for row in await self._rows("threads", GpuThread, kernel=warp.kernel, **where):
-                    place = row.path, row.line
+                    place = self._line_of(row)
             example = f"such as in block {short(warp.block, kernel.grid_dim)}"
             crowds.setdefault(place, report.Crowd(*place, 0, example)).count += count
         return _largest_first(crowds.values())
+
+    def _line_of(self, row: GpuThread) -> Line:
+        return (row.path, row.line) if row.path else self._lines.get(row.pc, (None, None))
 
     async def _rows(self, word: str, kind: type[T], **where: object) -> list[T]:
         rows: list[T] = []

@@ -6,6 +6,7 @@ import shutil
 import stat
 from argparse import Namespace
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ _PYTHON = re.compile(r"python[\d.]*t?")
 _PYTHON_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z]*[WX]|--check-hash-based-pycs")
 _BREAK = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _BREAK_ON_NAME = re.compile(r"(?P<name>\w+(?:::\w+)*)(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
+_SETTING = re.compile(r"[A-Za-z_]\w*=")
 _SUBJECTS = {
     "run": (("program", "module", "target"), "a program: `dap-cuda run -- PROGRAM ARGS`"),
     "attach": (("processId", "target"), "--pid N, --remote HOST:PORT, or --ssh HOST --pid N"),
@@ -43,8 +45,6 @@ def job_of(arguments: Namespace) -> Job:
     job.config = _configuration(arguments.command, options)
     for text in arguments.breaks:
         _add_breakpoint(job, text.strip())
-    if arguments.command == "core" and arguments.breaks:
-        raise UserError("A core dump cannot run, so --break has nothing to stop.")
     if arguments.command == "run":
         # debugpy slows a program down, and is of use only for a breakpoint.
         may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
@@ -62,7 +62,7 @@ def _configuration(command: str, options: dict[str, Any]) -> Body:
     if "config" in options:
         path = Path(options["config"])
         saved = read_configuration(path, options.get("name"))
-        replaced = {*given, "console"}
+        replaced = {*given, "console"} - {"env"}
         for group in (("program", "module", "args"), ("ssh", "target")):
             replaced.update(group if given.keys() & group else ())
         saved = filled_in({k: v for k, v in saved.items() if k not in replaced}, workspace_of(path))
@@ -76,6 +76,8 @@ def _configuration(command: str, options: dict[str, Any]) -> Body:
     elif "name" in options:
         raise UserError("--name chooses a configuration in a file. Give --config too.")
     config = saved | given | {"request": "launch" if command == "run" else "attach"}
+    if "env" in given and isinstance(saved.get("env"), dict):
+        config["env"] = saved["env"] | given["env"]
     is_remote = config.get("ssh") or config.get("target")
     if "cwd" in options:
         is_here = not is_remote or os.path.isdir(options["cwd"])
@@ -94,6 +96,8 @@ def _from_here(program: str, cwd: str | None) -> str:
     """A path on a command line starts in the shell's folder, unless only --cwd has it."""
     is_there = cwd and os.path.isfile(os.path.join(cwd, program))
     is_on_path = "/" not in program and not os.path.isfile(program) and shutil.which(program)
+    if not ("/" in program or os.path.exists(program) or is_there or is_on_path):
+        raise UserError(f"There is no program {program}, here or on PATH.")
     if os.path.isfile(program) or not (is_there or is_on_path):
         return os.path.abspath(program)
     return program
@@ -111,8 +115,10 @@ def _check_kind(command: str, saved: Body) -> None:
 def _from_options(options: dict[str, Any]) -> Body:
     words = options.get("words", [])
     words = words[1:] if words[:1] == ["--"] else words
-    config = _program(words) if words else {}
-    for option, key in (("pid", "processId"), ("ssh", "ssh"), ("sysroot", "sysroot")):
+    variables, words = _leading_variables(words)
+    config = (_program(words) if words else {}) | ({"env": variables} if variables else {})
+    keys = {"process": "processId", "pid": "processId", "ssh": "ssh", "sysroot": "sysroot"}
+    for option, key in keys.items():
         if option in options:
             config[key] = options[option]
     for option, key in (("file", "coreFile"), ("log", "logFile")):
@@ -128,6 +134,16 @@ def _from_options(options: dict[str, Any]) -> Body:
     if options["source_map"]:
         config["sourceMap"] = dict(map(_folder_pair, options["source_map"]))
     return config | (_ranks(options["ranks"]) if "ranks" in options else {})
+
+
+def _leading_variables(words: list[str]) -> tuple[dict[str, str], list[str]]:
+    """From `[env] NAME=VALUE... PROGRAM`, so that the program is known for what it is."""
+    rest = words[1:] if words[:1] in (["env"], ["/usr/bin/env"]) else words
+    settings = list(takewhile(_SETTING.match, rest))
+    rest = rest[len(settings) :]
+    if not rest or rest[0].startswith("-"):
+        return {}, words
+    return {name: value for name, _, value in (each.partition("=") for each in settings)}, rest
 
 
 def _program(words: list[str]) -> Body:

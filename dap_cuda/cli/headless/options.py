@@ -18,6 +18,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     run.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
+    attach.add_argument("process", nargs="?", metavar="PID", help="the same as --pid")
     attach.add_argument("--wait", action="store_true", help="wait for a fault first")
     core = commands.add_parser("core", help="report what is in a GPU core dump")
     core.add_argument("file", nargs="?", help="plain, .gz or .xz, or a folder made by --dump")
@@ -32,19 +33,25 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
             "--timeout", metavar="SECONDS", type=_seconds, help="then report, and end"
         )
         live.add_argument("--max-stops", metavar="N", type=_count, help="breakpoint hits to report")
+        where = "stop at FILE:LINE or a function; may end in `if COND`"
+        _add_repeated(live, "--break", "breaks", "WHERE", where)
+    core.set_defaults(breaks=[])
     for each in (run, attach, core):
         _add_common(each)
 
 
-def _add_common(parser: argparse.ArgumentParser) -> None:
-    def repeated(flag: str, destination: str, shown: str, text: str) -> None:
-        parser.add_argument(
-            flag, dest=destination, action="append", default=[], metavar=shown, help=text
-        )
+def _add_repeated(
+    parser: argparse.ArgumentParser, flag: str, destination: str, shown: str, text: str
+) -> None:
+    parser.add_argument(
+        flag, dest=destination, action="append", default=[], metavar=shown, help=text
+    )
 
-    repeated("--break", "breaks", "'FILE:LINE[ if COND]'", "stop there, or at a function's name")
-    repeated("--print", "prints", "EXPR", "evaluate this at each stop")
-    repeated("--source-map", "source_map", "THERE=HERE", "where a folder of sources is now")
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    _add_repeated(parser, "--print", "prints", "EXPR", "evaluate this at each stop")
+    where = "where a folder of sources is now"
+    _add_repeated(parser, "--source-map", "source_map", "THERE=HERE", where)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--cwd", metavar="DIR", help="the working folder, and where sources are")
     parser.add_argument("--config", metavar="FILE", help="start from a launch.json")

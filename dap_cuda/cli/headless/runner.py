@@ -26,6 +26,8 @@ _GIVING_UP = ("timeout", "interrupted")
 _PAUSE_SECONDS = 30
 # Any other signal is part of a program's life, and is passed on unreported.
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
+# The adapter's advice names keys of a configuration.
+_OPTIONS = {"cwd": "--cwd", "sourceMap": "--source-map", "logFile": "--log", "processId": "--pid"}
 _SIGNAL_TITLE = re.compile(r"(?:Signal )?(SIG\w+)")
 
 
@@ -75,7 +77,13 @@ class Follower(Client):
                 if result.get("reason") == "failed" and not self.is_worker:
                     place = f"{path}:{result['line']}"
                     raise UserError(f"There can be no breakpoint at {place}. {result['message']}")
-        await self.request("setFunctionBreakpoints", {"breakpoints": functions})
+        body = await self.request("setFunctionBreakpoints", {"breakpoints": functions})
+        # A program that is already running may never end, and so never be asked why.
+        if request_of(self.config) == "attach" and not self.is_worker:
+            for function, result in zip(functions, body["breakpoints"], strict=True):
+                if not result["verified"]:
+                    note = f"No function named {function['name']} is loaded yet. Waiting for one."
+                    self._runner.on_output(self, "console", note)
 
 
 class Runner:
@@ -126,6 +134,7 @@ class Runner:
             self._remark(text)
 
     def _remark(self, text: str) -> None:
+        text = _with_option_names(text)
         self.report.messages.append(text)
         self._screen.remark(text)
 
@@ -143,7 +152,7 @@ class Runner:
 
     def _fail(self, problem: str) -> None:
         if not self._outcome.done():
-            self.report.error = problem
+            self.report.error = _with_option_names(problem)
             self._outcome.set_result("error")
 
     def _end(self, outcome: Outcome) -> None:
@@ -294,6 +303,10 @@ async def headless(arguments: Namespace) -> int:
         screen.remark(screen.failure.result())
         return TOOL_FAILED
     return _status(report)
+
+
+def _with_option_names(text: str) -> str:
+    return re.sub(r'"(\w+)"', lambda key: _OPTIONS.get(key[1], key[0]), text)
 
 
 def _status(report: Report) -> int:

@@ -107,9 +107,23 @@ def _request_for(binding: Binding) -> Body:
         **({"name": wish.function} if wish.function else {"line": wish.line}),
         "condition": wish.condition,
         "hitCondition": re.sub(r"^=+", "", wish.hit_condition),
-        "logMessage": wish.log_message,
+        "logMessage": _with_plain_text(wish.log_message),
     }
     return {key: value for key, value in fields.items() if value}
+
+
+def _with_plain_text(message: str) -> str:
+    """debugpy can print a brace or a percent sign only as the value of an expression."""
+    parts, depth, at = [], 0, 0
+    while at < len(message):
+        part = message[at]
+        if not depth and message.startswith(("{{", "}}", "%"), at):
+            parts.append(f"{{'\\x{ord(part):x}'}}")
+            at += 1 if part == "%" else 2
+        else:
+            parts.append(part)
+            depth, at = max(depth + (part == "{") - (part == "}"), 0), at + 1
+    return "".join(parts)
 
 
 def _explain(message: str) -> str:
