@@ -27,8 +27,12 @@ class NewContexts:
 
     def on_text(self, text: str) -> None:
         if _ANNOUNCEMENT in text:
-            self._announced_at = _now()
-            self._has_news.set()
+            self.note_made()
+
+    def note_made(self) -> None:
+        """Also for an attach, as the contexts from before it are not announced."""
+        self._announced_at = _now()
+        self._has_news.set()
 
     def is_making_one(self, pid: int) -> bool:
         since = max(self._announced_at, _now() - _LONGEST_SECONDS)

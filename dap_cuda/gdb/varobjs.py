@@ -120,6 +120,8 @@ class Varobjs:
     async def assign(self, name: str, value: str) -> None:
         await self._gdb.send(f"-var-assign {quote(name)} {quote(value)}")
 
-    async def delete_all(self) -> None:
+    def delete_all(self) -> None:
         roots, self._roots = self._roots, []
-        await self._gdb.send_all(f"-var-delete {name}" for name in roots)
+        # Not awaited, as cuda-gdb answers nothing while it steps on the GPU.
+        for name in roots:
+            self._gdb.post(f"-var-delete {name}")

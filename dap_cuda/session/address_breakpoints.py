@@ -228,6 +228,9 @@ class AddressBreakpoints:
             if is_host:
                 return  # Stripped code has no functions to check against.
             code = []
+        # With no kernel on the GPU, its code is decoded as the host's.
+        if self._target.permissions_at(address) is not None and not is_host and address % 16:
+            code = []
         if not (self._target.pid and any(each.address == address for each in code)):
             raise UserError(
                 f"No instruction that is loaded now starts at {address:#x}. An address lasts for "

@@ -34,10 +34,14 @@ class CodeView:
         """Exactly `count`, from the one `first` places after `address`. Gaps are filled in."""
         if max(count, abs(first)) > MAX_INSTRUCTIONS:
             raise UserError(f"That is over the limit of {MAX_INSTRUCTIONS:,} instructions.")
-        is_host = "x" in (self._target.permissions_at(address) or "")
+        permissions = self._target.permissions_at(address)
+        is_host = "x" in (permissions or "")
         # cuda-gdb decodes for the architecture of the selected thread.
         async with self._selector.on_side(is_host, halt.thread) as gdb:
-            code = await self._around(gdb, address, is_host, first, first + count)
+            code = []
+            # With no kernel to select, GPU code would be read as zeros, and decoded as the host's.
+            if is_host or permissions is None or await self._selector.current_focus():
+                code = await self._around(gdb, address, is_host, first, first + count)
             here = max(sum(each.address <= address for each in code) - 1, 0)
             shown = code[max(here + first, 0) : max(here + first + count, 0)]
             lines = dict(zip(shown, await disassembly.lines_of(gdb, shown), strict=True))

@@ -268,7 +268,7 @@ class Debuggee:
         self.selector.expect(())
         self.python.on_leave_halt()
         self.variables.handles.clear()
-        await self.values.forget()
+        self.values.forget()
 
     def on_continued(self, thread: ThreadKey) -> None:
         self.focus.show_continued(thread)

@@ -141,8 +141,9 @@ class Execution:
 
     async def start(self) -> None:
         self.state, self._is_moving = State.RUNNING, True
+        self._check_later()
         if stop := await self._target.start(self._gdb):
-            self._is_moving = False
+            self._on_standstill()
             self._jobs.put_nowait(partial(self._handle_first_stop, stop))
 
     async def resume(self) -> None:
@@ -243,6 +244,7 @@ class Execution:
 
     async def _handle_first_stop(self, stop: Stop) -> Halt | None:
         self._stopped_in = thread_of(stop)
+        self._triage.interrupter.new_contexts.note_made()
         if self._target.shows_first_stop or stop.signal.startswith("CUDA_EXCEPTION"):
             return await self._triage.judge_first(stop)
         return await self._proceed()
@@ -324,11 +326,16 @@ class Execution:
 
     async def _move(self, command: str) -> None:
         self._is_moving, self._is_interrupted = True, False
+        if command == "-exec-continue":
+            self._check_later()
         try:
             await self._gdb.send(command)
         except UserError:
-            self._is_moving = False
+            self._on_standstill()
             raise
+
+    def _check_later(self) -> None:
+        self._triage.interrupter.check_later(lambda: self._waiting.expects_gpu, self.interrupt)
 
     async def _on_refusal(self, message: str) -> Halt | None:
         if self.state is not State.RUNNING:
@@ -357,6 +364,7 @@ class Execution:
         if self.state is State.GONE:
             return
         self._forget_pause()
+        self._triage.interrupter.on_halt()
         self.state, self.halt = State.STOPPED, halt
         await self._observer.on_halt(halt)
 

@@ -1,13 +1,16 @@
-"""Interrupts the running program, as soon as that is safe."""
+"""Interrupts the running program: when asked, as soon as that is safe, and after a long silence."""
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.targets.base import Target
+
+_FIRST_CHECK_SECONDS, _LONGEST_CHECK_SECONDS = 3.0, 30.0
 
 
 class Interrupter:
@@ -16,6 +19,8 @@ class Interrupter:
         self._target = target
         self.new_contexts = NewContexts()
         self._delayed: asyncio.Task[None] | None = None
+        self._check: asyncio.TimerHandle | None = None
+        self._patience = _FIRST_CHECK_SECONDS
         # An interrupt that loses a race with another stop still arrives, later.
         self.is_owed = False
 
@@ -27,9 +32,27 @@ class Interrupter:
         self._delayed = asyncio.create_task(self._send_later(pid))
         return self._delayed
 
+    def check_later(self, is_needed: Callable[[], bool], interrupt: Callable[[], object]) -> None:
+        """On a shared GPU, cuda-gdb can miss that a warp has hit a breakpoint, until any stop."""
+
+        def check() -> None:
+            # A breakpoint binds as its module is loaded, which is no stop.
+            if not is_needed():
+                self.check_later(is_needed, interrupt)
+                return
+            self._patience = min(2 * self._patience, _LONGEST_CHECK_SECONDS)
+            with contextlib.suppress(GdbGone):
+                interrupt()
+
+        if not self._target.why_no_interrupt:
+            self._check = asyncio.get_running_loop().call_later(self._patience, check)
+
+    def on_halt(self) -> None:
+        self._patience = _FIRST_CHECK_SECONDS
+
     def on_standstill(self) -> None:
-        if self._delayed:
-            self._delayed.cancel()
+        for each in filter(None, [self._delayed, self._check]):
+            each.cancel()
 
     async def _send_later(self, pid: int) -> None:
         await self.new_contexts.until_made(pid)

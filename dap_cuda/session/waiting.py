@@ -67,6 +67,10 @@ class Waiting:
     def has_backlog(self) -> bool:
         return bool(self._backlog)
 
+    @property
+    def expects_gpu(self) -> bool:
+        return any(site.gpu_addresses for site in self._binder.sites.values())
+
     def on_free_run(self) -> None:
         self._settled.clear()
         self._arrivals.on_free_run()

@@ -195,3 +195,10 @@ def test_headless_fault_leaves_a_dump_that_opens_elsewhere(adapter_env, tmp_path
     assert (status, again["frames"][0]["path"]) == (1, f"{moved}/sources{script}")
     assert (again["source"], again["locals"]) == (stop["source"], stop["locals"])
     assert again["focus"]["thread"] == stop["focus"]["thread"] == [32, 0, 0]
+
+
+async def test_a_silent_gpu_is_looked_at_unseen(dap, hang):
+    await dap.start({"program": hang}, {HANG.path: [HANG.fault]})
+    await eventually(lambda: dap.log.read_text().count('signal-name="SIGINT"') == 2, 30)
+    assert not dap.named("stopped")
+    assert not dap.output("console", "important")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from tests.data.test_machine_code import disassemble
 from tests.support import GRID, Marked, eventually
 
 pytestmark = pytest.mark.gpu
@@ -302,3 +303,12 @@ async def test_pauses_all_through_the_start_of_cuda(dap, grid, delay):
     assert "Context Create" in dap.log.read_text()
     assert not dap.output("important")
     assert "Context" not in dap.output("console")
+
+
+async def test_gpu_code_is_not_decoded_as_the_hosts_once_its_kernel_has_ended(dap, grid):
+    await dap.start({"program": grid, "args": ["diverge", "1"]}, {GRID.path: [GRID.first]})
+    await dap.halt()
+    address = dap.top["instructionPointerReference"]
+    await dap.set_breakpoints(GRID.path, GRID.report)
+    assert await dap.go() == GRID.report
+    assert {each["instruction"] for each in await disassemble(dap, 0, 4, address)} == {"??"}

@@ -65,7 +65,7 @@ class Evaluator:
         try:
             return await self.run(frame, expression, evaluate)
         finally:
-            await self._values.forget()
+            self._values.forget()
 
     @contextlib.asynccontextmanager
     async def reading(self, thread: ThreadKey, level: int) -> AsyncIterator[None]:

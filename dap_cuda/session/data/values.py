@@ -130,9 +130,9 @@ class Values:
         # Reading it back shows what the program now holds, not what was asked for.
         await self._refresh(value)
 
-    async def forget(self) -> None:
+    def forget(self) -> None:
         """Call when no value that has been made is needed any more."""
-        await self._varobjs.delete_all()
+        self._varobjs.delete_all()
 
     async def _is_record(self, expression: str) -> bool:
         (type,) = await self._gdb.types_of([expression])
