@@ -168,7 +168,7 @@ async def test_python_stack_and_a_later_compile(dap, running, attach_to):
     await dap.start(config, {WAITS.path: [WAITS.kernel]})
     await dap.halt()
     if config.get("target", {}).get("command", [""])[0] == "env":
-        assert "Python stack cannot be read" in dap.output("console")
+        await eventually(lambda: "Python stack cannot be read" in dap.output("console"))
     else:
         (frame,) = [each for each in dap.stack if each["name"] == "wait"]
         assert (frame["source"]["path"], frame["line"]) == (WAITS.path, WAITS.wait)
