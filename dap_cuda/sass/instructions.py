@@ -8,6 +8,7 @@ from typing import Literal
 Space = Literal["generic", "global", "shared", "local"]
 Verb = Literal["read", "write", "atomically update"]
 
+INSTRUCTION_BYTES = 16
 REGISTER = re.compile(r"U?R\d+")
 PREDICATE = re.compile(r"U?P\d")
 _HEAD = re.compile(r"\s*(?:@(!?U?P\w)\s+)?([\w.]*)")

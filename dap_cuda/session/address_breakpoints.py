@@ -15,6 +15,7 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.mi.quoting import on_console
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.session.breakpoints import Wish
 from dap_cuda.session.data.value import Value
 from dap_cuda.targets.base import Target
@@ -220,7 +221,8 @@ class AddressBreakpoints:
 
     async def _check_instruction(self, address: int) -> None:
         """cuda-gdb would accept any address, and then corrupt the code or fail to resume."""
-        is_host = "x" in (self._target.permissions_at(address) or "")
+        permissions = self._target.permissions_at(address)
+        is_host = "x" in (permissions or "")
         try:
             async with self._selector.on_side(is_host, HostKey(1)) as gdb:
                 code = await disassembly.function_around(gdb, address)
@@ -229,7 +231,7 @@ class AddressBreakpoints:
                 return  # Stripped code has no functions to check against.
             code = []
         # With no kernel on the GPU, its code is decoded as the host's.
-        if self._target.permissions_at(address) is not None and not is_host and address % 16:
+        if permissions is not None and not is_host and address % INSTRUCTION_BYTES:
             code = []
         if not (self._target.pid and any(each.address == address for each in code)):
             raise UserError(

@@ -9,6 +9,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.disassembly import Disassembled
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.protocol.dap import DisassembledInstruction
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.places import Places
@@ -16,7 +17,6 @@ from dap_cuda.targets.base import Target
 
 MAX_INSTRUCTIONS = 10_000
 FAULT_MARK = "    <-- faulted here"
-_GPU_WIDTH = 16
 _LONGEST_ON_HOST = 15
 _WIDEST_PADDING = 64
 
@@ -45,7 +45,7 @@ class CodeView:
             here = max(sum(each.address <= address for each in code) - 1, 0)
             shown = code[max(here + first, 0) : max(here + first + count, 0)]
             lines = dict(zip(shown, await disassembly.lines_of(gdb, shown), strict=True))
-        width = 1 if is_host else _GPU_WIDTH
+        width = 1 if is_host else INSTRUCTION_BYTES
         site = halt.fault.site.address if halt.fault and halt.fault.site else None
         page = []
         for index in range(here + first, here + first + count):

@@ -45,6 +45,7 @@ from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
+from dap_cuda.session.interrupter import Interrupter
 from dap_cuda.session.notices import KILLED, Notices
 from dap_cuda.session.places import Places
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
@@ -142,14 +143,18 @@ class Debuggee:
         hits = Hits(evaluator, editor)
         waiting = self.waiting = Waiting(self.binder, grid, selector, memory.fence, hits, editor)
         blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
-        self._triage = Triage(
-            gdb, target, selector, grid, self._hooks, self.binder, hits, waiting, blame, editor
+        interrupter = Interrupter(gdb, target)
+        judges = self._hooks, self.binder, hits, waiting, blame
+        triage = self._triage = Triage(gdb, target, selector, grid, *judges, interrupter, editor)
+        self.execution = Execution(
+            gdb, target, selector, triage, waiting, interrupter, editor, self
         )
-        self.execution = Execution(gdb, target, selector, self._triage, waiting, editor, self)
         self.python = self._make_python_side()
         self._workers = self._make_workers()
-        listeners = self.execution, self.binder, self._triage, self._builds, self._symbols
-        notices = Notices(target, *listeners, self.python.lifetime, editor, self._end)
+        listeners = self.execution, self.binder, triage, self._builds, self._symbols
+        notices = Notices(
+            target, *listeners, interrupter.new_contexts, self.python.lifetime, editor, self._end
+        )
         gdb.on_record = notices.on_record
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None

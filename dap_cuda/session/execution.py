@@ -16,6 +16,7 @@ from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Stop
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
+from dap_cuda.session.interrupter import Interrupter
 from dap_cuda.session.stepping import Step, StepKind
 from dap_cuda.session.triage import Triage
 from dap_cuda.session.waiting import Waiting
@@ -73,6 +74,7 @@ class Execution:
         selector: Selector,
         triage: Triage,
         waiting: Waiting,
+        interrupter: Interrupter,
         editor: Editor,
         observer: Observer,
     ) -> None:
@@ -81,6 +83,7 @@ class Execution:
         self._selector = selector
         self._triage = triage
         self._waiting = waiting
+        self._interrupter = interrupter
         self._editor = editor
         self._observer = observer
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
@@ -230,11 +233,11 @@ class Execution:
             self._editor.warn_once("Changes to breakpoints take effect at the next stop.")
             return None
         self._is_interrupted = True
-        return self._triage.interrupter.interrupt()
+        return self._interrupter.interrupt()
 
     def _on_standstill(self) -> None:
         self._is_moving = False
-        self._triage.interrupter.on_standstill()
+        self._interrupter.on_standstill()
 
     def _require_resumable(self) -> Halt:
         halt = self.require_stopped()
@@ -244,7 +247,7 @@ class Execution:
 
     async def _handle_first_stop(self, stop: Stop) -> Halt | None:
         self._stopped_in = thread_of(stop)
-        self._triage.interrupter.new_contexts.note_made()
+        self._interrupter.new_contexts.note_made()
         if self._target.shows_first_stop or stop.signal.startswith("CUDA_EXCEPTION"):
             return await self._triage.judge_first(stop)
         return await self._proceed()
@@ -335,7 +338,7 @@ class Execution:
             raise
 
     def _check_later(self) -> None:
-        self._triage.interrupter.check_later(lambda: self._waiting.expects_gpu, self.interrupt)
+        self._interrupter.check_later(lambda: self._waiting.expects_gpu, self.interrupt)
 
     async def _on_refusal(self, message: str) -> Halt | None:
         if self.state is not State.RUNNING:
@@ -364,7 +367,7 @@ class Execution:
         if self.state is State.GONE:
             return
         self._forget_pause()
-        self._triage.interrupter.on_halt()
+        self._interrupter.on_halt()
         self.state, self.halt = State.STOPPED, halt
         await self._observer.on_halt(halt)
 

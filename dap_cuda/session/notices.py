@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.gdb import problems
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.jit.builds import Builds
@@ -30,6 +31,7 @@ class Notices:
     triage: Triage
     builds: Builds
     symbols: Symbols
+    new_contexts: NewContexts
     debugpy: DebugpyLifetime
     editor: Editor
     on_problem: Callable[[str], None]
@@ -51,7 +53,7 @@ class Notices:
             self._on_text(record.text)
 
     def _on_text(self, text: str) -> None:
-        self.triage.interrupter.new_contexts.on_text(text)
+        self.new_contexts.on_text(text)
         if problem := problems.fatal_problem(text):
             # A target that attaches finds out for itself why it may not.
             if not (problem == problems.NO_PTRACE and self.target.is_attached):

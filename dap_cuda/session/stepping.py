@@ -1,6 +1,5 @@
 """A step of one thread, carried on across the stops that the user never sees."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -11,6 +10,7 @@ from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
+from dap_cuda.sass.instructions import Instruction
 from dap_cuda.sources.compiled_lines import TEST, offset_of, statement_line
 
 StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
@@ -138,7 +138,7 @@ async def _next_call(gdb: Gdb, top: Frame) -> int | None:
     except GdbError:
         return None
     for index, each in enumerate(ahead):
-        if re.search(r"\bCALL\b", each.text):
+        if Instruction.parse(each.address, each.text).opcode == "CALL":
             lines = await disassembly.lines_of(gdb, ahead[: index + 1])
             is_on_line = all(statement_line(n) == statement_line(top.line) for _, n in lines)
             return each.address if is_on_line else None

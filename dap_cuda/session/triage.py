@@ -34,6 +34,7 @@ class Triage:
         hits: Hits,
         waiting: Waiting,
         blame: Blame,
+        interrupter: Interrupter,
         editor: Editor,
     ) -> None:
         self._gdb = gdb
@@ -45,13 +46,13 @@ class Triage:
         self._hits = hits
         self._waiting = waiting
         self._blame = blame
+        self._interrupter = interrupter
         self._editor = editor
         self._hit_counts: dict[int, int] = {}
         self._just_hit: dict[int, set[int]] = {}
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
-        self.interrupter = Interrupter(gdb, target)
 
     async def stop_on_entry(self) -> None:
         made = await self._gdb.break_at_symbol("main")
@@ -126,8 +127,8 @@ class Triage:
         return Halt("pause", thread, "Core dump")
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
-        if stop.signal == "SIGSTOP" and self.interrupter.is_owed:
-            self.interrupter.is_owed = False
+        if stop.signal == "SIGSTOP" and self._interrupter.is_owed:
+            self._interrupter.is_owed = False
             return None
         if stop.signal == "SIGINT":
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
@@ -135,7 +136,7 @@ class Triage:
             await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
             if is_own:
                 return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
-            was_ours, self.interrupter.is_owed = self.interrupter.is_owed, False
+            was_ours, self._interrupter.is_owed = self._interrupter.is_owed, False
             return None if was_ours else Halt("pause", thread, "Interrupted")
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
@@ -159,7 +160,7 @@ class Triage:
             return True
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        return target.is_attached and not (is_ours or self.interrupter.is_owed)
+        return target.is_attached and not (is_ours or self._interrupter.is_owed)
 
     async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         watched = {**stop.watched, **await self._binder.addresses.look()}

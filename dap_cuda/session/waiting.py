@@ -19,7 +19,7 @@ from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.sieve import Sieve
-from dap_cuda.protocol.cuda import Warp
+from dap_cuda.protocol.cuda import Coordinates, Warp
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
@@ -154,7 +154,9 @@ class Waiting:
             for site in sites
             for kernel in kernels
         }
-        blocks = await self._grid.blocks()
+        blocks = []
+        for kernel in kernels:
+            blocks += await self._grid.blocks(Coordinates(kernel=kernel.kernel))
         admitted = {
             (binding, block.kernel, block.block)
             for (binding, kernel), sieve in sieves.items()

@@ -28,8 +28,6 @@ class Gatherer:
         self._client = client
         self._event = event
         self._thread: int = event["threadId"]
-        # Where the stack puts the stopped thread, for an address that has no line of its own.
-        self._lines: dict[str, Line] = {}
 
     async def stop(self, prints: list[str], pid: int | None, rank: int | None) -> report.Stop:
         threads = (await self._ask("threads")).get("threads", [])
@@ -136,27 +134,22 @@ class Gatherer:
         if focus:
             with contextlib.suppress(RequestFailed):
                 (kernel,) = await self._rows("kernels", Kernel, kernel=focus.kernel)
-                others.block = await self._in_block(focus, kernel, stack)
-                others.grid = await self._in_grid(focus, kernel)
+                where = {"kernel": focus.kernel, "block": focus.block}
+                block = await self._rows("threads", GpuThread, **where)
+                # Where the stack puts the stopped thread, for an address with no line of its own.
+                known = {
+                    row.pc: (top.path, top.line)
+                    for top in map(_frame, stack[:1])
+                    for row in block
+                    if row.thread == focus.thread
+                }
+                others.block = _in_block(block, kernel, known)
+                others.grid = await self._in_grid(focus, kernel, known)
         return others
 
-    async def _in_block(
-        self, focus: Focus, kernel: Kernel, stack: list[Body]
+    async def _in_grid(
+        self, focus: Focus, kernel: Kernel, known: dict[str, Line]
     ) -> list[report.Crowd]:
-        by_line: dict[Line, list[GpuThread]] = defaultdict(list)
-        block = await self._rows("threads", GpuThread, kernel=focus.kernel, block=focus.block)
-        for top in map(_frame, stack[:1]):
-            self._lines = {
-                row.pc: (top.path, top.line) for row in block if row.thread == focus.thread
-            }
-        for row in block:
-            by_line[self._line_of(row)].append(row)
-        return _largest_first(
-            report.Crowd(path, line, len(rows), _indices(rows, kernel))
-            for (path, line), rows in by_line.items()
-        )
-
-    async def _in_grid(self, focus: Focus, kernel: Kernel) -> list[report.Crowd]:
         warps = await self._rows("warps", Warp, kernel=kernel.kernel)
         # A warp that faulted is shown at the fault, and others at its address are not.
         own = focus.device, focus.sm, focus.warp
@@ -171,13 +164,10 @@ class Gatherer:
             if position < _MOST_PLACES:
                 where = {"block": warp.block, "thread": warp.first_active_thread}
                 for row in await self._rows("threads", GpuThread, kernel=warp.kernel, **where):
-                    place = self._line_of(row)
+                    place = _line_of(row, known)
             example = f"such as in block {short(warp.block, kernel.grid_dim)}"
             crowds.setdefault(place, report.Crowd(*place, 0, example)).count += count
         return _largest_first(crowds.values())
-
-    def _line_of(self, row: GpuThread) -> Line:
-        return (row.path, row.line) if row.path else self._lines.get(row.pc, (None, None))
 
     async def _rows(self, word: str, kind: type[T], **where: object) -> list[T]:
         rows: list[T] = []
@@ -187,6 +177,20 @@ class Gatherer:
             rows += (msgspec.convert(each, kind) for each in body[word])
             if len(rows) >= body["total"] or not body[word]:
                 return rows
+
+
+def _in_block(block: list[GpuThread], kernel: Kernel, known: dict[str, Line]) -> list[report.Crowd]:
+    by_line: dict[Line, list[GpuThread]] = defaultdict(list)
+    for row in block:
+        by_line[_line_of(row, known)].append(row)
+    return _largest_first(
+        report.Crowd(path, line, len(rows), _indices(rows, kernel))
+        for (path, line), rows in by_line.items()
+    )
+
+
+def _line_of(row: GpuThread, known: dict[str, Line]) -> Line:
+    return (row.path, row.line) if row.path else known.get(row.pc, (None, None))
 
 
 def _indices(rows: list[GpuThread], kernel: Kernel) -> str:
