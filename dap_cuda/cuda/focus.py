@@ -110,14 +110,14 @@ class Selector:
 
     async def lanes_where(self, warp: Warp, lanes: list[int], condition: str) -> list[GpuKey]:
         """Those of the lanes in which the condition holds, or cannot be evaluated."""
-        commands = []
-        for lane in lanes:
-            commands += [_switch(warp, lane), evaluation(truth_of(condition))]
+        test = evaluation(truth_of(condition))
+        commands = (each for lane in lanes for each in (_switch(warp, lane), test))
         replies = await self._gdb.send_all(commands)
         return [
             GpuKey.of(focus)
             for switch, answer in zip(replies[::2], replies[1::2], strict=True)
-            if answer.results.get("value") != "0" and (focus := parse_focus(switch.results))
+            # Nearly every answer is this one, which is not worth parsing.
+            if answer.record.text != 'value="0"' and (focus := parse_focus(switch.results))
         ]
 
 

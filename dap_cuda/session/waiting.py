@@ -11,6 +11,7 @@ import asyncio
 import re
 import time
 from collections import deque
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from dap_cuda.cuda.arrivals import Arrivals
@@ -98,17 +99,20 @@ class Waiting:
             self._backlog = deque(await self._find())
             self._backlog_size = len(self._backlog)
         deadline = time.monotonic() + _SLICE_SECONDS
-        while self._backlog and time.monotonic() < deadline:
-            binding, warp, _ = standing = self._backlog[0]
-            if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
-                for thread in await self._candidates(standing):
-                    self.settle(binding, thread)
-                    if halt := await self._register(binding, thread):
-                        return halt
-                    if self.is_settled(binding):
-                        break
-                self._tested_warps.add((binding.user.id, _first_thread(warp)))
-            self._backlog.popleft()
+        # Raising the fence reads the host's memory map, so it stays up from one warp to the next.
+        with ExitStack() as fence:
+            while self._backlog and time.monotonic() < deadline:
+                binding, warp, _ = standing = self._backlog[0]
+                if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
+                    for thread in await self._candidates(standing, fence):
+                        fence.close()
+                        self.settle(binding, thread)
+                        if halt := await self._register(binding, thread):
+                            return halt
+                        if self.is_settled(binding):
+                            break
+                    self._tested_warps.add((binding.user.id, _first_thread(warp)))
+                self._backlog.popleft()
         self._show_progress()
         if self._backlog:
             # Warps that the sieve rules out ask cuda-gdb nothing, so nothing else would get a turn.
@@ -177,15 +181,17 @@ class Waiting:
             and (site.binding.user.id, _first_thread(warp)) not in self._tested_warps
         ]
 
-    async def _candidates(self, standing: _Standing) -> list[GpuKey]:
+    async def _candidates(self, standing: _Standing, fence: ExitStack) -> list[GpuKey]:
         binding, warp, sieve = standing
         if not binding.wish.condition:
             return [_first_thread(warp)]
         if not (lanes := sieve.lanes(warp)):
             return []
-        await self._warn_if_at_entry(binding, warp)
-        with self._fence.around_reservations():
-            matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
+        if (binding.user.id, warp.pc) not in self._checked_places:
+            fence.close()
+            await self._warn_if_at_entry(binding, warp)
+        fence.enter_context(self._fence.around_reservations())
+        matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
 
     async def _register(self, binding: Binding, thread: GpuKey) -> Halt | None:
@@ -194,8 +200,6 @@ class Waiting:
         return await self._hits.register([binding], thread)
 
     async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:
-        if (binding.user.id, warp.pc) in self._checked_places:
-            return
         self._checked_places.add((binding.user.id, warp.pc))
         uses_variables = re.search(
             r"(?<![\w.])(?!(?:thread|block|grid)(?:Idx|Dim))[A-Za-z_]", binding.wish.condition
