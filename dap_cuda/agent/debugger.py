@@ -57,7 +57,7 @@ def _load(folder: str) -> Any:
         __import__("debugpy.server")
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
-        _count_hits_where_the_condition_holds(sys.modules["pydevd"])
+        _take_over_conditions(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
 
@@ -103,19 +103,39 @@ def _hang_up_if_the_writer_ends(pydevd: Any) -> None:
     pydevd.WriterThread.run = run_and_hang_up
 
 
-def _count_hits_where_the_condition_holds(pydevd: Any) -> None:
-    """debugpy would stop if either the condition or the hit count is met."""
-    from types import SimpleNamespace
+def _take_over_conditions(pydevd: Any) -> None:
+    """Hits count, and messages are evaluated, only where the condition holds, as in cuda-gdb."""
+    from .expressions import truth_of
 
-    holds = pydevd.PyDB.handle_breakpoint_condition
+    evaluate_message = pydevd.PyDB.handle_breakpoint_expression
 
-    def both_hold(debugger: Any, info: Any, point: Any, frame: Any) -> Any:
-        if not (point.condition and getattr(point, "hit_condition", None)):
-            return holds(debugger, info, point, frame)
-        uncounted = SimpleNamespace(condition=point.condition, handle_hit_condition=lambda _: False)
-        return holds(debugger, info, uncounted, frame) and point.handle_hit_condition(frame)
+    def condition_holds(debugger: Any, point: Any, frame: Any) -> bool:
+        holds, problem = truth_of(point.condition, frame)
+        if problem and not hasattr(point, "was_explained"):
+            point.was_explained = True
+            place = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}"
+            text = (
+                f"Breakpoint {place} is passed whenever its condition `{point.condition}` "
+                f"cannot be evaluated: {problem}"
+            )
+            debugger.writer.add_command(debugger.cmd_factory.make_warning_message(text))
+        return holds
 
-    pydevd.PyDB.handle_breakpoint_condition = both_hold
+    def fires(debugger: Any, info: Any, point: Any, frame: Any) -> bool:
+        if point.condition and not condition_holds(debugger, point, frame):
+            return False
+        if getattr(point, "hit_condition", None) and not point.handle_hit_condition(frame):
+            return False
+        if point.expression is not None:
+            evaluate_message(debugger, point, info, frame)
+        return True
+
+    def before_condition(debugger: Any, point: Any, info: Any, frame: Any) -> None:
+        if not point.has_condition:
+            evaluate_message(debugger, point, info, frame)
+
+    pydevd.PyDB.handle_breakpoint_condition = fires
+    pydevd.PyDB.handle_breakpoint_expression = before_condition
 
 
 def _trace_from_main(dispatch: Any) -> None:

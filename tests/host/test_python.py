@@ -238,10 +238,71 @@ async def test_pause_before_python_has_started(dap, mixed):
     assert (dap.stop["reason"], dap.top["source"]["path"]) == ("pause", MAIN.path)
 
 
-async def test_condition_with_an_unknown_name_is_reported_once(dap, mixed):
-    await dap.start(mixed("loop"), {MAIN.path: [{"line": MAIN.turn, "condition": "trun == 2"}]})
-    assert await dap.exit_code() == 0
-    assert dap.output("console").count("NameError") == 1
+CONDITIONED = """\
+class Array:
+    def __bool__(self):
+        raise ValueError("ambiguous")
+def turn(n, table={2: "two"}, array=Array()):
+    return n
+seen = []
+for n_ in range(4):
+    turn(n_)
+print(seen)
+"""
+
+
+async def start_conditioned(dap, tmp_path, python, **wish):
+    config = script(tmp_path, CONDITIONED, python=python)
+    await dap.start(config, {config["program"]: [{"line": 5, **wish}]})
+
+
+@pytest.mark.parametrize(
+    ("condition", "problem"),
+    [
+        ("nope == 2", "NameError: name 'nope' is not defined"),
+        ("array", "ValueError: ambiguous"),
+        ("n ==", "SyntaxError: "),
+        ("{}[n]", "KeyError: 0"),
+        ("__import__('sys').exit(3)", "SystemExit: 3"),
+    ],
+)
+async def test_condition_that_fails_is_explained_once_and_spares_the_program(
+    dap, tmp_path, python, condition, problem
+):
+    await start_conditioned(dap, tmp_path, python, condition=condition)
+    assert (await dap.exit_code(), dap.output("stdout", "stderr")) == (0, "[]\n")
+    (line,) = dap.output("console").splitlines()
+    assert line.startswith("Breakpoint script.py:5 ")
+    assert f"`{condition}` cannot be evaluated: {problem}" in line
+
+
+@pytest.mark.parametrize("condition", ["table[n]", "any(key == n for key in table)", " n == 2"])
+async def test_condition_stops_where_it_holds(dap, tmp_path, python, condition):
+    await start_conditioned(dap, tmp_path, python, condition=condition)
+    assert (await dap.halt(), await dap.value("n")) == (5, "2")
+    assert await dap.finish() == 0
+
+
+@pytest.mark.parametrize(
+    ("message", "line"),
+    [
+        ("{n} {nope} {n + 1}", "2 <nope: NameError: name 'nope' is not defined> 3"),
+        ("{ {2: 'é'}[n] } {[n * each for each in table]} {n, n}", "é [4] (2, 2)"),
+        ("{{{n}}} \\{{ '%s\" {} } {n", "{2} \\{ '%s\" {} } {n"),
+    ],
+)
+async def test_logpoint_shows_each_part_on_its_own(dap, tmp_path, python, message, line):
+    await start_conditioned(dap, tmp_path, python, condition="n == 2", logMessage=message)
+    assert (await dap.exit_code(), dap.output("console")) == (0, f"{line}\n")
+
+
+@pytest.mark.parametrize(
+    ("wish", "seen"),
+    [({}, [0, 1, 2, 3]), ({"condition": "n > 1"}, [2, 3]), ({"hitCondition": "2"}, [1])],
+)
+async def test_log_message_is_evaluated_only_when_it_is_logged(dap, tmp_path, python, wish, seen):
+    await start_conditioned(dap, tmp_path, python, logMessage="{seen.append(n)}", **wish)
+    assert (await dap.exit_code(), dap.output("stdout")) == (0, f"{seen}\n")
 
 
 async def test_debugpys_threads_take_neither_a_name_nor_a_signal(dap, tmp_path):

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from functools import partial
 
+from dap_cuda.agent import PACKAGE
 from dap_cuda.host.link import Body, DebugpyLink
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.breakpoints import FUNCTIONS, BreakpointTable
@@ -107,23 +108,37 @@ def _request_for(binding: Binding) -> Body:
         **({"name": wish.function} if wish.function else {"line": wish.line}),
         "condition": wish.condition,
         "hitCondition": re.sub(r"^=+", "", wish.hit_condition),
-        "logMessage": _with_plain_text(wish.log_message),
+        "logMessage": wish.log_message and _as_agent_call(wish.log_message),
     }
     return {key: value for key, value in fields.items() if value}
 
 
-def _with_plain_text(message: str) -> str:
-    """debugpy can print a brace or a percent sign only as the value of an expression."""
-    parts, depth, at = [], 0, 0
+def _as_agent_call(message: str) -> str:
+    """debugpy alone would lose the whole line to one expression that fails."""
+    # It finds the end of an expression by counting braces, even those in strings.
+    parts = repr(_split(message)).replace("{", "\\x7b").replace("}", "\\x7d")
+    return f"{{__import__('sys').modules['{PACKAGE}.expressions'].log_line(*{parts})}}"
+
+
+def _split(message: str) -> list[tuple[str, str]]:
+    """Into (text, expression) pairs. Unlike in C++, an expression may hold braces of its own."""
+    pairs, depth, start, at = [], 0, 0, 0
     while at < len(message):
-        part = message[at]
-        if not depth and message.startswith(("{{", "}}", "%"), at):
-            parts.append(f"{{'\\x{ord(part):x}'}}")
-            at += 1 if part == "%" else 2
-        else:
-            parts.append(part)
-            depth, at = max(depth + (part == "{") - (part == "}"), 0), at + 1
-    return "".join(parts)
+        mark, at = message[at], at + 1
+        if not depth and mark in "{}" and message.startswith(mark, at):
+            pairs.append((message[start:at], ""))
+            start = at = at + 1
+        elif mark == "{":
+            depth += 1
+            if depth == 1:
+                pairs.append((message[start : at - 1], ""))
+                start = at - 1
+        elif mark == "}" and depth:
+            depth -= 1
+            if not depth:
+                pairs.append((message[start:at], message[start + 1 : at - 1].strip()))
+                start = at
+    return [*pairs, (message[start:], "")]
 
 
 def _explain(message: str) -> str:

@@ -72,8 +72,6 @@ class DebugpyLifetime:
         # A pause that came before debugpy did ends on the first line.
         paused = {"stopOnEntry": True} if self._stops.awaited else {}
         self._link.post("launch", self._options | paused)
-        # Or a condition that names an unknown variable would be false, in silence.
-        self._link.post("setDebuggerProperty", {"skipPrintBreakpointException": []})
         self._breakpoints.sync()
         await self._breakpoints.settled()
         self._link.post("configurationDone")
