@@ -1,0 +1,48 @@
+"""An interrupt that lands anywhere in a resume must not cost a breakpoint's hit."""
+
+import asyncio
+import itertools
+import random
+
+import pytest
+
+from tests.support import Marked
+
+pytestmark = pytest.mark.gpu
+
+RELAY = Marked("relay.cu")
+LAPS = 25
+
+
+@pytest.fixture(scope="module")
+def relay(build):
+    return build("nvcc", "relay.cu", "-arch=native", "-g", "-G")
+
+
+async def pause(dap, _):
+    await dap.request("pause", {"threadId": dap.thread})
+
+
+async def change_breakpoints(dap, turn):
+    wishes = [{"name": "nowhere"}] * (turn % 2)
+    await dap.request("setFunctionBreakpoints", {"breakpoints": wishes})
+
+
+@pytest.mark.parametrize("interrupt", [pause, change_breakpoints])
+async def test_no_hit_is_lost_to_an_interrupt(dap, relay, interrupt):
+    lines = [RELAY.first, RELAY.second]
+    await dap.start({"program": relay, "args": [str(LAPS)]}, {RELAY.path: [*lines, RELAY.wait]})
+    delays, hits = random.Random(0), []
+    while (line := await dap.halt()) != RELAY.wait:
+        is_hit = dap.stop["reason"] == "breakpoint"
+        if is_hit:
+            hits.append((int(await dap.value("lap")), line))
+        await dap.request("continue", {"threadId": dap.thread})
+        if is_hit:
+            # Spread over the short stages of a resume as well as the long ones.
+            await asyncio.sleep(2 ** delays.uniform(-1, 6) / 1000)
+            await interrupt(dap, len(hits))
+    # Warps that come late to a line make a stop of their own.
+    assert [hit for hit, _ in itertools.groupby(hits)] == [*itertools.product(range(LAPS), lines)]
+    assert 'signal-name="SIGINT"' in dap.log.read_text()
+    assert not dap.output("important")
