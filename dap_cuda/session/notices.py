@@ -20,6 +20,8 @@ from dap_cuda.targets.base import Target
 
 # The status that a shell gives a program ended by SIGKILL.
 KILLED = 137
+# Once this is loaded, the driver forks to start its debug agent.
+_AGENT_LIBRARY = "/libcudadebugger.so"
 _TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
 
 
@@ -35,6 +37,7 @@ class Notices:
     debugpy: DebugpyLifetime
     editor: Editor
     on_problem: Callable[[str], None]
+    _is_agent_due: bool = False
 
     def on_record(self, record: Record) -> None:
         if record.kind is Kind.EXEC and record.name == "stopped":
@@ -69,7 +72,9 @@ class Notices:
 
     def _mention_fork(self) -> None:
         """Python's workers are spoken of elsewhere, and get debug sessions of their own."""
-        if not self.target.is_python and any(b.is_bound for b in self.binder.bindings.values()):
+        if self._is_agent_due:
+            self._is_agent_due = False
+        elif not self.target.is_python and any(b.is_bound for b in self.binder.bindings.values()):
             self.editor.warn_once(
                 "The program has forked. The child is not being debugged, and passes breakpoints."
             )
@@ -82,6 +87,8 @@ class Notices:
         elif record.name == "thread-group-started" and self.target.is_live:
             self.target.pid = int(record.results["pid"])
         elif record.name == "library-loaded":
+            if _AGENT_LIBRARY in record.results.get("id", ""):
+                self._is_agent_due = True
             self.builds.on_library(record.results.get("id", ""))
             self.symbols.on_loaded(record.results.get("host-name", ""))
             for each in filter(None, record.results.get("ranges", [])):

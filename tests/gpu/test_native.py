@@ -312,3 +312,9 @@ async def test_gpu_code_is_not_decoded_as_the_hosts_once_its_kernel_has_ended(da
     await dap.set_breakpoints(GRID.path, GRID.report)
     assert await dap.go() == GRID.report
     assert {each["instruction"] for each in await disassemble(dap, 0, 4, address)} == {"??"}
+
+
+async def test_the_drivers_own_fork_is_not_mentioned(dap, grid):
+    await stop_at(dap, grid, GRID.report, args=["diverge", "1"])
+    assert "Detaching after fork" in dap.log.read_text()
+    assert "forked" not in dap.output("console")

@@ -191,3 +191,9 @@ async def test_raw_commands_cannot_remove_the_editors_breakpoints(dap, host):
     number = (await dap.console("-exec break square")).split()[1]
     await dap.console(f"-exec delete {number}")
     assert await dap.go() == HOST.loop
+
+
+async def test_a_fork_past_a_breakpoint_is_mentioned_once(dap, host):
+    await launch(dap, host, HOST.square, args=["forks"])
+    assert await dap.halt() == HOST.square
+    assert dap.output("console").count("The program has forked") == 1
