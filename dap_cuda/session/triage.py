@@ -10,6 +10,7 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.blame import Blame
 from dap_cuda.session.editor import Editor
@@ -85,6 +86,8 @@ class Triage:
         self._waiting.look_again()
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
+            if stop.signal in ("SIGINT", "SIGSTOP") and stop.focus and stop.frame and not step:
+                self._warn_if_stuck(stop.frame.address)
             return await self._judge_signal(stop, thread)
         if stop.watched or stop.out_of_scope:
             return await self._judge_watchpoints(hit, stop, step)
@@ -125,6 +128,16 @@ class Triage:
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt("pause", thread, "Core dump")
+
+    def _warn_if_stuck(self, address: int) -> None:
+        """When warps stick after their step off a breakpoint, no GPU breakpoint fires again."""
+        places = {each for site in self._binder.sites.values() for each in site.gpu_addresses}
+        if address - INSTRUCTION_BYTES in places and address not in places:
+            self._editor.warn_once(
+                "A GPU thread stands one instruction past a breakpoint. If other programs are "
+                "using this GPU, cuda-gdb may have lost its hold, and will then skip every GPU "
+                "breakpoint from here on. If so, restart, on a GPU of your own if you can."
+            )
 
     async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
         if stop.signal == "SIGSTOP" and self._interrupter.is_owed:

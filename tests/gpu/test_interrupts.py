@@ -1,4 +1,4 @@
-"""An interrupt that lands anywhere in a resume must not cost a breakpoint's hit."""
+"""An interrupt costs no breakpoint's hit, and looks for signs that cuda-gdb will lose some."""
 
 import asyncio
 import itertools
@@ -6,12 +6,13 @@ import random
 
 import pytest
 
-from tests.support import Marked
+from tests.support import Marked, eventually
 
 pytestmark = pytest.mark.gpu
 
 RELAY = Marked("relay.cu")
 LAPS = 25
+STUCK = "one instruction past a breakpoint"
 
 
 @pytest.fixture(scope="module")
@@ -46,3 +47,19 @@ async def test_no_hit_is_lost_to_an_interrupt(dap, relay, interrupt):
     assert [hit for hit, _ in itertools.groupby(hits)] == [*itertools.product(range(LAPS), lines)]
     assert 'signal-name="SIGINT"' in dap.log.read_text()
     assert not dap.output("important")
+    assert STUCK not in dap.output("console")
+
+
+async def test_a_thread_stuck_just_past_a_breakpoint_is_warned_of(dap, build):
+    """Only a shared GPU sticks by itself, so a warp that waits at a barrier stands in for it."""
+    await dap.start({"program": build("nvcc", "barrier.cu", "-arch=native", "-g", "-G")})
+    await dap.printed("launching")
+    await asyncio.sleep(1)
+    await dap.request("pause", {"threadId": 1})
+    await dap.halt()
+    await dap.focus(block=[0], thread=[0])
+    assert STUCK not in dap.output("console")
+    behind = {"instructionReference": dap.top["instructionPointerReference"], "offset": -16}
+    await dap.request("setInstructionBreakpoints", {"breakpoints": [behind]})
+    await dap.request("continue", {"threadId": dap.thread})
+    await eventually(lambda: STUCK in dap.output("console"), 10)
