@@ -76,6 +76,13 @@ async def test_logpoint(dap, host):
     assert dap.output("console") == f'i=8 {{é}} "64" {problem}\ni=9 {{é}} "81" {problem}\n'
 
 
+async def test_logpoint_expression_may_hold_braces(dap, host):
+    message = "{ {int} &i } {sizeof({1, 2, 3})} { open"
+    await launch(dap, host, {"line": HOST.loop, "logMessage": message, "condition": "i == 9"})
+    assert await dap.exit_code() == 0
+    assert dap.output("console") == "9 12 { open\n"
+
+
 async def test_logpoint_does_not_hide_a_breakpoint_at_the_same_address(dap, host):
     await launch(dap, host, {"line": HOST.square, "logMessage": "in {value}"}, stopOnEntry=True)
     await dap.halt()

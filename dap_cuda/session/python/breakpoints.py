@@ -8,7 +8,7 @@ from functools import partial
 from dap_cuda.agent import PACKAGE
 from dap_cuda.host.link import Body, DebugpyLink
 from dap_cuda.session.binder import Binder, Binding
-from dap_cuda.session.breakpoints import FUNCTIONS, BreakpointTable
+from dap_cuda.session.breakpoints import FUNCTIONS, BreakpointTable, split_log_message
 from dap_cuda.sources.sides import Side
 
 FILTERS = {
@@ -116,29 +116,8 @@ def _request_for(binding: Binding) -> Body:
 def _as_agent_call(message: str) -> str:
     """debugpy alone would lose the whole line to one expression that fails."""
     # It finds the end of an expression by counting braces, even those in strings.
-    parts = repr(_split(message)).replace("{", "\\x7b").replace("}", "\\x7d")
+    parts = repr(split_log_message(message)).replace("{", "\\x7b").replace("}", "\\x7d")
     return f"{{__import__('sys').modules['{PACKAGE}.expressions'].log_line(*{parts})}}"
-
-
-def _split(message: str) -> list[tuple[str, str]]:
-    """Into (text, expression) pairs. Unlike in C++, an expression may hold braces of its own."""
-    pairs, depth, start, at = [], 0, 0, 0
-    while at < len(message):
-        mark, at = message[at], at + 1
-        if not depth and mark in "{}" and message.startswith(mark, at):
-            pairs.append((message[start:at], ""))
-            start = at = at + 1
-        elif mark == "{":
-            depth += 1
-            if depth == 1:
-                pairs.append((message[start : at - 1], ""))
-                start = at - 1
-        elif mark == "}" and depth:
-            depth -= 1
-            if not depth:
-                pairs.append((message[start:at], message[start + 1 : at - 1].strip()))
-                start = at
-    return [*pairs, (message[start:], "")]
 
 
 def _explain(message: str) -> str:
