@@ -1,6 +1,7 @@
 """The fast ways to test a condition, against the plain way and against the truth."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -54,9 +55,12 @@ async def test_every_match_is_found_once_and_the_result_is_the_same(dap, library
     await dap.start(python_config(SCRIPT, library), {SCRIPT.path: wishes})
     assert await dap.exit_code() == 0, dap.output("stderr")
     assert len(markers(dap)) == len(CASES) * is_fast
-    assert {line: logged(dap, line) for line in CASES} == {
-        line: sorted(values) for line, (*_, values) in CASES.items()
-    }
+    found = Counter((line, value) for line in CASES for value in logged(dap, line))
+    true = Counter((line, value) for line, (*_, values) in CASES.items() for value in values)
+    assert not true - found, f"missed: {true - found}"
+    assert found.keys() == true.keys(), f"no match: {found.keys() - true.keys()}"
+    # This can fail in a loop, where `Arrivals` cannot tell whether a thread has moved.
+    assert not found - true, f"repeated: {found - true}"
 
 
 async def test_matches_in_each_wave_of_a_million_threads(dap):
