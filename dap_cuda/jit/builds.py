@@ -10,7 +10,7 @@ from dap_cuda.jit.cache import cache_home
 from dap_cuda.jit.guards import Guard, guard_for
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
-from dap_cuda.jit.options import debug_options, nvcc_options
+from dap_cuda.jit.options import nvcc_options, nvrtc_options
 from dap_cuda.protocol.config import DebugInfo
 from dap_cuda.sources.naming import program_name, tagged, variant_options
 from dap_cuda.sources.programs import Program
@@ -55,7 +55,7 @@ class Build:
         named = [
             each for program in self.programs for each in variant_options(program.text, options)
         ]
-        return [*debug_options(options, self.level), *named]
+        return [*nvrtc_options(options, self.level), *named]
 
 
 class Builds:

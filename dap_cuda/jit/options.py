@@ -38,6 +38,11 @@ def debug_options(options: list[str], level: DebugInfo) -> list[str]:
     return [*kept, "-G"]
 
 
+def nvrtc_options(options: list[str], level: DebugInfo) -> list[str]:
+    """With -G alone NVRTC records no static variable of a function, so no `__shared__` array."""
+    return debug_options(options, level) + ["-Xcudafe=--debug_mode"] * (level == "full")
+
+
 def nvcc_options(options: list[str], level: DebugInfo) -> list[str]:
     """nvcc also compiles the host code of a text, whose lines are lost if it is optimised."""
     options = debug_options(options, level)

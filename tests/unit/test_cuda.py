@@ -7,7 +7,7 @@ from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import parse_coordinates, summarise, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.records import Frame
-from dap_cuda.jit.options import debug_options, nvcc_options
+from dap_cuda.jit.options import debug_options, nvcc_options, nvrtc_options
 from dap_cuda.session.data.text import tidy_type, tidy_value
 from dap_cuda.sources.naming import ASSERT_HOOK, tagged
 
@@ -94,7 +94,13 @@ KERNEL = "__global__ void k(int* p) { int some_local = *p; assert(some_local); *
     ],
 )
 def test_debug_options_give_variables_and_no_warning(options):
-    assert b"some_local" in compiled(tagged(KERNEL), debug_options(options, "full"))
+    assert b"some_local" in compiled(tagged(KERNEL), nvrtc_options(options, "full"))
+
+
+def test_a_kernels_shared_array_is_in_the_debug_information():
+    text = "__global__ void k(int* p) { __shared__ int tile[8]; tile[*p] = 1; *p = tile[0]; }"
+    # Its symbol, which is always there, ends in `4tile`.
+    assert re.search(rb"(?<!4)tile\0", compiled(text, nvrtc_options([], "full")))
 
 
 def test_other_options_are_kept():
