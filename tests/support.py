@@ -242,8 +242,8 @@ class Dap(Client):
         self.top = self.stack[0]
         return self.top["line"]
 
-    async def go(self, command="continue"):
-        await self.request(command, {"threadId": self.thread})
+    async def go(self, command="continue", **more):
+        await self.request(command, {"threadId": self.thread, **more})
         return await self.halt()
 
     def places(self):

@@ -90,6 +90,10 @@ class Gdb(Unwinder):
                 return
         raise GdbError(f"This cuda-gdb cannot stop at kernel launches: {reply.error}")
 
+    def step_divergent_lanes(self, enabled: bool) -> None:
+        """Whether a step goes on until its own lane is active again. Old versions always do."""
+        self.post(f"-gdb-set cuda step_divergent_lanes {'on' if enabled else 'off'}")
+
     async def load_program(self, path: str) -> None:
         await self.console(f"file {console_word(path)}")
 

@@ -114,6 +114,12 @@ class Instruction:
         return is_store or self.writes is None or self.opcode in ("BAR", "WARPSYNC", "CALL")
 
     @property
+    def joins_warp(self) -> bool:
+        """Whether it holds a lane until all the others of its warp have come."""
+        is_whole = "ALL" in self.modifiers or self.operands == ("0xffffffff",)
+        return self.opcode == "WARPSYNC" and is_whole and not self.guard
+
+    @property
     def _width(self) -> int:
         if self.opcode in ("SHF", "USHF"):
             return 1

@@ -98,6 +98,7 @@ class Execution:
         self._pause: asyncio.TimerHandle | None = None
         self.is_pause_native = False
         self._is_step_abandoned = False
+        self._is_leaving_gpu_stop = False
 
     @property
     def current_step(self) -> Step | None:
@@ -263,6 +264,7 @@ class Execution:
             return None
         if self.state is State.STOPPED:
             return None  # A function that an expression called was cut short, and unwound.
+        self._end_leaving()
         stop = await self._target.examine(self._gdb, stop)
         self._stopped_in = thread_of(stop)
         return await self._triage.judge(stop, self._step) or await self._proceed()
@@ -328,6 +330,11 @@ class Execution:
             self._observer.on_continued(leaving.thread)
 
     async def _move(self, command: str) -> None:
+        if command == "-exec-continue" and isinstance(self._stopped_in, GpuKey):
+            # cuda-gdb steps the warp off its breakpoint. Should the warp turn to other lanes then,
+            # that step would run these through the rest of their loop, and past every hit.
+            self._is_leaving_gpu_stop = True
+            self._gdb.step_divergent_lanes(False)
         self._is_moving, self._is_interrupted = True, False
         if command == "-exec-continue":
             self._check_later()
@@ -337,12 +344,18 @@ class Execution:
             self._on_standstill()
             raise
 
+    def _end_leaving(self) -> None:
+        if self._is_leaving_gpu_stop:
+            self._is_leaving_gpu_stop = False
+            self._gdb.step_divergent_lanes(True)
+
     def _check_later(self) -> None:
         self._interrupter.check_later(lambda: self._waiting.expects_gpu, self.interrupt)
 
     async def _on_refusal(self, message: str) -> Halt | None:
         if self.state is not State.RUNNING:
             return None
+        self._end_leaving()
         self._editor.say(f"The program could not go on: {message}")
         return Halt("pause", self._stopped_in, "Could not go on")
 

@@ -74,7 +74,6 @@ class Waiting:
 
     def on_free_run(self) -> None:
         self._settled.clear()
-        self._arrivals.on_free_run()
         self._tested_warps.clear()
         self._tested_threads.clear()
         self._has_mentioned = False
@@ -107,7 +106,7 @@ class Waiting:
                     for thread in await self._candidates(standing, fence):
                         fence.close()
                         self.settle(binding, thread)
-                        if halt := await self._register(binding, thread):
+                        if halt := await self._register(standing, thread):
                             return halt
                         if self.is_settled(binding):
                             break
@@ -153,6 +152,7 @@ class Waiting:
         if not sites:
             return []
         kernels = await self._grid.kernels()
+        self._arrivals.keep_only([each.kernel for each in kernels])
         sieves = {
             (site.binding, kernel.kernel): Sieve(site.binding.wish.condition, kernel)
             for site in sites
@@ -194,8 +194,12 @@ class Waiting:
         matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
 
-    async def _register(self, binding: Binding, thread: GpuKey) -> Halt | None:
-        if binding.wish.condition and not await self._arrivals.is_new(binding.user.id, thread):
+    async def _register(self, standing: _Standing, thread: GpuKey) -> Halt | None:
+        binding, warp, _ = standing
+        is_split = int(warp.diverged_lanes_mask, 16) != 0
+        if binding.wish.condition and not await self._arrivals.is_new(
+            binding.user.id, thread, is_split
+        ):
             return None
         return await self._hits.register([binding], thread)
 

@@ -35,11 +35,13 @@ async def opened(tmp_path):
 @pytest.mark.parametrize(("thread", "is_in_loop"), [(PARKED, True), (WAITING, False)])
 async def test_a_thread_that_has_not_moved_is_new_only_in_a_loop(opened, thread, is_in_loop):
     arrivals = Arrivals(Selector(opened[0]))
-    assert await arrivals.is_new(1, thread)
+    assert await arrivals.is_new(1, thread, False)
     for _ in range(2):
-        arrivals.on_free_run()
-        assert await arrivals.is_new(1, thread) == is_in_loop
-    assert await arrivals.is_new(2, thread)
+        arrivals.keep_only([thread.kernel])
+        assert await arrivals.is_new(1, thread, False) == is_in_loop
+    assert await arrivals.is_new(2, thread, False)
+    arrivals.keep_only([])
+    assert await arrivals.is_new(1, thread, False)
 
 
 async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_path):

@@ -45,22 +45,25 @@ def logged(dap, label):
     return sorted(map(int, re.findall(rf"] {label}: (\d+)", dap.output("console"))))
 
 
-@pytest.mark.parametrize(("library", "is_fast"), [("cupy", True), ("core", True), ("cupy", False)])
-async def test_every_match_is_found_once_and_the_result_is_the_same(dap, library, is_fast):
+async def log_every_match(dap, script, cases, is_fast, *arguments):
     wishes = [
         {"line": line, "condition": test if is_fast else plainly(test)}
         | {"logMessage": f"{line}: {{{shown}}}"}
-        for line, (test, shown, _) in CASES.items()
+        for line, (test, shown, _) in cases.items()
     ]
-    await dap.start(python_config(SCRIPT, library), {SCRIPT.path: wishes})
+    await dap.start(python_config(script, *arguments), {script.path: wishes})
     assert await dap.exit_code() == 0, dap.output("stderr")
-    assert len(markers(dap)) == len(CASES) * is_fast
-    found = Counter((line, value) for line in CASES for value in logged(dap, line))
-    true = Counter((line, value) for line, (*_, values) in CASES.items() for value in values)
+    assert len(markers(dap)) == len(cases) * is_fast
+    found = Counter((line, value) for line in cases for value in logged(dap, line))
+    true = Counter((line, value) for line, (*_, values) in cases.items() for value in values)
     assert not true - found, f"missed: {true - found}"
     assert found.keys() == true.keys(), f"no match: {found.keys() - true.keys()}"
-    # This can fail in a loop, where `Arrivals` cannot tell whether a thread has moved.
     assert not found - true, f"repeated: {found - true}"
+
+
+@pytest.mark.parametrize(("library", "is_fast"), [("cupy", True), ("core", True), ("cupy", False)])
+async def test_every_match_is_found_once_and_the_result_is_the_same(dap, library, is_fast):
+    await log_every_match(dap, SCRIPT, CASES, is_fast, library)
 
 
 async def test_matches_in_each_wave_of_a_million_threads(dap):
