@@ -46,6 +46,16 @@ async def test_continue_stops_at_each_turn(dap):
     assert turns == ["0", "1", "2", "3", "4", "32"]
 
 
+@pytest.mark.parametrize("kind", ["next", "stepIn"])
+async def test_steps_show_each_turn(dap, kind):
+    wish = {"line": LOOPS.before, "condition": "i == 35"}
+    await dap.start(python_config(LOOPS, "uneven"), {LOOPS.path: [wish]})
+    lines = [await dap.halt()]
+    while lines[-1] != LOOPS.after and len(lines) < 40:
+        lines.append(await dap.go(kind))
+    assert (lines.count(LOOPS.loop), await dap.value("i")) == (6, "35"), lines
+
+
 async def test_a_kernel_strings_shared_array_is_among_the_locals(dap):
     wish = {"line": LOOPS.in_memory, "condition": "i == 5 && turn[5] == 3"}
     await dap.start(python_config(LOOPS, "together"), {LOOPS.path: [wish]})
