@@ -1,14 +1,14 @@
 """Tells a thread that has come to a breakpoint from one that has not yet left it.
 
-Part of a warp that waits at a barrier for the rest hits the breakpoint there once more, and a stop
-can come before the other warps have moved. No table of cuda-gdb's says so. A thread with the same
-stack as before has not left, unless a loop can have brought it back. In a loop not even equal
-registers prove it, as the counter may be in memory, and it is better to report a thread twice than
-to miss it.
+A resume can leave a warp where it stood: it may turn to its other lanes first, or wait for them at
+a barrier, or the next stop may come before it has moved. No table of cuda-gdb's says so. A thread
+with the same stack as before has not left, unless a loop can have brought it back. In a loop not
+even equal registers prove it, as the counter may be in memory.
 """
 
 from collections import defaultdict
 from collections.abc import Collection
+from enum import Enum, auto
 from typing import NamedTuple
 
 from dap_cuda.cuda import registers
@@ -22,6 +22,12 @@ _DEEPEST = 64
 Stack = tuple[int, ...]
 
 
+class Arrival(Enum):
+    NEW = auto()
+    OLD = auto()
+    UNSURE = auto()
+
+
 class _Place(NamedTuple):
     is_in_loop: bool
     joins_warp: bool
@@ -29,8 +35,8 @@ class _Place(NamedTuple):
 
 class _Sighting(NamedTuple):
     stack: Stack
-    # Kept only while the thread may have to wait for the rest of its warp.
-    registers: tuple[str, ...] | None
+    registers_hash: int
+    is_warp_split: bool
 
 
 class Arrivals:
@@ -45,27 +51,25 @@ class Arrivals:
             for ended in table.keys() - kernels:
                 del table[ended]
 
-    async def is_new(self, breakpoint: int, thread: GpuKey, is_warp_split: bool) -> bool:
+    async def note(self, breakpoint: int, thread: GpuKey, is_warp_split: bool) -> Arrival:
         stack = tuple(each.address for each in await self._selector.frames(thread, _DEEPEST))
-        before = self._seen[thread.kernel].get((breakpoint, thread))
-        if before and before.stack != stack:
-            before = None
-        place = (
-            await self._place(thread, stack) if before else self._places[thread.kernel].get(stack)
-        )
-        may_wait = is_warp_split and (place is None or place.joins_warp)
-        had_to_wait = bool(before and before.registers and place and place.joins_warp)
-        held = await self._registers(thread) if may_wait or had_to_wait else None
-        self._seen[thread.kernel][breakpoint, thread] = _Sighting(stack, held if may_wait else None)
-        if not (before and place):
-            return True
-        return place.is_in_loop and not (had_to_wait and held == before.registers)
+        now = _Sighting(stack, await self._registers_hash(thread), is_warp_split)
+        seen = self._seen[thread.kernel]
+        before, seen[breakpoint, thread] = seen.get((breakpoint, thread)), now
+        if before is None or before.stack != stack:
+            return Arrival.NEW
+        place = await self._place(thread, stack)
+        if not place.is_in_loop:
+            return Arrival.OLD
+        if before.registers_hash != now.registers_hash:
+            return Arrival.NEW
+        return Arrival.OLD if place.joins_warp and before.is_warp_split else Arrival.UNSURE
 
-    async def _registers(self, thread: GpuKey) -> tuple[str, ...]:
+    async def _registers_hash(self, thread: GpuKey) -> int:
         """The uniform ones are left out, as the warp's other lanes change them."""
         async with self._selector.at(thread) as gdb:
             held = await registers.values(gdb)
-        return tuple(value for name, value in held.items() if name.startswith("R"))
+        return hash(tuple(value for name, value in held.items() if name.startswith("R")))
 
     async def _place(self, thread: GpuKey, stack: Stack) -> _Place:
         known = self._places[thread.kernel]

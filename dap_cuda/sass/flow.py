@@ -51,7 +51,7 @@ class Function:
         self._before: dict[int, list[int]] = defaultdict(list)
         for index, each in enumerate(instructions):
             falls_to = [next.address for next in instructions[index + 1 : index + 2]]
-            self._after[each.address] = [to for to in _targets(each, falls_to) if to in self.at]
+            self._after[each.address] = [to for to in targets(each, falls_to) if to in self.at]
             for target in self._after[each.address]:
                 self._before[target].append(each.address)
 
@@ -100,7 +100,7 @@ class Function:
         )
 
 
-def _targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
+def targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
     opcode, operands = instruction.opcode, instruction.operands
     if opcode == "BRA" and operands and operands[-1].startswith("0x"):
         is_conditional = instruction.guard or len(operands) > 1 or instruction.modifiers

@@ -10,7 +10,8 @@ from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
-from dap_cuda.sass.instructions import Instruction
+from dap_cuda.sass.flow import targets
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES, Instruction
 from dap_cuda.sources.compiled_lines import TEST, offset_of, statement_line
 
 StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
@@ -91,7 +92,12 @@ class Step:
         if (self.is_partway or self.kind == "finish") and not has_arrived:
             return await self._return_from(calls_deep - self.is_partway)
         if self.is_by_instruction:
-            return None if has_arrived or has_moved else f"-exec-{self.kind}"
+            if has_arrived or has_moved:
+                return None
+            # If the warp turns to other lanes, cuda-gdb runs these on until all meet again.
+            for address in await _successors(gdb, top) if is_on_gpu else ():
+                await self._trap(gdb, address)
+            return f"-exec-{self.kind}"
         if has_arrived or _line_of(top) != _line_of(self.origin):
             # From a guard's test, Continue would stop on the same line once more.
             return "-exec-next" if offset_of(top.line) == TEST else None
@@ -143,6 +149,17 @@ async def _next_call(gdb: Gdb, top: Frame) -> int | None:
             is_on_line = all(statement_line(n) == statement_line(top.line) for _, n in lines)
             return each.address if is_on_line else None
     return None
+
+
+async def _successors(gdb: Gdb, top: Frame) -> list[int]:
+    """Where a GPU instruction can lead within its function."""
+    following = top.address + INSTRUCTION_BYTES
+    try:
+        code = await disassembly.between(gdb, top.address, following)
+    except GdbError:
+        return [following]
+    parsed = (Instruction.parse(each.address, each.text) for each in code[:1])
+    return [to for each in parsed for to in targets(each, [following]) if to != top.address]
 
 
 def _line_of(frame: Frame) -> tuple[str, int]:

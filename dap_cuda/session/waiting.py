@@ -14,7 +14,7 @@ from collections import deque
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from dap_cuda.cuda.arrivals import Arrivals
+from dap_cuda.cuda.arrivals import Arrival, Arrivals
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
@@ -196,11 +196,18 @@ class Waiting:
 
     async def _register(self, standing: _Standing, thread: GpuKey) -> Halt | None:
         binding, warp, _ = standing
-        is_split = int(warp.diverged_lanes_mask, 16) != 0
-        if binding.wish.condition and not await self._arrivals.is_new(
-            binding.user.id, thread, is_split
-        ):
-            return None
+        if binding.wish.condition:
+            is_split = int(warp.diverged_lanes_mask, 16) != 0
+            arrival = await self._arrivals.note(binding.user.id, thread, is_split)
+            if arrival is Arrival.OLD:
+                return None
+            # It is better to report a thread twice than to miss it.
+            if arrival is Arrival.UNSURE:
+                self._editor.warn_once(
+                    f"Breakpoint {binding.wish} has found a GPU thread there again with the same "
+                    "registers. cuda-gdb may not have moved it, so this can be one turn of the "
+                    "loop reported twice."
+                )
         return await self._hits.register([binding], thread)
 
     async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:

@@ -4,7 +4,7 @@ import lzma
 
 import pytest
 
-from dap_cuda.cuda.arrivals import Arrivals
+from dap_cuda.cuda.arrivals import Arrival, Arrivals
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.gdb import disassembly
@@ -32,16 +32,16 @@ async def opened(tmp_path):
     await gdb.close()
 
 
-@pytest.mark.parametrize(("thread", "is_in_loop"), [(PARKED, True), (WAITING, False)])
-async def test_a_thread_that_has_not_moved_is_new_only_in_a_loop(opened, thread, is_in_loop):
+@pytest.mark.parametrize(("thread", "again"), [(PARKED, Arrival.UNSURE), (WAITING, Arrival.OLD)])
+async def test_a_thread_that_has_not_moved_is_in_doubt_only_in_a_loop(opened, thread, again):
     arrivals = Arrivals(Selector(opened[0]))
-    assert await arrivals.is_new(1, thread, False)
+    assert await arrivals.note(1, thread, False) is Arrival.NEW
     for _ in range(2):
         arrivals.keep_only([thread.kernel])
-        assert await arrivals.is_new(1, thread, False) == is_in_loop
-    assert await arrivals.is_new(2, thread, False)
+        assert await arrivals.note(1, thread, False) is again
+    assert await arrivals.note(2, thread, False) is Arrival.NEW
     arrivals.keep_only([])
-    assert await arrivals.is_new(1, thread, False)
+    assert await arrivals.note(1, thread, False) is Arrival.NEW
 
 
 async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_path):

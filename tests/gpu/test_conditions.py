@@ -46,6 +46,7 @@ def logged(dap, label):
 
 
 async def log_every_match(dap, script, cases, is_fast, *arguments):
+    """Returns the lines for which the console warned of a repeat that was none."""
     wishes = [
         {"line": line, "condition": test if is_fast else plainly(test)}
         | {"logMessage": f"{line}: {{{shown}}}"}
@@ -58,12 +59,29 @@ async def log_every_match(dap, script, cases, is_fast, *arguments):
     true = Counter((line, value) for line, (*_, values) in cases.items() for value in values)
     assert not true - found, f"missed: {true - found}"
     assert found.keys() == true.keys(), f"no match: {found.keys() - true.keys()}"
-    assert not found - true, f"repeated: {found - true}"
+    # In a loop cuda-gdb now and then leaves a warp where it was. That must not go unmentioned.
+    repeated = found - true
+    assert sum(repeated.values()) < sum(true.values()) / 4, f"repeated: {repeated}"
+    doubted = set(map(int, re.findall(r":(\d+) has found a GPU thread", dap.output("console"))))
+    assert {line for line, _ in repeated} <= doubted, f"repeated in silence: {repeated}"
+    return doubted - {line for line, _ in repeated}
 
 
 @pytest.mark.parametrize(("library", "is_fast"), [("cupy", True), ("core", True), ("cupy", False)])
-async def test_every_match_is_found_once_and_the_result_is_the_same(dap, library, is_fast):
-    await log_every_match(dap, SCRIPT, CASES, is_fast, library)
+async def test_every_match_is_found_and_the_result_is_the_same(dap, library, is_fast):
+    assert not await log_every_match(dap, SCRIPT, CASES, is_fast, library)
+
+
+async def test_an_instruction_step_in_a_split_warp_takes_one_instruction(dap):
+    wishes = [{"line": line, "condition": test} for line, (test, *_) in CASES.items()]
+    await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
+    await dap.halt()
+    # In this order, cuda-gdb alone takes the second thread to the end of its loop.
+    for block, thread, line in [(1, [9, 2], SCRIPT.body), (2, [9, 6], SCRIPT.called)]:
+        assert await dap.focus(block=[block], thread=thread) == line
+        start = int(dap.top["instructionPointerReference"], 16)
+        assert await dap.go("stepIn", granularity="instruction") == line
+        assert int(dap.top["instructionPointerReference"], 16) == start + 16
 
 
 async def test_matches_in_each_wave_of_a_million_threads(dap):

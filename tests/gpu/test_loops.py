@@ -31,9 +31,11 @@ CASES = {
 
 @pytest.mark.parametrize("is_fast", [True, False])
 @pytest.mark.parametrize("case", CASES)
-async def test_each_turn_is_found_once(dap, case, is_fast):
+async def test_each_turn_is_found(dap, case, is_fast):
     kernel, lines = CASES[case]
-    await log_every_match(dap, LOOPS, lines, is_fast, kernel)
+    false_alarms = await log_every_match(dap, LOOPS, lines, is_fast, kernel)
+    # A counter in memory need leave no trace in the registers.
+    assert not false_alarms or kernel == "together"
 
 
 async def test_continue_stops_at_each_turn(dap):
@@ -54,6 +56,16 @@ async def test_steps_show_each_turn(dap, kind):
     while lines[-1] != LOOPS.after and len(lines) < 40:
         lines.append(await dap.go(kind))
     assert (lines.count(LOOPS.loop), await dap.value("i")) == (6, "35"), lines
+
+
+async def test_instruction_steps_go_round_a_loop(dap):
+    await dap.start(python_config(LOOPS, "uneven"), {LOOPS.path: [LOOPS.body]})
+    await dap.halt()
+    await dap.focus(thread=[5])
+    await dap.set_breakpoints(LOOPS.path)
+    lines = [await dap.go("next", granularity="instruction") for _ in range(22)]
+    assert (lines[0], lines[-1], set(lines)) == (LOOPS.body, LOOPS.loop, {LOOPS.body, LOOPS.loop})
+    assert (await dap.value("i"), await dap.value("k")) == ("5", "1")
 
 
 async def test_a_kernel_strings_shared_array_is_among_the_locals(dap):
