@@ -36,6 +36,8 @@ _FATAL = {
 OUT_OF_REGISTERS = "LAUNCH_OUT_OF_RESOURCES"
 LONGEST_SIGN = max(map(len, _FATAL))
 
+# A whole word, as a register listing has a line for `errorpc`.
+_COMPLAINT = re.compile(r"warning:|(?:cuda api )?errors?\b", re.IGNORECASE)
 _NOISE = re.compile(
     r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
     r"|single-stepped|libthread_db|auto-load"
@@ -53,9 +55,7 @@ def fatal_problem(text: str) -> str | None:
 
 def is_worth_showing(line: str) -> bool:
     """Whether a line that cuda-gdb printed unasked tells the user anything."""
-    return line.lower().startswith(("warning:", "error", "cuda api error")) and not _NOISE.search(
-        line
-    )
+    return bool(_COMPLAINT.match(line)) and not _NOISE.search(line)
 
 
 def has_gpu() -> bool:

@@ -11,6 +11,7 @@ from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.locate import find_debugger, tool_path
+from dap_cuda.gdb.problems import is_worth_showing
 from tests.support import DUMPS, eventually
 
 PARKED, WAITING = GpuKey(0, (0, 0, 0), (0, 0, 0)), GpuKey(0, (1, 1, 0), (4, 0, 0))
@@ -42,6 +43,14 @@ async def test_a_thread_that_has_not_moved_is_in_doubt_only_in_a_loop(opened, th
     assert await arrivals.note(2, thread, False) is Arrival.NEW
     arrivals.keep_only([])
     assert await arrivals.note(1, thread, False) is Arrival.NEW
+
+
+async def test_a_register_listing_is_not_taken_for_a_warning(opened):
+    async with Selector(opened[0]).at(WAITING) as gdb:
+        lines = (await gdb.console("info registers")).console.splitlines()
+    assert any(each.startswith("errorpc") for each in lines)
+    shown = filter(is_worth_showing, [*lines, "Error: one", "error while two", "warning: three"])
+    assert list(shown) == ["Error: one", "error while two", "warning: three"]
 
 
 async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_path):
