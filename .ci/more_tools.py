@@ -1,6 +1,7 @@
 """Installs from conda-forge what only the tests need, each into a folder under the one given."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -26,3 +27,5 @@ async def install(prefix: Path, spec: str) -> None:
 
 for name, spec in TOOLS.items():
     asyncio.run(install(Path(sys.argv[1], name), spec))
+# rattler's threads crash a Python that is shutting down.
+os._exit(0)

@@ -26,8 +26,6 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         print("dap-cuda: Cannot write the output: Broken pipe.", file=sys.stderr)
         return TOOL_FAILED
-    except KeyboardInterrupt:
-        return 130
 
 
 def _parser() -> argparse.ArgumentParser:

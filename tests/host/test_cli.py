@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -40,6 +41,41 @@ def test_missing_debugger_is_named(adapter_env, command, status):
     done = run(adapter_env | {"DAP_CUDA_GDB": "/no/such"}, command)
     assert done.returncode == status
     assert "$DAP_CUDA_GDB names /no/such" in done.stdout + done.stderr
+
+
+def run_after(env, prelude, *words):
+    script = f"{prelude}\nimport runpy; runpy.run_module('dap_cuda', run_name='__main__')"
+    command = [sys.executable, "-c", script, *words]
+    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+
+
+def test_setup_without_a_network_says_so_and_ends_before_pythons_shutdown(adapter_env, tmp_path):
+    """The shutdown crashes now and then, so the test is that it never begins."""
+    folders = dict.fromkeys(("XDG_DATA_HOME", "XDG_CACHE_HOME", "RATTLER_CACHE_DIR"), str(tmp_path))
+    env = {name: text for name, text in adapter_env.items() if "proxy" not in name.lower()}
+    prelude = "import atexit; atexit.register(print, 'shutting down')"
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        env |= folders | {"HTTPS_PROXY": f"http://127.0.0.1:{deaf.getsockname()[1]}"}
+        done = run_after(env, prelude, "setup")
+    assert done.returncode == 2
+    assert "Check the network and proxy settings" in done.stderr
+    assert done.stdout.startswith("Installing cuda-gdb")
+    assert "shutting down" not in done.stdout
+    assert "shutting down" in run_after(env, prelude, "processes").stdout
+
+
+def test_ctrl_c_during_start_up_is_no_crash(adapter_env):
+    prelude = """
+import signal, sys
+def press_ctrl_c(event, arguments):
+    if event == "import" and arguments[0] == "asyncio":
+        signal.raise_signal(signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(press_ctrl_c)
+"""
+    done = run_after(adapter_env, prelude, "processes")
+    assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
 def test_search_order(tmp_path, monkeypatch):
