@@ -43,7 +43,7 @@ def test_text_report_of_a_crash(adapter_env, host):
     assert done.returncode == 1
     for part in ("Signal SIGSEGV", f"main at host.c:{HOST.crash}", f"> {HOST.crash}  ", "argc = 2"):
         assert part in done.stdout
-    assert done.stdout.endswith("The program exited with status 139.\n")
+    assert done.stdout.endswith("The program exited with status 139, the usual sign of SIGSEGV.\n")
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -199,6 +199,12 @@ def test_bad_command_lines_name_their_cause(adapter_env, host, tmp_path):
         status, report = reported(adapter_env, *arguments)
         assert (status, report["outcome"]) == (2, "error"), arguments
         assert cause in report["error"]
+
+
+def test_an_invalid_condition_is_explained_once(adapter_env, host):
+    done = command_line(adapter_env, "run", "--break", f"{HOST.path}:{HOST.loop} if i >", host)
+    assert done.returncode == 2
+    assert done.stderr.count("The condition `i >` is not valid") == 1
 
 
 def test_an_array_shows_its_first_elements(adapter_env, host):

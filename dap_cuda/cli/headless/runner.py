@@ -42,6 +42,8 @@ class Follower(Client):
         # Resolved once its place has been reported for the last time.
         self.last_look: asyncio.Future[None] | None = None
         self._runner = runner
+        # Why breakpoints were refused. The run's error says it, so a remark need not.
+        self._refusals: list[str] = []
 
     @property
     def rank(self) -> int | None:
@@ -64,7 +66,10 @@ class Follower(Client):
         if message["type"] == "request":
             self.respond(message)
             self._runner.add_worker(message["arguments"]["configuration"])
-        elif name == "output":
+        elif message.get("command") == "setBreakpoints":
+            results = body.get("breakpoints", [])
+            self._refusals += [each["message"] for each in results if self._ends_run(each)]
+        elif name == "output" and not any(each in body["output"] for each in self._refusals):
             self._runner.on_output(self, body["category"], body["output"])
         elif name == "process":
             self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
@@ -74,7 +79,7 @@ class Follower(Client):
     async def set_all(self, lines: dict[str, list[Body]], functions: list[Body]) -> None:
         for path, wanted in lines.items():
             for result in await self.set_breakpoints(path, *wanted):
-                if result.get("reason") == "failed" and not self.is_worker:
+                if self._ends_run(result):
                     place = f"{path}:{result['line']}"
                     raise UserError(f"There can be no breakpoint at {place}. {result['message']}")
         body = await self.request("setFunctionBreakpoints", {"breakpoints": functions})
@@ -84,6 +89,9 @@ class Follower(Client):
                 if not result["verified"]:
                     note = f"No function named {function['name']} is loaded yet. Waiting for one."
                     self._runner.on_output(self, "console", note)
+
+    def _ends_run(self, result: Body) -> bool:
+        return result.get("reason") == "failed" and not self.is_worker
 
 
 class Runner:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import textwrap
 from collections.abc import Iterator
 
@@ -17,6 +18,10 @@ _ENDINGS = {
     "timeout": "The program was ended, as the time was up.",
     "interrupted": "The program was ended.",
     "detached": "Detached from the program.",
+}
+_SIGNAL_OF_STATUS = {
+    128 + signal.Signals[f"SIG{name}"]: f"SIG{name}"
+    for name in ("HUP", "INT", "ILL", "ABRT", "BUS", "FPE", "KILL", "SEGV", "PIPE", "TERM")
 }
 
 
@@ -36,7 +41,10 @@ def describe_stop(stop: Stop) -> str:
 
 def describe_ending(report: Report) -> str:
     if report.exit_code is not None:
-        return f"The program exited with status {report.exit_code}."
+        # Only a sign: a program can also exit with that status by itself.
+        name = _SIGNAL_OF_STATUS.get(report.exit_code)
+        meaning = f", the usual sign of {name}" if name else ""
+        return f"The program exited with status {report.exit_code}{meaning}."
     return _ENDINGS.get(report.outcome, "")
 
 
