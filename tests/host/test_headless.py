@@ -207,6 +207,12 @@ def test_an_invalid_condition_is_explained_once(adapter_env, host):
     assert done.stderr.count("The condition `i >` is not valid") == 1
 
 
+def test_a_second_invalid_condition_is_explained_too(adapter_env, host):
+    wishes = f"--break={HOST.path}:{HOST.loop} if i >", f"--break={HOST.path}:{HOST.crash} if no"
+    said = command_line(adapter_env, "run", *wishes, host).stderr
+    assert [said.count(f"The condition `{each}` is not valid") for each in ("i >", "no")] == [1, 1]
+
+
 def test_an_array_shows_its_first_elements(adapter_env, host):
     wishes = "--break", "main", "--print", "big", "--print", "big[5:7]"
     _, report = reported(adapter_env, "run", *wishes, "--", host)

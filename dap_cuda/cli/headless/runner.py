@@ -42,8 +42,8 @@ class Follower(Client):
         # Resolved once its place has been reported for the last time.
         self.last_look: asyncio.Future[None] | None = None
         self._runner = runner
-        # Why breakpoints were refused. The run's error says it, so a remark need not.
-        self._refusals: list[str] = []
+        # Why the first breakpoint was refused. The run's error says it, so a remark need not.
+        self._refusal = ""
 
     @property
     def rank(self) -> int | None:
@@ -68,8 +68,8 @@ class Follower(Client):
             self._runner.add_worker(message["arguments"]["configuration"])
         elif message.get("command") == "setBreakpoints":
             results = body.get("breakpoints", [])
-            self._refusals += [each["message"] for each in results if self._ends_run(each)]
-        elif name == "output" and not any(each in body["output"] for each in self._refusals):
+            self._refusal = next((each["message"] for each in results if self._ends_run(each)), "")
+        elif name == "output" and not (self._refusal and self._refusal in body["output"]):
             self._runner.on_output(self, body["category"], body["output"])
         elif name == "process":
             self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
