@@ -13,14 +13,9 @@ from dap_cuda.gdb.problems import has_gpu
 from tests.support import command_line
 
 
-def run(env, *words):
-    command = [sys.executable, "-m", "dap_cuda", *words]
-    return subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
-
-
 @pytest.mark.skipif(has_gpu(), reason="with a GPU the demo runs live, which tests/gpu covers")
 def test_demo_without_a_gpu_says_so(adapter_env):
-    done = run(adapter_env, "demo")
+    done = command_line(adapter_env, "demo")
     assert done.returncode == 0
     assert "No NVIDIA GPU here" in done.stdout
     assert "weigh at gather.py:9    float value = *source;" in done.stdout
@@ -28,7 +23,7 @@ def test_demo_without_a_gpu_says_so(adapter_env):
 
 
 def test_doctor_reports_each_check(adapter_env):
-    done = run(adapter_env, "doctor", "--json")
+    done = command_line(adapter_env, "doctor", "--json")
     report = json.loads(done.stdout)
     status = {each["name"]: each["status"] for each in report["checks"]}
     for name in ("cuda-gdb", "disassemblers", "host debugging", "Python debugging", "NVRTC"):
@@ -38,7 +33,7 @@ def test_doctor_reports_each_check(adapter_env):
 
 @pytest.mark.parametrize(("command", "status"), [("doctor", 1), ("demo", 2)])
 def test_missing_debugger_is_named(adapter_env, command, status):
-    done = run(adapter_env | {"DAP_CUDA_GDB": "/no/such"}, command)
+    done = command_line(adapter_env | {"DAP_CUDA_GDB": "/no/such"}, command)
     assert done.returncode == status
     assert "$DAP_CUDA_GDB names /no/such" in done.stdout + done.stderr
 
@@ -109,11 +104,13 @@ def test_adapter_start_up_imports_nothing_heavy():
 
 def test_processes_lists_what_can_be_attached_to(adapter_env, running):
     program = running(sys.executable, "-c", "print(flush=True); import time; time.sleep(60)")
-    rows = json.loads(run(adapter_env, "processes", "--json").stdout)["processes"]
+    rows = json.loads(command_line(adapter_env, "processes", "--json").stdout)["processes"]
     (row,) = (each for each in rows if each["pid"] == program.pid)
     assert (shlex.split(row["command"]), row["usesCuda"]) == (program.args, False)
     assert os.getpid() not in [each["pid"] for each in rows]
-    assert f"{program.pid:>7}      {row['command']}\n" in run(adapter_env, "processes").stdout
+    assert (
+        f"{program.pid:>7}      {row['command']}\n" in command_line(adapter_env, "processes").stdout
+    )
 
 
 def test_with_no_command_and_no_editor_it_says_what_to_try(adapter_env):
