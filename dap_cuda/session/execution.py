@@ -373,6 +373,11 @@ class Execution:
             )
             self._editor.say(note)
             halt = replace(halt, description=note)
+        if step and step.has_overrun:
+            self._editor.say(
+                f"{step.subject} ran past the end of its step, and may have passed breakpoints "
+                "too. cuda-gdb can miss them while other programs use the same GPU."
+            )
         self._waiting.progress.end()
         await self.end_step()
         await self._target.survey(self._gdb)

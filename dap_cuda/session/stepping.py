@@ -1,7 +1,7 @@
 """A step of one thread, carried on across the stops that the user never sees."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
@@ -17,6 +17,13 @@ from dap_cuda.sources.compiled_lines import TEST, offset_of, statement_line
 StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
 # How far ahead a line of GPU code is searched for a call.
 _LINE_BYTES = 2048
+
+
+class _Return(NamedTuple):
+    """Where a GPU call returns to, and the depth of the stack until it does."""
+
+    address: int
+    depth: int
 
 
 @dataclass
@@ -37,6 +44,9 @@ class Step:
     # Breakpoints that are off until the step ends, and the step's own, by address.
     muted: list[int] = field(default_factory=list)
     traps: dict[int, int] = field(default_factory=dict)
+    # On a shared GPU, cuda-gdb can let the thread pass the breakpoint that waits for its return.
+    has_overrun: bool = False
+    _awaited: _Return | None = None
 
     @classmethod
     async def begin(
@@ -78,6 +88,7 @@ class Step:
         async with self.selector.at(self.thread) as gdb:
             calls_deep = await gdb.stack_depth() - self.depth
             (top,) = await gdb.frames(0, 1)
+            self._check_return(top, self.depth + calls_deep)
             has_entered = self.kind == "step" and calls_deep == 1 and top.line > 0
             # In the prologue, the arguments are not yet in place.
             if has_entered and (body := await gdb.end_of_prologue(top)):
@@ -120,7 +131,13 @@ class Step:
             if callee.address == caller.address:
                 return "-exec-finish"  # Inlined: it is stepped out of, with no breakpoint.
             await self._trap(gdb, caller.address)
+            self._awaited = _Return(caller.address, await gdb.stack_depth() - level)
             return "-exec-continue"
+
+    def _check_return(self, top: Frame, depth: int) -> None:
+        awaited, self._awaited = self._awaited, None
+        if awaited and depth < awaited.depth and top.address != awaited.address:
+            self.has_overrun = True
 
     async def _step_in(self, gdb: Gdb, top: Frame) -> str:
         """Takes a call by instruction. cuda-gdb would let the whole GPU run, which is slow."""

@@ -111,6 +111,20 @@ async def test_steps_stay_on_the_thread_stepped(dap, grid):
         assert (await dap.go(command), dap.thread, dap.stop["reason"]) == (line, thread, "step")
     assert await dap.value("v") == str(2 * i)
     assert "no caller" in await dap.refused("stepOut", {"threadId": thread})
+    assert "ran past" not in dap.output("console")
+
+
+async def test_step_out_that_cuda_gdb_lets_run_on_says_so(dap, grid, tmp_path):
+    await stop_at(dap, grid, GRID.twice, args=["diverge", "1"])
+    logpoints = ({"line": line, "logMessage": "here"} for line in (GRID.twice_return, GRID.result))
+    await dap.set_breakpoints(GRID.path, *logpoints)
+    # At the first logpoint the step's own breakpoint, the newest, is lost as on a shared GPU.
+    script = tmp_path / "lose.gdb"
+    script.write_text("define hook-stop\ndisable $bpnum\nend\n")
+    await dap.console(f"-exec source {script}")
+    thread = dap.thread
+    assert (await dap.go("stepOut") > GRID.even, dap.thread) == (True, thread)
+    assert "ran past the end of its step" in dap.output("console")
 
 
 async def test_step_is_not_taken_over_by_warps_that_reach_the_breakpoint_just_left(dap, grid):
@@ -129,6 +143,7 @@ async def test_step_over_a_call_with_a_logpoint_in_it(dap, grid):
     assert (await dap.go("next"), dap.thread) == (GRID.after_twice, thread)
     assert await dap.value("v") == str(2 * i)
     assert "] value " in dap.output("console")
+    assert "ran past" not in dap.output("console")
 
 
 async def test_diverged_thread_steps_and_says_when_it_finishes(dap, grid):
