@@ -8,10 +8,11 @@ from dap_cuda.gdb.records import Frame
 _LIBRARY = re.compile(r"lib(cuda|cudart|cudadebugger|nvrtc)[.-]")
 _C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
 _GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch")
+CONTEXT_THREAD = "cuda-EvtHandlr"
 
 
 def is_driver_name(thread_name: str) -> bool:
-    return re.fullmatch(r"cuda-EvtHandlr|cuda[0-9a-f]{6,}", thread_name) is not None
+    return thread_name == CONTEXT_THREAD or bool(re.fullmatch(r"cuda[0-9a-f]{6,}", thread_name))
 
 
 def is_driver_frame(frame: Frame) -> bool:

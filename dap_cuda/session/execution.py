@@ -197,7 +197,7 @@ class Execution:
     async def run_command(self, command: str) -> str:
         """Runs a command of the user's, which may resume the program."""
         halt = self.require_stopped()
-        self._is_moving, self._is_interrupted = True, False
+        self._on_move()
         try:
             reply = await self._gdb.user_command(command)
         except UserError:
@@ -235,6 +235,10 @@ class Execution:
             return None
         self._is_interrupted = True
         return self._interrupter.interrupt()
+
+    def _on_move(self) -> None:
+        self._is_moving, self._is_interrupted = True, False
+        self._interrupter.new_contexts.note_resumed()
 
     def _on_standstill(self) -> None:
         self._is_moving = False
@@ -335,7 +339,7 @@ class Execution:
             # that step would run these through the rest of their loop, and past every hit.
             self._is_leaving_gpu_stop = True
             self._gdb.step_divergent_lanes(False)
-        self._is_moving, self._is_interrupted = True, False
+        self._on_move()
         if command == "-exec-continue":
             self._check_later()
         try:

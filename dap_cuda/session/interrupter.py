@@ -27,7 +27,7 @@ class Interrupter:
     def interrupt(self) -> asyncio.Future[Any]:
         """The result is done once the interrupt has been sent, or is no longer needed."""
         pid = None if self._target.run_remotely else self._target.pid
-        if not (pid and self.new_contexts.is_making_one(pid)):
+        if not (pid and self.new_contexts.may_be_making_one(pid)):
             return self._send()
         self._delayed = asyncio.create_task(self._send_later(pid))
         return self._delayed

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from tests.support import Marked, eventually
+from tests.support import GRID, Marked, eventually
 
 pytestmark = pytest.mark.gpu
 
@@ -48,6 +48,19 @@ async def test_no_hit_is_lost_to_an_interrupt(dap, relay, interrupt):
     assert 'signal-name="SIGINT"' in dap.log.read_text()
     assert not dap.output("important")
     assert STUCK not in dap.output("console")
+
+
+@pytest.mark.parametrize("milliseconds", range(60, 160, 10))
+async def test_a_pause_before_the_contexts_thread_is_named_is_held(dap, grid, milliseconds):
+    await dap.start({"program": grid, "args": ["diverge", "2"]}, {GRID.path: [GRID.report]})
+    # After the main thread and two of the driver's.
+    await eventually(lambda: '=thread-created,id="4"' in dap.log.read_text())
+    await asyncio.sleep(milliseconds / 1000)
+    await dap.request("pause", {"threadId": 1})
+    await dap.stopped()
+    before, announcement, _ = dap.log.read_text().partition("[Context Create")
+    assert announcement
+    assert "-exec-interrupt" not in before
 
 
 async def test_a_thread_stuck_just_past_a_breakpoint_is_warned_of(dap, build):

@@ -2,11 +2,12 @@ import asyncio
 import os
 import signal
 import sys
+import time
 
 import psutil
 import pytest
 
-from tests.support import HOST
+from tests.support import HOST, eventually
 
 
 async def stop_at(dap, host, *lines, args=()):
@@ -213,3 +214,44 @@ async def test_pause_waits_while_a_cuda_context_is_being_made(dap, tmp_path):
     assert "-exec-interrupt" not in dap.log.read_text()
     (tmp_path / "made").touch()
     assert (await dap.stopped())["reason"] == "pause"
+
+
+STARTS_CUDA = """
+import ctypes, sys, threading, time
+ctypes.CDLL(None).prctl(15, b"cuda00001400006")
+print("ready", flush=True)
+while True:
+    if sys.argv[1] == "busy":
+        threading.Thread(target=time.sleep, args=[0.2]).start()
+    time.sleep(0.05)
+"""
+
+
+async def start_cuda(dap, tmp_path, mode):
+    (script := tmp_path / "main.py").write_text(STARTS_CUDA)
+    config = {"program": str(script), "python": sys.executable, "debugPython": False}
+    await dap.start(config | {"args": [mode]})
+    await dap.printed("ready")
+
+
+async def seconds_until_paused(dap):
+    began = time.monotonic()
+    await dap.request("pause", {"threadId": 1})
+    assert (await dap.stopped())["reason"] == "pause"
+    return time.monotonic() - began
+
+
+async def test_pause_waits_for_new_threads_before_the_first_context_but_not_for_good(dap, tmp_path):
+    await start_cuda(dap, tmp_path, "busy")
+    assert await seconds_until_paused(dap) > 1
+
+
+async def test_pause_waits_for_a_thread_that_grew_old_while_it_stood_still(dap, tmp_path):
+    await start_cuda(dap, tmp_path, "idle")
+    await seconds_until_paused(dap)
+    await asyncio.sleep(0.6)
+    began = time.monotonic()
+    await dap.request("continue", {"threadId": 1})
+    await eventually(lambda: dap.named("continued"))
+    await seconds_until_paused(dap)
+    assert time.monotonic() - began > 0.4
