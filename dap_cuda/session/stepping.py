@@ -1,7 +1,7 @@
 """A step of one thread, carried on across the stops that the user never sees."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
@@ -17,13 +17,6 @@ from dap_cuda.sources.compiled_lines import TEST, offset_of, statement_line
 StepKind = Literal["next", "step", "finish", "next-instruction", "step-instruction"]
 # How far ahead a line of GPU code is searched for a call.
 _LINE_BYTES = 2048
-
-
-class _Return(NamedTuple):
-    """Where a GPU call returns to, and the depth of the stack until it does."""
-
-    address: int
-    depth: int
 
 
 @dataclass
@@ -46,7 +39,7 @@ class Step:
     traps: dict[int, int] = field(default_factory=dict)
     # On a shared GPU, cuda-gdb can let the thread pass the breakpoint that waits for its return.
     has_overrun: bool = False
-    _awaited: _Return | None = None
+    _return_address: int | None = None
 
     @classmethod
     async def begin(
@@ -88,7 +81,7 @@ class Step:
         async with self.selector.at(self.thread) as gdb:
             calls_deep = await gdb.stack_depth() - self.depth
             (top,) = await gdb.frames(0, 1)
-            self._check_return(top, self.depth + calls_deep)
+            self._check_return(top, calls_deep)
             has_entered = self.kind == "step" and calls_deep == 1 and top.line > 0
             # In the prologue, the arguments are not yet in place.
             if has_entered and (body := await gdb.end_of_prologue(top)):
@@ -131,12 +124,14 @@ class Step:
             if callee.address == caller.address:
                 return "-exec-finish"  # Inlined: it is stepped out of, with no breakpoint.
             await self._trap(gdb, caller.address)
-            self._awaited = _Return(caller.address, await gdb.stack_depth() - level)
+            self._return_address = caller.address
             return "-exec-continue"
 
-    def _check_return(self, top: Frame, depth: int) -> None:
-        awaited, self._awaited = self._awaited, None
-        if awaited and depth < awaited.depth and top.address != awaited.address:
+    def _check_return(self, top: Frame, calls_deep: int) -> None:
+        awaited, self._return_address = self._return_address, None
+        # A climb out of a call returns to the step's own frame, and Step Out to its caller.
+        has_returned = calls_deep <= 0 if self.is_partway else calls_deep < 0
+        if awaited is not None and has_returned and top.address != awaited:
             self.has_overrun = True
 
     async def _step_in(self, gdb: Gdb, top: Frame) -> str:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from dap_cuda.cuda.driver import CONTEXT_THREAD
 from dap_cuda.errors import UserError
 
 LARGEST_PID = 1 << 22
@@ -51,7 +52,8 @@ def descendants(pid: int) -> Iterator[int]:
 
 
 def has_started_cuda(pid: int) -> bool:
-    return any(read_proc(pid, f"task/{each}/comm") == b"cuda-EvtHandlr\n" for each in _threads(pid))
+    names = (read_proc(pid, f"task/{each}/comm") for each in _threads(pid))
+    return f"{CONTEXT_THREAD}\n".encode() in names
 
 
 def is_dead(pid: int) -> bool:
