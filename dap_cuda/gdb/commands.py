@@ -59,7 +59,8 @@ class Gdb(Unwinder):
         await self.send_all(f"-gdb-set {each}" for each in _OPTIONAL_SETTINGS)
         await self.send("-enable-pretty-printing")
         await self.console("handle SIGPIPE SIG32 SIG33 SIG34 nostop noprint pass")
-        await self.console("handle SIGSTOP nopass")
+        # cuda-gdb wakes itself with SIGURG. If it may pass one on, it can do so unread, and hang.
+        await self.console("handle SIGSTOP SIGURG nopass")
 
     async def console(self, command: str) -> Reply:
         return await self.send(on_console(command))

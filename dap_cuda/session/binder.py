@@ -82,6 +82,10 @@ class Binder:
         self.bindings: dict[int, Binding] = {}
         self.sites: dict[int, Site] = {}
 
+    @property
+    def has_gpu_sites(self) -> bool:
+        return any(site.gpu_addresses for site in self.sites.values())
+
     async def plan(self) -> bool:
         """Takes in the user's changes, at any time. Returns whether `sync` has work to do."""
         wanted = {each.id: each for each in self._table}

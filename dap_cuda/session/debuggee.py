@@ -46,6 +46,7 @@ from dap_cuda.session.focus_view import FocusView
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.interrupter import Interrupter
+from dap_cuda.session.late_signals import LateSignals
 from dap_cuda.session.notices import KILLED, Notices
 from dap_cuda.session.places import Places
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
@@ -144,10 +145,11 @@ class Debuggee:
         waiting = self.waiting = Waiting(self.binder, grid, selector, memory.fence, hits, editor)
         blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
         interrupter = Interrupter(gdb, target)
-        judges = self._hooks, self.binder, hits, waiting, blame
-        triage = self._triage = Triage(gdb, target, selector, grid, *judges, interrupter, editor)
+        late_signals = LateSignals(gdb, target, selector, grid, self.binder)
+        judges = self._hooks, self.binder, hits, waiting, blame, interrupter, late_signals
+        triage = self._triage = Triage(gdb, target, selector, grid, *judges, editor)
         self.execution = Execution(
-            gdb, target, selector, triage, waiting, interrupter, editor, self
+            gdb, target, selector, triage, waiting, interrupter, late_signals, editor, self
         )
         self.python = self._make_python_side()
         self._workers = self._make_workers()

@@ -17,6 +17,7 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.interrupter import Interrupter
+from dap_cuda.session.late_signals import LateSignals
 from dap_cuda.session.stepping import Step, StepKind
 from dap_cuda.session.triage import Triage
 from dap_cuda.session.waiting import Waiting
@@ -75,6 +76,7 @@ class Execution:
         triage: Triage,
         waiting: Waiting,
         interrupter: Interrupter,
+        late_signals: LateSignals,
         editor: Editor,
         observer: Observer,
     ) -> None:
@@ -84,6 +86,7 @@ class Execution:
         self._triage = triage
         self._waiting = waiting
         self._interrupter = interrupter
+        self._late_signals = late_signals
         self._editor = editor
         self._observer = observer
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
@@ -304,7 +307,9 @@ class Execution:
         if command is None or self._pause:
             thread = step.thread if step and not step.is_leaving else self._stopped_in
             return Halt("pause" if command else "step", thread)
-        if not is_gpu_step:
+        if not (step or is_doomed) and await self._late_signals.prepare_step():
+            command = "-exec-step-instruction"
+        elif not is_gpu_step:
             self._waiting.on_free_run()
         await self._move(command)
         self._announce_leaving(leaving)
@@ -334,7 +339,9 @@ class Execution:
             self._observer.on_continued(leaving.thread)
 
     async def _move(self, command: str) -> None:
-        if command == "-exec-continue" and isinstance(self._stopped_in, GpuKey):
+        await self._late_signals.before_move()
+        leaves_gpu_stop = command == "-exec-continue" and isinstance(self._stopped_in, GpuKey)
+        if leaves_gpu_stop or self._late_signals.is_stepping:
             # cuda-gdb steps the warp off its breakpoint. Should the warp turn to other lanes then,
             # that step would run these through the rest of their loop, and past every hit.
             self._is_leaving_gpu_stop = True
@@ -360,6 +367,7 @@ class Execution:
         if self.state is not State.RUNNING:
             return None
         self._end_leaving()
+        await self._late_signals.after_move(None)
         self._editor.say(f"The program could not go on: {message}")
         return Halt("pause", self._stopped_in, "Could not go on")
 

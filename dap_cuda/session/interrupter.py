@@ -19,6 +19,7 @@ class Interrupter:
         self._target = target
         self.new_contexts = NewContexts()
         self._delayed: asyncio.Task[None] | None = None
+        self._repeat: asyncio.Task[None] | None = None
         self._check: asyncio.TimerHandle | None = None
         self._patience = _FIRST_CHECK_SECONDS
         # An interrupt that loses a race with another stop still arrives, later.
@@ -26,7 +27,7 @@ class Interrupter:
 
     def interrupt(self) -> asyncio.Future[Any]:
         """The result is done once the interrupt has been sent, or is no longer needed."""
-        pid = None if self._target.run_remotely else self._target.pid
+        pid = self._target.local_pid
         if not (pid and self.new_contexts.may_be_making_one(pid)):
             return self._send()
         self._delayed = asyncio.create_task(self._send_later(pid))
@@ -51,7 +52,7 @@ class Interrupter:
         self._patience = _FIRST_CHECK_SECONDS
 
     def on_standstill(self) -> None:
-        for each in filter(None, [self._delayed, self._check]):
+        for each in filter(None, [self._delayed, self._repeat, self._check]):
             each.cancel()
 
     async def _send_later(self, pid: int) -> None:
@@ -61,4 +62,13 @@ class Interrupter:
 
     def _send(self) -> asyncio.Future[Any]:
         self.is_owed = True
-        return self._target.interrupt(self._gdb)
+        sent = self._target.interrupt(self._gdb)
+        self._repeat = asyncio.create_task(self._repeat_if_lost(sent))
+        return sent
+
+    async def _repeat_if_lost(self, sent: asyncio.Future[Any]) -> None:
+        await asyncio.wait([sent])
+        with contextlib.suppress(GdbGone):
+            async for pid in self._target.lost_interrupts():
+                await self.new_contexts.until_made(pid)
+                await asyncio.wait([self._target.interrupt(self._gdb)])

@@ -17,6 +17,7 @@ from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.interrupter import Interrupter
+from dap_cuda.session.late_signals import LateSignals
 from dap_cuda.session.stepping import Step
 from dap_cuda.session.waiting import Waiting
 from dap_cuda.sources.naming import ASSERT_HOOK
@@ -36,6 +37,7 @@ class Triage:
         waiting: Waiting,
         blame: Blame,
         interrupter: Interrupter,
+        late_signals: LateSignals,
         editor: Editor,
     ) -> None:
         self._gdb = gdb
@@ -48,6 +50,7 @@ class Triage:
         self._waiting = waiting
         self._blame = blame
         self._interrupter = interrupter
+        self._late_signals = late_signals
         self._editor = editor
         self._hit_counts: dict[int, int] = {}
         self._just_hit: dict[int, set[int]] = {}
@@ -84,9 +87,17 @@ class Triage:
         hit = {number for number, places in counted.items() if here is None or here in places}
         self._grid.assert_entry, self._grid.culprits = None, {}
         self._waiting.look_again()
+        is_stepping = step is not None or self._late_signals.is_stepping
+        if await self._late_signals.after_move(stop):
+            return None
         thread = thread_of(stop)
         if "signal-received" in stop.reasons:
-            if stop.signal in ("SIGINT", "SIGSTOP") and stop.focus and stop.frame and not step:
+            if (
+                stop.signal in ("SIGINT", "SIGSTOP")
+                and stop.focus
+                and stop.frame
+                and not is_stepping
+            ):
                 self._warn_if_stuck(stop.frame.address)
             return await self._judge_signal(stop, thread)
         if stop.watched or stop.out_of_scope:

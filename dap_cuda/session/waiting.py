@@ -70,7 +70,7 @@ class Waiting:
 
     @property
     def expects_gpu(self) -> bool:
-        return any(site.gpu_addresses for site in self._binder.sites.values())
+        return self._binder.has_gpu_sites
 
     def on_free_run(self) -> None:
         self._settled.clear()

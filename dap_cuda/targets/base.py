@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import os
+import signal
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,15 @@ from dap_cuda.targets.context import Context
 from dap_cuda.targets.custody import Custody
 from dap_cuda.targets.guardian import stopping_signal, would_take_sigint
 from dap_cuda.targets.processes import is_dead, link_of
+from dap_cuda.targets.signals import (
+    process_awaits,
+    runs_uninterrupted,
+    signal_thread,
+    threads_awaiting,
+)
+
+_HEED_SECONDS = 0.25
+_MOST_REPEATS = 3
 
 
 class Target(ABC):
@@ -61,6 +71,10 @@ class Target(ABC):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._custody = Custody(context)
+
+    @property
+    def local_pid(self) -> int | None:
+        return None if self.run_remotely else self.pid
 
     @property
     def start_method(self) -> str:
@@ -140,6 +154,35 @@ class Target(ABC):
         if self.pid:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self.pid, stopping_signal(self.pid))
+
+    async def lost_interrupts(self) -> AsyncIterator[int]:
+        """Yields the pid each time that an interrupt has come to nothing. Cancel it at the stop.
+
+        After an interrupt that found a thread stopped, cuda-gdb discards that thread's next one.
+        """
+        for _ in range(_MOST_REPEATS):
+            await asyncio.sleep(_HEED_SECONDS)
+            while (pid := self.local_pid) and not runs_uninterrupted(pid):
+                await asyncio.sleep(_HEED_SECONDS)
+            if pid:
+                yield pid
+
+    def awaits_sigint(self) -> bool:
+        return bool(self.local_pid and process_awaits(self.local_pid, signal.SIGINT))
+
+    def notified_threads(self) -> list[int]:
+        """The system's ids of the threads with a SIGURG pending: cuda-gdb's sign of GPU news."""
+        return threads_awaiting(self.local_pid, signal.SIGURG) if self.local_pid else []
+
+    @contextlib.contextmanager
+    def keeping_news(self) -> Iterator[None]:
+        """cuda-gdb ignores that sign during a call, and would then never hear of the GPU again."""
+        notified = self.notified_threads()
+        try:
+            yield
+        finally:
+            for thread in notified:
+                signal_thread(self.pid or 0, thread, signal.SIGURG)
 
     def note_call(self, is_calling: bool) -> None:
         self._custody.amend(is_calling=is_calling)

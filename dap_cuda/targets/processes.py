@@ -56,6 +56,11 @@ def has_started_cuda(pid: int) -> bool:
     return f"{CONTEXT_THREAD}\n".encode() in names
 
 
+def thread_statuses(pid: int) -> list[dict[str, str]]:
+    listings = (read_proc(pid, f"task/{each}/status") for each in _threads(pid))
+    return [_parse_status(each) for each in listings if each]
+
+
 def is_dead(pid: int) -> bool:
     """Its first thread can be a zombie while the others live."""
     states = (
@@ -65,7 +70,7 @@ def is_dead(pid: int) -> bool:
 
 
 def check_attachable(pid: int) -> None:
-    status = _status(pid)
+    status = status_of(pid)
     if not status:
         raise UserError(
             f"There is no process {pid}. For one in a container or on another machine, use "
@@ -77,7 +82,7 @@ def check_attachable(pid: int) -> None:
         raise UserError(f"The {_name(pid)} has already ended, so there is nothing to attach to.")
     ancestor = os.getpid()
     while ancestor and ancestor != pid:
-        ancestor = int(_status(ancestor).get("PPid", 0))
+        ancestor = int(status_of(ancestor).get("PPid", 0))
     if ancestor:
         raise UserError(
             f"The {_name(pid)} is dap-cuda or has started it, and stopping it would stop the "
@@ -88,7 +93,7 @@ def check_attachable(pid: int) -> None:
 def why_refused(pid: int) -> str:
     """Asked only after cuda-gdb has failed, since it may have rights that the adapter lacks."""
     check_attachable(pid)
-    status, start = _status(pid), f"Cannot attach to {_name(pid)}:"
+    status, start = status_of(pid), f"Cannot attach to {_name(pid)}:"
     if tracer := int(status.get("TracerPid", 0)):
         return f"{start} {_name(tracer)} is already debugging it. Detach that one first."
     owners = set(status["Uid"].split())
@@ -106,12 +111,12 @@ def why_refused(pid: int) -> str:
     return f"{start} the system does not let cuda-gdb trace it. {_NO_PTRACE}"
 
 
-def _status(pid: int) -> dict[str, str]:
+def status_of(pid: int) -> dict[str, str]:
     return _parse_status(read_proc(pid, "status"))
 
 
 def _name(pid: int) -> str:
-    return f"process {pid} ({_status(pid).get('Name', 'gone')})"
+    return f"process {pid} ({status_of(pid).get('Name', 'gone')})"
 
 
 def _threads(pid: int) -> list[str]:

@@ -2,7 +2,10 @@
 
 import asyncio
 import itertools
+import os
 import random
+import signal
+import time
 
 import pytest
 
@@ -12,6 +15,8 @@ pytestmark = pytest.mark.gpu
 
 RELAY = Marked("relay.cu")
 LAPS = 25
+# The hits before the first interrupt, which show how long a resume takes.
+UNDISTURBED = 2
 STUCK = "one instruction past a breakpoint"
 
 
@@ -29,25 +34,74 @@ async def change_breakpoints(dap, turn):
     await dap.request("setFunctionBreakpoints", {"breakpoints": wishes})
 
 
-@pytest.mark.parametrize("interrupt", [pause, change_breakpoints])
-async def test_no_hit_is_lost_to_an_interrupt(dap, relay, interrupt):
+async def call_on_host(dap):
+    (top, *_) = await dap.frames(1)
+    assert await dap.value("(int)abs(-3)", top, "repl") == "3"
+
+
+async def check_every_hit(dap, relay, interrupt, delay, at_pause=None):
+    """Interrupts after each resume from a hit. `delay` gets the usual time to the next hit."""
     lines = [RELAY.first, RELAY.second]
     await dap.start({"program": relay, "args": [str(LAPS)]}, {RELAY.path: [*lines, RELAY.wait]})
-    delays, hits = random.Random(0), []
+    hits, resumed_at = [], 0
     while (line := await dap.halt()) != RELAY.wait:
-        is_hit = dap.stop["reason"] == "breakpoint"
-        if is_hit:
+        if len(hits) == UNDISTURBED:
+            usual = time.monotonic() - resumed_at
+        if is_hit := dap.stop["reason"] == "breakpoint":
             hits.append((int(await dap.value("lap")), line))
+        elif at_pause:
+            await at_pause(dap)
+        resumed_at = time.monotonic()
         await dap.request("continue", {"threadId": dap.thread})
-        if is_hit:
-            # Spread over the short stages of a resume as well as the long ones.
-            await asyncio.sleep(2 ** delays.uniform(-1, 6) / 1000)
+        if is_hit and len(hits) > UNDISTURBED:
+            await asyncio.sleep(delay(usual))
             await interrupt(dap, len(hits))
     # Warps that come late to a line make a stop of their own.
     assert [hit for hit, _ in itertools.groupby(hits)] == [*itertools.product(range(LAPS), lines)]
     assert 'signal-name="SIGINT"' in dap.log.read_text()
     assert not dap.output("important")
     assert STUCK not in dap.output("console")
+
+
+@pytest.mark.parametrize("interrupt", [pause, change_breakpoints])
+async def test_no_hit_is_lost_to_an_interrupt(dap, relay, interrupt):
+    chance = random.Random(0)
+    # Spread over the short stages of a resume as well as the long ones.
+    await check_every_hit(dap, relay, interrupt, lambda usual: usual * 2 ** chance.uniform(-7, 0))
+
+
+@pytest.mark.parametrize(
+    ("interrupt", "at_pause"), [(pause, None), (change_breakpoints, None), (pause, call_on_host)]
+)
+async def test_no_hit_is_lost_to_an_interrupt_just_before_one(dap, relay, interrupt, at_pause):
+    chance = random.Random(0)
+    await check_every_hit(
+        dap, relay, interrupt, lambda usual: usual * chance.uniform(0.55, 0.95), at_pause
+    )
+    assert "handle SIGURG stop" in dap.log.read_text(), "no interrupt came at the right time"
+
+
+async def test_a_sigint_that_comes_after_a_hit_repeats_no_stop(dap, relay):
+    await dap.start({"program": relay, "args": ["3"]}, {RELAY.path: [RELAY.second]})
+    await dap.halt()
+    os.kill(dap.named("process")[0]["systemProcessId"], signal.SIGINT)
+    await dap.go()
+    assert dap.stop["description"] == "Interrupted"
+    assert await dap.go() == RELAY.second
+    assert await dap.value("lap") == "1"
+    assert STUCK not in dap.output("console")
+
+
+@pytest.mark.parametrize("attempt", range(12))
+async def test_a_step_after_a_pause_loses_no_news_of_the_gpu(dap, grid, attempt):
+    """In some attempts, the pause finds the main thread stopped by cuda-gdb's SIGURG."""
+    await dap.start({"program": grid, "args": ["diverge", "2"]}, {GRID.path: [GRID.report]})
+    await eventually(lambda: '=thread-created,id="4"' in dap.log.read_text())
+    await dap.request("pause", {"threadId": 1})
+    await dap.stopped()
+    await dap.request("stepOut", {"threadId": 1})
+    await dap.halt()
+    assert await dap.go() == GRID.report
 
 
 @pytest.mark.parametrize("milliseconds", range(60, 160, 10))

@@ -114,12 +114,13 @@ class Evaluator:
         numbers = sorted(self._gdb.inserted)
         await self._gdb.enable_breakpoints(numbers, False)
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(CALL_SECONDS, self._target.interrupt_call, self._gdb)
+        deadline, timer = loop.time() + CALL_SECONDS, asyncio.create_task(self._cut_call_short())
         self._target.note_call(True)
         try:
-            yield
+            with self._target.keeping_news():
+                yield
         except GdbError as error:
-            if loop.time() >= timer.when():
+            if loop.time() >= deadline:
                 raise GdbError(f"The call was undone after {CALL_SECONDS} s.") from None
             raise GdbError(re.sub(r"\nTo change this behavior.*", "", str(error))) from None
         finally:
@@ -127,4 +128,10 @@ class Evaluator:
             await self._gdb.enable_breakpoints(numbers, True)
             # Only now that cuda-gdb has answered is the call known to be over.
             self._target.note_call(False)
+
+    async def _cut_call_short(self) -> None:
+        await asyncio.sleep(CALL_SECONDS)
+        self._target.interrupt_call(self._gdb)
+        async for _ in self._target.lost_interrupts():
+            self._target.interrupt_call(self._gdb)
             await self._target.survey(self._gdb, again=True)
