@@ -239,3 +239,14 @@ async def test_process_of_another_user(adapter_env, running, tmp_path):
     dap.command[:0] = ["setpriv", "--bounding-set=-sys_ptrace"]
     async with dap:
         assert "belongs to user 65534" in await dap.refused("attach", {"processId": process.pid})
+
+
+async def test_code_that_a_call_has_mapped_takes_a_breakpoint(dap, host, running, attach_to):
+    await dap.start(attach_to(running(host, "spin").pid))
+    await dap.halt()
+    # A private, anonymous page that can be read and run.
+    mmap = "((long (*)(long, long, int, int, int, long))mmap)(0, 4096, 5, 0x22, -1, 0)"
+    wish = {"instructionReference": hex(int(await dap.value(mmap, context="repl")))}
+    answer = await dap.request("setInstructionBreakpoints", {"breakpoints": [wish]})
+    await dap.request("disconnect")
+    assert answer["breakpoints"][0]["verified"], answer

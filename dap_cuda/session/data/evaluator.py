@@ -128,10 +128,10 @@ class Evaluator:
             await self._gdb.enable_breakpoints(numbers, True)
             # Only now that cuda-gdb has answered is the call known to be over.
             self._target.note_call(False)
+            await self._target.survey(self._gdb, again=True)
 
     async def _cut_call_short(self) -> None:
         await asyncio.sleep(CALL_SECONDS)
         self._target.interrupt_call(self._gdb)
         async for _ in self._target.lost_interrupts():
             self._target.interrupt_call(self._gdb)
-            await self._target.survey(self._gdb, again=True)
