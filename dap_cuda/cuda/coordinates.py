@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.base import convert
-from dap_cuda.protocol.cuda import Coordinates, Dim3, Focus, GpuThread, Kernel
+from dap_cuda.protocol.cuda import Coordinates, Dim3, Focus, GpuThread, Kernel, Warp
 
 LOGICAL = ("kernel", "block", "thread")
 PHYSICAL = ("device", "sm", "warp", "lane")
@@ -33,6 +33,10 @@ class GpuKey:
     @classmethod
     def of(cls, thread: Focus | GpuThread) -> "GpuKey":
         return cls(thread.kernel, thread.block, thread.thread)
+
+    @classmethod
+    def first_in(cls, warp: Warp) -> "GpuKey":
+        return cls(warp.kernel, warp.block, warp.first_active_thread)
 
     @property
     def coordinates(self) -> Coordinates:

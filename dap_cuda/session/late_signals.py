@@ -27,10 +27,13 @@ class LateSignals:
         self._grid = grid
         self._binder = binder
         self._is_read = False
-        self.is_stepping = False
         self._stops_at_signal = False
         # The breakpoints that are off during the step.
         self._muted: list[int] = []
+
+    @property
+    def is_stepping(self) -> bool:
+        return bool(self._muted)
 
     async def prepare_step(self) -> bool:
         """Call before a free run. If true, step the selected thread by one instruction first."""
@@ -51,9 +54,9 @@ class LateSignals:
             if each.system_id in map(str, notified):
                 async with self._selector.at(HostKey(each.number)):
                     pass
-        async with self._selector.at(GpuKey(warp.kernel, warp.block, warp.first_active_thread)):
+        async with self._selector.at(GpuKey.first_in(warp)):
             await self._gdb.enable_breakpoints(numbers, False)
-        self.is_stepping, self._muted = True, numbers
+        self._muted = numbers
         return True
 
     async def before_move(self) -> None:
@@ -70,5 +73,5 @@ class LateSignals:
         await self._gdb.enable_breakpoints(self._muted, True)
         if self._stops_at_signal:
             await self._gdb.console("handle SIGURG noprint")
-        self.is_stepping, self._stops_at_signal, self._muted = False, False, []
+        self._stops_at_signal, self._muted = False, []
         return self._is_read or is_signal

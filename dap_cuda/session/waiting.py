@@ -110,7 +110,7 @@ class Waiting:
                             return halt
                         if self.is_settled(binding):
                             break
-                    self._tested_warps.add((binding.user.id, _first_thread(warp)))
+                    self._tested_warps.add((binding.user.id, GpuKey.first_in(warp)))
                 self._backlog.popleft()
         self._show_progress()
         if self._backlog:
@@ -127,7 +127,7 @@ class Waiting:
         for binding, warp, _ in await self._find(only_plain=True):
             if first.setdefault(binding.user.id, warp) is warp:
                 self._editor.say(
-                    f"GPU {_first_thread(warp).describe()} is waiting at breakpoint "
+                    f"GPU {GpuKey.first_in(warp).describe()} is waiting at breakpoint "
                     f"{binding.wish}. Continue goes there, unless this stepping moves it on."
                 )
 
@@ -178,13 +178,13 @@ class Waiting:
             for warp in warps
             if int(warp.pc, 16) in site.gpu_addresses
             and (site.binding, warp.kernel, warp.block) in admitted
-            and (site.binding.user.id, _first_thread(warp)) not in self._tested_warps
+            and (site.binding.user.id, GpuKey.first_in(warp)) not in self._tested_warps
         ]
 
     async def _candidates(self, standing: _Standing, fence: ExitStack) -> list[GpuKey]:
         binding, warp, sieve = standing
         if not binding.wish.condition:
-            return [_first_thread(warp)]
+            return [GpuKey.first_in(warp)]
         if not (lanes := sieve.lanes(warp)):
             return []
         if (binding.user.id, warp.pc) not in self._checked_places:
@@ -215,7 +215,7 @@ class Waiting:
         uses_variables = re.search(
             r"(?<![\w.])(?!(?:thread|block|grid)(?:Idx|Dim))[A-Za-z_]", binding.wish.condition
         )
-        async with self._selector.at(_first_thread(warp)) as gdb:
+        async with self._selector.at(GpuKey.first_in(warp)) as gdb:
             if uses_variables and await gdb.is_at_entry():
                 self._editor.warn_once(
                     f"Breakpoint {binding.wish} is at its function's first instruction, where the "
@@ -236,7 +236,3 @@ class Waiting:
                 "can pause, or change the breakpoint, meanwhile. A term on blockIdx or threadIdx, "
                 "joined by &&, makes it faster."
             )
-
-
-def _first_thread(warp: Warp) -> GpuKey:
-    return GpuKey(warp.kernel, warp.block, warp.first_active_thread)
