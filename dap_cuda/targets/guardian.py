@@ -37,7 +37,7 @@ _MOST_PENDING = 5
 def would_take_sigint(pid: int) -> bool:
     """A program that blocks SIGINT, or waits for it, would not stop, but take it for a Ctrl-C."""
     with contextlib.suppress(OSError):
-        is_blocked = _has(Path(f"/proc/{pid}/status").read_bytes(), b"SigBlk", signal.SIGINT)
+        is_blocked = has_signal(Path(f"/proc/{pid}/status").read_bytes(), b"SigBlk", signal.SIGINT)
         return is_blocked or b"sigtimedwait" in Path(f"/proc/{pid}/wchan").read_bytes()
     return False
 
@@ -46,7 +46,7 @@ def stopping_signal(pid: int) -> int:
     return signal.SIGSTOP if would_take_sigint(pid) else signal.SIGINT
 
 
-def _has(status: bytes, masks: bytes, number: int) -> bool:
+def has_signal(status: bytes, masks: bytes, number: int) -> bool:
     found = re.findall(rb"(?:%b):\t(\w+)" % masks, status)
     return any(int(mask, 16) >> (number - 1) & 1 for mask in found)
 
@@ -130,8 +130,9 @@ def is_interrupt_pending(gdb: Peer, plan: dict[str, Any]) -> bool:
         if plan["is_remote"]:
             gdb.console(f"remote get {status} /proc/{os.getpid()}/fd/{copy.fileno()}")
         text = copy.read() if plan["is_remote"] else Path(status).read_bytes()
-        is_due = _has(text, _PENDING, signal.SIGINT) and not _has(text, b"SigBlk", signal.SIGINT)
-        return is_due or _has(text, _PENDING, signal.SIGSTOP)
+        is_blocked = has_signal(text, b"SigBlk", signal.SIGINT)
+        is_due = has_signal(text, _PENDING, signal.SIGINT) and not is_blocked
+        return is_due or has_signal(text, _PENDING, signal.SIGSTOP)
     return False
 
 

@@ -45,32 +45,30 @@ def tracer_in(status: bytes) -> int:
 
 
 def descendants(pid: int) -> Iterator[int]:
-    for thread in _threads(pid):
+    for thread in threads_of(pid):
         for child in map(int, read_proc(pid, f"task/{thread}/children").split()):
             yield child
             yield from descendants(child)
 
 
 def has_started_cuda(pid: int) -> bool:
-    names = (read_proc(pid, f"task/{each}/comm") for each in _threads(pid))
+    names = (read_proc(pid, f"task/{each}/comm") for each in threads_of(pid))
     return f"{CONTEXT_THREAD}\n".encode() in names
 
 
-def thread_statuses(pid: int) -> list[dict[str, str]]:
-    listings = (read_proc(pid, f"task/{each}/status") for each in _threads(pid))
-    return [_parse_status(each) for each in listings if each]
+def thread_states(pid: int) -> Iterator[str]:
+    """A letter for each thread, as `ps` shows it."""
+    listings = (read_proc(pid, f"task/{each}/stat") for each in threads_of(pid))
+    return (each.rpartition(b") ")[2][:1].decode() for each in listings if each)
 
 
 def is_dead(pid: int) -> bool:
     """Its first thread can be a zombie while the others live."""
-    states = (
-        read_proc(pid, f"task/{each}/stat").rpartition(b") ")[2][:1] for each in _threads(pid)
-    )
-    return all(state in (b"Z", b"X", b"") for state in states)
+    return all(state in ("Z", "X") for state in thread_states(pid))
 
 
 def check_attachable(pid: int) -> None:
-    status = status_of(pid)
+    status = _status(pid)
     if not status:
         raise UserError(
             f"There is no process {pid}. For one in a container or on another machine, use "
@@ -82,7 +80,7 @@ def check_attachable(pid: int) -> None:
         raise UserError(f"The {_name(pid)} has already ended, so there is nothing to attach to.")
     ancestor = os.getpid()
     while ancestor and ancestor != pid:
-        ancestor = int(status_of(ancestor).get("PPid", 0))
+        ancestor = int(_status(ancestor).get("PPid", 0))
     if ancestor:
         raise UserError(
             f"The {_name(pid)} is dap-cuda or has started it, and stopping it would stop the "
@@ -93,7 +91,7 @@ def check_attachable(pid: int) -> None:
 def why_refused(pid: int) -> str:
     """Asked only after cuda-gdb has failed, since it may have rights that the adapter lacks."""
     check_attachable(pid)
-    status, start = status_of(pid), f"Cannot attach to {_name(pid)}:"
+    status, start = _status(pid), f"Cannot attach to {_name(pid)}:"
     if tracer := int(status.get("TracerPid", 0)):
         return f"{start} {_name(tracer)} is already debugging it. Detach that one first."
     owners = set(status["Uid"].split())
@@ -111,15 +109,15 @@ def why_refused(pid: int) -> str:
     return f"{start} the system does not let cuda-gdb trace it. {_NO_PTRACE}"
 
 
-def status_of(pid: int) -> dict[str, str]:
+def _status(pid: int) -> dict[str, str]:
     return _parse_status(read_proc(pid, "status"))
 
 
 def _name(pid: int) -> str:
-    return f"process {pid} ({status_of(pid).get('Name', 'gone')})"
+    return f"process {pid} ({_status(pid).get('Name', 'gone')})"
 
 
-def _threads(pid: int) -> list[str]:
+def threads_of(pid: int) -> list[str]:
     try:
         return os.listdir(f"/proc/{pid}/task")
     except OSError:

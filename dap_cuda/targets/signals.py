@@ -3,7 +3,8 @@
 import os
 import signal
 
-from dap_cuda.targets.processes import status_of, thread_statuses
+from dap_cuda.targets.guardian import has_signal
+from dap_cuda.targets.processes import read_proc, thread_states, threads_of
 
 # By number, as glibc before 2.30 has no function for it.
 _TGKILL = {"x86_64": 234, "aarch64": 131}
@@ -11,19 +12,23 @@ _TGKILL = {"x86_64": 234, "aarch64": 131}
 
 def threads_awaiting(pid: int, number: int) -> list[int]:
     """The threads that this signal was sent to by name, and has yet to reach."""
-    return [int(each["Pid"]) for each in thread_statuses(pid) if _holds(each.get("SigPnd"), number)]
+    return [
+        int(each)
+        for each in threads_of(pid)
+        if has_signal(read_proc(pid, f"task/{each}/status"), b"SigPnd", number)
+    ]
 
 
 def process_awaits(pid: int, number: int) -> bool:
     """Whether this signal was sent to the process as a whole, and has yet to reach it."""
-    return _holds(status_of(pid).get("ShdPnd"), number)
+    return has_signal(read_proc(pid, "status"), b"ShdPnd", number)
 
 
 def runs_uninterrupted(pid: int) -> bool:
     """Whether no interrupt is on its way, and no thread is stopped."""
     if process_awaits(pid, signal.SIGINT) or process_awaits(pid, signal.SIGSTOP):
         return False
-    return not any(each["State"].startswith(("t", "T")) for each in thread_statuses(pid))
+    return not any(state in ("t", "T") for state in thread_states(pid))
 
 
 def signal_thread(pid: int, thread: int, number: int) -> None:
@@ -31,7 +36,3 @@ def signal_thread(pid: int, thread: int, number: int) -> None:
 
     if call := _TGKILL.get(os.uname().machine):
         ctypes.CDLL(None).syscall(*map(ctypes.c_long, (call, pid, thread, number)))
-
-
-def _holds(mask: str | None, number: int) -> bool:
-    return bool(int(mask or "0", 16) >> (number - 1) & 1)

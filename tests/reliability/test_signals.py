@@ -4,7 +4,7 @@ import signal
 
 import psutil
 
-from dap_cuda.targets.processes import thread_statuses
+from dap_cuda.targets.processes import thread_states
 from dap_cuda.targets.signals import signal_thread, threads_awaiting
 from tests.support import Marked, eventually
 
@@ -20,7 +20,7 @@ async def start(dap, laps):
 
 
 def states(pid):
-    return [each["State"][0] for each in thread_statuses(pid)]
+    return list(thread_states(pid))
 
 
 async def run_on(dap, pid):
