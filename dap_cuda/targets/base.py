@@ -67,6 +67,9 @@ class Target(ABC):
     interrupters: Sequence[int] = ()
     # Runs a command on the program's machine and returns its output. None if that is this one.
     run_remotely: Callable[[list[str]], Awaitable[bytes]] | None = None
+    # Runs in cuda-gdb's process before the exec, in place of a plain `setsid`. A program that
+    # cuda-gdb starts shares its session, and so its controlling terminal.
+    enter_session: Callable[[], None] | None = None
 
     def __init__(self, context: Context) -> None:
         self._context = context
