@@ -62,9 +62,11 @@ def _load(folder: str) -> Any:
 
 
 def _attach(folder: str, run_folder: str, link: socket.socket, is_late: bool) -> None:
-    from . import gate
+    from . import entry, gate
 
     pydevd = _load(folder)
+    if not is_late:
+        entry.take_over(pydevd)
     _run_folders[link] = run_folder
     pipe = os.open(os.path.join(run_folder, GATE_PIPE), os.O_RDONLY | os.O_NONBLOCK)
     _send(link, HELLO, gate.build(gate.out_of_the_way(pipe)))
