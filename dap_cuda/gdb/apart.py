@@ -18,7 +18,8 @@ def script_command(path: str | Path, *arguments: object) -> list[str]:
 
 def start_apart(argv: list[str], **options: Any) -> subprocess.Popen[bytes]:
     """asyncio would kill a process of its own at exit. Ctrl-C does not reach this one either."""
-    process = subprocess.Popen(argv, bufsize=0, start_new_session=True, **options)
+    options["start_new_session"] = not options.get("preexec_fn")
+    process = subprocess.Popen(argv, bufsize=0, **options)
     threading.Thread(target=process.wait, daemon=True).start()
     return process
 

@@ -98,7 +98,12 @@ class GdbProcess:
         return process.pid, commands, records
 
     async def start(
-        self, path: str, arguments: list[str], cwd: str, extra_env: Mapping[str, str]
+        self,
+        path: str,
+        arguments: list[str],
+        cwd: str,
+        extra_env: Mapping[str, str],
+        enter_session: Callable[[], None] | None = None,
     ) -> None:
         # The user's Python settings can break the interpreter inside cuda-gdb.
         inherited = {k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "PYTHONHOME")}
@@ -113,6 +118,7 @@ class GdbProcess:
                 stderr=subprocess.STDOUT,
                 cwd=cwd,
                 env=self.environment,
+                preexec_fn=enter_session,
             )
         except OSError as error:
             raise UserError(
