@@ -24,7 +24,8 @@ async def start_debugger(
     if folders := config.additional_so_lib_search_path:
         arguments = [*arguments, "-iex", f"set solib-search-path {folders.replace(';', ':')}"]
     environment = {**target.debugger_environment, "PATH": listings.install(tool_path(path))}
-    await gdb.start(path, arguments + target.debugger_arguments, target.cwd, environment)
+    arguments = arguments + target.debugger_arguments
+    await gdb.start(path, arguments, target.cwd, environment, target.enter_session)
     target.guard(gdb)
     await gdb.configure()
     await run_commands(gdb, config.init_commands, "initCommands", editor)
