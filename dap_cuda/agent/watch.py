@@ -86,6 +86,9 @@ class _Finder:
     ) -> ModuleSpec | None:
         if not (name in _patched or name in listeners) or name in self._finding:
             return None
+        # A child can outlive the debug session, and with it the rest of the agent's files.
+        if not os.path.isdir(RUN_FOLDER):
+            return None
         self._finding.add(name)
         try:
             finders = (each for each in sys.meta_path if hasattr(each, "find_spec"))

@@ -1,4 +1,4 @@
-"""A few quick questions about a shared library, whose symbols would take seconds to read."""
+"""A few quick questions about an ELF file, whose symbols would take seconds to read."""
 
 import mmap
 import struct
@@ -8,21 +8,23 @@ from typing import NamedTuple
 _MAGIC = b"\x7fELF\x02\x01"
 # Where the section table is, its length, and which section holds the sections' names.
 _HEADER = struct.Struct("<40xQ12xHH")
-_SECTION = struct.Struct("<II16xQQI20x")
+_SECTION = struct.Struct("<IIQ8xQQI20x")
 _SYMBOL = struct.Struct("<I2xH16x")
 _SYMBOL_TABLES = (2, 11)
+_COMPRESSED = 0x800
 
 
 class _Section(NamedTuple):
     name: int
     kind: int
+    flags: int
     start: int
     size: int
     link: int
 
 
 class Elf:
-    """Raises OSError or ValueError for what is not a 64-bit library."""
+    """Raises OSError or ValueError for what is not a 64-bit ELF file."""
 
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
@@ -42,9 +44,32 @@ class Elf:
         if data[: len(_MAGIC)] != _MAGIC:
             raise ValueError(path)
 
+    @property
+    def stream(self) -> mmap.mmap:
+        return self._data
+
+    @property
+    def is_cut_short(self) -> bool:
+        """As it is while `cp` writes over it. To read on would be a SIGBUS."""
+        return self._data.size() < len(self._data)
+
     def has_section(self, name: str) -> bool:
-        places = set(self._find(f"{name}\0".encode(), self._names))
-        return any(each.name in places for each in self._sections)
+        return bool(self._named(name))
+
+    def has_kind(self, kind: int) -> bool:
+        return any(each.kind == kind for each in self._sections)
+
+    def size_of(self, name: str) -> int:
+        return sum(each.size for each in self._named(name))
+
+    def may_hold(self, needle: bytes, *names: str) -> bool:
+        sections = (each for name in names for each in self._named(name))
+        return any(each.flags & _COMPRESSED or self._holds(needle, each) for each in sections)
+
+    def sections_of_kind(self, kind: int, holding: bytes) -> Iterator[bytes]:
+        for each in self._sections:
+            if each.kind == kind and self._holds(holding, each):
+                yield self._data[each.start : each.start + each.size]
 
     def mentions(self, word: str) -> bool:
         """Whether it is any part of a symbol's name, as it is in a mangled one."""
@@ -59,6 +84,13 @@ class Elf:
                     if is_entry and _SYMBOL.unpack_from(self._data, symbols.start + at)[1]:
                         return True
         return False
+
+    def _named(self, name: str) -> list[_Section]:
+        places = set(self._find(f"{name}\0".encode(), self._names))
+        return [each for each in self._sections if each.name in places]
+
+    def _holds(self, needle: bytes, section: _Section) -> bool:
+        return next(self._find(needle, section), None) is not None
 
     def _find(self, needle: bytes, section: _Section) -> Iterator[int]:
         at, end = section.start - 1, section.start + section.size

@@ -15,6 +15,7 @@ from dap_cuda.session.advice import COMPILED_BEFORE
 from dap_cuda.session.breakpoints import BreakpointTable, UserBreakpoint, Wish
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.spots import Aim, Spot, Spots
+from dap_cuda.sources.built_from import Fit
 from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
 
@@ -44,6 +45,9 @@ class Binding:
     is_bound: bool = False
     line: int | None = None
     failure: str = ""
+    # What to know about one that is bound.
+    caveat: str = ""
+    is_stale: bool = False
     hits: int = 0
     # Whether the adapter tests the condition. On the GPU, cuda-gdb would report only the first
     # thread that matches, and could not be interrupted; it is left those in loaded host code.
@@ -102,6 +106,10 @@ class Binder:
     async def sync(self) -> list[Binding]:
         """Needs the program stopped or not started. Returns the bindings that are new."""
         await self.plan()
+        for binding in self.bindings.values():
+            if binding.is_stale:
+                self._unwanted += binding.numbers.values()
+                binding.numbers = {}
         while self._unwanted:
             del self.sites[number := self._unwanted.pop()]
             await self._gdb.delete_breakpoint(number)
@@ -143,13 +151,27 @@ class Binder:
                 self.publish(binding)
         return numbers
 
+    def check_build(self, binding: Binding, spot: Spot) -> bool:
+        """Returns whether the build is stale, so that the line would be another statement's."""
+        verdict = self._spots.judge(binding.aim, spot)
+        if verdict is None or verdict.fit is Fit.SAME:
+            return False
+        self._editor.warn_once(str(verdict))
+        if verdict.fit is Fit.LIKELY:
+            binding.caveat = str(verdict)
+            return False
+        binding.is_bound, binding.line, binding.failure = False, None, str(verdict)
+        binding.is_stale = True
+        return True
+
     def status(self, user: UserBreakpoint) -> Breakpoint:
         binding = self.bindings.get(user.id) or Binding(user, Aim(user.wish))
         line = binding.line or user.wish.line
         shown_line = self._editor.line_out(line) if user.wish.path else None
         if binding.is_bound:
             address = None if user.wish.address is None else f"{user.wish.address:#x}"
-            return Breakpoint(user.id, True, shown_line, instruction_reference=address)
+            message = binding.caveat or None
+            return Breakpoint(user.id, True, shown_line, message, instruction_reference=address)
         if binding.failure:
             return Breakpoint(user.id, False, shown_line, binding.failure, "failed")
         is_jit = user.wish.in_python or user.wish.in_compiled_text
@@ -222,6 +244,9 @@ class Binder:
         """A binding stays bound when its code is unloaded, as it all is at exit."""
         binding = site.binding
         site.locations, site.is_meant = locations, bool(binding.wish.access)
+        if binding.is_stale or self.check_build(binding, site.spot):
+            site.gpu_addresses = frozenset()
+            return
         site.gpu_addresses = frozenset(
             each.address for each in locations if self._is_on_gpu(each) and not each.bad_condition
         )

@@ -1,4 +1,4 @@
-"""The adapter's read-only sources: compiled texts, and files as they were launched."""
+"""The adapter's read-only sources: compiled texts, and files as they were launched or built."""
 
 import hashlib
 import os
@@ -35,13 +35,15 @@ def _reference(name: str) -> int:
 class CompiledTexts:
     def __init__(self, kernels: Kernels) -> None:
         self._kernels = kernels
-        self._launched: dict[int, str] = {}
+        self._launched: dict[int, tuple[str, str]] = {}
 
     def as_launched(self, file: SourceFile) -> Source:
         digest = hashlib.sha256(ascii((file.path, file.text)).encode()).hexdigest()
         reference = int(digest[:_DIGITS], 16) + 16**_DIGITS + 1
-        self._launched[reference] = file.text
-        return Source(os.path.basename(file.path), None, reference, origin="as launched")
+        is_python = file.path.endswith(".py")
+        self._launched[reference] = file.text, "text/x-python" if is_python else _CUDA
+        origin = "as launched" if is_python else "as built"
+        return Source(os.path.basename(file.path), None, reference, origin=origin)
 
     def program_for(self, reference: int) -> str | None:
         return next(
@@ -51,7 +53,7 @@ class CompiledTexts:
     def content(self, reference: int) -> tuple[str, str]:
         """The text and its MIME type."""
         if reference in self._launched:
-            return self._launched[reference], "text/x-python"
+            return self._launched[reference]
         if name := self.program_for(reference):
             return self._kernels.programs[name].text, _CUDA
         # An editor reopens the texts of earlier runs.

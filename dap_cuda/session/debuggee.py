@@ -43,6 +43,7 @@ from dap_cuda.session.data.variables import Variables
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.execution import Execution, State
 from dap_cuda.session.focus_view import FocusView
+from dap_cuda.session.freshness import Freshness
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.interrupter import Interrupter
@@ -117,7 +118,9 @@ class Debuggee:
         kernels.on_added = self._on_compiled
         level = config.debug_info if target.is_live else "off"
         self._builds = Builds(kernels, table, level, lambda: target.is_python, editor.warn_once)
-        paths = self.paths = SourcePaths(project, {**target.source_map, **config.source_map})
+        freshness = Freshness(target.cwd, lambda: gdb.environment["PATH"])
+        source_map = {**target.source_map, **config.source_map}
+        paths = self.paths = SourcePaths(project, source_map, freshness)
         places = self.places = Places(kernels, paths, table.spelling, editor)
         spots = Spots(gdb, target, kernels, paths)
         addresses = self.addresses = AddressBreakpoints(
@@ -153,7 +156,7 @@ class Debuggee:
         )
         self.python = self._make_python_side()
         self._workers = self._make_workers()
-        listeners = self.execution, self.binder, triage, self._builds, self._symbols
+        listeners = self.execution, self.binder, triage, self._builds, self._symbols, freshness
         notices = Notices(
             target, *listeners, interrupter.new_contexts, self.python.lifetime, editor, self._end
         )
@@ -167,6 +170,10 @@ class Debuggee:
         await target.open()
         await start_debugger(self.gdb, config, target, self._listings, self._owner.editor)
         await target.prepare(self.gdb)
+        if target.is_live:
+            self.paths.freshness.on_loaded(await self.gdb.executable())
+        else:
+            self.paths.freshness.on_loaded(str(self._folder / "dump.nvcudmp"), is_dump=True)
         if self._workers:
             await self._workers.prepare(self._folder)
         await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)

@@ -13,6 +13,7 @@ from dap_cuda.session import advice
 from dap_cuda.session.binder import Binder
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.execution import Execution, State
+from dap_cuda.session.freshness import Freshness
 from dap_cuda.session.python.lifetime import DebugpyLifetime
 from dap_cuda.session.symbols import Symbols
 from dap_cuda.session.triage import Triage
@@ -33,6 +34,7 @@ class Notices:
     triage: Triage
     builds: Builds
     symbols: Symbols
+    freshness: Freshness
     new_contexts: NewContexts
     debugpy: DebugpyLifetime
     editor: Editor
@@ -91,6 +93,7 @@ class Notices:
                 self._is_agent_due = True
             self.builds.on_library(record.results.get("id", ""))
             self.symbols.on_loaded(record.results.get("host-name", ""))
+            self.freshness.on_loaded(record.results.get("host-name", ""))
             for each in filter(None, record.results.get("ranges", [])):
                 self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
         elif record.name == "library-unloaded":

@@ -13,8 +13,9 @@ from dap_cuda.protocol.dap import Source
 from dap_cuda.session.compiled_texts import CompiledTexts, source_of
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.sources.built_from import Fit
 from dap_cuda.sources.compiled_lines import TEST, written_line
-from dap_cuda.sources.literals import Literal
+from dap_cuda.sources.literals import Literal, SourceFile
 from dap_cuda.sources.naming import NAME, is_program_name, macros_in
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.uses import Origin
@@ -63,8 +64,12 @@ class Places:
             place = self._in_program(program, written_line(line), function)
             return replace(place, note=", ".join(filter(None, [place.note, macros_in(file)])))
         if file and (path := self._paths.find(file)):
-            return self._in_file(path, line)
+            return self._as_built(file, line) or self._in_file(path, line)
         name = os.path.basename(file)
+        if misfit := self._paths.misfits.get(file):
+            self._editor.warn_once(f"{misfit} is not the text that was compiled as {file}.")
+            if os.path.exists(file):
+                return Place(Source(name, presentation_hint="deemphasize"), line)
         # A relative name that was not found is one of a system library's.
         if os.path.isabs(file) or is_program_name(name):
             return Place(Source(name, file, presentation_hint="deemphasize"), line)
@@ -75,6 +80,8 @@ class Places:
         if program := self.program_at(file):
             return program.text
         path = self._paths.find(file) if file and not file.endswith(".py") else None
+        if path and (verdict := self._paths.judge(file)) and verdict.fit is Fit.CHANGED:
+            return _decoded(verdict.built or b"")
         return self._kernels.index.read(path).text if path else ""
 
     def python_source(self, file: str) -> Source | None:
@@ -141,6 +148,22 @@ class Places:
             msgspec.structs.replace(source, sources=[compiled.source]), origin.line, "", note
         )
 
+    def _as_built(self, file: str, line: int) -> Place | None:
+        """None unless the file has changed since the build."""
+        verdict = self._paths.judge(file)
+        if verdict is None or verdict.fit is Fit.SAME:
+            return None
+        self._editor.warn_once(str(verdict))
+        if verdict.fit is Fit.LIKELY:
+            return None
+        if verdict.built:
+            built = SourceFile(verdict.source, text=_decoded(verdict.built))
+            return Place(self.texts.as_launched(built), line)
+        # With a path, an editor would open the edited text.
+        name = os.path.basename(verdict.source)
+        source = Source(name, presentation_hint="deemphasize", origin="changed since the build")
+        return Place(source, line)
+
     def _in_file(self, path: str, line: int) -> Place:
         if not path.endswith(".py"):
             return Place(self._source(path), line)
@@ -165,6 +188,10 @@ class Places:
     def _source(self, path: str) -> Source:
         path = self._spelling(path)
         return Source(os.path.basename(path), path)
+
+
+def _decoded(content: bytes) -> str:
+    return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig", "replace"))
 
 
 def _ambiguity(origins: list[Origin]) -> str:

@@ -6,14 +6,19 @@ from pathlib import PurePath
 
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.jit.project import Project
+from dap_cuda.session.freshness import Freshness, Verdict, read_text
+from dap_cuda.sources.built_from import Fit
 from dap_cuda.sources.paths import rebase
 
 
 class SourcePaths:
-    def __init__(self, project: Project, source_map: dict[str, str]) -> None:
+    def __init__(self, project: Project, source_map: dict[str, str], freshness: Freshness) -> None:
+        self.freshness = freshness
         self._project = project
         self._map = sorted(source_map.items(), key=lambda pair: -len(pair[0]))
         self._local: dict[str, str | None] = {}
+        # For a file that was not found: the likeliest of its name, which holds another text.
+        self.misfits: dict[str, str] = {}
 
     async def built_names(self, gdb: Gdb, path: str) -> list[str]:
         """The names that a local file may have in debug information."""
@@ -21,7 +26,8 @@ class SourcePaths:
         known = [
             file
             for file in await gdb.source_files(os.path.basename(path))
-            if (found := self.find(file)) and os.path.realpath(found) == real
+            if (found := self.find(file) or self.misfits.get(file))
+            and os.path.realpath(found) == real
         ]
         mapped = (rebase(path, local, built) for built, local in self._map)
         return sorted(set(known)) or [next(filter(None, mapped), path)]
@@ -35,6 +41,16 @@ class SourcePaths:
             self._local[file] = self._search(file)
         return self._local[file]
 
+    def reject(self, file: str) -> None:
+        """What `find` gave has only the name in common with it."""
+        if found := self._local.get(file):
+            self._local[file], self.misfits[file] = None, found
+
+    def judge(self, file: str) -> Verdict | None:
+        """Whether what `find` gives is, at this moment, the text that was built."""
+        path = self.find(file)
+        return self.freshness.judge(file, read_text(path)) if path else None
+
     def find_exactly(self, file: str) -> str | None:
         mapped = [rebase(file, built, local) for built, local in self._map]
         for path in filter(None, [*mapped, file]):
@@ -43,16 +59,28 @@ class SourcePaths:
         return None
 
     def _search(self, file: str) -> str | None:
-        if found := self.find_exactly(file):
+        found = self.find_exactly(file)
+        if found and (found != file or self._may_be(file, found)):
             return found
         if file.startswith(("./", "../", "/usr/")):
             return None  # A system library's `malloc.c` is not the user's.
         name = os.sep + os.path.basename(file)
         namesakes = [path for path in self._project.files if path.endswith(name)]
-        scores = [_shared_ending(path, file) for path in namesakes]
-        if not scores or scores.count(max(scores)) > 1:
-            return None
-        return namesakes[scores.index(max(scores))]
+        fitting = [path for path in namesakes if self._may_be(file, path)]
+        if not fitting and (misfit := found or _likeliest(namesakes, file)):
+            self.misfits[file] = misfit
+        return _likeliest(fitting, file)
+
+    def _may_be(self, file: str, path: str) -> bool:
+        verdict = self.freshness.judge(file, read_text(path))
+        return not (verdict and verdict.fit is Fit.CHANGED and not verdict.is_in_place)
+
+
+def _likeliest(namesakes: list[str], file: str) -> str | None:
+    scores = [_shared_ending(path, file) for path in namesakes]
+    if not scores or scores.count(max(scores)) > 1:
+        return None
+    return namesakes[scores.index(max(scores))]
 
 
 def _shared_ending(one: str, other: str) -> int:

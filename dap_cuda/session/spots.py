@@ -11,7 +11,9 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.session.breakpoints import Wish
+from dap_cuda.session.freshness import Verdict, read_text
 from dap_cuda.session.source_paths import SourcePaths
+from dap_cuda.sources.built_from import Text
 from dap_cuda.sources.c_file import HOST_SUFFIXES, is_whole_file
 from dap_cuda.sources.compiled_lines import HEAD, MARKER, offset_of, written_line
 from dap_cuda.sources.device_code import device_functions
@@ -34,6 +36,8 @@ class Aim:
     is_native: bool = False
     failure: str = ""
     side: Side = Side.NATIVE
+    # A C, C++ or CUDA file as the user saw it then.
+    text: Text | None = None
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ class Spots:
             is_native = not any(_holds_kernel_line(each, wish.line) for each in strings)
             is_used = any(self._kernels.variants(each) for each in file.literals)
             failure = edited(file) if is_edited and is_used else ""
-            return Aim(wish, file, literals, None, is_native, failure)
+            return Aim(wish, file, literals, None, is_native, failure, text=read_text(wish.path))
         function = file.kernel_at(wish.line)
         if is_edited or file.problem:
             failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
@@ -118,6 +122,10 @@ class Spots:
             for program in self._kernels.variants(literal)
             for line in program.lines_for(literal, wish.line)
         ]
+
+    def judge(self, aim: Aim, spot: Spot) -> Verdict | None:
+        """Whether the code that is loaded was built from the text that the user clicked on."""
+        return None if spot.literal else self._paths.freshness.judge(spot.file, aim.text)
 
     def is_lost_somewhere(self, aim: Aim) -> bool:
         return any(

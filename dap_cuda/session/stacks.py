@@ -153,7 +153,8 @@ class Stacks:
 
     def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
         on_gpu = isinstance(reference.thread, GpuKey)
-        if place.is_missing and on_gpu and not frame.file.startswith("/usr/"):
+        is_lost = place.is_missing and place.source and place.source.path
+        if is_lost and on_gpu and not frame.file.startswith("/usr/"):
             self._editor.warn_once(
                 f'The source of {frame.function} ({frame.file}) was not found. Set "cwd" to the '
                 'folder that holds it, or use "sourceMap".'

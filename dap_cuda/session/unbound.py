@@ -39,6 +39,8 @@ class UnboundReport:
         for binding in binder.bindings.values():
             if binding.is_bound or binding.wish.is_on_address:
                 continue
+            for spot in binding.numbers:
+                binder.check_build(binding, spot)
             binding.failure = binding.failure or await self._explain(binding)
             binder.publish(binding)
             if not binding.wish.path or binding.wish.path.endswith(_OUR_FILES):

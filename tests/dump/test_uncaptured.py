@@ -8,9 +8,10 @@ import pytest
 from dap_cuda import demo
 from dap_cuda.demo.gather import KERNEL
 from dap_cuda.sources.naming import program_name
-from tests.support import DUMPS, FORMS, PROGRAMS, Marked, eventually
+from tests.support import DUMPS, FORMS, GRID, PROGRAMS, Marked, eventually
 
 CORE = Marked("libraries/with_core.py")
+MISSING = "deemphasize"
 TEMPORARY_NAME = {"coreFile": str(DUMPS / "temporary_name.nvcudmp.xz")}
 
 
@@ -52,6 +53,43 @@ async def test_file_that_still_exists_is_mapped_for_sure(dap, tmp_path):
     await dap.request("restart", {"arguments": TEMPORARY_NAME | {"cwd": str(tmp_path)}})
     assert await dap.halt() == CORE.store + 2
     assert (dap.top["source"]["path"], "origin" in dap.top["source"]) == (str(script), False)
+
+
+async def test_function_of_the_same_name_is_not_the_source(dap, tmp_path):
+    shutil.copy(GRID.path, tmp_path)
+    path, _, _ = await top(dap, {"coreFile": str(DUMPS / "cupy.nvcudmp.xz")}, tmp_path)
+    assert (path.endswith(".cubin.cu"), dap.top["source"]["presentationHint"]) == (True, MISSING)
+    await eventually(lambda: "was not found" in dap.output("console"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("__global__", "__device__"),
+        ("(int* ", "(int* other_"),
+        ("\n}", "\n  ;\n}"),
+        ("{\n", "{\n\n"),
+    ],
+    ids=["qualifier", "parameter", "extent", "lines"],
+)
+async def test_string_that_does_not_fit_is_not_inferred(dap, tmp_path, old, new):
+    text = Path(CORE.path).read_text()
+    assert old in text.split('"""')[3]
+    (tmp_path / "with_core.py").write_text(text.replace(old, new))
+    await top(dap, TEMPORARY_NAME, tmp_path)
+    assert dap.stack[-1]["source"]["presentationHint"] == MISSING
+
+
+async def test_file_of_the_same_name_must_be_the_one_that_was_built(dap, tmp_path):
+    wreck = {"coreFile": str(DUMPS / "wreck.nvcudmp.xz")}
+    (other := tmp_path / "grid.cu").write_text("\n" + Path(GRID.path).read_text())
+    await top(dap, wreck, tmp_path)
+    assert dap.top["source"]["presentationHint"] == MISSING
+    await eventually(lambda: f"{other} is not the text that was compiled" in dap.output("console"))
+    (tmp_path / "old").mkdir()
+    right = shutil.copy(GRID.path, tmp_path / "old")
+    await dap.request("restart", {"arguments": wreck | {"cwd": str(tmp_path)}})
+    assert (await dap.halt(), dap.top["source"]["path"]) == (GRID.poke, right)
 
 
 async def test_default_program_with_a_preamble_and_line_tables_only(dap):

@@ -3,7 +3,7 @@
 import pytest
 
 from dap_cuda.sources.catalog import Catalog
-from dap_cuda.sources.inference import guesses
+from dap_cuda.sources.inference import Evidence, guesses
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.python_file import read_python
 from dap_cuda.sources.variants import variant_label
@@ -158,7 +158,9 @@ def test_variants_that_differ_in_generated_text():
 
 def test_inference_stops_at_a_hole_of_unknown_length():
     source = f"\nK = '''\n{HEAD}\nk_$kind(int* y) {{\ny[0] = $n;\n$body\ny[1] = 1;\n}}'''"
-    (guess,) = guesses(read_python("a.py", source).literals, "k_int", 10, "default_program")
+    (guess,) = guesses(
+        read_python("a.py", source).literals, Evidence("k_int", 10, True), "default_program"
+    )
     assert [guess.line_for(line) for line in (11, 12, 13, 99)] == [5, None, None, None]
 
 
