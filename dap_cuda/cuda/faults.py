@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
+from dap_cuda.cuda import exceptions
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.records import Frame
 
@@ -12,17 +13,6 @@ TRAP_SIGNAL = "SIGTRAP"
 ENDS_PROGRAM = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
 RAN_PAST = "What the faulting line was to produce is not valid, and the warp ran a little past it."
 
-# The first entry whose key is in cuda-gdb's name for the exception applies.
-_MEANINGS = {
-    "assert": "An assert() in device code failed",
-    "stack overflow": "A thread ran out of stack, by deep recursion or large local arrays",
-    "misaligned address": "A thread used an address that is not aligned for its type",
-    "out of range address": "A thread reached past the end of its shared or local memory",
-    "invalid address space": "A thread used memory that the instruction cannot work on",
-    "illegal address": "A thread read or wrote memory that is not allocated to the GPU",
-    " pc": "A thread jumped to an address that holds no code, as a bad function pointer does",
-    "illegal instruction": "A thread ran an invalid instruction, or gave one a wild address",
-}
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
 _ROUTINE_API_ERROR = re.compile(
     r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY|cuGetProcAddress"
@@ -37,16 +27,20 @@ class Fault:
     site: Frame | None = None
     on_continue: str = ""
 
+    def with_message(self, message: str) -> "Fault":
+        """Adds what the driver had to say, if anything."""
+        said = f"{self.explanation} The driver says: {message.strip()}"
+        return replace(self, explanation=said) if message.strip() else self
+
 
 def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = "") -> Fault:
     """`thread` names the one that cuda-gdb focused: for most faults, just a warp's first.
 
     `attempt` is what the faulting instruction does, such as "write 4 bytes".
     """
-    meaning = next(
-        (text for key, text in _MEANINGS.items() if key in name.lower()),
-        f"The GPU raised the exception '{name}'",
-    )
+    meaning = exceptions.meaning(name)
+    if name.lower() == exceptions.HOST_ACCESS:
+        return Fault(name, "Managed memory used by the host", f"{meaning}.")
     if thread is None:
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
         return Fault(name, f"GPU fault: {name}", explanation, on_continue=ENDS_PROGRAM)

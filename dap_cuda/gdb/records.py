@@ -69,6 +69,8 @@ class Stop:
     watched: dict[int, tuple[str | None, str]] = field(default_factory=dict)
     # The watchpoints that cuda-gdb has deleted, as their frame has returned.
     out_of_scope: frozenset[int] = frozenset()
+    # The driver's own words on a GPU exception, from 13.1.
+    message: str = ""
 
     @classmethod
     def parse(cls, results: Results) -> "Stop":
@@ -94,6 +96,7 @@ class Stop:
             exit_code=_exit_code(reasons, first("exit-code", "0"), first("signal-name")),
             watched=_watched(results),
             out_of_scope=frozenset(map(int, values_of(results, "wpnum"))),
+            message=first("message"),
         )
 
     @property

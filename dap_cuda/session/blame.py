@@ -3,6 +3,7 @@
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.culprit import Inquiry, Report
+from dap_cuda.cuda.exceptions import may_be_bad_address
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
@@ -29,19 +30,27 @@ class Blame:
         self._grid = grid
         self._editor = editor
 
-    async def halt(self, name: str, thread: ThreadKey, site: Frame | None) -> Halt:
+    async def halt(
+        self, name: str, thread: ThreadKey, site: Frame | None, message: str = ""
+    ) -> Halt:
         """`name` is the exception's, and `thread` the one that cuda-gdb has focused."""
+        thread, fault = await self._find(name, thread, site)
+        return Halt.at_fault(thread, fault.with_message(message))
+
+    async def _find(
+        self, name: str, thread: ThreadKey, site: Frame | None
+    ) -> tuple[ThreadKey, faults.Fault]:
         if not isinstance(thread, GpuKey):
-            return Halt.at_fault(thread, faults.gpu_fault(name, None, site))
-        report = await self._inquire(thread, site) if site and name != faults.ASSERT else None
+            return thread, faults.gpu_fault(name, None, site)
+        report = await self._inquire(thread, site) if site and may_be_bad_address(name) else None
         if not (report and report.culprits):
             attempt = _attempt(report.access) if report else ""
-            return Halt.at_fault(thread, faults.gpu_fault(name, thread.describe(), site, attempt))
+            return thread, faults.gpu_fault(name, thread.describe(), site, attempt)
         self._grid.culprits = {each.thread: name for each in report.culprits}
         fault = faults.Fault(
             name, f"GPU fault: {name}", _explain(name, report), site, faults.ENDS_PROGRAM
         )
-        return Halt.at_fault(report.culprits[0].thread, fault)
+        return report.culprits[0].thread, fault
 
     async def _inquire(self, thread: GpuKey, site: Frame) -> Report | None:
         try:
