@@ -23,10 +23,21 @@ _LARGEST_MODULE = 2 << 20
 # The editor's first questions come first.
 _DELAY_SECONDS = 0.05
 _LONGEST_SECONDS = 30.0
+# The order of the arguments differs between versions. One that is not known is for the real tool.
 _STAND_IN = """\
 #!/bin/sh
-listing={folder}/"${{2##*/}}.json"
-if [ "$1 $3" = "--dump-sass -json" ] && [ -f "$listing" ]; then exec cat "$listing"; fi
+sass= json= module= other= last=
+for word do
+  case "$last $word" in
+    "--function "* | *" --function") ;;
+    *" --dump-sass") sass=1 ;;
+    *" -json") json=1 ;;
+    *) other=$other$module module=$word ;;
+  esac
+  last=$word
+done
+listing={folder}/"${{module##*/}}.json"
+if [ "$sass$json$other" = 11 ] && [ -f "$listing" ]; then exec cat "$listing"; fi
 exec {tool} "$@"
 """
 

@@ -1,6 +1,8 @@
 """What is read from the machine code of a real GPU core dump."""
 
+import json
 import lzma
+import subprocess
 
 import pytest
 
@@ -61,3 +63,23 @@ async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_
     listing.write_text(listing.read_text().replace('"BRA"', '"MARKED"'))
     code = await disassembly.function_around(gdb, top.address)
     assert any("MARKED" in each.text for each in code)
+
+
+async def test_the_stand_in_knows_each_versions_arguments(opened, tmp_path):
+    gdb, listings = opened
+    (top,) = await Selector(gdb).frames(PARKED, 1)
+    await listings.prepare(top.address)
+    (listing,) = await eventually(lambda: list(tmp_path.glob("listings/*.json")))
+    listing.write_text('"ready"')
+    (module,) = (each for each in tmp_path.rglob(listing.stem))
+
+    def answer(*arguments):
+        command = ["cuobjdump", *arguments]
+        return subprocess.run(command, env=gdb.environment, capture_output=True, text=True).stdout
+
+    for function in ([], ["--function", "wreck"]):
+        assert json.loads(answer("--dump-sass", module, "-json", *function)) == "ready"
+        # As from 13.5, by gdb/cuda/cuda-asm.c.
+        assert json.loads(answer("-json", "--dump-sass", *function, module)) == "ready"
+    assert "EXIT" in answer("--dump-sass", module)
+    assert "EXIT" in answer("--sort-functions", "-json", "--dump-sass", module)
