@@ -17,11 +17,18 @@ class InitializeArguments(Struct):
     client_id: str = msgspec.field(default="", name="clientID")
     lines_start_at1: bool = True
     columns_start_at1: bool = True
-    path_format: Literal["path"] = "path"
+    path_format: str = "path"
     supports_run_in_terminal_request: bool = False
     supports_invalidated_event: bool = False
     supports_start_debugging_request: bool = False
     supports_progress_reporting: bool = False
+
+    def __post_init__(self) -> None:
+        if self.path_format != "path":
+            raise ValueError(
+                f'dap-cuda names sources by file path, so pathFormat must be "path", and not '
+                f'"{self.path_format}". Change that in the editor\'s settings for this adapter'
+            )
 
 
 class RestartArguments(Struct):
