@@ -11,8 +11,9 @@ TOOLS = {
     # From 3.12, debugpy uses sys.monitoring in place of sys.settrace. The tests should see both.
     "python": "python=3.13" if sys.version_info < (3, 12) else "python=3.11",
     "gdb": "cuda-gdb ==13.2.20 py312*",
-    # Its server is one that the adapter must refuse.
+    # The adapter must refuse the server of the first, and the debugger of the second.
     "old": "cuda-gdb 12.9.*",
+    "oldest": "cuda-gdb 12.4.*",
     "nvim": "nvim 0.12.*",
     # It brings the node and npm that build the extension.
     "vscode": "code-server 4.114.*",

@@ -6,6 +6,7 @@ import textwrap
 from typing import Any
 
 from dap_cuda import demo as bundled
+from dap_cuda.cli.nvrtc import NoNvrtc, find_nvrtc
 from dap_cuda.cli.style import BOLD, CYAN, YELLOW, styled
 from dap_cuda.client.client import Body, Client
 from dap_cuda.gdb.problems import has_gpu
@@ -28,17 +29,22 @@ class Narrator(Client):
                 print(f"     {text}")
 
 
-async def demo() -> int:
-    is_live = has_gpu()
-    if is_live:
+async def demo(python: str | None) -> int:
+    nvrtc, lack = None, "No NVIDIA GPU here"
+    try:
+        nvrtc = await find_nvrtc(python) if has_gpu() else None
+    except NoNvrtc as error:
+        print(error)
+        lack = "No kernel can be compiled"
+    if nvrtc:
         print(f"Debugging {bundled.SCRIPT.name} live on the GPU. Its kernel is a Python string.")
     else:
-        print(f"No NVIDIA GPU here, so this opens a bundled core dump of {bundled.SCRIPT.name},")
+        print(f"{lack}, so this opens a bundled core dump of {bundled.SCRIPT.name},")
         print("whose kernel is a Python string. The adapter and cuda-gdb are the real ones.")
     print("-> is a request from the editor's side, with its answer below; <- is an event.")
     async with Narrator() as client:
-        if is_live:
-            await _break_and_step(client)
+        if nvrtc:
+            await _break_and_step(client, bundled.LAUNCH | {"python": nvrtc.python})
         else:
             _heading("Open the dump")
             await client.start(bundled.ATTACH)
@@ -52,9 +58,9 @@ async def demo() -> int:
     return 0
 
 
-async def _break_and_step(client: Client) -> None:
+async def _break_and_step(client: Client, launch: Body) -> None:
     _heading("Set a breakpoint inside the string, and launch")
-    await client.start(bundled.LAUNCH, {str(bundled.SCRIPT): [bundled.breakpoint_line()]})
+    await client.start(launch, {str(bundled.SCRIPT): [bundled.breakpoint_line()]})
     await _inspect(client, await client.stopped())
     stop = await _visit(client, "cuda block 2 thread 7")
     _heading("Step that thread")

@@ -3,35 +3,46 @@
 import asyncio
 import ctypes
 import json
-import re
+import os
 import shutil
-import subprocess
-import sys
 import textwrap
 from collections.abc import Awaitable, Callable
+from functools import cache
 
 from dap_cuda import demo
+from dap_cuda.cli.nvrtc import NoNvrtc, Nvrtc, find_nvrtc
 from dap_cuda.client.client import Client
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import problems
 from dap_cuda.gdb.locate import DISASSEMBLERS, find_debugger, tool_path
+from dap_cuda.gdb.versions import KEEPS_LATE_FAULTS, debugger_version, driver_version, why_too_old
 
 REPORT_VERSION = 1
-
-_OLD_DEBUGGER = "It can miss a fault in optimised code; `dap-cuda setup` installs a newer one."
-_NVRTC_PROBE = "from cuda.bindings import nvrtc; print(*nvrtc.nvrtcVersion()[1:], sep='.')"
 
 
 async def _debugger() -> str:
     path = find_debugger()
-    output = await _output_of([path, "--version"], "Run `dap-cuda setup` for a working one.")
-    # The toolkit's wrapper script prints a line of its own first.
-    version = re.search(r"(?:cuda-gdb|CUDA Debugger)\s+(\d+\.\d+)", output)
+    version, driver = debugger_version(path), driver_version()
     if not version:
-        raise UserError(f"{path} is not cuda-gdb. Run `dap-cuda setup`, or set DAP_CUDA_GDB.")
-    if tuple(map(int, version[1].split("."))) < (13, 2):
-        return f"{version[1]} at {path}. {_OLD_DEBUGGER}"
-    return f"{version[1]} at {path}"
+        raise UserError(
+            f"{path} does not run, or is not cuda-gdb. Run `dap-cuda setup`, or set DAP_CUDA_GDB."
+        )
+    if refusal := why_too_old(path, version):
+        raise UserError(refusal)
+    unless_named = ", which is used unless $DAP_CUDA_GDB names another" * (
+        "DAP_CUDA_GDB" in os.environ
+    )
+    if not version.suits(driver):
+        raise UserError(
+            f"{path} is cuda-gdb {version}, which is too new for a driver for CUDA {driver}. "
+            f"`dap-cuda setup` installs one that suits it{unless_named}."
+        )
+    if version >= KEEPS_LATE_FAULTS:
+        return f"{version} at {path}"
+    fix = f"`dap-cuda setup` installs a newer one{unless_named}"
+    if not KEEPS_LATE_FAULTS.suits(driver):
+        fix = f"{KEEPS_LATE_FAULTS} does not, but needs a driver for CUDA {KEEPS_LATE_FAULTS.major}"
+    return f"{version} at {path}. It can miss a fault in optimised code; {fix}."
 
 
 async def _disassemblers() -> str:
@@ -68,12 +79,10 @@ async def _gpu() -> str:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         raise UserError(f"No NVIDIA driver (libcuda.so.1) is installed. {fix}") from None
-    version, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    name = ctypes.create_string_buffer(256)
     if status := driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0):
         raise UserError(f"The NVIDIA driver finds no usable GPU (CUDA error {status}). {fix}")
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    major, minor = divmod(version.value // 10, 100)
-    return f"{name.value.decode()}, with a driver for CUDA {major}.{minor}"
+    return f"{name.value.decode()}, with a driver for CUDA {driver_version()}"
 
 
 async def _back_end() -> str:
@@ -84,22 +93,29 @@ async def _back_end() -> str:
     return "libcudadebugger.so.1 loads"
 
 
-async def _nvrtc() -> str:
-    fix = "Run `pip install cuda-python nvidia-cuda-nvrtc` in dap-cuda's environment."
-    return f"version {(await _output_of([sys.executable, '-c', _NVRTC_PROBE], fix)).strip()}"
+async def _kernel_string(nvrtc: Awaitable[Nvrtc]) -> str:
+    """All that a kernel breakpoint needs short of a GPU."""
+    python, version = await nvrtc
+    script, line = str(demo.SCRIPT), demo.breakpoint_line()
+    async with Client() as client:
+        # The script is in an installed package.
+        launch = demo.LAUNCH | {"python": python, "args": ["compile"], "justMyCode": False}
+        await client.start(launch, {script: [line, demo.breakpoint_line("sys.exit()")]})
+        await client.stopped()
+        place = {"path": script, "line": line}
+        if not (await client.request("cuda/compiledLines", place))["lines"]:
+            raise UserError(
+                "A kernel was compiled, but not matched to its string. Please report this."
+            )
+    return f"version {version} in {python} compiled a kernel string, and its lines were mapped"
 
 
-async def _kernel_breakpoint() -> str:
+async def _kernel_breakpoint(nvrtc: Awaitable[Nvrtc]) -> str:
     line = demo.breakpoint_line()
     async with Client() as client:
-        try:
-            await client.start(demo.LAUNCH, {str(demo.SCRIPT): [line]})
-            await client.stopped()
-        except UserError as error:
-            raise UserError(
-                f"{error}\nIf the driver is for CUDA 12, install 'cuda-python<13' and "
-                "nvidia-cuda-nvrtc-cu12 in dap-cuda's environment."
-            ) from None
+        launch = demo.LAUNCH | {"python": (await nvrtc).python}
+        await client.start(launch, {str(demo.SCRIPT): [line]})
+        await client.stopped()
         moved = await client.request("cuda/focus", {"block": [1], "thread": [5]})
         frame = (await client.frames(moved["threadId"]))[0]
         seen = frame["line"], (await client.values(frame)).get("i")
@@ -108,52 +124,50 @@ async def _kernel_breakpoint() -> str:
     return f"stopped at {demo.SCRIPT.name}:{line} on the GPU and read a local"
 
 
-# Name, check, and the checks that must have passed first.
-_CHECKS: list[tuple[str, Callable[[], Awaitable[str]], tuple[str, ...]]] = [
-    ("cuda-gdb", _debugger, ()),
-    ("disassemblers", _disassemblers, ("cuda-gdb",)),
-    ("host debugging", _host_debugging, ("cuda-gdb",)),
-    ("Python debugging", _python_debugging, ("host debugging",)),
-    ("GPU", _gpu, ()),
-    ("debugger back end", _back_end, ("GPU",)),
-    ("NVRTC", _nvrtc, ()),
-    ("kernel breakpoint", _kernel_breakpoint, ("host debugging", "debugger back end", "NVRTC")),
-]
+def _checks(python: str | None) -> list[tuple[str, Callable[[], Awaitable[str]], tuple[str, ...]]]:
+    """Name, check, and the checks that must have passed first."""
+    nvrtc = cache(lambda: asyncio.ensure_future(find_nvrtc(python)))
+    return [
+        ("cuda-gdb", _debugger, ()),
+        ("disassemblers", _disassemblers, ("cuda-gdb",)),
+        ("host debugging", _host_debugging, ("cuda-gdb",)),
+        ("Python debugging", _python_debugging, ("host debugging",)),
+        ("GPU", _gpu, ()),
+        ("debugger back end", _back_end, ("GPU",)),
+        ("NVRTC", lambda: _kernel_string(nvrtc()), ("Python debugging",)),
+        ("kernel breakpoint", lambda: _kernel_breakpoint(nvrtc()), ("debugger back end", "NVRTC")),
+    ]
 
 
-async def doctor(as_json: bool) -> int:
+async def doctor(as_json: bool, python: str | None) -> int:
     results = []
     passed: set[str] = set()
-    for name, check, needs in _CHECKS:
+    for name, check, needs in _checks(python):
         if unmet := [each for each in needs if each not in passed]:
             status, detail = "skipped", f"needs: {unmet[0]}"
         else:
             try:
                 status, detail = "ok", await check()
                 passed.add(name)
+            except NoNvrtc as error:
+                status, detail = "skipped", str(error)
             except UserError as error:
                 status, detail = "failed", str(error)
         results.append({"name": name, "status": status, "detail": detail})
         if not as_json:
             wrapper = textwrap.TextWrapper(72, break_long_words=False, break_on_hyphens=False)
-            lines = [part for each in detail.splitlines() for part in wrapper.wrap(each)]
+            # An indented line is a command, which must stay whole to be copied.
+            lines = [
+                part
+                for each in detail.splitlines()
+                for part in ([each] if each.startswith("  ") else wrapper.wrap(each))
+            ]
             print(f"{status:8}{name:19}" + f"\n{'':27}".join(lines), flush=True)
-    works = len(passed) == len(_CHECKS)
+    works = len(passed) == len(results)
     if as_json:
         print(json.dumps({"version": REPORT_VERSION, "ok": works, "checks": results}, indent=2))
-    else:
+    elif works or any(each["status"] == "failed" for each in results):
         print(f"\nGPU debugging {'works' if works else 'does not work'} here.")
+    else:
+        print("\nNothing is wrong so far, but no kernel was tried.")
     return 0 if works else 1
-
-
-async def _output_of(command: list[str], fix: str) -> str:
-    try:
-        done = await asyncio.to_thread(
-            subprocess.run, command, capture_output=True, text=True, errors="replace", timeout=60
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UserError(f"{error}. {fix}") from None
-    if done.returncode:
-        reason = done.stderr.strip().rpartition("\n")[2]
-        raise UserError(f"{command[0]} failed: {reason}\n{fix}")
-    return done.stdout

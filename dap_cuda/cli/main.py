@@ -39,9 +39,13 @@ def _parser() -> argparse.ArgumentParser:
     doctor.add_argument("--json", action="store_true", help="print the report as JSON")
     setup = commands.add_parser("setup", help="install cuda-gdb and its disassemblers")
     setup.add_argument(
-        "--gdb-version", metavar="X.Y", help="the cuda-gdb version (default: newest)"
+        "--gdb-version", metavar="X.Y", help="default: the newest that suits the driver"
     )
-    commands.add_parser("demo", help="debug a bundled Python kernel, showing the DAP exchange")
+    demo = commands.add_parser("demo", help="debug a bundled kernel, showing the DAP exchange")
+    for each in (doctor, demo):
+        each.add_argument(
+            "--python", metavar="PATH", help="where to look first for cuda-python and NVRTC"
+        )
     processes = commands.add_parser("processes", help="list your processes, CUDA's users first")
     processes.add_argument("--json", action="store_true", help="print the list as JSON")
     serve = commands.add_parser("serve", help="serve DAP to your own editors as they connect")
@@ -57,7 +61,7 @@ async def _run(arguments: argparse.Namespace) -> int:
     if arguments.command == "doctor":
         from dap_cuda.cli.doctor import doctor
 
-        return await doctor(arguments.json)
+        return await doctor(arguments.json, arguments.python)
     if arguments.command == "setup":
         from dap_cuda.cli.setup import setup
 
@@ -65,7 +69,7 @@ async def _run(arguments: argparse.Namespace) -> int:
     if arguments.command == "demo":
         from dap_cuda.cli.demo import demo
 
-        return await demo()
+        return await demo(arguments.python)
     if arguments.command == "processes":
         from dap_cuda.cli.processes import processes
 

@@ -10,6 +10,6 @@ LAUNCH: dict[str, Any] = {"program": str(SCRIPT), "python": sys.executable}
 ATTACH: dict[str, Any] = {"coreFile": str(FOLDER / "gather.nvcudmp.xz"), "cwd": str(FOLDER)}
 
 
-def breakpoint_line() -> int:
+def breakpoint_line(code: str = "float weight =") -> int:
     lines = SCRIPT.read_text().splitlines()
-    return next(number for number, text in enumerate(lines, 1) if "float weight =" in text)
+    return next(number for number, text in enumerate(lines, 1) if code in text)

@@ -29,8 +29,18 @@ def check(result: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
+def compile_kernel(source: str, flags: list[bytes]) -> bytes:
+    from cuda.bindings import nvrtc
+
+    program = check(nvrtc.nvrtcCreateProgram(source.encode(), b"gather.cu", 0, [], []))
+    check(nvrtc.nvrtcCompileProgram(program, len(flags), flags))
+    binary = bytearray(check(nvrtc.nvrtcGetCUBINSize(program)))
+    check(nvrtc.nvrtcGetCUBIN(program, binary))
+    return bytes(binary)
+
+
 def main(source: str = KERNEL, options: tuple[bytes, ...] = ()) -> None:
-    from cuda.bindings import driver, nvrtc
+    from cuda.bindings import driver
 
     check(driver.cuInit(0))
     device = check(driver.cuDeviceGet(0))
@@ -44,14 +54,8 @@ def main(source: str = KERNEL, options: tuple[bytes, ...] = ()) -> None:
         )
     )
 
-    program = check(nvrtc.nvrtcCreateProgram(source.encode(), b"gather.cu", 0, [], []))
-    flags = [b"-arch=sm_%d%d" % (major, minor), *options]
-    check(nvrtc.nvrtcCompileProgram(program, len(flags), flags))
-    binary = bytearray(check(nvrtc.nvrtcGetCUBINSize(program)))
-    check(nvrtc.nvrtcGetCUBIN(program, binary))
-    kernel = check(
-        driver.cuModuleGetFunction(check(driver.cuModuleLoadData(bytes(binary))), b"gather")
-    )
+    binary = compile_kernel(source, [b"-arch=sm_%d%d" % (major, minor), *options])
+    kernel = check(driver.cuModuleGetFunction(check(driver.cuModuleLoadData(binary)), b"gather"))
 
     count = BLOCKS * THREADS
     numbers = (ctypes.c_float * count)(*range(count))
@@ -64,4 +68,7 @@ def main(source: str = KERNEL, options: tuple[bytes, ...] = ()) -> None:
 
 
 if __name__ == "__main__":
+    if sys.argv[1:] == ["compile"]:
+        compile_kernel(KERNEL, [b"-arch=sm_80"])
+        sys.exit()
     main()

@@ -16,9 +16,8 @@ _FATAL = {
     "Could not find CUDA Debugger back-end": NO_BACK_END,
     "ptrace: Operation not permitted": NO_PTRACE,
     "Incompatible CUDA driver version": (
-        "This cuda-gdb does not work with the installed NVIDIA driver. Update the driver, or use "
-        "a cuda-gdb no newer than the CUDA version that nvidia-smi shows "
-        "(`dap-cuda setup --gdb-version X.Y`)."
+        "This cuda-gdb does not work with the installed NVIDIA driver. Update the driver, or run "
+        "`dap-cuda setup` for a cuda-gdb of the driver's major version."
     ),
     "CUDA ELF Image contains unknown ABI version": (
         "The GPU code was built by a CUDA toolkit newer than this cuda-gdb. Use that toolkit's "

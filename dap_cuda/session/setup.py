@@ -1,10 +1,13 @@
 """Applying a configuration to cuda-gdb."""
 
+import asyncio
+
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.locate import find_debugger, tool_path
 from dap_cuda.gdb.process import GdbGone
+from dap_cuda.gdb.versions import Version, why_too_old
 from dap_cuda.protocol.config import Config, split_words
 from dap_cuda.session.editor import Editor
 from dap_cuda.targets.base import Target
@@ -16,7 +19,7 @@ KERNEL_LAUNCH = "kernelLaunch"
 async def start_debugger(
     gdb: Gdb, config: Config, target: Target, listings: Listings, editor: Editor
 ) -> None:
-    path = find_debugger(config.debugger_path or config.mi_debugger_path)
+    path = await asyncio.to_thread(find_debugger, config.debugger_path or config.mi_debugger_path)
     arguments = split_words(config.debugger_args or config.mi_debugger_args, "debuggerArgs")
     # Before any argument can attach, and so load libraries.
     if config.sysroot:
@@ -27,6 +30,8 @@ async def start_debugger(
     arguments = arguments + target.debugger_arguments
     await gdb.start(path, arguments, target.cwd, environment, target.enter_session)
     target.guard(gdb)
+    if refusal := why_too_old(path, Version.parse(await gdb.version())):
+        raise UserError(refusal)
     await gdb.configure()
     await run_commands(gdb, config.init_commands, "initCommands", editor)
 

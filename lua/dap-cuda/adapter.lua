@@ -36,7 +36,7 @@ function M.command()
       return { vim.fn.exepath(folder .. M.TYPE) }
     end
   end
-  local install = "cd %s && python3 -m venv .venv && .venv/bin/pip install -e . && .venv/bin/dap-cuda setup"
+  local install = "cd %s && python3 -m venv .venv && .venv/bin/pip install . && .venv/bin/dap-cuda setup"
   return nil, "dap-cuda was not found. Install it: " .. install:format(vim.fn.shellescape(ROOT))
 end
 

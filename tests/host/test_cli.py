@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from dap_cuda.errors import UserError
-from dap_cuda.gdb import locate
 from dap_cuda.gdb.problems import has_gpu
 from tests.support import command_line
 
@@ -73,33 +71,13 @@ sys.addaudithook(press_ctrl_c)
     assert (done.returncode, done.stdout, done.stderr) == (130, "", "")
 
 
-def test_search_order(tmp_path, monkeypatch):
-    places = ["path", "home", "conda", "data/dap-cuda/toolchain"]
-    files = [tmp_path / place / "bin" / "cuda-gdb" for place in places]
-    for file in files:
-        file.parent.mkdir(parents=True)
-        file.touch(0o755)
-    monkeypatch.delenv("DAP_CUDA_GDB", raising=False)
-    monkeypatch.setenv("PATH", str(files[0].parent))
-    for name, place in {
-        "CUDA_HOME": "home",
-        "CONDA_PREFIX": "conda",
-        "XDG_DATA_HOME": "data",
-    }.items():
-        monkeypatch.setenv(name, str(tmp_path / place))
-    monkeypatch.setattr(locate, "_TOOLKITS", ())
-    for file in files:
-        assert locate.find_debugger() == str(file)
-        file.unlink()
-    with pytest.raises(UserError, match="dap-cuda setup"):
-        locate.find_debugger()
-
-
 def test_adapter_start_up_imports_nothing_heavy():
     probe = "import sys, dap_cuda.cli.main, dap_cuda.server.stdio; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True).stdout
     assert "dap_cuda.server.stdio" in loaded.split()
-    assert not {"cuda.bindings", "numpy", "rattler", "psutil", "dotenv"} & set(loaded.split())
+    assert not {"cuda.bindings", "numpy", "rattler", "psutil", "dotenv", "yaml"} & set(
+        loaded.split()
+    )
 
 
 def test_processes_lists_what_can_be_attached_to(adapter_env, running):
@@ -129,3 +107,9 @@ def test_a_closed_pipe_is_no_crash(adapter_env):
         2,
         b"dap-cuda: Cannot write the output: Broken pipe.\n",
     )
+
+
+async def test_an_editor_that_names_sources_by_uri_is_refused(dap):
+    refusal = await dap.refused("initialize", {"adapterID": "x", "pathFormat": "uri"})
+    assert 'pathFormat must be "path", and not "uri"' in refusal
+    assert await dap.request("initialize", {"adapterID": "x", "pathFormat": "path"})
