@@ -2,7 +2,9 @@
 
 import asyncio
 import os
-import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dap_cuda.agent import SOURCE_SUFFIXES, is_installed
@@ -18,13 +20,36 @@ async def save_dump(debuggee: Debuggee, place: Path) -> Path:
     if not (debuggee.target.is_live and await debuggee.grid.kernels()):
         raise UserError("No kernel is running on a GPU, so there is nothing to dump.")
     try:
-        folder = bundle.new_bundle(place)
-        await _write(debuggee, folder)
-        texts = [each.text for each in debuggee.kernels.programs.values()]
-        await asyncio.to_thread(bundle.add_sources, folder, texts, await _files(debuggee))
+        with private_bundle(place) as (folder, draft):
+            await _write(debuggee, draft)
+            texts = [each.text for each in debuggee.kernels.programs.values()]
+            await asyncio.to_thread(bundle.add_sources, draft, texts, await _files(debuggee))
     except OSError as error:
         raise UserError(f"Cannot write a dump in {place}: {error.strerror}.") from None
     return folder / bundle.DUMP
+
+
+@contextmanager
+def private_bundle(place: Path) -> Iterator[tuple[Path, Path]]:
+    """A new bundle, and a folder to write its files in, where nobody else can open them meanwhile.
+
+    GPU memory holds the program's data, and cuda-gdb would let anyone read it.
+    """
+    is_users = place.exists()
+    folder = bundle.new_bundle(place)
+    made = [folder / bundle.MANIFEST, *[folder] * (folder != place or not is_users)]
+    try:
+        with tempfile.TemporaryDirectory(dir=folder) as draft:
+            yield folder, Path(draft)
+            for path in [*made, *Path(draft).rglob("*")]:
+                path.chmod(0o700 if path.is_dir() else 0o600)
+            for path in list(Path(draft).iterdir()):
+                path.rename(folder / path.name)
+    except BaseException:
+        for path in made:
+            with suppress(OSError):
+                (path.rmdir if path.is_dir() else path.unlink)()
+        raise
 
 
 async def _write(debuggee: Debuggee, folder: Path) -> None:
@@ -35,7 +60,6 @@ async def _write(debuggee: Debuggee, folder: Path) -> None:
             await gdb.write_gpu_dump(f"/proc/{os.getpid()}/fd/{descriptor}/{bundle.DUMP}")
         os.stat(folder / bundle.DUMP)
     except (GdbError, FileNotFoundError) as error:
-        shutil.rmtree(folder)
         raise UserError(f"cuda-gdb could not write a GPU core dump: {error}") from None
     finally:
         os.close(descriptor)
