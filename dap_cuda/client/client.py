@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from types import TracebackType
@@ -30,6 +31,9 @@ def request_of(config: Body) -> str:
 class Client:
     """Subclasses watch the traffic through `on_sent` and `on_received`."""
 
+    # Whether a program that the adapter launches is to have our controlling terminal.
+    shares_session = False
+
     def __init__(self, timeout: float | None = 90, env: Mapping[str, str] | None = None) -> None:
         self.command = [sys.executable, "-m", "dap_cuda"]
         self.timeout = timeout
@@ -49,7 +53,8 @@ class Client:
             env=self._env,
             limit=_CHUNK,
             # So that it is the client which decides what Ctrl-C does.
-            start_new_session=True,
+            start_new_session=not self.shares_session,
+            preexec_fn=os.setpgrp if self.shares_session else None,
         )
         self._reading = asyncio.create_task(self._read())
         return self

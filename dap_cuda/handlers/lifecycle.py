@@ -1,13 +1,19 @@
 """Starting and ending a debug session."""
 
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from dap_cuda.handlers.registry import Policy, all_capabilities, request
+from dap_cuda.protocol.base import Struct
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.protocol.dap import InitializeArguments, NoArguments, RestartArguments
-from dap_cuda.session.execution import State
-from dap_cuda.session.notices import KILLED
 from dap_cuda.session.session import Session
+
+
+class TerminateArguments(Struct):
+    # Not in DAP: the signal to ask with, or 0 if the client has already sent one.
+    signal: Annotated[int, Meta(ge=0, le=64)] | None = None
 
 
 @request("initialize", InitializeArguments, supportsCancelRequest=True)
@@ -38,12 +44,9 @@ async def restart(session: Session, arguments: RestartArguments) -> None:
     await session.restart(arguments.arguments)
 
 
-@request("terminate", NoArguments, Policy.URGENT, supportsTerminateRequest=True)
-async def terminate(session: Session, arguments: NoArguments) -> None:
-    debuggee = session.debuggee
-    is_alive = debuggee and debuggee.target.pid and debuggee.execution.state is not State.GONE
-    is_killed = is_alive and debuggee and not debuggee.target.is_attached
-    session.end(exit_code=KILLED if is_killed else None)
+@request("terminate", TerminateArguments, Policy.URGENT, supportsTerminateRequest=True)
+async def terminate(session: Session, arguments: TerminateArguments) -> None:
+    await session.terminate(arguments.signal)
 
 
 @request("disconnect", NoArguments, Policy.FINAL)

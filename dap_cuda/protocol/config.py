@@ -48,6 +48,10 @@ class Config(Struct):
         bool, _doc("Leave out the middle of a flood of output, which would freeze the editor.")
     ] = True
     stop_on_entry: Annotated[bool, _doc("Stop at the start of the program.")] = False
+    kill_after: Annotated[
+        float,
+        Meta(ge=0, le=86400, description="Seconds that a program gets to end once it is asked to."),
+    ] = 10
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
     launch_blocking: Annotated[
         bool, _doc("The host waits for each kernel; without it cuda-gdb can miss GPU stops.")
@@ -64,7 +68,7 @@ class Config(Struct):
     show_return_value: Annotated[
         bool, _doc("After a Python step, list what each call returned among the locals.")
     ] = True
-    no_debug: Annotated[bool, _doc("Run without breakpoints or debug information.")] = False
+    no_debug: Annotated[bool, _doc("Run with no debugger: nothing stops the program.")] = False
     stop_at_entry: Annotated[bool, _doc("Nsight's name for stopOnEntry.")] = False
     on_api_error: Annotated[
         Literal["stop", "ignore", "hide"],
@@ -89,6 +93,7 @@ class LaunchConfig(Config):
     """Starts a program under cuda-gdb."""
 
     module: Annotated[str, _doc("Run `python -m MODULE` instead of a program.")] = ""
+    code: Annotated[str, _doc("Run `python -c CODE` instead of a program.")] = ""
     python: Annotated[Words, _doc("The interpreter, or a list of it and its options.")] = ""
     args: Annotated[Words, _doc("The program's arguments: a list, or a shell-style string.")] = []
     env: Annotated[dict[str, str | None], _doc("Variables to set; null removes one.")] = {}
@@ -103,6 +108,9 @@ class LaunchConfig(Config):
     ] = False
     ranks: Annotated[list[Natural], _doc("With subProcess, debug only these ranks.")] = []
     environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
+    caller: Annotated[str, _doc("Set by `dap-cuda run`, whose streams the program inherits.")] = (
+        msgspec.field(default="", name="__caller")
+    )
 
 
 class AttachConfig(Config):
@@ -126,7 +134,7 @@ _EDITOR_KEYS = frozenset(
     | {"preRestartTask", "postRestartTask", "suppressMultipleSessionWarning"}
 )
 # One of these says what is to be debugged.
-SUBJECT_KEYS = ("program", "module", "coreFile", "processId", "target", "ssh")
+SUBJECT_KEYS = ("program", "module", "code", "coreFile", "processId", "target", "ssh")
 
 
 def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:

@@ -102,6 +102,8 @@ class Execution:
         self.is_pause_native = False
         self._is_step_abandoned = False
         self._is_leaving_gpu_stop = False
+        self._ask_to_end: Callable[[], Awaitable[None]] | None = None
+        target.on_stop = self.on_stop
 
     @property
     def current_step(self) -> Step | None:
@@ -197,6 +199,21 @@ class Execution:
             self._is_step_abandoned = True
             self.interrupt()
 
+    def run_to_end(self, ask: Callable[[], Awaitable[None]]) -> None:
+        """Needs no lock. Calls `ask` while the program stands still, and shows no stop after."""
+        self._target.never_stops, self._ask_to_end = True, ask
+        self.abandon()
+        self.submit(self._leave_for_good)
+
+    async def _leave_for_good(self) -> Halt | None:
+        if self.state is State.STOPPED:
+            halt = self.halt
+            await self._leave_halt()
+            return await self._proceed(halt)
+        if self._ask_to_end:
+            self.interrupt()
+        return None
+
     async def run_command(self, command: str) -> str:
         """Runs a command of the user's, which may resume the program."""
         halt = self.require_stopped()
@@ -267,6 +284,7 @@ class Execution:
             if self._step and not isinstance(self._step.thread, HostKey):
                 self._editor.say(f"{self._step.subject} finished, and the program ran to its end.")
             self.finish()
+            await self._target.after_exit(stop)
             await self._observer.on_exit(stop.exit_code)
             return None
         if self.state is State.STOPPED:
@@ -274,7 +292,8 @@ class Execution:
         self._end_leaving()
         stop = await self._target.examine(self._gdb, stop)
         self._stopped_in = thread_of(stop)
-        return await self._triage.judge(stop, self._step) or await self._proceed()
+        halt = await self._triage.judge(stop, self._step)
+        return halt if halt and not self._target.never_stops else await self._proceed()
 
     async def _reviewed(self, halt: Halt | None) -> Halt | None:
         while halt:
@@ -286,12 +305,17 @@ class Execution:
     async def _proceed(self, leaving: Halt | None = None) -> Halt | None:
         """Goes on with the step or the free run. `leaving` is the stop that the editor shows."""
         await self._observer.apply_breakpoints()
+        if ask := self._ask_to_end:
+            self._ask_to_end = None
+            await self.end_step()
+            await self._gdb.send("-break-disable")
+            await ask()
         if self._is_step_abandoned:
             await self.end_step()
         step = self._step
         is_gpu_step = step is not None and isinstance(step.thread, GpuKey)
         is_doomed = bool(leaving and leaving.fault and leaving.fault.on_continue)
-        if not (is_gpu_step or is_doomed or self._pause):
+        if not (is_gpu_step or is_doomed or self._pause or self._target.never_stops):
             if halt := await self._waiting.next_halt():
                 return halt
             if self._waiting.has_backlog:

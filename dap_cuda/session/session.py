@@ -15,6 +15,7 @@ from dap_cuda.session.editor import Editor, Link
 from dap_cuda.session.execution import State
 from dap_cuda.session.halt import Halt
 from dap_cuda.session.python.side import PythonSide
+from dap_cuda.session.termination import Termination
 from dap_cuda.session.trace import Trace
 
 Kind = type[LaunchConfig] | type[AttachConfig]
@@ -34,6 +35,7 @@ class Session:
         self._replaced: Debuggee | None = None
         self._is_configured = False
         self._stops: asyncio.Task[None] | None = None
+        self._termination: Termination | None = None
         self._ending: asyncio.Task[None] | None = None
         # While a request is starting the debuggee, its response is what reports a problem.
         self._start_problems: list[str] | None = None
@@ -87,6 +89,7 @@ class Session:
             self._ending = None
         if self._stops:
             self._stops.cancel()
+        self._forget_termination()
         self._replaced, self.debuggee = old, new
         self.editor.forget_warnings()
         try:
@@ -96,8 +99,17 @@ class Session:
             self.end()
             raise
 
+    async def terminate(self, number: int | None) -> None:
+        """Needs no lock."""
+        if self.debuggee is None or self._start_problems is not None:
+            self.end()
+            return
+        self._termination = self._termination or Termination(self.debuggee, self.editor, self.end)
+        await self._termination.request(number)
+
     def end(self, exit_code: int | None = None, problem: str | None = None) -> None:
         """Ends the debuggee, and tells the editor once. Needs no lock."""
+        self._forget_termination()
         if self._start_problems is not None:
             self._start_problems.append(problem or _TERMINATED)
         elif self._ending is None:
@@ -112,6 +124,11 @@ class Session:
         await self._discard()
         if self._replaced:
             await self._replaced.close()
+
+    def _forget_termination(self) -> None:
+        if self._termination:
+            self._termination.cancel()
+        self._termination = None
 
     def _parse(self, raw: dict[str, Any], kind: Kind) -> LaunchConfig | AttachConfig:
         config, warnings = parse_config(raw, kind)
@@ -173,6 +190,7 @@ class Session:
             self.editor.event("terminated")
 
     async def _discard(self) -> None:
+        self._forget_termination()
         if self._stops:
             self._stops.cancel()
         if self.debuggee:

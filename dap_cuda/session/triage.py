@@ -176,7 +176,12 @@ class Triage:
 
     async def _is_programs_sigint(self, stop: Stop) -> bool:
         target = self._target
-        if stop.focus and not target.is_attached:
+        if target.is_sent_sigint:
+            target.is_sent_sigint = False
+            return True
+        # In an editor, another process's SIGINT only pauses a launched program, as in GDB.
+        takes_any = target.is_attached or target.has_caller or target.never_stops
+        if stop.focus and not takes_any:
             return False
         async with self._selector.at(HostKey(stop.host_thread)) as gdb:
             sender = await gdb.sender_of_sigint()
@@ -184,7 +189,7 @@ class Triage:
             return True
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        return target.is_attached and not (is_ours or self._interrupter.is_owed)
+        return takes_any and not (is_ours or (target.is_attached and self._interrupter.is_owed))
 
     async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
         watched = {**stop.watched, **await self._binder.addresses.look()}

@@ -53,6 +53,13 @@ class Target(ABC):
     shows_first_stop = False
     blocks_launches = False
     is_python = False
+    # `dap-cuda run` has started it, and it has that command's streams and process group.
+    has_caller = False
+    # It runs without debugging, or has been asked to end. Only a pause is shown.
+    never_stops = False
+    # The next SIGINT is not an interrupt, but the program's.
+    is_sent_sigint = False
+    exit_code: int | None = None
     # Where the agent in the program keeps its files, if there is one.
     agent_folder: Path | None = None
     # Each of these is "" if there is no such obstacle.
@@ -63,7 +70,7 @@ class Target(ABC):
     lends_debugpy = False
     # The libraries that keep their kernels in the user's own caches.
     users_caches: Sequence[str] = ()
-    # For an attached program, the processes that our own interrupts come from.
+    # The processes that our own interrupts come from.
     interrupters: Sequence[int] = ()
     # Runs a command on the program's machine and returns its output. None if that is this one.
     run_remotely: Callable[[list[str]], Awaitable[bytes]] | None = None
@@ -74,6 +81,8 @@ class Target(ABC):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._custody = Custody(context)
+        # For a stop that cuda-gdb does not report.
+        self.on_stop: Callable[[Stop], None] = lambda stop: None
 
     @property
     def local_pid(self) -> int | None:
@@ -189,6 +198,13 @@ class Target(ABC):
 
     def note_call(self, is_calling: bool) -> None:
         self._custody.amend(is_calling=is_calling)
+
+    async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
+        """Sends this signal to a launched program. None picks one, and 0 says that it has one."""
+
+    async def after_exit(self, stop: Stop) -> None:
+        """Comes before the debug sessions of its workers are ended."""
+        self.exit_code = stop.exit_code
 
     async def end(self, gdb: Gdb) -> None:
         """Ends cuda-gdb, and the program too unless it is attached."""

@@ -18,6 +18,10 @@ def choose_target(config: LaunchConfig | AttachConfig, context: Context) -> Targ
         from dap_cuda.targets.remote.target import RemoteTarget
 
         return RemoteTarget(config, context)
+    if isinstance(config, LaunchConfig) and config.no_debug:
+        from dap_cuda.targets.plain import PlainTarget
+
+        return PlainTarget(config, context)
     if isinstance(config, LaunchConfig):
         from dap_cuda.targets.launch import LaunchTarget
 

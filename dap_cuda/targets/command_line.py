@@ -16,21 +16,33 @@ _LONGEST_SHEBANG = 4096
 
 
 def find_program(config: LaunchConfig, cwd: str, env: Mapping[str, str]) -> str:
-    """The absolute path of "program", or "" for a module."""
-    if bool(config.program) == bool(config.module):
-        raise UserError(
-            'A launch configuration needs either "program" (an executable or a .py file) or '
-            '"module", and not both.'
-        )
-    if config.module:
+    """The absolute path of "program", or of its `__main__.py`. It is "" for a module or code."""
+    check_subject(config)
+    if not config.program:
         return ""
     path = os.path.abspath(os.path.join(cwd, os.path.expanduser(config.program)))
     if os.path.isfile(path):
         return path
+    if os.path.isfile(main := os.path.join(path, "__main__.py")):
+        return main
     if found := shutil.which(config.program, path=env.get("PATH")):
         return os.path.abspath(found)
     problem = "is a folder" if os.path.isdir(path) else "does not exist"
     raise UserError(f'The program {path} {problem}. Check "program", or build it first.')
+
+
+def check_subject(config: LaunchConfig) -> None:
+    if sum(map(bool, [config.program, config.module, config.code])) != 1:
+        raise UserError(
+            'A launch configuration needs either "program" (an executable or a .py file) or '
+            '"module" or "code", and only one of them.'
+        )
+
+
+def python_subject(config: LaunchConfig, program: str) -> list[str]:
+    if program:
+        return [program]
+    return ["-m", config.module] if config.module else ["-c", config.code]
 
 
 def is_python(config: LaunchConfig, program: str) -> bool:
@@ -53,18 +65,23 @@ def reads_python_path(config: LaunchConfig) -> bool:
 
 async def command_line(
     config: LaunchConfig, program: str, cwd: str, env: Mapping[str, str]
-) -> list[str]:
+) -> tuple[str, list[str]]:
+    """The executable, and its arguments from argv[0] on."""
     arguments = split_words(config.args, "args")
     shebang = _shebang(program) if program and not program.endswith(".py") else []
+    typed = os.path.expanduser(config.program)
+    # An interpreter does not search PATH, and takes a leading dash for an option.
+    place = os.path.abspath(os.path.join(cwd, typed))
+    is_found = typed and place in (program, os.path.dirname(program)) and typed[0] != "-"
+    script = typed if is_found else program
     if is_python(config, program):
         named = python_words(config) or shebang or [""]
         interpreter = await _real_interpreter(_find_interpreter(named[0], cwd, env), cwd, env)
-        subject = [program] if program else ["-m", config.module]
-        return [interpreter, *named[1:], *subject, *arguments]
+        return interpreter, [interpreter, *named[1:], *python_subject(config, script), *arguments]
     if shebang:
         if not (interpreter_path := shutil.which(shebang[0], path=env.get("PATH"))):
             raise UserError(f"{program} asks for {shebang[0]}, which was not found.")
-        return [os.path.abspath(interpreter_path), *shebang[1:], program, *arguments]
+        return os.path.abspath(interpreter_path), [*shebang, script, *arguments]
     if not is_elf(program):
         raise UserError(
             f"{program} is neither an executable binary nor a script. For a source file, name "
@@ -72,7 +89,7 @@ async def command_line(
         )
     if not os.access(program, os.X_OK):
         raise UserError(f"{program} is not executable. Run `chmod +x` on it.")
-    return [program, *arguments]
+    return program, [typed, *arguments]
 
 
 def _shebang(path: str) -> list[str]:

@@ -22,7 +22,8 @@ class Plan:
     shell: tuple[int, int] | None = None
     pid: int = 0
     is_remote: bool = False
-    kills_family: bool = False
+    # The parent of a launched program whose family is to be killed.
+    starter: int = 0
     # An expression has called a function in the program, which may never return.
     is_calling: bool = False
     last_commands: list[str] = field(default_factory=list)

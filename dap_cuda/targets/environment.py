@@ -3,11 +3,13 @@
 import io
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import LaunchConfig
 from dap_cuda.saved_text import read_saved_text
+from dap_cuda.targets.exec_wrapper import initial_environment
 
 _SINGLE_QUOTED = re.compile(r"[^=]*=[ \t]*'")
 
@@ -25,8 +27,18 @@ def working_folder(cwd: str, beside: str) -> str:
 
 
 def program_environment(config: LaunchConfig, cwd: str) -> dict[str, str]:
-    merged = {**os.environ, **environment_changes(config, cwd)}
+    merged = {**initial_environment(), **environment_changes(config, cwd)}
     return {name: value for name, value in merged.items() if value is not None}
+
+
+def shell_folder(env: Mapping[str, str], cwd: str) -> str:
+    """PWD, which keeps the links that the user came by."""
+    given = env.get("PWD", "")
+    return given if os.path.isabs(given) and is_same_folder(given, cwd) else cwd
+
+
+def is_same_folder(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)
 
 
 def environment_changes(config: LaunchConfig, cwd: str) -> dict[str, str | None]:

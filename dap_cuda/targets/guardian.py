@@ -18,6 +18,7 @@ import shutil
 import signal
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -199,14 +200,37 @@ def mend(pid: int, debugger: int) -> None:
         os.kill(pid, signal.SIGCONT)
 
 
-def kill_family(leader: int, folder: str) -> None:
-    """A worker that has left the program's session still has the variable."""
+def family_of(program: int, starter: int, folder: str, known: Iterable[int] = ()) -> set[int]:
+    """The living processes of a launch. `starter` is the program's parent, and has its own group.
+
+    An orphan that has left the program's group and session still has the variable.
+    """
     mark = os.fsencode(f"{RUN_VARIABLE}={folder}")
+    parents, family = {}, set()
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(OSError, ValueError):
+            state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            parent, group, session = map(int, fields[:3])
+            # Its first thread can be a zombie while the others live.
+            if state == b"Z" and len(os.listdir(f"/proc/{pid}/task")) == 1:
+                continue
+            parents[pid] = parent
+            is_kin = program in (pid, group, session) or (session == starter != group)
+            if (
+                is_kin
+                or pid in known
+                or mark in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+            ):
+                family.add(pid)
+    while children := {pid for pid, parent in parents.items() if parent in family} - family:
+        family |= children
+    return family
+
+
+def kill_all(pids: Iterable[int]) -> None:
+    for pid in pids:
         with contextlib.suppress(OSError):
-            environment = Path(f"/proc/{pid}/environ")
-            if os.getsid(pid) == leader or mark in environment.read_bytes().split(b"\0"):
-                os.kill(pid, signal.SIGKILL)
+            os.kill(pid, signal.SIGKILL)
 
 
 def main() -> None:
@@ -217,6 +241,8 @@ def main() -> None:
     gdb = Peer(plan["gdb"][1], plan["gdb"][2], seconds, log)
     shell = Peer(plan["shell"][0], plan["shell"][1], _HALT_SECONDS, log) if plan["shell"] else None
     problem, is_gone = "", False
+    launch = plan["pid"], plan["starter"], plan["folder"]
+    family = family_of(*launch) if plan["starter"] else set()
     with contextlib.suppress(OSError):
         os.killpg(plan["gdb"][0], signal.SIGCONT)
     try:
@@ -234,8 +260,8 @@ def main() -> None:
     if not is_gone:
         with contextlib.suppress(OSError):
             os.killpg(plan["gdb"][0], signal.SIGKILL)
-    if plan["kills_family"]:
-        kill_family(plan["pid"], plan["folder"])
+    if plan["starter"]:
+        kill_all(family_of(*launch, family))
     shutil.rmtree(plan["folder"], ignore_errors=True)
     with contextlib.suppress(OSError):
         os.write(1, problem.encode())

@@ -1,31 +1,39 @@
 """A local program that the adapter starts, and so also ends."""
 
 import asyncio
-import contextlib
 import json
 import os
 import resource
 import shlex
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import signal
+from collections.abc import Mapping
+from contextlib import suppress
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import script_command
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.problems import NO_PTRACE
+from dap_cuda.gdb.problems import NO_BACK_END
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import CACHES_OFF, BuildCache
+from dap_cuda.mi.quoting import on_console
 from dap_cuda.protocol.config import LaunchConfig
+from dap_cuda.targets import exec_wrapper
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.command_line import command_line, find_program, is_python, reads_python_path
 from dap_cuda.targets.context import Context
-from dap_cuda.targets.environment import program_environment, working_folder
+from dap_cuda.targets.debug_agents import DebugAgents
+from dap_cuda.targets.environment import program_environment, shell_folder, working_folder
+from dap_cuda.targets.family import Family
 from dap_cuda.targets.guardian import RUN_VARIABLE
 from dap_cuda.targets.launchers import catching_native_workers, is_launcher
-from dap_cuda.targets.streams import ConsoleStreams, Streams
+from dap_cuda.targets.processes import read_proc, tracer_in
+from dap_cuda.targets.signals import ending_signal
+from dap_cuda.targets.streams import CallerStreams, ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
+
+_KILLED = 128 + signal.SIGKILL
 
 
 class LaunchTarget(Target):
@@ -47,9 +55,12 @@ class LaunchTarget(Target):
         self.is_python = is_python(config, self.program)
         self.why_no_debugpy = self._why_no_debugpy()
         self._cache = BuildCache(self._folder, self.cwd, config.debug_info)
-        kind = ConsoleStreams if config.console == "internalConsole" else TerminalStreams
-        self._streams: Streams = kind(self._folder, self._console, self._on_complaint)
-        self._has_started = False
+        self.has_caller = bool(config.caller)
+        self._streams = _kind_of_streams(config)(self._folder, self._console, self._on_complaint)
+        self._plan_path = self._folder / "plan.json"
+        self._family = Family(self._folder)
+        self._is_job_ending = False
+        self._debug_agents: DebugAgents | None = None
         self.lends_debugpy = self.debugs_workers and config.debug_python
 
     @property
@@ -57,37 +68,41 @@ class LaunchTarget(Target):
         # cuda-gdb and the driver inside the program meet in a folder under TMPDIR.
         return {"TMPDIR": self._env.get("TMPDIR", "/tmp")}
 
+    async def open(self) -> None:
+        self._streams.open()
+        self.enter_session = self._streams.enter_session
+
     async def prepare(self, gdb: Gdb) -> None:
         config = self._config
-        argv = await command_line(config, self.program, self.cwd, self._env)
-        self.executable = argv[0]
-        is_script = not self.is_python and argv[0] != self.program
+        self.executable, argv = await command_line(config, self.program, self.cwd, self._env)
+        is_script = not self.is_python and self.executable != self.program
         self.is_one_of_many = is_script or is_launcher(config.module or self.program)
-        if not config.python and (config.module or self.program.endswith(".py")):
+        if not config.python and (not self.program or self.program.endswith(".py")):
             self._console.say(f'Running with {argv[0]}. Set "python" to use another interpreter.')
         if self.debugs_workers:
             argv = catching_native_workers(argv, self.cwd, self._env, self._folder)
-        ours = {"PWD": self.cwd, RUN_VARIABLE: str(self._folder), **self._agent_environment()}
+        ours = {"PWD": shell_folder(self._env, self.cwd), RUN_VARIABLE: str(self._folder)}
+        ours |= self._agent_environment()
         await gdb.load_program(self.executable)
-        await self._streams.open(self.cwd, config.console)
+        await self._streams.connect(self.cwd, config.console)
         plan = {
+            "executable": self.executable,
             "argv": argv,
             "cwd": self.cwd,
             "env": self._env | ours,
             "reader": os.getpid() if self.is_python else 0,
             "core_limit": resource.getrlimit(resource.RLIMIT_CORE),
             "streams": self._redirections(),
+            "caller": config.caller,
+            "has_terminal": self._streams.has_terminal,
             "debugger_variables": list(gdb.environment),
         }
-        plan_path = self._folder / "plan.json"
-        plan_path.write_text(json.dumps(plan))
-        wrapper = Path(__file__).with_name("exec_wrapper.py")
-        words = script_command(wrapper, plan_path)
+        self._plan_path.write_text(json.dumps(plan))
+        words = script_command(exec_wrapper.__file__, self._plan_path)
         await gdb.console(f"set exec-wrapper {shlex.join(words)}")
         if not (self.blocks_launches or config.no_debug):
             # As hidden stops, these at least are checked for a GPU stop that would be dropped.
             await gdb.send("-gdb-set stop-on-solib-events 1")
-        await gdb.send(f"-inferior-tty-set {self._streams.terminal_path}")
 
     @property
     def debugs_workers(self) -> bool:
@@ -97,13 +112,13 @@ class LaunchTarget(Target):
     def environment(self) -> Mapping[str, str]:
         return self._env
 
-    def _redirections(self) -> list[tuple[int, str]]:
+    def _redirections(self) -> list[tuple[int, str, int]]:
         if not self._config.stdin:
             return self._streams.redirections
         path = os.path.join(self.cwd, os.path.expanduser(self._config.stdin))
         if os.path.isdir(path) or not os.access(path, os.R_OK):
             raise UserError(f'Cannot read "stdin" {path}. Name a file.')
-        return [*self._streams.redirections, (0, path)]
+        return [*self._streams.redirections, (0, path, os.O_RDONLY)]
 
     def _why_no_debugpy(self) -> str:
         if not self.is_python:
@@ -130,52 +145,71 @@ class LaunchTarget(Target):
         return variables
 
     async def start(self, gdb: Gdb) -> Stop | None:
+        debugger = gdb.handles[0] if gdb.handles else 0
         try:
             await gdb.send("-exec-run")
         except GdbError as error:
-            # The cause, if it is one that we know, is in what the program printed.
-            await self._streams.close()
+            # The cause may be in what the exec wrapper printed.
+            await self._streams.drain()
             raise UserError(f"{self.executable} did not start: {error}") from None
-        self._has_started = True
-        self._custody.amend(pid=self.pid or 0, kills_family=bool(self.pid))
+        self.interrupters = (os.getpid(), tracer_in(read_proc(self.pid or 0, "status")))
+        self._note_started(debugger)
+        if self.has_caller and self.pid:
+            self._debug_agents = DebugAgents(self.pid)
         return None
 
+    def _note_started(self, starter: int) -> None:
+        if self.pid and starter:
+            self._family.begin(self.pid, starter)
+            self._custody.amend(pid=self.pid, starter=starter)
+
     def _on_complaint(self, problem: str) -> None:
-        # Once the program is traced, a refusal of ptrace is about some tool that it runs.
-        if not (self._has_started and problem == NO_PTRACE):
-            self._context.end(problem)
+        """The driver speaks on the program's own streams. So the words alone prove nothing."""
+        maps = read_proc(self.pid or 0, "maps") if problem == NO_BACK_END else b""
+        if b"/libcuda.so" in maps and b"/libcudadebugger.so" not in maps:
+            self._console.warn_once(problem)
+
+    async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
+        if not self.pid:
+            return
+        if number is None:
+            self._is_job_ending = True
+            self._family.look()
+            number = ending_signal(read_proc(self.pid, "status"), self.is_python)
+        self.is_sent_sigint = number == signal.SIGINT
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    async def after_exit(self, stop: Stop) -> None:
+        await super().after_exit(stop)
+        self.pid = None
+        if self._is_job_ending:
+            await self._family.ask_to_end()
+        # SIGKILL gave the program no chance to end its children.
+        elif not ("exited-signalled" in stop.reasons and stop.exit_code == _KILLED):
+            self._family.leave_alone()
+            self._custody.amend(starter=0)
 
     async def end(self, gdb: Gdb) -> None:
-        # cuda-gdb crashes if a program that uses the GPU is killed under it.
-        with self._ending():
+        self._family.look()
+        if self.enter_session and self._streams.has_terminal and self.exit_code is not None:
+            # As cuda-gdb exits, SIGHUP goes to the foreground group, which may hold children.
+            role = exec_wrapper.TAKE_TERMINAL
+            words = script_command(exec_wrapper.__file__, self._plan_path, role)
+            with suppress(UserError):
+                gdb.post(on_console(f"shell {shlex.join(words)}"))
+        try:
+            # First, as cuda-gdb crashes if a program that uses the GPU is killed under it.
             await gdb.close()
+        finally:
+            self.pid = None
+            self._family.kill()
+            if self._debug_agents:
+                self._debug_agents.close()
         self._custody.dismiss()
 
     async def on_exit(self) -> None:
-        with self._ending():
-            pass
-        await self.close()
-
-    @contextlib.contextmanager
-    def _ending(self) -> Iterator[None]:
-        """On leaving, kills whatever is left of the processes that the program started."""
-        import psutil
-
-        leader, self.pid = self.pid, None
-        family: list[psutil.Process] = []
-        if leader:
-            with contextlib.suppress(psutil.Error):
-                family = psutil.Process(leader).children(recursive=True)
-        try:
-            yield
-        finally:
-            # cuda-gdb made the program a session leader. An orphan that has left that session
-            # still has the variable.
-            for process in psutil.process_iter() if leader else ():
-                with contextlib.suppress(OSError, psutil.Error):
-                    is_kin = process in family or os.getsid(process.pid) == leader
-                    if is_kin or process.environ().get(RUN_VARIABLE) == str(self._folder):
-                        process.kill()
+        await self._streams.drain()
 
     async def close(self) -> None:
         await self._streams.close()
@@ -185,3 +219,9 @@ class LaunchTarget(Target):
         if self._config.stdin:
             raise UserError('The program is running, and reads its input from "stdin".')
         self._streams.write_input(data)
+
+
+def _kind_of_streams(config: LaunchConfig) -> type[Streams]:
+    if config.caller:
+        return CallerStreams
+    return ConsoleStreams if config.console == "internalConsole" else TerminalStreams

@@ -31,6 +31,13 @@ def runs_uninterrupted(pid: int) -> bool:
     return not any(state in ("t", "T") for state in thread_states(pid))
 
 
+def ending_signal(status: bytes, is_python: bool) -> signal.Signals:
+    """SIGTERM, unless that would end Python on the spot, with no `finally`, `atexit` or flush."""
+    takes_sigterm = has_signal(status, b"SigCgt|SigBlk", signal.SIGTERM)
+    is_better = is_python and not takes_sigterm and has_signal(status, b"SigCgt", signal.SIGINT)
+    return signal.SIGINT if is_better else signal.SIGTERM
+
+
 def signal_thread(pid: int, thread: int, number: int) -> None:
     import ctypes
 

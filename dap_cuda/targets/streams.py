@@ -3,7 +3,10 @@
 import asyncio
 import codecs
 import contextlib
+import fcntl
 import os
+import struct
+import termios
 import tty
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -16,6 +19,8 @@ from dap_cuda.targets.context import Console
 _CHUNK = 65536
 # More than a pipe holds, so a stray process that keeps writing cannot delay the end for ever.
 _LAST_READS = 64
+# Rows and columns, where there is no window to ask.
+_SIZE = struct.pack("4H", 24, 80, 0, 0)
 
 Sink = Callable[[bytes], Awaitable[None]]
 
@@ -105,7 +110,10 @@ class Feed:
 
 
 class Streams(ABC):
-    """A pseudo-terminal for the program, and files to open over some of its descriptors."""
+    """Where a launched program's descriptors and controlling terminal come from."""
+
+    # Whether the program is to take the foreground of a terminal of ours.
+    has_terminal = False
 
     def __init__(self, folder: Path, console: Console, on_problem: Callable[[str], None]) -> None:
         self._folder = folder
@@ -114,45 +122,70 @@ class Streams(ABC):
         self._descriptors: list[int] = []
         self._pumps: list[Pump] = []
         self._feed: Feed | None = None
-        self.terminal_path = ""
-        self.redirections: list[tuple[int, str]] = []
+        # For the program's parent, as `Target.enter_session`.
+        self.enter_session: Callable[[], None] | None = None
+        # The files to open over some descriptors, and their modes.
+        self.redirections: list[tuple[int, str, int]] = []
 
     @abstractmethod
-    async def open(self, cwd: str, kind: str) -> None: ...
+    def open(self) -> None:
+        """Comes before the program's parent is started."""
+
+    async def connect(self, cwd: str, kind: str) -> None:
+        """Joins them to the editor's terminal, if they use one."""
+        return
 
     @abstractmethod
     def write_input(self, data: bytes | None) -> None: ...
 
-    async def close(self) -> None:
+    async def drain(self) -> None:
+        """Delivers the last of the output."""
         pumps, self._pumps = self._pumps, []
+        await asyncio.gather(*(pump.drain() for pump in pumps))
+
+    async def close(self) -> None:
+        """Comes after the end of the program's parent, which a terminal's hangup would end."""
         descriptors, self._descriptors = self._descriptors, []
         try:
-            await asyncio.gather(*(pump.drain() for pump in pumps))
+            await self.drain()
         finally:
             if self._feed:
                 self._feed.close()
             for descriptor in descriptors:
                 os.close(descriptor)
 
-    def _open_terminal(self) -> tuple[int, int]:
+    def _open_terminal(self, *numbers: int) -> tuple[int, int]:
         master, slave = os.openpty()
         self._descriptors += [master, slave]
-        self.terminal_path = os.ttyname(slave)
+        fcntl.ioctl(master, termios.TIOCSWINSZ, _SIZE)
+        self.redirections += [(number, os.ttyname(slave), os.O_RDWR) for number in numbers]
         return master, slave
 
     def _pump(self, descriptor: int, sink: Sink) -> None:
         self._pumps.append(Pump(descriptor, sink, self._on_problem))
 
 
+class CallerStreams(Streams):
+    """Those of `dap-cuda run`, which the exec wrapper gets from it. No byte passes through us."""
+
+    def open(self) -> None:
+        # Its controlling terminal and its process group are open only to those in its session.
+        self.enter_session = os.setpgrp
+
+    def write_input(self, data: bytes | None) -> None:
+        raise UserError("The program reads the input of `dap-cuda run`.")
+
+
 class ConsoleStreams(Streams):
     """Streams for the debug console.
 
     stdout is a raw terminal, so that the C library flushes each line before a breakpoint is hit.
-    stdin and stderr are pipes: no byte is special, and the two outputs stay apart.
+    stdin and stderr are pipes: no byte is special, and the two outputs stay apart. There is no
+    controlling terminal, so a prompt for a password falls back on stdin.
     """
 
-    async def open(self, cwd: str, kind: str) -> None:
-        master, slave = self._open_terminal()
+    def open(self) -> None:
+        master, slave = self._open_terminal(1)
         tty.setraw(slave)
         self._pump(master, self._sink("stdout"))
         errors = self._open_pipe(2)
@@ -171,7 +204,9 @@ class ConsoleStreams(Streams):
     def _open_pipe(self, descriptor: int) -> int:
         path = self._folder / f"fd{descriptor}"
         os.mkfifo(path, 0o600)
-        self.redirections.append((descriptor, str(path)))
+        self.redirections.append(
+            (descriptor, str(path), os.O_WRONLY if descriptor else os.O_RDONLY)
+        )
         # Holding both ends means that neither side's open waits for the other.
         return os.open(path, os.O_RDWR)
 

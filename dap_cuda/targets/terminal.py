@@ -19,11 +19,21 @@ OPEN_SECONDS = 30
 
 
 class TerminalStreams(Streams):
+    has_terminal = True
     _relay: asyncio.StreamWriter | None = None
     _listening: asyncio.Task[None] | None = None
 
-    async def open(self, cwd: str, kind: str) -> None:
-        master, _ = self._open_terminal()
+    def open(self) -> None:
+        self._master, slave = self._open_terminal(0, 1, 2)
+
+        def lead_session() -> None:
+            os.setsid()
+            fcntl.ioctl(slave, termios.TIOCSCTTY, 0)
+
+        self.enter_session = lead_session
+
+    async def connect(self, cwd: str, kind: str) -> None:
+        master = self._master
         connections: asyncio.Queue[tuple[asyncio.StreamReader, asyncio.StreamWriter]]
         connections = asyncio.Queue()
         path = str(self._folder / "terminal")

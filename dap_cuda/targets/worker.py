@@ -16,6 +16,7 @@ from dap_cuda.protocol.config import AttachConfig
 from dap_cuda.targets import processes
 from dap_cuda.targets.attach import AttachTarget
 from dap_cuda.targets.context import Context
+from dap_cuda.targets.family import ENDS_WITH_JOB
 
 _ANSWER_SECONDS = 20
 _EXIT_SECONDS = 3
@@ -97,9 +98,10 @@ class WorkerTarget(AttachTarget):
     async def _end_with_parent(self, reader: asyncio.StreamReader) -> None:
         with contextlib.suppress(ConnectionError):
             await reader.read()
+        ends_with_job = Path(self._hub).with_name(ENDS_WITH_JOB).exists()
         # A worker's exit can end its launcher before cuda-gdb has reported it here.
         if self.pid is None or self.is_dead:
             await asyncio.sleep(_EXIT_SECONDS)
-        # The whole job is ending, and a worker that was let go would run on for a moment.
-        self._custody.plan.detaches = False
+        # If the whole job is ending, a worker that was let go would run on for a moment.
+        self._custody.plan.detaches = not ends_with_job
         self._context.end(None)

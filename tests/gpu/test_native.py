@@ -295,7 +295,7 @@ async def test_restart_and_terminate_at_a_gpu_stop(dap, grid):
     await dap.request("restart")
     assert await dap.halt() == GRID.store
     await dap.request("terminate")
-    assert await dap.exit_code() == 137
+    assert await dap.exit_code() == 143
 
 
 async def test_missing_device_debug_information_is_explained(dap, optimised_grid):

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import resource
 import shlex
+import shutil
 
 import pytest
 
 from dap_cuda.client.client import RequestFailed
 from dap_cuda.gdb.locate import find_debugger
 from dap_cuda.gdb.process import GdbGone, GdbProcess
-from tests.support import HOST, eventually
+from tests.support import HOST, eventually, on_stdio
 
 
 def script(path, body):
@@ -111,17 +112,21 @@ async def test_ptrace_denied(dap, host, build, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("printed", "advice"),
-    [
-        ("Could not find CUDA Debugger back-end", "libcudadebugger.so.1"),
-        ("fatal: Incompatible CUDA driver version.", "Update the driver"),
-    ],
+    "printed", ["Could not find CUDA Debugger back-end", "fatal: Incompatible CUDA driver version."]
 )
-async def test_driver_complaint_ends_a_program_that_would_hang(dap, host, printed, advice):
-    await dap.start({"program": host, "args": ["echo"]})
-    await dap.console(printed)
-    await dap.event("terminated")
-    assert dap.output("important").count(advice) == 1
+@pytest.mark.parametrize("is_remote", [False, True])
+async def test_programs_own_output_never_ends_it(dap, printed, is_remote):
+    server = {"target": on_stdio("--multi", "-")} if is_remote else {}
+    await dap.start({"program": "/bin/sh", "args": ["-c", f"echo {printed}; sleep 0.3"], **server})
+    assert await dap.exit_code() == 0
+    assert not dap.output("console", "important")
+
+
+async def test_drivers_complaint_is_explained(dap, build, tmp_path):
+    driver = shutil.copy(build("cc", "host.c", "-shared", "-fPIC"), tmp_path / "libcuda.so.1")
+    script = "echo Could not find CUDA Debugger back-end; read line"
+    await dap.start({"program": "sh", "args": ["-c", script], "env": {"LD_PRELOAD": str(driver)}})
+    await eventually(lambda: "libcudadebugger.so.1" in dap.output("console"))
 
 
 async def test_text_that_only_quotes_a_complaint_ends_nothing(dap, host):

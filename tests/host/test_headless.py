@@ -42,8 +42,9 @@ def test_text_report_of_a_crash(adapter_env, host):
     done = command_line(adapter_env, "run", "--", host, "crash", cwd=os.path.dirname(HOST.path))
     assert done.returncode == 1
     for part in ("Signal SIGSEGV", f"main at host.c:{HOST.crash}", f"> {HOST.crash}  ", "argc = 2"):
-        assert part in done.stdout
-    assert done.stdout.endswith("The program exited with status 139, the usual sign of SIGSEGV.\n")
+        assert part in done.stderr
+    assert done.stdout == ""
+    assert done.stderr.endswith("The program exited with status 139, the usual sign of SIGSEGV.\n")
     assert "\x1b" not in done.stdout + done.stderr
 
 
@@ -57,7 +58,7 @@ def test_other_host_threads_are_listed(adapter_env, host):
 def test_streams_and_exit_status_are_the_programs(adapter_env, host):
     done = command_line(adapter_env, "run", "--", host, "echo", "--json", "a b", input="typed\n")
     assert (done.returncode, done.stdout) == (0, "[--json][a b]typed\n")
-    assert done.stderr == "to stderr\ndap-cuda: The program exited with status 0.\n"
+    assert done.stderr == "to stderr\n"
     status, report = reported(adapter_env, "run", "--", host, "exit", "7")
     assert (status, report["exitCode"], report["stops"]) == (1, 7, [])
 
@@ -90,13 +91,37 @@ def test_timeout_reports_a_hang(adapter_env, host, mode, is_remote):
     assert report["stops"][0]["frames"][-1]["name"] == "main"
 
 
-def test_output_that_cannot_be_written_ends_the_run(adapter_env, host):
-    tool = shlex.join([sys.executable, "-m", "dap_cuda", "run"])
-    for script in (f"{tool} -- yes | head -1", f"{tool} --json -- {host} > /dev/full"):
-        command = ["bash", "-o", "pipefail", "-c", script]
-        done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=60)
-        assert done.returncode == 2
-        assert done.stderr.splitlines()[-1].startswith("dap-cuda: Cannot write the output")
+def test_report_that_cannot_be_written_is_a_failure(adapter_env, host):
+    script = shlex.join([sys.executable, "-m", "dap_cuda", "run", "--json", host]) + " > /dev/full"
+    done = subprocess.run(script, shell=True, env=adapter_env, capture_output=True, timeout=60)
+    assert done.returncode == 2
+    assert done.stderr.startswith(b"total 285\ndap-cuda: Cannot write the output")
+
+
+SECRETS = """def log_in(hf_token, token_ids, key):
+    settings = {"db": {"password": "hunter2"}, "lr": 0.1}
+    return settings
+log_in("opensesame", [1, 2], 7)
+"""
+
+
+def test_secrets_are_masked_unless_asked_for(adapter_env, tmp_path):
+    (tmp_path / "app.py").write_text(SECRETS)
+    words = "--break", "app.py:3", "--", sys.executable, "./app.py"
+    text = command_line(adapter_env, "run", *words, cwd=tmp_path).stderr
+    assert "hf_token = [masked]" in text
+    assert "log_in at app.py:3" in text
+    _, report = reported(adapter_env, "run", "--print", "hf_token", *words, cwd=tmp_path)
+    (stop,) = report["stops"]
+    assert stop.pop("prints")[0]["value"] == "'opensesame'"
+    assert stop["locals"] == {
+        "hf_token": "[masked]",
+        "token_ids": "[1, 2]",
+        "key": "7",
+        "settings": "{'db': {'password': '[masked]'}, 'lr': 0.1}",
+    }
+    for secret in ("hunter2", "opensesame"):
+        assert secret not in text + json.dumps(report)
 
 
 def test_env_file_keeps_single_quoted_values(adapter_env, tmp_path):
@@ -113,20 +138,27 @@ def test_fork_that_passes_a_breakpoint_is_mentioned(adapter_env, host):
     assert "child is not being debugged" in report["messages"][0]
 
 
-def test_terminal_gets_colour_and_progress_and_ctrl_c_a_report(adapter_env, host):
+def test_terminal_gets_colour_and_progress_and_ctrl_c_a_report(adapter_env, host, running):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-m", "dap_cuda", "run", "--", host, "spin"]
+    command = [sys.executable, "-m", "dap_cuda", "attach", "--wait", str(running(host, "spin").pid)]
     env = adapter_env | {"TERM": "xterm", "NO_COLOR": ""}
-    with subprocess.Popen(command, env=env, stdin=theirs, stdout=theirs, stderr=theirs) as tool:
+    with subprocess.Popen(
+        command,
+        env=env,
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as tool:
         shown = b""
         while b"Ctrl-C reports" not in shown:
             shown += os.read(ours, 4096)
         tool.send_signal(signal.SIGINT)
-        while b"was ended" not in shown:
+        while b"Detached" not in shown:
             shown += os.read(ours, 4096)
     for descriptor in (ours, theirs):
         os.close(descriptor)
-    assert tool.returncode == 1
+    assert tool.returncode == 0
     assert b"\x1b[1mStack\x1b[0m" in shown
     assert b"spin at " in shown
 
@@ -180,7 +212,6 @@ def test_bad_command_lines_name_their_cause(adapter_env, host, tmp_path):
     for arguments, cause in [
         (["run"], "needs a program"),
         (["run", "--", "/no/such"], "/no/such does not exist"),
-        (["run", "--", "python", "-c", "1"], "needs a script"),
         (["run", "--break", "nowhere.cu:3", host], "no such file"),
         (["run", "--break", f"{HOST.path}:9999", host], "which has"),
         (["run", "--break", HOST.path, host], "FILE:LINE"),

@@ -201,7 +201,7 @@ async def test_slow_evaluation_holds_nothing_up(dap, mixed):
     assert (await asyncio.wait_for(waiting, 20))["body"]["result"] == "'abab'"
     dap.send("evaluate", typed)
     await dap.request("terminate")
-    assert await dap.exit_code() == 137
+    assert await dap.exit_code() == 130
 
 
 async def test_program_goes_on_when_debugpy_is_lost(dap, mixed):

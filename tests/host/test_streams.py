@@ -1,14 +1,16 @@
 """The program's arguments, environment, input and output."""
 
+import fcntl
 import json
 import os
+import struct
 import subprocess
 import sys
 import termios
 
 import pytest
 
-from tests.support import HOST, eventually
+from tests.support import HOST, PROGRAMS, Marked, eventually, python_config
 
 REPORT = """
 import json, os, sys
@@ -131,6 +133,28 @@ async def test_run_in_terminal(dap, terminal, tmp_path):
     await eventually(lambda: terminal.relay.poll() == 0)
     assert termios.tcgetattr(terminal.slave) == terminal.modes
     assert dap.output("stdout") == ""
+
+
+@pytest.mark.parametrize("no_debug", [False, True])
+@pytest.mark.parametrize("console", ["internalConsole", "integratedTerminal"])
+async def test_process_group_terminal_size_and_argv0(dap, terminal, console, no_debug):
+    fcntl.ioctl(terminal.master, termios.TIOCSWINSZ, struct.pack("4H", 31, 97, 0, 0))
+    more = {"program": "alone.py", "cwd": str(PROGRAMS), "console": console, "noDebug": no_debug}
+    config = python_config(Marked("alone.py"), "describes", **more)
+    await dap.start(config, supportsRunInTerminalRequest=True)
+    assert await dap.exit_code() == 0
+    if console == "internalConsole":
+        assert dap.output("stdout") == "True\n(80, 24) alone.py\n"
+    else:
+        await eventually(lambda: terminal.shows(b"True\r\n(97, 31) alone.py"))
+        await eventually(lambda: terminal.relay.poll() == 0)
+
+
+async def test_password_prompt_reads_from_the_console(dap):
+    await dap.start({"code": "import getpass; print(getpass.getpass())", "python": sys.executable})
+    await dap.console("typed")
+    assert await dap.exit_code() == 0
+    assert dap.output("stdout") == "typed\n"
 
 
 async def test_editor_without_a_terminal(dap, host):

@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import stat
 from argparse import Namespace
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -13,14 +12,16 @@ from typing import Any
 from dap_cuda.cli.headless.launch_json import filled_in, read_configuration, workspace_of
 from dap_cuda.client.client import Body, request_of
 from dap_cuda.errors import UserError
+from dap_cuda.targets.environment import is_same_folder
 
 _PYTHON = re.compile(r"python[\d.]*t?")
-_PYTHON_OPTION_WITH_VALUE = re.compile(r"-[a-zA-Z]*[WX]|--check-hash-based-pycs")
+# Single letters can be run together, and the first that takes a value ends them.
+_PYTHON_OPTION = re.compile(r"-(?P<flags>[^-cmWX]*)(?P<letter>[cmWX])(?P<value>.*)", re.DOTALL)
 _BREAK = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _BREAK_ON_NAME = re.compile(r"(?P<name>\w+(?:::\w+)*)(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _SETTING = re.compile(r"[A-Za-z_]\w*=")
 _SUBJECTS = {
-    "run": (("program", "module", "target"), "a program: `dap-cuda run -- PROGRAM ARGS`"),
+    "run": (("program", "module", "code", "target"), "a program: `dap-cuda run -- PROGRAM ARGS`"),
     "attach": (("processId", "target"), "--pid N, --remote HOST:PORT, or --ssh HOST --pid N"),
     "core": (("coreFile",), "the file of a GPU core dump"),
 }
@@ -35,6 +36,8 @@ class Job:
     dump_folder: str | None = None
     timeout: float | None = None
     max_stops: int | None = None
+    # Whether the program starts on this machine, and so inherits from this command.
+    is_local_launch: bool = False
 
 
 def job_of(arguments: Namespace) -> Job:
@@ -48,9 +51,10 @@ def job_of(arguments: Namespace) -> Job:
     if arguments.command == "run":
         # debugpy slows a program down, and is of use only for a breakpoint.
         may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
-        defaults = {"debugPython": may_stop, "subProcess": True, **_standard_input()}
+        defaults = {"debugPython": may_stop, "subProcess": True}
         is_remote = job.config.get("ssh") or job.config.get("target")
         job.config = ({} if is_remote else defaults) | job.config
+        job.is_local_launch = not is_remote
     elif arguments.command == "attach":
         job.config["stopOnAttach"] = not (arguments.breaks or arguments.wait)
     return job
@@ -63,7 +67,7 @@ def _configuration(command: str, options: dict[str, Any]) -> Body:
         path = Path(options["config"])
         saved = read_configuration(path, options.get("name"))
         replaced = {*given, "console"} - {"env"}
-        for group in (("program", "module", "args"), ("ssh", "target")):
+        for group in (("program", "module", "code", "args"), ("ssh", "target")):
             replaced.update(group if given.keys() & group else ())
         saved = filled_in({k: v for k, v in saved.items() if k not in replaced}, workspace_of(path))
         _check_kind(command, saved)
@@ -99,7 +103,8 @@ def _from_here(program: str, cwd: str | None) -> str:
     if not ("/" in program or os.path.exists(program) or is_there or is_on_path):
         raise UserError(f"There is no program {program}, here or on PATH.")
     if os.path.isfile(program) or not (is_there or is_on_path):
-        return os.path.abspath(program)
+        # It is the program's argv[0], so it stays as typed where it can.
+        return program if cwd and is_same_folder(cwd, ".") else os.path.abspath(program)
     return program
 
 
@@ -118,7 +123,7 @@ def _from_options(options: dict[str, Any]) -> Body:
     variables, words = _leading_variables(words)
     config = (_program(words) if words else {}) | ({"env": variables} if variables else {})
     keys = {"process": "processId", "pid": "processId", "ssh": "ssh", "sysroot": "sysroot"}
-    for option, key in keys.items():
+    for option, key in (keys | {"kill_after": "killAfter"}).items():
         if option in options:
             config[key] = options[option]
     for option, key in (("file", "coreFile"), ("log", "logFile")):
@@ -147,25 +152,27 @@ def _leading_variables(words: list[str]) -> tuple[dict[str, str], list[str]]:
 
 
 def _program(words: list[str]) -> Body:
+    as_typed = {"program": words[0], "args": words[1:]}
     if not _PYTHON.fullmatch(os.path.basename(words[0])):
-        return {"program": words[0], "args": words[1:]}
+        return as_typed
     python = [os.path.abspath(words[0]) if os.path.isfile(words[0]) else words[0]]
     rest = words[1:]
-    while rest and rest[0].startswith("-"):
+    while rest and rest[0].startswith("-") and rest[0] != "-":
         option, *rest = rest
-        if option.startswith("-m") and (option != "-m" or rest):
-            module, *rest = [option[2:], *rest] if option != "-m" else rest
-            return {"python": python, "module": module, "args": rest}
-        if option in ("-", "-m") or option.startswith("-c"):
-            rest = []
-        elif _PYTHON_OPTION_WITH_VALUE.fullmatch(option):
+        if option == "--":
+            break
+        if option == "--check-hash-based-pycs":
             python, rest = [*python, option, *rest[:1]], rest[1:]
+        elif found := _PYTHON_OPTION.fullmatch(option):
+            value, *rest = [found["value"], *rest] if found["value"] else rest or [""]
+            python += [f"-{found['flags']}"] * bool(found["flags"])
+            if key := {"m": "module", "c": "code"}.get(found["letter"]):
+                return {"python": python, key: value, "args": rest} if value else as_typed
+            python += [f"-{found['letter']}", value]
         else:
             python.append(option)
-    if not rest:
-        raise UserError(
-            "Python needs a script or `-m MODULE` here, as kernels are mapped to files."
-        )
+    if rest[:1] in ([], ["-"]):
+        return as_typed
     return {"python": python, "program": rest[0], "args": rest[1:]}
 
 
@@ -215,9 +222,3 @@ def _dump_folder(path: str) -> str:
             f"--dump cannot make {path}: {existing} is no folder that you can write in."
         )
     return os.path.abspath(path)
-
-
-def _standard_input() -> Body:
-    path = f"/proc/{os.getpid()}/fd/0"
-    is_usable = os.access(path, os.R_OK) and not stat.S_ISSOCK(os.stat(path).st_mode)
-    return {"stdin": path if is_usable else os.devnull}

@@ -16,6 +16,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="an executable, a script, or a python command",
     )
     run.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
+    run.add_argument(
+        "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, once it is asked to"
+    )
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
     attach.add_argument("process", nargs="?", metavar="PID", help="the same as --pid")

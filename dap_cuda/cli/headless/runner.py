@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import signal
 from argparse import Namespace
@@ -10,15 +11,18 @@ from collections.abc import Coroutine
 
 import msgspec
 
+from dap_cuda.cli.headless.caller import ENDING_SIGNALS, PASSED_SIGNALS, Caller, ignored_signals
 from dap_cuda.cli.headless.gathering import Gatherer
 from dap_cuda.cli.headless.job import Job, job_of
 from dap_cuda.cli.headless.screen import Screen
-from dap_cuda.cli.headless.text import describe_ending, describe_stop
+from dap_cuda.cli.headless.secrets import mask_stop, masked
+from dap_cuda.cli.headless.text import describe_ending
 from dap_cuda.client.client import Body, Client, RequestFailed, request_of
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.protocol.framing import Message
 from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
+from dap_cuda.targets.exec_wrapper import initial_environment
 
 NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
 MOST_STOPS = 20
@@ -27,7 +31,13 @@ _PAUSE_SECONDS = 30
 # Any other signal is part of a program's life, and is passed on unreported.
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
 # The adapter's advice names keys of a configuration.
-_OPTIONS = {"cwd": "--cwd", "sourceMap": "--source-map", "logFile": "--log", "processId": "--pid"}
+_OPTIONS = {
+    "cwd": "--cwd",
+    "sourceMap": "--source-map",
+    "logFile": "--log",
+    "processId": "--pid",
+    "killAfter": "--kill-after",
+}
 _SIGNAL_TITLE = re.compile(r"(?:Signal )?(SIG\w+)")
 
 
@@ -35,12 +45,15 @@ class Follower(Client):
     """The client of one debug session: the program's, or a worker's."""
 
     def __init__(self, runner: "Runner", config: Body) -> None:
-        super().__init__(timeout=None)
+        super().__init__(timeout=None, env=initial_environment())
         self.config = config
+        self.shares_session = "__caller" in config
         self.pid: int | None = None
         self.start_method = ""
         # Resolved once its place has been reported for the last time.
         self.last_look: asyncio.Future[None] | None = None
+        # The thread of a stop that it is kept at until the others have had their last look.
+        self.held: int | None = None
         self._runner = runner
         # Why the first breakpoint was refused. The run's error says it, so a remark need not.
         self._refusal = ""
@@ -73,8 +86,10 @@ class Follower(Client):
             self._runner.on_output(self, body["category"], body["output"])
         elif name == "process":
             self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
+            self._runner.on_started()
         elif name == "exited" and not self.is_worker:
-            self._runner.report.exit_code = body["exitCode"]
+            self.pid = None
+            self._runner.on_exit(body["exitCode"])
 
     async def set_all(self, lines: dict[str, list[Body]], functions: list[Body]) -> None:
         for path, wanted in lines.items():
@@ -99,20 +114,25 @@ class Runner:
         self._job = job
         self._screen = screen
         self.report = report
-        self._root = Follower(self, job.config)
+        self._ignored = ignored_signals()
+        self._caller = Caller(screen.is_json) if job.is_local_launch else None
+        address = {"__caller": self._caller.address} if self._caller else {}
+        self._root = Follower(self, job.config | address)
+        # Signals that came while the program was starting, before its process id was known.
+        self._early_signals: list[int] = []
         self._followers: set[Follower] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._hits = 0
         # One stop is reported at a time.
         self._turn = asyncio.Lock()
         self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
-        self._is_looking_last = False
+        # Why the program is being ended, and whether it has been asked to yet.
+        self._giving_up: Outcome | None = None
+        self._has_asked = False
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGINT, self._give_up, "interrupted")
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, self._end, "interrupted")
+        for number in PASSED_SIGNALS if self._caller else set(ENDING_SIGNALS) - self._ignored:
+            asyncio.get_running_loop().add_signal_handler(number, self._on_signal, number)
         self._screen.activity = (
             "Starting" if request_of(self._job.config) == "launch" else "Opening"
         )
@@ -123,8 +143,35 @@ class Runner:
         finally:
             self._screen.activity = "Ending"
             await self._close()
+            if self._caller:
+                self._caller.close()
         is_let_go = self._root.start_method.startswith("attach") and outcome in _GIVING_UP
         self.report.outcome = "detached" if is_let_go else outcome
+
+    def on_started(self) -> None:
+        while self._early_signals and self._root.pid:
+            self._on_signal(self._early_signals.pop(0))
+
+    def on_exit(self, code: int) -> None:
+        if not self._has_asked:
+            self.report.exit_code = code
+
+    def _on_signal(self, number: int) -> None:
+        caller, pid = self._caller, self._root.pid
+        if caller and caller.has_handed_over and not self._root.start_method:
+            self._early_signals.append(number)
+            return
+        has_reached = bool(caller and caller.has_reached(pid, number))
+        if number == signal.SIGINT and number not in self._ignored:
+            self._give_up("interrupted", 0 if has_reached else number)
+        elif caller and pid:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, 0 if has_reached else number)
+        elif pid and self._root.start_method == "launch":
+            self._giving_up = self._giving_up or "interrupted"
+            self._start(self._ask_to_end(self._giving_up, number))
+        elif number in ENDING_SIGNALS and number not in self._ignored:
+            self._end("interrupted")
 
     def add_worker(self, config: Body) -> None:
         self._start(self._follow(Follower(self, config)))
@@ -142,7 +189,7 @@ class Runner:
             self._remark(text)
 
     def _remark(self, text: str) -> None:
-        text = _with_option_names(text)
+        text = masked(_with_option_names(text))
         self.report.messages.append(text)
         self._screen.remark(text)
 
@@ -160,7 +207,7 @@ class Runner:
 
     def _fail(self, problem: str) -> None:
         if not self._outcome.done():
-            self.report.error = _with_option_names(problem)
+            self.report.error = masked(_with_option_names(problem))
             self._outcome.set_result("error")
 
     def _end(self, outcome: Outcome) -> None:
@@ -187,7 +234,7 @@ class Runner:
                     async with self._turn:
                         await self._on_stop(follower, event["body"])
                 if follower is self._root:
-                    self._end("exited")
+                    self._end((self._has_asked and self._giving_up) or "exited")
             except UserError as error:
                 if not follower.is_worker:
                     raise
@@ -206,8 +253,10 @@ class Runner:
         )
         if self._hits < self._most_stops:
             await follower.set_all(self._job.lines, self._job.functions)
+        if follower is self._root:
+            # A progress line would write over the output and the prompts of the program.
+            self._screen.activity = "" if self._caller else "Running; Ctrl-C reports where it is"
         await follower.request("configurationDone")
-        self._screen.activity = "Running; Ctrl-C reports where it is"
         if follower is self._root and self._job.timeout:
             asyncio.get_running_loop().call_later(self._job.timeout, self._give_up, "timeout")
 
@@ -217,6 +266,9 @@ class Runner:
 
     async def _on_stop(self, follower: Follower, event: Body) -> None:
         if self._outcome.done():
+            return
+        if self._has_asked:
+            await self._let_end(follower, event["threadId"])
             return
         sent = _SIGNAL_TITLE.match(event.get("description", ""))
         is_hit = event["reason"] not in ("exception", "pause")
@@ -229,13 +281,15 @@ class Runner:
             if outcome := self._outcome_of(follower, stop, is_hit):
                 self._end(outcome)
                 return
-            if follower.last_look:
+            if follower.last_look and not follower.last_look.done():
                 follower.last_look.set_result(None)
-                return
-            if is_hit and self._hits == self._most_stops:
+            elif is_hit and self._hits == self._most_stops:
                 self._remark(
                     f"That was stop {self._hits}, so breakpoints are now off (--max-stops)."
                 )
+        if self._giving_up:
+            follower.held = event["threadId"]
+            return
         if is_hit and self._hits >= self._most_stops:
             await follower.set_all({path: [] for path in self._job.lines}, [])
         await follower.request("continue", {"threadId": event["threadId"]})
@@ -254,6 +308,7 @@ class Runner:
     async def _report(self, follower: Follower, event: Body) -> Stop:
         activity, self._screen.activity = self._screen.activity, "Looking at a stop"
         stop = await Gatherer(follower, event).stop(self._job.prints, follower.pid, follower.rank)
+        mask_stop(stop)
         is_last = stop.is_fault or stop.reason == "pause"
         if self._job.dump_folder and is_last:
             self._screen.activity = "Writing the core dump"
@@ -264,36 +319,61 @@ class Runner:
                 self._remark(str(error))
         self._screen.activity = activity
         self.report.stops.append(stop)
-        self._screen.report(describe_stop(stop))
+        self._screen.report(stop)
         return stop
 
-    def _give_up(self, outcome: Outcome) -> None:
-        """A second Ctrl-C does not wait for the report."""
-        if self._is_looking_last or not self._root.pid:
+    def _give_up(self, outcome: Outcome, number: int | None = None) -> None:
+        """A second Ctrl-C kills at once. `number` is the signal to ask with, as in `terminate`."""
+        if self._giving_up and outcome == "timeout":
+            return
+        if self._giving_up or not self._root.pid:
             self._end(outcome)
-        else:
-            self._is_looking_last = True
-            self._start(self._look_last(outcome))
-
-    async def _look_last(self, outcome: Outcome) -> None:
-        self._screen.activity = "Pausing; Ctrl-C again ends at once"
+            return
+        self._giving_up = outcome
         workers = [each for each in self._followers if each.is_worker and each.pid]
+        # At once, as the terminal's SIGINT is about to stop them.
+        for follower in workers or [self._root]:
+            follower.last_look = asyncio.get_running_loop().create_future()
+        self._start(self._look_last(workers or [self._root], outcome, number))
+
+    async def _look_last(
+        self, followers: list[Follower], outcome: Outcome, number: int | None
+    ) -> None:
+        self._screen.activity = "Pausing; Ctrl-C again ends at once"
         looks = []
         async with self._turn:
-            for follower in workers or [self._root]:
-                follower.last_look = asyncio.get_running_loop().create_future()
+            for follower in followers:
                 with contextlib.suppress(UserError):
                     await follower.request("pause", {"threadId": 1})
-                    looks.append(follower.last_look)
+                    looks += [follower.last_look] if follower.last_look else []
         if looks:
             await asyncio.wait(looks, timeout=_PAUSE_SECONDS)
+        await self._ask_to_end(outcome, number)
+
+    async def _ask_to_end(self, outcome: Outcome, number: int | None) -> None:
         async with self._turn:
-            self._end(outcome)
+            if self._root.start_method != "launch":
+                self._end(outcome)
+            if self._outcome.done():
+                return
+            self._has_asked, self._screen.activity = True, ""
+            await self._root.request("terminate", {"signal": number})
+            for follower in list(self._followers):
+                if follower.held is not None:
+                    await self._let_end(follower, follower.held)
+
+    async def _let_end(self, follower: Follower, thread: int) -> None:
+        """`terminate` sees to that for the program, but not for its workers."""
+        follower.held = None
+        if follower.is_worker:
+            with contextlib.suppress(UserError):
+                await follower.set_all({path: [] for path in self._job.lines}, [])
+                await follower.request("continue", {"threadId": thread})
 
 
 async def headless(arguments: Namespace) -> int:
     report = Report(VERSION, "error", [], None, [], None)
-    screen = Screen(arguments.json)
+    screen = Screen(arguments.json, arguments.command == "run")
     progress = asyncio.create_task(screen.show_progress())
     try:
         await Runner(job_of(arguments), screen, report).run()

@@ -1,4 +1,4 @@
-"""The terminal, which the program's output, the reports and a progress line all share."""
+"""Where the reports, the remarks and a progress line go."""
 
 import asyncio
 import contextlib
@@ -9,35 +9,51 @@ import sys
 import time
 from typing import TextIO
 
+from dap_cuda.cli.headless.text import describe_stop
+from dap_cuda.protocol.report import Stop
+
 _QUIET_SECONDS = 2.0
 # Where no terminal can overwrite a line, one is added at longer and longer intervals.
 _FIRST_LOGGED_SECONDS = 30.0
 
 
 class Screen:
-    def __init__(self, is_json: bool) -> None:
-        self._is_json = is_json
-        self.activity = ""
+    def __init__(self, is_json: bool, runs_program: bool) -> None:
+        self.is_json = is_json
+        # Standard output is the program's.
+        self._reports = sys.stderr if runs_program else sys.stdout
+        self._activity = ""
         self.failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self._since = time.monotonic()
         self._shows_progress = False
         self._is_mid_line = False
 
+    @property
+    def activity(self) -> str:
+        """What the progress line says. There is none while this is empty."""
+        return self._activity
+
+    @activity.setter
+    def activity(self, text: str) -> None:
+        self._clear()
+        self._activity, self._since = text, time.monotonic()
+
     def program_output(self, category: str, text: str) -> None:
-        self._write(sys.stderr if self._is_json or category == "stderr" else sys.stdout, text)
+        """Of a program on another machine."""
+        self._write(sys.stderr if self.is_json or category == "stderr" else sys.stdout, text)
 
     def remark(self, text: str) -> None:
         self._write(sys.stderr, "\n" * self._is_mid_line + f"dap-cuda: {text}\n")
 
-    def report(self, text: str) -> None:
-        if text and not self._is_json:
-            self._write(sys.stdout, "\n" * self._is_mid_line + f"{text}\n")
+    def report(self, stop: Stop) -> None:
+        # Whether there is colour goes by sys.stdout.
+        with contextlib.redirect_stdout(self._reports):
+            self._add_to_report(describe_stop(stop))
 
     def ending(self, text: str, has_reported: bool) -> None:
-        """With no report, standard output stays the program's alone."""
         if has_reported:
-            self.report(text)
-        elif text and not self._is_json:
+            self._add_to_report(text)
+        elif text and not self.is_json:
             self.remark(text)
 
     def document(self, text: str) -> None:
@@ -63,6 +79,10 @@ class Screen:
                     logged *= 2
         finally:
             self._clear()
+
+    def _add_to_report(self, text: str) -> None:
+        if text and not self.is_json:
+            self._write(self._reports, "\n" * self._is_mid_line + f"{text}\n")
 
     def _clear(self) -> None:
         if self._shows_progress:

@@ -40,6 +40,8 @@ def describe_stop(stop: Stop) -> str:
 
 
 def describe_ending(report: Report) -> str:
+    if report.exit_code == 0 and not report.stops:
+        return ""
     if report.exit_code is not None:
         # Only a sign: a program can also exit with that status by itself.
         name = _SIGNAL_OF_STATUS.get(report.exit_code)

@@ -42,7 +42,7 @@ class ServerOutput:
         path = self._context.folder / "server-output"
         os.mkfifo(path, 0o600)
         self._descriptor = os.open(path, os.O_RDWR)
-        self._pump = Pump(self._descriptor, self._take, self._context.end)
+        self._pump = Pump(self._descriptor, self._take, self._on_complaint)
         return open(path, "r+b", 0)
 
     def begin(self) -> None:
@@ -58,6 +58,11 @@ class ServerOutput:
                 await self._take(b"")
             finally:
                 os.close(self._descriptor)
+
+    def _on_complaint(self, problem: str) -> None:
+        # Later words may be the program's own.
+        if self._early is not None:
+            self._context.end(problem)
 
     async def _take(self, data: bytes) -> None:
         text, self._unfinished = self._unfinished + self._decoder.decode(data), ""

@@ -6,7 +6,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.jit.cache import CACHES_OFF
 from dap_cuda.protocol.config import Config, LaunchConfig, split_words
 from dap_cuda.sources.paths import rebase
-from dap_cuda.targets.command_line import python_words
+from dap_cuda.targets.command_line import check_subject, python_subject, python_words
 from dap_cuda.targets.environment import environment_changes
 
 
@@ -28,13 +28,12 @@ class Places:
         return _moved(path, self._to_there)
 
     def command_line(self, config: LaunchConfig) -> list[str]:
-        if bool(config.program) == bool(config.module):
-            raise UserError('A remote launch needs either "program" or "module", and not both.')
+        check_subject(config)
         arguments = split_words(config.args, "args")
         program = _from_home(self.there(config.program))
-        if config.module or config.python or program.endswith(".py"):
+        if not program or config.python or program.endswith(".py"):
             python, *options = python_words(config) or ["python3"]
-            subject = [program] if program else ["-m", config.module]
+            subject = python_subject(config, program)
             return [_from_home(self.there(python)), *options, *subject, *arguments]
         return [program if "/" in program else f"./{program}", *arguments]
 

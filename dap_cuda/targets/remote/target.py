@@ -32,6 +32,7 @@ from dap_cuda.targets.remote.packets import Greeting
 from dap_cuda.targets.remote.places import Places
 from dap_cuda.targets.remote.route import route_of
 from dap_cuda.targets.remote.shell import SideShell
+from dap_cuda.targets.signals import ending_signal
 
 _C_LIBRARY = re.compile(rb"/(?:libc[.-]|ld-musl)")
 _LOCAL_KEYS = ("console", "stdin", "subProcess", "ranks")
@@ -70,6 +71,7 @@ class RemoteTarget(Target):
         self._is_map_fresh = False
         self._new_code: list[range] = []
         self.run_remotely = self._run_there
+        self.never_stops = config.no_debug
 
     @property
     def source_roots(self) -> list[str]:
@@ -162,6 +164,15 @@ class RemoteTarget(Target):
             self.interrupt(gdb)
         elif gdb.handles and not self.why_no_interrupt:
             os.killpg(gdb.handles[0], signal.SIGINT)
+
+    async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
+        if number is None:
+            number = ending_signal(await self._read(gdb, "status"), self.is_python)
+        if number in set(signal.Signals):
+            name = signal.Signals(number).name
+            async with Selector(gdb).at(HostKey(1)):
+                await gdb.console(f"handle {name} pass")
+                await gdb.console(f"queue-signal {name}")
 
     async def end(self, gdb: Gdb) -> None:
         for task in self._interrupts:

@@ -1,0 +1,98 @@
+"""Makes the program a stand-in for a child of `dap-cuda run`, though cuda-gdb is its parent.
+
+It gets this command's descriptors, signal dispositions and process group, and so its terminal.
+The other end is `inherit` in targets/exec_wrapper.py.
+"""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import socket
+import struct
+import subprocess
+import uuid
+
+from dap_cuda.cli.headless import witness
+from dap_cuda.gdb.apart import script_command
+
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
+PASSED_SIGNALS = (
+    *ENDING_SIGNALS,
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH, signal.SIGPWR),
+    *range(signal.SIGRTMIN, signal.SIGRTMAX + 1),
+)
+# Python ignores these as it starts, whatever they were.
+_IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
+_CREDENTIALS = struct.Struct("3I")
+
+
+def ignored_signals() -> set[int]:
+    """Call before any handler is set."""
+    ignored = (each for each in signal.valid_signals() if signal.getsignal(each) == signal.SIG_IGN)
+    return set(map(int, ignored)) - _IGNORED_BY_PYTHON
+
+
+class Caller:
+    def __init__(self, keeps_stdout: bool) -> None:
+        # In the abstract namespace, so that there is no file to leave behind.
+        self.address = f"dap-cuda-{uuid.uuid4().hex}"
+        self.has_handed_over = False
+        # The program's descriptors, and which of ours each one is.
+        self._descriptors = {each: each for each in _inherited_descriptors()}
+        if keeps_stdout:
+            self._descriptors.pop(1, None)
+            self._descriptors |= {1: 2} if 2 in self._descriptors else {}
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._witness = subprocess.Popen(
+                script_command(witness.__file__), 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        self._facts = {
+            "descriptors": list(self._descriptors),
+            "ignored": list(ignored_signals()),
+            "blocked": list(blocked),
+            "group": os.getpgrp(),
+        }
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind(f"\0{self.address}")
+        self._listener.listen()
+        asyncio.get_running_loop().add_reader(self._listener, self._hand_over)
+
+    def has_reached(self, pid: int | None, number: int) -> bool:
+        """Whether the program has had a signal too. Ask once for each one that comes here."""
+        assert self._witness.stdin
+        assert self._witness.stdout
+        with contextlib.suppress(OSError):
+            self._witness.stdin.write(bytes([number]))
+            is_for_group = self._witness.stdout.read(1) == b"\1"
+            return is_for_group and pid is not None and os.getpgid(pid) == os.getpgrp()
+        return False
+
+    def close(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._listener)
+        self._listener.close()
+        with self._witness:
+            self._witness.kill()
+
+    def _hand_over(self) -> None:
+        with contextlib.suppress(OSError), self._listener.accept()[0] as link:
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
+            if self.has_handed_over or _CREDENTIALS.unpack(peer)[1] not in (os.geteuid(), 0):
+                return
+            self.has_handed_over = True
+            link.send(json.dumps(self._facts).encode())
+            for ours in self._descriptors.values():
+                socket.send_fds(link, [b"."], [ours])
+
+
+def _inherited_descriptors() -> list[int]:
+    """Those that Python opens are closed on exec."""
+    found = []
+    for number in sorted(map(int, os.listdir("/proc/self/fd"))):
+        with contextlib.suppress(OSError):
+            found += [number] * os.get_inheritable(number)
+    return found
