@@ -135,7 +135,7 @@ class Triage:
         # The answer to opening a dump names most exceptions, but not an assert.
         row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
-            return await self._blame.halt(name, thread, stop.fault_site)
+            return await self._blame.halt(name, thread, stop.fault_site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt("pause", thread, "Core dump")
@@ -169,7 +169,7 @@ class Triage:
             self._is_assert_shown = False
             return None
         if stop.signal.startswith("CUDA_EXCEPTION"):
-            return await self._blame.halt(stop.meaning, thread, stop.fault_site)
+            return await self._blame.halt(stop.meaning, thread, stop.fault_site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))

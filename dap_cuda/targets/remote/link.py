@@ -36,11 +36,11 @@ class Link:
         self._command: subprocess.Popen[bytes] | None = None
         self._relay: subprocess.Popen[bytes] | None = None
 
-    async def open(self, cwd: str) -> Greeting:
+    async def open(self, cwd: str, version: str) -> Greeting:
         if self._route.address:
             await self._connect(*self._route.address)
         else:
-            self._spawn(cwd)
+            self._spawn(self._route.command_for(version), cwd)
         assert self._socket
         self._socket.setblocking(False)
         return Greeting(self._socket, self._seconds)
@@ -127,9 +127,8 @@ class Link:
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, probe)
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(self._seconds * 1000))
 
-    def _spawn(self, cwd: str) -> None:
+    def _spawn(self, argv: list[str], cwd: str) -> None:
         self._socket, theirs = socket.socketpair()
-        argv = list(self._route.command)
         with theirs, self.output.open() as errors:
             try:
                 self._command = start_apart(

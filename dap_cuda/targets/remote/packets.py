@@ -10,9 +10,14 @@ import re
 import socket
 from collections.abc import Mapping
 
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.versions import Version
+
 _PACKET = re.compile(rb"\$([^$#]*)#([0-9a-f]{2})")
 _REPEAT = re.compile(rb"(.)((?:\*.)+)", re.DOTALL)
 _MOST_BYTES = 1 << 20
+# From this version a server gives a hash of its protocol instead, which cuda-gdb checks itself.
+_FIRST_WITH_HASH = Version(13, 4)
 
 
 class NotAServer(Exception):
@@ -30,10 +35,25 @@ class Greeting:
         # The reason for the last answer, if that was an error and the server gave one.
         self.refusal = ""
 
-    async def version(self) -> str | None:
-        """Such as "13.0". A plain gdbserver has none."""
-        found = re.search(r"CUDAVersion=(\d+\.\d+)", await self._ask("qSupported:multiprocess+"))
-        return found[1] if found else None
+    async def check_version(self, ours: str, route: str) -> None:
+        """`ours` is cuda-gdb's, such as "13.0", or "" if it does not say."""
+        features = await self._ask("qSupported:multiprocess+")
+        if found := re.search(r"CUDAVersion=(\d+\.\d+)", features):
+            theirs, option, does_match = found[1], f" --gdb-version {found[1]}", ours == found[1]
+        elif "CUDAProtocolHash=" in features:
+            theirs, option = f"{_FIRST_WITH_HASH} or later", " --gdb-version X.Y"
+            does_match = (Version.parse(ours) or _FIRST_WITH_HASH) >= _FIRST_WITH_HASH
+        else:
+            raise UserError(
+                f"The server behind {route} is a plain gdbserver, which cannot see the GPU. "
+                "Run cuda-gdbserver there."
+            )
+        if ours and not does_match:
+            raise UserError(
+                f"cuda-gdb is version {ours} here, but cuda-gdbserver is version {theirs} there, "
+                f"and the two must match. Run `dap-cuda setup{option}` and point "
+                f'"debuggerPath" at what it installs, or use a {ours} server.'
+            )
 
     async def has_process(self) -> bool:
         return _is_stop(await self._ask("?"))

@@ -34,6 +34,10 @@ class Route:
     shell: tuple[str, ...] = ()
     is_ssh: bool = False
 
+    def command_for(self, version: str) -> list[str]:
+        """Over ssh, it starts the server of this version of cuda-gdb if there is one."""
+        return [*self.command, *(("sh", shlex.quote(version)) if self.is_ssh else ())]
+
 
 def route_of(config: Config) -> Route:
     if config.ssh and config.target:
@@ -69,8 +73,10 @@ def _over_ssh(config: Config) -> Route:
     candidates = [_remote_word(config.server_path)] if config.server_path else [SERVER, *candidates]
     missing = f'{config.server_path or SERVER} was not found there. Check "serverPath".'
     script = (
-        f'for s in {" ".join(candidates)}; do command -v "$s" >/dev/null && '
-        f'exec "$s" --once --multi -; done; echo {shlex.quote(missing)} >&2'
+        f'b=; for s in {" ".join(candidates)}; do command -v "$s" >/dev/null || continue; '
+        'b=${b:-$s}; "$s" --version </dev/null | grep -qF "$1 release" && b=$s && break; '
+        'done 2>/dev/null; [ -n "$b" ] && exec "$b" --once --multi -; '
+        f"echo {shlex.quote(missing)} >&2"
     )
     # The login shell may not be a POSIX one.
     command = (*ssh, f"exec sh -c {shlex.quote(script)}")

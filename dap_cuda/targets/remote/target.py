@@ -88,9 +88,10 @@ class RemoteTarget(Target):
         return True
 
     async def prepare(self, gdb: Gdb) -> None:
-        greeting = await self._link.open(self.cwd)
+        version = await gdb.version()
+        greeting = await self._link.open(self.cwd, version)
         async with self._link.explaining_failure(greeting):
-            self._check_versions(await gdb.version(), await greeting.version())
+            await greeting.check_version(version, self._route.name)
             await self._find_process(greeting)
             was_attached = await greeting.was_attached()
         # One that a server on a port has started belongs to whoever started that server.
@@ -185,19 +186,6 @@ class RemoteTarget(Target):
     async def on_exit(self) -> None:
         self.pid = None
 
-    def _check_versions(self, ours: str, theirs: str | None) -> None:
-        if theirs is None:
-            raise UserError(
-                f"The server behind {self._route.name} is a plain gdbserver, which cannot see the "
-                "GPU. Run cuda-gdbserver there."
-            )
-        if ours and ours != theirs:
-            raise UserError(
-                f"cuda-gdb is version {ours} here, but cuda-gdbserver is version {theirs} there, "
-                f"and the two must match. Run `dap-cuda setup --gdb-version {theirs}` and point "
-                f'"debuggerPath" at what it installs, or use a {ours} server.'
-            )
-
     async def _find_process(self, greeting: Greeting) -> None:
         config, name = self._config, self._route.name
         if await greeting.has_process():
@@ -225,9 +213,10 @@ class RemoteTarget(Target):
             await gdb.load_program(self.program)
         # Reading libraries through a slow link takes as long as it takes.
         if (reply := await gdb.post(f"-target-select remote {self._link.hand_over()}")).error:
-            raise UserError(
-                f"cuda-gdb cannot use the server behind {self._route.name}: {reply.error}"
-            )
+            # That is all that it says when the server has refused its protocol's hash.
+            is_mismatch = "doesn't support CUDA" in reply.error
+            reason = "the two must have the same version." if is_mismatch else reply.error
+            raise UserError(f"cuda-gdb cannot use the server behind {self._route.name}: {reason}")
         self._stop = await self.examine(gdb, Stop.parse(await gdb.first_stop()))
         if self._wanted not in (None, self.pid):
             raise UserError(
