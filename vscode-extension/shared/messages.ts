@@ -21,6 +21,7 @@ export interface State<Settings, Data> {
 
 export type Action<Settings> =
   | { kind: "ready" }
+  | { kind: "keyboard"; isHere: boolean }
   | { kind: "set"; settings: Partial<Settings> }
   | { kind: "focus"; where: Coordinates; keepsFrame: boolean };
 

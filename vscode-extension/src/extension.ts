@@ -15,6 +15,7 @@ import {
 import { changeFocus, showFocus } from "./status";
 import { openArray } from "./views/array";
 import { GpuModel, revealGpuView } from "./views/gpu";
+import { Keyboard } from "./views/keyboard";
 import { LaneModel } from "./views/lanes";
 import { View } from "./views/view";
 
@@ -34,8 +35,9 @@ export function activate(context: vscode.ExtensionContext): void {
   const programs = new Programs();
   const adapter = new Adapter(context, programs);
   const selection = new Selection();
+  const keyboard = new Keyboard();
   const watched = new LaneModel(context.workspaceState);
-  const lanes = new View(extensionUri, selection, watched);
+  const lanes = new View(extensionUri, selection, keyboard, watched);
 
   async function watchLanes(target: MenuTarget): Promise<void> {
     const expression = await chooseExpression(target, "Watch across lanes");
@@ -46,7 +48,7 @@ export function activate(context: vscode.ExtensionContext): void {
 
   async function viewArray(target: MenuTarget): Promise<void> {
     const expression = await chooseExpression(target, "View as array");
-    if (expression) openArray(extensionUri, selection, expression);
+    if (expression) openArray(extensionUri, selection, keyboard, expression);
   }
 
   // The views stay between debug sessions, so that the layout does not jump with each F5.
@@ -54,6 +56,7 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     programs,
     selection,
+    keyboard,
     offerDebugging(adapter),
     offerSetup(),
     showFocus(selection),
@@ -61,7 +64,7 @@ export function activate(context: vscode.ExtensionContext): void {
     showValuesInSource(selection),
     vscode.window.registerWebviewViewProvider(
       "dap-cuda.gpu",
-      new View(extensionUri, selection, new GpuModel()),
+      new View(extensionUri, selection, keyboard, new GpuModel()),
     ),
     vscode.window.registerWebviewViewProvider("dap-cuda.lanes", lanes),
     command("debugFile", debugFile),

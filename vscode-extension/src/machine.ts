@@ -3,6 +3,7 @@ import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
 import type { Adapter } from "./adapter";
 import type { Programs } from "./programs";
+import { selectedPython } from "./python";
 import { TYPE } from "./requests";
 
 const INSTALL = "Install cuda-gdb";
@@ -10,7 +11,9 @@ const INSTALL = "Install cuda-gdb";
 export async function doctor(adapter: Adapter, programs: Programs): Promise<void> {
   const command = await adapter.command();
   programs.output.show(true);
-  await programs.run("Checking this machine", command, ["doctor"]);
+  const python = await selectedPython(vscode.workspace.workspaceFolders?.[0]);
+  const options = python ? ["--python", python] : [];
+  await programs.run("Checking this machine", command, ["doctor", ...options]);
 }
 
 export async function setup(adapter: Adapter, programs: Programs): Promise<void> {

@@ -29,12 +29,15 @@ export class Selection implements vscode.Disposable {
   private awaited?: NodeJS.Timeout;
   /** VS Code keeps a frame selected for a while after the program has left it. */
   private outdated: typeof vscode.debug.activeStackItem;
+  /** The last focus move, and how often VS Code has asked for that thread's top frame since. */
+  private move?: { threadId?: number; fetches: number };
   private readonly subscriptions = vscode.Disposable.from(
     this.changed,
     vscode.debug.onDidChangeActiveStackItem(() => this.update()),
     vscode.debug.onDidChangeActiveDebugSession(() => this.update()),
     vscode.debug.registerDebugAdapterTrackerFactory(TYPE, {
       createDebugAdapterTracker: (session) => ({
+        onWillReceiveMessage: (message) => this.onRequest(message),
         onDidSendMessage: (message) => this.onMessage(session, message),
         onWillStopSession: () => this.onMessage(session, { event: "terminated" }),
       }),
@@ -69,11 +72,35 @@ export class Selection implements vscode.Disposable {
     return (await ask(session, "cuda/focus", { ...where, thread })).threadId;
   }
 
-  private onMessage(session: vscode.DebugSession, { event }: Partial<DebugProtocol.Event>): void {
+  private onRequest({ command, arguments: given }: Partial<DebugProtocol.Request>): void {
+    const isForTop = command === "stackTrace" && given.startFrame === 0;
+    if (isForTop && this.move && given.threadId === this.move.threadId) this.move.fetches++;
+  }
+
+  /**
+   * If a thread's row is open and the answer is slow, Call Stack asks for the frames too. Its
+   * answer replaces the frame that VS Code has selected, and the last thread's stays highlighted.
+   */
+  private selectAgain({ threadId }: Stop): boolean {
+    if (threadId !== this.move?.threadId || this.move.fetches < 2) return false;
+    this.move = undefined;
+    void vscode.commands.executeCommand("workbench.action.debug.callStackTop");
+    this.awaitSelection();
+    return true;
+  }
+
+  /** VS Code is about to select a frame, but says nothing if that is no change. */
+  private awaitSelection(): void {
+    this.awaited ??= setTimeout(() => this.update(), SELECTING_MILLISECONDS);
+  }
+
+  private onMessage(session: vscode.DebugSession, message: Partial<DebugProtocol.Event>): void {
+    const { event, body } = message;
     if (event === "stopped") {
+      const isMove = this.stoppedSessions.has(session.id);
+      this.move = isMove ? { threadId: body.threadId, fetches: 0 } : undefined;
       this.stoppedSessions.add(session.id);
-      // VS Code now selects the thread that stopped, but says nothing if that is no change.
-      this.awaited ??= setTimeout(() => this.update(), SELECTING_MILLISECONDS);
+      this.awaitSelection();
     } else if (event === "continued" || event === "terminated") {
       this.stoppedSessions.delete(session.id);
       const item = vscode.debug.activeStackItem;
@@ -89,7 +116,7 @@ export class Selection implements vscode.Disposable {
     clearTimeout(this.awaited);
     this.awaited = undefined;
     const found = await this.read();
-    if (turn !== this.turn) return;
+    if (turn !== this.turn || (typeof found !== "string" && this.selectAgain(found))) return;
     if (typeof found === "string") [this.stop, this.notice] = [undefined, found];
     else this.stop = found;
     void vscode.commands.executeCommand("setContext", "dap-cuda.onGpu", Boolean(this.stop?.gpu));

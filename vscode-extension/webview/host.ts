@@ -27,6 +27,13 @@ export function keepKeyboardPlace(): void {
   });
   window.addEventListener("focus", () => {
     if (document.activeElement === document.body) place?.focus({ preventScroll: true });
+    send({ kind: "keyboard", isHere: true });
+  });
+  window.addEventListener("blur", () => send({ kind: "keyboard", isHere: false }));
+  // A key that was pressed while the editor had the keyboard.
+  window.addEventListener("message", ({ data: { key } }) => {
+    if (key === "Enter") place?.click();
+    else if (key) place?.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   });
 }
 
@@ -34,6 +41,7 @@ export function useHost<Settings, Data>() {
   const [state, setState] = useState<State<Settings, Data>>();
   useEffect(() => {
     window.addEventListener("message", ({ data }) => {
+      if (data.key) return;
       document.body.ariaBusy = String(data === "loading");
       if (data !== "loading") setState(data);
     });

@@ -66,5 +66,8 @@ export function moveWithArrows(event: KeyboardEvent): void {
   const step = arrowStep(event, columns);
   const from = buttons.indexOf(event.target as HTMLButtonElement);
   const to = { Home: 0, End: buttons.length }[event.key] ?? from + (step ?? 0);
-  if (to !== from) buttons[Math.min(to, buttons.length - 1)]?.focus();
+  const next = to === from ? undefined : buttons[Math.min(to, buttons.length - 1)];
+  next?.focus();
+  // A page that does not have the keyboard gets no such event of its own.
+  next?.dispatchEvent(new FocusEvent("focusin", { bubbles: true }));
 }

@@ -2,6 +2,7 @@ import * as vscode from "vscode";
 import type { ArrayData, ArraySettings } from "../../shared/messages";
 import { ask } from "../requests";
 import type { Selection, Stop } from "../selection";
+import type { Keyboard } from "./keyboard";
 import { type Model, View } from "./view";
 
 class ArrayModel implements Model<ArraySettings, ArrayData> {
@@ -29,11 +30,18 @@ class ArrayModel implements Model<ArraySettings, ArrayData> {
   }
 }
 
-export function openArray(extension: vscode.Uri, selection: Selection, expression: string): void {
+export function openArray(
+  extension: vscode.Uri,
+  selection: Selection,
+  keyboard: Keyboard,
+  expression: string,
+): void {
   const panel = vscode.window.createWebviewPanel(
     "dap-cuda.array",
     expression,
     vscode.ViewColumn.Two,
   );
-  new View(extension, selection, new ArrayModel(panel, expression)).resolveWebviewView(panel);
+  new View(extension, selection, keyboard, new ArrayModel(panel, expression)).resolveWebviewView(
+    panel,
+  );
 }

@@ -6,6 +6,7 @@ import type { Coordinates } from "../../shared/protocol";
 import { selectCaller, selectedCaller } from "../frames";
 import { messageOf } from "../requests";
 import type { Selection, Stop } from "../selection";
+import type { Keyboard } from "./keyboard";
 
 const STEP_MILLISECONDS = 1000;
 
@@ -38,10 +39,13 @@ export class View<Settings, Data> {
   private turn = 0;
   /** The thread that was chosen in this view, until it is selected. */
   private chosen?: { threadId: number; caller?: string };
+  private movesAsked = 0;
+  private hasKeyboard = false;
 
   constructor(
     private readonly extension: vscode.Uri,
     private readonly selection: Selection,
+    private readonly keyboard: Keyboard,
     private readonly model: Model<Settings, Data>,
   ) {}
 
@@ -57,6 +61,7 @@ export class View<Settings, Data> {
     );
     host.onDidDispose(() => {
       listeners.dispose();
+      this.keyboard.release(this);
       if (this.host === host) this.host = undefined;
     });
   }
@@ -67,17 +72,34 @@ export class View<Settings, Data> {
     await this.refresh();
   }
 
+  press(key: string): void {
+    if (this.takeKeyboard()) void this.host?.webview.postMessage({ key });
+    else this.keyboard.release(this);
+  }
+
+  private takeKeyboard(): boolean {
+    if (!(this.host?.visible && "show" in this.host)) return false;
+    this.host.show();
+    return true;
+  }
+
+  private noteRest(): void {
+    this.keyboard.note(this, this.hasKeyboard && !this.movesAsked && !this.chosen);
+  }
+
   private async onSelection(): Promise<void> {
     const { stop } = this.selection;
     if (!stop) {
       this.chosen = undefined;
+      this.keyboard.release(this);
     } else if (stop.threadId === this.chosen?.threadId) {
       const { caller } = this.chosen;
       this.chosen = undefined;
       // The program may have been resumed meanwhile.
       if (caller) await selectCaller(stop, caller).catch(() => undefined);
       // Each stop puts the keyboard in the editor, which would end a walk through the lanes.
-      if (this.host?.visible && "show" in this.host) this.host.show();
+      if (this.keyboard.isHeldBy(this)) this.takeKeyboard();
+      this.noteRest();
     }
     await this.refresh();
   }
@@ -97,14 +119,27 @@ export class View<Settings, Data> {
   }
 
   private async choose(where: Coordinates, keepsFrame: boolean): Promise<void> {
-    const caller = keepsFrame ? await selectedCaller(this.selection.require()) : undefined;
-    this.chosen = { threadId: await this.selection.moveTo(where), caller };
+    this.movesAsked++;
+    try {
+      await this.keyboard.hold(this);
+      const caller = keepsFrame ? await selectedCaller(this.selection.require()) : undefined;
+      this.chosen = { threadId: await this.selection.moveTo(where), caller };
+    } finally {
+      this.movesAsked--;
+      this.noteRest();
+    }
+  }
+
+  private onKeyboard(isHere: boolean): void {
+    this.hasKeyboard = isHere;
+    this.noteRest();
   }
 
   private async onAction(action: Action<Settings>): Promise<void> {
     try {
       if (action.kind === "ready") await this.refresh();
       else if (action.kind === "set") await this.set(action.settings);
+      else if (action.kind === "keyboard") this.onKeyboard(action.isHere);
       else await this.choose(action.where, action.keepsFrame);
     } catch (error) {
       void vscode.window.showErrorMessage(messageOf(error));
