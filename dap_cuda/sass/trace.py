@@ -12,6 +12,7 @@ from dap_cuda.sass.instructions import PREDICATE, REGISTER, Instruction, Space, 
 
 _CONSTANT = re.compile(r"c\[(0x\w+)\]\[(.+)\]")
 _NUMBER = re.compile(r"-?0x[0-9a-f]+")
+_PLAIN = ((), ("64",))
 
 
 @dataclass(frozen=True)
@@ -103,10 +104,19 @@ class Trace:
         opcode, operands, written = instruction.opcode, instruction.operands, instruction.writes
         if not written:
             return {}
-        if opcode in ("MOV", "UMOV", "R2UR") and len(operands) == 2 and len(written) == 1:
-            return {written[0]: self._operand(operands[1])}
-        if opcode in ("SEL", "USEL") and len(operands) == 4 and not instruction.modifiers:
-            return {written[0]: _choice(*map(self._operand, operands[1:]))}
+        is_wide = instruction.modifiers == ("64",)
+        # Each register that is written, and what names the same half of an operand.
+        halves = dict(zip(written, ("", "^"), strict=False)) if len(written) == 1 + is_wide else {}
+        if opcode in ("MOV", "UMOV", "R2UR") and len(operands) == 2:
+            return {name: self._operand(operands[1] + half) for name, half in halves.items()}
+        if opcode in ("SEL", "USEL") and len(operands) == 4 and instruction.modifiers in _PLAIN:
+            then, otherwise, holds = operands[1:]
+            return {
+                name: _choice(*map(self._operand, (then + half, otherwise + half, holds)))
+                for name, half in halves.items()
+            }
+        if opcode == "CS2R" and operands[1:] == ("SRZ",):
+            return {name: number(0) for name in written[: 1 if instruction.modifiers else 2]}
         if opcode in ("S2R", "S2UR"):
             return {written[0]: Term(special_register=operands[1])}
         if opcode in ("LDC", "ULDC", "LDCU") and instruction.size >= 4:
@@ -126,7 +136,7 @@ class Trace:
 
     def _operand(self, text: str) -> Term:
         """`X^` is the upper half of the 64-bit operand X."""
-        if text.endswith("^"):
+        if text.endswith("^") and text[0] != "~":
             return self._pair(text[:-1])[1]
         if _NUMBER.fullmatch(text):
             # A true zero is written RZ. This one is an address that the loader has filled in.
@@ -143,6 +153,8 @@ class Trace:
     def _pair(self, text: str) -> tuple[Term, Term]:
         if REGISTER.fullmatch(text):
             return self._operand(text), self._operand(following(text, 2)[1])
+        if _NUMBER.fullmatch(text) and text != "0x0":
+            return self._operand(text), number(int(text, 16) >> 32)
         return self._operand(text), number(0) if text.endswith("RZ") else self._constant(text, 4)
 
     def _constant(self, text: str, offset: int) -> Term:

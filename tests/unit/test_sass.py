@@ -57,7 +57,9 @@ def test_addresses_are_computed_as_the_gpu_does(text, base, index):
     "text",
     [
         "MOV R2,0x0; LD.E R4,[R2.64]",
-        "IMAD.HI.U32 R2,R0,R0,RZ; LD.E R4,[R2.64]",
+        "IMAD.HI.U32 R2,R0,R0,R2; LD.E R4,[R2.64]",
+        "MOV.64 R2,0x0; LD.E R4,[R2.64]",
+        "IADD.64 R2,R2,R8; LD.E R4,[R2.64]",
         "@P3 MOV R2,R0; LD.E R4,[R2.64]",
         "CS2R R2,SR_CLOCKLO; MOV R2,R0; LD.E R4,[R2.64]",
         "CALL.ABS.NOINC 0x0; LD.E R4,[R2.64]",
