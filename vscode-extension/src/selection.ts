@@ -16,6 +16,7 @@ export interface Stop {
 const NO_SESSION = "No CUDA program is being debugged.";
 const RUNNING = "The program is running.";
 const SELECTING_MILLISECONDS = 400;
+const LONGEST_MOVE_MILLISECONDS = 5000;
 const AT_PYTHON_STOP = "This stop is debugpy's";
 
 export class Selection implements vscode.Disposable {
@@ -72,6 +73,21 @@ export class Selection implements vscode.Disposable {
     return (await ask(session, "cuda/focus", { ...where, thread })).threadId;
   }
 
+  /** Gives nothing if the program runs first, or VS Code does not select that thread. */
+  whenSelected(threadId: number): Promise<Stop | undefined> {
+    return new Promise((resolve) => {
+      const finish = (stop?: Stop) => {
+        listener.dispose();
+        clearTimeout(limit);
+        resolve(stop);
+      };
+      const limit = setTimeout(finish, LONGEST_MOVE_MILLISECONDS);
+      const listener = this.onDidChange(() => {
+        if (!this.stop || this.stop.threadId === threadId) finish(this.stop);
+      });
+    });
+  }
+
   private onRequest({ command, arguments: given }: Partial<DebugProtocol.Request>): void {
     const isForTop = command === "stackTrace" && given.startFrame === 0;
     if (isForTop && this.move && given.threadId === this.move.threadId) this.move.fetches++;
@@ -81,9 +97,9 @@ export class Selection implements vscode.Disposable {
    * If a thread's row is open and the answer is slow, Call Stack asks for the frames too. Its
    * answer replaces the frame that VS Code has selected, and the last thread's stays highlighted.
    */
-  private selectAgain({ threadId }: Stop): boolean {
-    if (threadId !== this.move?.threadId || this.move.fetches < 2) return false;
-    this.move = undefined;
+  private selectAgain({ threadId }: Stop, fetches: number): boolean {
+    if (threadId !== this.move?.threadId || fetches < 2) return false;
+    this.move.fetches = 1;
     void vscode.commands.executeCommand("workbench.action.debug.callStackTop");
     this.awaitSelection();
     return true;
@@ -115,8 +131,11 @@ export class Selection implements vscode.Disposable {
     const turn = ++this.turn;
     clearTimeout(this.awaited);
     this.awaited = undefined;
+    // The adapter answers in order, so after this read those fetches have been answered.
+    const fetches = this.move?.fetches ?? 0;
     const found = await this.read();
-    if (turn !== this.turn || (typeof found !== "string" && this.selectAgain(found))) return;
+    if (turn !== this.turn) return;
+    if (typeof found !== "string" && this.selectAgain(found, fetches)) return;
     if (typeof found === "string") [this.stop, this.notice] = [undefined, found];
     else this.stop = found;
     void vscode.commands.executeCommand("setContext", "dap-cuda.onGpu", Boolean(this.stop?.gpu));

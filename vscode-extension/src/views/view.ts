@@ -37,9 +37,9 @@ function html(webview: vscode.Webview, folder: vscode.Uri, page: string): string
 export class View<Settings, Data> {
   private host?: vscode.WebviewView | vscode.WebviewPanel;
   private turn = 0;
-  /** The thread that was chosen in this view, until it is selected. */
-  private chosen?: { threadId: number; caller?: string };
-  private movesAsked = 0;
+  /** The latest choice. One move is made at a time, as VS Code mixes up stops that overlap. */
+  private chosen?: { where: Coordinates; keepsFrame: boolean };
+  private isMoving = false;
   private hasKeyboard = false;
 
   constructor(
@@ -84,23 +84,11 @@ export class View<Settings, Data> {
   }
 
   private noteRest(): void {
-    this.keyboard.note(this, this.hasKeyboard && !this.movesAsked && !this.chosen);
+    this.keyboard.note(this, this.hasKeyboard && !this.isMoving);
   }
 
   private async onSelection(): Promise<void> {
-    const { stop } = this.selection;
-    if (!stop) {
-      this.chosen = undefined;
-      this.keyboard.release(this);
-    } else if (stop.threadId === this.chosen?.threadId) {
-      const { caller } = this.chosen;
-      this.chosen = undefined;
-      // The program may have been resumed meanwhile.
-      if (caller) await selectCaller(stop, caller).catch(() => undefined);
-      // Each stop puts the keyboard in the editor, which would end a walk through the lanes.
-      if (this.keyboard.isHeldBy(this)) this.takeKeyboard();
-      this.noteRest();
-    }
+    if (!this.selection.stop) this.keyboard.release(this);
     await this.refresh();
   }
 
@@ -119,15 +107,32 @@ export class View<Settings, Data> {
   }
 
   private async choose(where: Coordinates, keepsFrame: boolean): Promise<void> {
-    this.movesAsked++;
+    this.chosen = { where, keepsFrame };
+    if (this.isMoving) return;
+    this.isMoving = true;
     try {
-      await this.keyboard.hold(this);
-      const caller = keepsFrame ? await selectedCaller(this.selection.require()) : undefined;
-      this.chosen = { threadId: await this.selection.moveTo(where), caller };
+      for (let next = this.takeChoice(); next; next = this.takeChoice()) {
+        await this.move(next.where, next.keepsFrame);
+      }
     } finally {
-      this.movesAsked--;
+      this.isMoving = false;
       this.noteRest();
     }
+  }
+
+  private takeChoice() {
+    const { chosen } = this;
+    this.chosen = undefined;
+    return chosen;
+  }
+
+  private async move(where: Coordinates, keepsFrame: boolean): Promise<void> {
+    await this.keyboard.hold(this);
+    const caller = keepsFrame ? await selectedCaller(this.selection.require()) : undefined;
+    const stop = await this.selection.whenSelected(await this.selection.moveTo(where));
+    // The program may have been resumed meanwhile.
+    if (stop && caller) await selectCaller(stop, caller).catch(() => undefined);
+    if (this.keyboard.isHeldBy(this)) this.takeKeyboard();
   }
 
   private onKeyboard(isHere: boolean): void {
