@@ -14,6 +14,10 @@ DEBUGPY_FILE = "debugpy"
 DEBUGPY_SOCKET, GATE_PIPE = "debugpy.socket", "gate"
 # Where workers ask for a debug session. It exists only with "subProcess".
 HUB_SOCKET = "workers.socket"
+# If this exists, a worker with no debug session listens for a signal to ask again.
+RECALL_FILE = "recall"
+# Python and most programs leave it alone, and by default it is ignored.
+RECALL_SIGNAL = "SIGURG"
 # The agent's own DAP events, sent before debugpy's.
 HELLO, FAILED = "agent/hello", "agent/failed"
 # debugpy's id for a thread is this plus the system's.

@@ -43,6 +43,8 @@ def _load(folder: str) -> Any:
     import importlib.util
     import threading
 
+    from . import tracers
+
     # A forked worker has it from its parent.
     if folder + os.sep not in watch.ignored:
         # By path, since the rest of the adapter's environment is not for the program to see.
@@ -54,7 +56,9 @@ def _load(folder: str) -> Any:
         watch.ignored += (folder + os.sep,)
         watch.is_ours = lambda: hasattr(threading.current_thread(), "is_pydev_daemon_thread")
         spec.loader.exec_module(sys.modules["debugpy"])
-        __import__("debugpy.server")
+        with tracers.choosing_the_tool_id():
+            __import__("debugpy.server")
+        tracers.share(sys.modules["pydevd"], _give_up)
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
         _take_over_conditions(sys.modules["pydevd"])
@@ -83,8 +87,21 @@ def _attach(folder: str, run_folder: str, link: socket.socket, is_late: bool) ->
     )
     pydevd.get_global_debugger().patch_threads()
     os.register_at_fork(after_in_child=lambda: _let_go(pydevd, link))
-    if sys.gettrace() and not is_late:
+    if pydevd.PYDEVD_USE_SYS_MONITORING:
+        return
+    if is_late:
+        _trace_running_threads(pydevd.get_global_debugger().trace_dispatch)
+    else:
         _trace_from_main(pydevd.get_global_debugger().trace_dispatch)
+
+
+def _give_up(reason: str) -> None:
+    """With nobody to resume it, the debugger must stop the program no more."""
+    debugger = sys.modules["pydevd"].get_global_debugger()
+    if debugger and not debugger.pydb_disposed:
+        debugger.pydb_disposed = True
+        with contextlib.suppress(OSError), _connect(_run_folders[debugger.writer.sock]) as another:
+            _send(another, FAILED, {"error": reason})
 
 
 def _hang_up_if_the_writer_ends(pydevd: Any) -> None:
@@ -138,6 +155,19 @@ def _take_over_conditions(pydevd: Any) -> None:
 
     pydevd.PyDB.handle_breakpoint_condition = fires
     pydevd.PyDB.handle_breakpoint_expression = before_condition
+
+
+def _trace_running_threads(dispatch: Any) -> None:
+    import threading
+
+    others = [
+        each.ident
+        for each in threading.enumerate()
+        if each is not threading.current_thread() and not hasattr(each, "is_pydev_daemon_thread")
+    ]
+    if others:
+        sys.modules["pydevd_tracing"].set_trace_to_threads(dispatch, others, False)
+        sys.modules["pydevd"].get_global_debugger().set_tracing_for_untraced_contexts()
 
 
 def _trace_from_main(dispatch: Any) -> None:

@@ -9,7 +9,7 @@ import os
 import sys
 from _thread import RLock
 
-from . import HUB_SOCKET, debugger, handover, is_installed, watch
+from . import HUB_SOCKET, RECALL_FILE, RECALL_SIGNAL, debugger, handover, is_installed, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class _State:
     def __init__(self) -> None:
         # Whether this process has yet to ask for a debug session.
         self.is_armed = False
+        self.is_recalled = False
         # Whether the user's code has used a GPU library, here or before a fork.
         self.has_used = False
         self.files: set[str] = set()
@@ -72,13 +73,35 @@ def _ask_for_session(files: list[str] | None = None, is_late: bool = True) -> No
     with _state.turn:
         if not _state.is_armed or files == []:
             return
-        _state.is_armed = False
-        answer = handover.hand_over(
-            _HUB, files=files and list(map(_whole, files)), number=_number()
-        )
+        _state.is_armed = _state.is_recalled = False
+        facts = {"number": _number(), "is_listening": _listen(files is not None)}
+        answer = handover.hand_over(_HUB, files=files and list(map(_whole, files)), **facts)
         _state.is_armed = answer is None and files is not None
         if answer:
+            _listen(False)
             debugger.start(answer["folder"], is_late)
+        elif _state.is_recalled:
+            _ask_for_session(list(_state.files), is_late)
+
+
+def _listen(is_wanted: bool) -> bool:
+    """For the signal that a breakpoint has been set. A thread would make each fork unsafe."""
+    import _signal  # type: ignore[import-not-found]
+
+    number = getattr(_signal, RECALL_SIGNAL)
+    handler = _signal.getsignal(number)
+    is_wanted = is_wanted and os.path.exists(os.path.join(watch.RUN_FOLDER, RECALL_FILE))
+    if handler in (_signal.SIG_DFL, _on_recall) and is_wanted != (handler is _on_recall):
+        try:
+            _signal.signal(number, _on_recall if is_wanted else _signal.SIG_DFL)
+        except ValueError:  # This is not the main thread.
+            return handler is _on_recall
+    return _signal.getsignal(number) is _on_recall
+
+
+def _on_recall(number: int, frame: object) -> None:
+    _state.is_recalled = True
+    _ask_for_session(list(_state.files))
 
 
 def _whole(path: str) -> str:

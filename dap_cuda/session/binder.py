@@ -1,6 +1,7 @@
 """Keeps cuda-gdb's breakpoints in step with the user's, and knows which ones truly bound."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dap_cuda.errors import UserError
@@ -14,6 +15,7 @@ from dap_cuda.session.address_breakpoints import AddressBreakpoints
 from dap_cuda.session.advice import COMPILED_BEFORE
 from dap_cuda.session.breakpoints import BreakpointTable, UserBreakpoint, Wish
 from dap_cuda.session.editor import Editor
+from dap_cuda.session.no_gpu import why_no_gpu
 from dap_cuda.session.spots import Aim, Spot, Spots
 from dap_cuda.sources.built_from import Fit
 from dap_cuda.sources.sides import Side
@@ -49,6 +51,10 @@ class Binding:
     caveat: str = ""
     is_stale: bool = False
     hits: int = 0
+    has_stopped: bool = False
+    # A kernel is known from its module, and is put on the GPU only when it is first needed.
+    has_gpu_code: bool = False
+    was_on_gpu: bool = False
     # Whether the adapter tests the condition. On the GPU, cuda-gdb would report only the first
     # thread that matches, and could not be interrupted; it is left those in loaded host code.
     tests_each_thread: bool = False
@@ -56,6 +62,13 @@ class Binding:
     @property
     def wish(self) -> Wish:
         return self.user.wish
+
+    @property
+    def is_in_kernel(self) -> bool:
+        aim = self.aim
+        is_string = aim.side is Side.NATIVE and aim.literals and not aim.is_native
+        is_jit = is_string or aim.python_function or self.wish.in_compiled_text
+        return bool(is_jit or any(spot.device_function for spot in self.numbers))
 
 
 class Binder:
@@ -80,6 +93,7 @@ class Binder:
         addresses.on_expired = lambda number: self.drop_expired({number}, frozenset())
         self._editor = editor
         self._refusal = refusal
+        self.why_no_gpu = why_no_gpu(target)
         self._changes_seen = 0
         self._new: list[Binding] = []
         self._unwanted: list[int] = []
@@ -123,15 +137,16 @@ class Binder:
         await self.addresses.look()
         return new
 
-    def has_python_breakpoints(self, files: list[str]) -> bool:
+    def python_breakpoints_in(self, files: Collection[str] | None = None) -> list[Binding]:
         """One on a function's name may be in any file."""
-        aims = (each.aim for each in self.bindings.values())
-        return any(
-            aim.side is not Side.NATIVE
-            if aim.wish.function
-            else aim.side in (Side.PYTHON, Side.BOTH) and os.path.realpath(aim.wish.path) in files
-            for aim in aims
-        )
+
+        def is_in(aim: Aim) -> bool:
+            if aim.wish.function:
+                return aim.side is not Side.NATIVE
+            is_python = aim.side in (Side.PYTHON, Side.BOTH)
+            return is_python and (files is None or os.path.realpath(aim.wish.path) in files)
+
+        return [each for each in self.bindings.values() if is_in(each.aim)]
 
     def on_modified(self, reported: GdbBreakpoint) -> None:
         site = self.sites.get(reported.number)
@@ -174,11 +189,20 @@ class Binder:
             return Breakpoint(user.id, True, shown_line, message, instruction_reference=address)
         if binding.failure:
             return Breakpoint(user.id, False, shown_line, binding.failure, "failed")
+        if binding.is_in_kernel and self.why_no_gpu:
+            return Breakpoint(user.id, False, shown_line, self.why_no_gpu, "pending")
         is_jit = user.wish.in_python or user.wish.in_compiled_text
         awaited = "this kernel is compiled" if is_jit else "its code is loaded"
         if binding.aim.side is Side.PYTHON:
             awaited = "Python runs"
-        return Breakpoint(user.id, False, shown_line, f"Waiting until {awaited}.", "pending")
+        message = f"Waiting until {awaited}.{self.doubt_about(binding)}"
+        return Breakpoint(user.id, False, shown_line, message, "pending")
+
+    def doubt_about(self, binding: Binding) -> str:
+        """With no GPU, a sentence to add for one that may or may not be a kernel's."""
+        is_named = binding.wish.function and binding.aim.side is not Side.PYTHON
+        may_be = is_named or any(spot.is_shared for spot in binding.numbers)
+        return f" If it is in GPU code: {self.why_no_gpu}" if may_be and self.why_no_gpu else ""
 
     def publish(self, binding: Binding) -> None:
         user, status = binding.user, self.status(binding.user)
@@ -250,6 +274,7 @@ class Binder:
         site.gpu_addresses = frozenset(
             each.address for each in locations if self._is_on_gpu(each) and not each.bad_condition
         )
+        binding.was_on_gpu |= any(each >= _UNLOADED_BELOW for each in site.gpu_addresses)
         rejected = False
         for location in locations:
             line = self._spots.landing(binding.aim, site.spot, location, self._is_on_gpu(location))
@@ -257,6 +282,7 @@ class Binder:
                 continue
             if not location.bad_condition:
                 site.is_meant = True
+                binding.has_gpu_code |= bool(site.gpu_addresses)
                 binding.is_bound, binding.line, binding.failure = True, line or None, ""
                 return
             is_unloaded = self._is_on_gpu(location) and location.address < _UNLOADED_BELOW

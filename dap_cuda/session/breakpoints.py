@@ -140,27 +140,3 @@ class BreakpointTable:
 
     def spelling(self, path: str) -> str:
         return self._spellings.get(os.path.realpath(path), path)
-
-
-def split_log_message(message: str) -> list[tuple[str, str]]:
-    """Cuts a logpoint's message into (text, expression) pairs.
-
-    An expression may hold braces of its own. Outside one, `{{` and `}}` are plain braces.
-    """
-    pairs, depth, start, at = [], 0, 0, 0
-    while at < len(message):
-        mark, at = message[at], at + 1
-        if not depth and mark in "{}" and message.startswith(mark, at):
-            pairs.append((message[start:at], ""))
-            start = at = at + 1
-        elif mark == "{":
-            depth += 1
-            if depth == 1:
-                pairs.append((message[start : at - 1], ""))
-                start = at - 1
-        elif mark == "}" and depth:
-            depth -= 1
-            if not depth:
-                pairs.append((message[start:at], message[start + 1 : at - 1].strip()))
-                start = at
-    return [*pairs, (message[start:], "")]

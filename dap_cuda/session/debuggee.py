@@ -208,9 +208,13 @@ class Debuggee:
     async def breakpoints_changed(self) -> None:
         if self.execution.state in (State.STARTING, State.STOPPED):
             await self.apply_breakpoints()
+            if self._workers:
+                self._workers.on_breakpoints_changed()
         elif self.execution.state is State.RUNNING:
             has_work = await self.binder.plan()
             self.python.breakpoints.sync()
+            if self._workers:
+                self._workers.on_breakpoints_changed()
             # First, as debugpy cannot answer once the program is interrupted.
             with contextlib.suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(self.python.breakpoints.settled(), _INTERRUPT_SECONDS)
@@ -321,7 +325,7 @@ class Debuggee:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):
             return None
         parts = self.config, self.target, self.kernels, self._owner.editor
-        return Workers(*parts, self.binder.has_python_breakpoints)
+        return Workers(*parts, self.binder)
 
     def _make_python_side(self) -> PythonSide:
         editor, execution = self._owner.editor, self.execution

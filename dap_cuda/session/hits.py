@@ -5,10 +5,10 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects, truth_of
 from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.session.binder import Binding
-from dap_cuda.session.breakpoints import split_log_message
 from dap_cuda.session.data.evaluator import Evaluator
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
+from dap_cuda.session.log_messages import split_log_message
 
 
 class Hits:
@@ -33,6 +33,7 @@ class Hits:
             if is_tested and await self._evaluator.text(thread, truth_of(wish.condition)) == "0":
                 return False
         except GdbError as error:
+            binding.has_stopped = True
             self._editor.say(
                 f"Breakpoint {wish} stopped because its condition `{wish.condition}` "
                 f"cannot be evaluated: {error}"

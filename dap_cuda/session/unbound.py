@@ -1,4 +1,4 @@
-"""Why a breakpoint had still not bound when the program ended."""
+"""Why a breakpoint had not bound, or a kernel's was never hit, when the program ended."""
 
 import asyncio
 import os
@@ -21,11 +21,19 @@ from dap_cuda.targets.base import Target
 
 # Editors also send the breakpoints of files that have nothing to do with this program.
 _OUR_FILES = (".py", ".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".rs")
-_NO_GPU = "No NVIDIA GPU is available here, so no kernel ran. `dap-cuda doctor` says more."
 _ON_WSL = (
     " On WSL2, GPU debugging also needs the Windows registry value "
     r"HKLM\SOFTWARE\NVIDIA Corporation\GPUDebugger\EnableInterface set to 1."
 )
+
+
+def _why_not_hit(binding: Binding) -> str:
+    if binding.hits or binding.has_stopped or not binding.has_gpu_code:
+        return ""
+    if not binding.was_on_gpu:
+        return "Its kernel was compiled, but never launched."
+    met = " with the condition true" if binding.wish.condition else ""
+    return f"Its kernel was not launched after it was set, or no thread got there{met}."
 
 
 @dataclass
@@ -37,11 +45,20 @@ class UnboundReport:
 
     async def deliver(self, binder: Binder, editor: Editor) -> None:
         for binding in binder.bindings.values():
+            if binding.is_bound and (reason := _why_not_hit(binding)):
+                binding.caveat = reason
+                binder.publish(binding)
+                editor.say(f"Breakpoint {binding.wish} was never hit. {reason}")
             if binding.is_bound or binding.wish.is_on_address:
                 continue
             for spot in binding.numbers:
                 binder.check_build(binding, spot)
-            binding.failure = binding.failure or await self._explain(binding)
+            if binding.is_in_kernel and binder.why_no_gpu and not binding.failure:
+                # A file that never ran would not stop on a GPU either.
+                file = binding.aim.file if binding.wish.in_python and not binding.numbers else None
+                binding.failure = (file and self._why_not_run(file)) or binder.why_no_gpu
+            elif not binding.failure:
+                binding.failure = await self._explain(binding) + binder.doubt_about(binding)
             binder.publish(binding)
             if not binding.wish.path or binding.wish.path.endswith(_OUR_FILES):
                 editor.say(f"Breakpoint {binding.wish} never bound. {binding.failure}")
@@ -102,8 +119,6 @@ class UnboundReport:
                 "that far, compiled it in a child process, took a binary from a cache of its own, "
                 'or changed it beyond recognition. "breakOnLaunch" shows each compiled text.'
             )
-        if not self.target.may_have_gpu:
-            return _NO_GPU
         levels = {self.builds.built_with.get(spot.file) for spot in binding.numbers}
         if "off" in levels:
             return "The kernel was compiled without -G, to keep the program's own cache clean."
@@ -119,8 +134,8 @@ class UnboundReport:
                 "the breakpoint was set after the function was defined, restart."
             )
         return (
-            "The string was compiled, but no code on that line reached the GPU: the line has no "
-            "code or is in a macro, nothing calls its function, or the kernel was never loaded."
+            "The string was compiled, but no code on that line reached the GPU: the kernel was "
+            "never launched, nothing calls its function, or the line has no code or is in a macro."
             + (_ON_WSL if is_wsl_gpu() else "")
         )
 
@@ -134,8 +149,6 @@ class UnboundReport:
     async def _explain_device_line(self, path: str) -> str:
         if await asyncio.to_thread(self._lacks_device_debug_info):
             return "The device code has no debug information. Build it with `nvcc -g -G`."
-        if not self.target.may_have_gpu:
-            return _NO_GPU
         return (
             f"No device code for that line was loaded: nothing in {os.path.basename(path)} was "
             "launched, nothing calls that function, or the file was built without -G."

@@ -4,20 +4,22 @@ import asyncio
 import contextlib
 import json
 import socket
-from collections.abc import Callable, Coroutine
+from collections.abc import Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from dap_cuda.agent import HUB_SOCKET
+from dap_cuda.agent import HUB_SOCKET, RECALL_FILE
 from dap_cuda.agent.handover import RANK_VARIABLES, short_path
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.config import LaunchConfig, worker_settings
+from dap_cuda.session.binder import Binder
 from dap_cuda.session.editor import Editor
+from dap_cuda.session.undebugged import Undebugged
 from dap_cuda.targets import processes
 from dap_cuda.targets.launch import LaunchTarget
 from dap_cuda.targets.launchers import is_launcher
@@ -36,6 +38,8 @@ class Hello(msgspec.Struct):
     is_native: bool = False
     # Set if it has only run these files, and may never use the GPU.
     files: list[str] | None = None
+    # Whether it would ask again at a signal.
+    is_listening: bool = False
     claim: int = 0
     tracer: int = 0
 
@@ -58,13 +62,14 @@ class Workers:
         target: LaunchTarget,
         kernels: Kernels,
         editor: Editor,
-        has_python_breakpoints: Callable[[list[str]], bool],
+        binder: Binder,
     ) -> None:
         self._config = config
         self._target = target
         self._kernels = kernels
         self._editor = editor
-        self._has_python_breakpoints = has_python_breakpoints
+        self._binder = binder
+        self._undebugged = Undebugged(binder, editor)
         self._hub = ""
         self._server: asyncio.Server | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -83,6 +88,8 @@ class Workers:
             return
         if self._config.sub_process:
             self._hub = str(run_folder / HUB_SOCKET)
+            if self._config.debug_python:
+                (run_folder / RECALL_FILE).touch()
             listener = socket.socket(socket.AF_UNIX)
             with short_path(self._hub) as address:
                 listener.bind(address)
@@ -94,6 +101,12 @@ class Workers:
         elif self._config.ranks:
             self._editor.say('"ranks" has no effect without "subProcess".')
         self._start(self._look_for_strays())
+
+    def on_breakpoints_changed(self) -> None:
+        if self._server:
+            self._undebugged.recall()
+        elif not (self._config.sub_process or self._config.no_debug) and self._target.pid:
+            self._undebugged.mention_children_of(self._target.pid)
 
     def mention_missing_ranks(self) -> None:
         if self._hub and (missing := sorted(set(self._config.ranks) - self._ranks)):
@@ -135,10 +148,14 @@ class Workers:
 
     async def _serve_worker(self, worker: Caller) -> None:
         hello, rank = worker.hello, self._rank_of(worker.hello)
-        if hello.files is not None and not self._has_python_breakpoints(hello.files):
+        is_chosen = not self._config.ranks or rank in self._config.ranks
+        if hello.files is not None and not self._binder.python_breakpoints_in(hello.files):
+            if is_chosen:
+                self._undebugged.add(hello.pid, hello.files, hello.is_listening)
             return
+        self._undebugged.remove(hello.pid)
         self._seen.add(hello.pid)
-        if self._config.ranks and rank not in self._config.ranks:
+        if not is_chosen:
             return
         name = f"worker {hello.pid}" if rank is None else f"rank {rank}"
         name += f" (process {hello.pid})" * (name in self._names)
@@ -202,6 +219,8 @@ class Workers:
     async def _look_for_strays(self) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
+            if not self._server:
+                self.on_breakpoints_changed()
             family = processes.descendants(self._target.pid) if self._target.pid else ()
             for pid in filter(processes.has_started_cuda, set(family) - self._seen):
                 self._seen.add(pid)

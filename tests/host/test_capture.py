@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.sources.compiled_lines import MARKER
 from tests.support import Marked
 
@@ -86,8 +87,8 @@ async def test_breakpoints_that_never_bind_say_why(dap):
     _, made = await run(dap, "interleaved", breakpoints=lines, debugPython=False)
     assert [each["reason"] for each in made] == ["pending", "pending", "failed"]
     mine, unused, python = (dap.latest(each)["message"] for each in made)
-    assert "No NVIDIA GPU" in mine or "never loaded" in mine
-    assert "No text that holds this line was compiled" in unused
+    assert "No NVIDIA GPU" in mine or "never launched" in mine
+    assert ("No text that holds this line was compiled" if has_gpu() else "No NVIDIA GPU") in unused
     assert "neither in a string of CUDA code" in python
     assert dap.output("console").count("never bound") == 3
 

@@ -8,7 +8,8 @@ from functools import partial
 from dap_cuda.agent import PACKAGE
 from dap_cuda.host.link import Body, DebugpyLink
 from dap_cuda.session.binder import Binder, Binding
-from dap_cuda.session.breakpoints import FUNCTIONS, BreakpointTable, split_log_message
+from dap_cuda.session.breakpoints import FUNCTIONS, BreakpointTable
+from dap_cuda.session.log_messages import split_log_message
 from dap_cuda.sources.sides import Side
 
 FILTERS = {
@@ -60,7 +61,7 @@ class PythonBreakpoints:
         """Takes debugpy's ids, and returns the editor's."""
         bindings = [self._by_id[each] for each in ids if each in self._by_id]
         for binding in bindings:
-            binding.is_bound = True
+            binding.is_bound = binding.has_stopped = True
             self._binder.publish(binding)
         return [each.user.id for each in bindings]
 
@@ -116,7 +117,8 @@ def _request_for(binding: Binding) -> Body:
 def _as_agent_call(message: str) -> str:
     """debugpy alone would lose the whole line to one expression that fails."""
     # It finds the end of an expression by counting braces, even those in strings.
-    parts = repr(split_log_message(message)).replace("{", "\\x7b").replace("}", "\\x7d")
+    pairs = split_log_message(message, is_python=True)
+    parts = repr(pairs).replace("{", "\\x7b").replace("}", "\\x7d")
     return f"{{__import__('sys').modules['{PACKAGE}.expressions'].log_line(*{parts})}}"
 
 
