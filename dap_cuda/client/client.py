@@ -3,9 +3,8 @@
 import asyncio
 import contextlib
 import itertools
-import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, TypeVar
 
@@ -31,8 +30,8 @@ def request_of(config: Body) -> str:
 class Client:
     """Subclasses watch the traffic through `on_sent` and `on_received`."""
 
-    # Whether a program that the adapter launches is to have our controlling terminal.
-    shares_session = False
+    # Runs in the adapter's process before the exec, in place of `setsid`.
+    enter_session: Callable[[], None] | None = None
 
     def __init__(self, timeout: float | None = 90, env: Mapping[str, str] | None = None) -> None:
         self.command = [sys.executable, "-m", "dap_cuda"]
@@ -53,8 +52,8 @@ class Client:
             env=self._env,
             limit=_CHUNK,
             # So that it is the client which decides what Ctrl-C does.
-            start_new_session=not self.shares_session,
-            preexec_fn=os.setpgrp if self.shares_session else None,
+            start_new_session=not self.enter_session,
+            preexec_fn=self.enter_session,
         )
         self._reading = asyncio.create_task(self._read())
         return self

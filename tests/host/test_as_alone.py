@@ -15,7 +15,7 @@ import termios
 
 import pytest
 
-from tests.support import PROGRAMS
+from tests.support import PROGRAMS, Marked
 
 TOOL = shlex.join([sys.executable, "-m", "dap_cuda", "run", "--"])
 PRELUDE = 'await() { until [ -e "$1" ]; do sleep 0.02; done; }\n'
@@ -178,6 +178,15 @@ def test_prompts_at_a_terminal(adapter_env, tmp_path):
     ways = both_ways(adapter_env, tmp_path)
     alone, run = (at_terminal("$RUN $PY alone.py asks", *way, answers) for way in ways)
     assert run == alone == b"name? Ada\r\nPassword: \r\nhello Ada 6 (97, 31)\r\nover\r\n"
+
+
+def test_ctrl_c_reports_a_worker_and_then_reaches_it(adapter_env, tmp_path):
+    _, (folder, env) = both_ways(adapter_env, tmp_path)
+    tool = TOOL.removesuffix("--") + f"--break 'alone.py:{Marked('alone.py').waits} if False'"
+    script = f"{tool} sh -c 'trap : INT; $PY alone.py cleans_up; echo parent' > out"
+    screen = at_terminal(script, folder, env, [("ready", b"\x03")])
+    assert b"Stack" in screen
+    assert (folder / "out").read_text() == "finally\natexit\nparent\n"
 
 
 @pytest.mark.parametrize("scenario", ["cleans_up", "handles SIGINT"])

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.host.test_streams import terminal  # noqa: F401
@@ -127,6 +128,18 @@ def test_signal_to_the_group_spares_the_drivers_debug_agent(adapter_env):
     words = "--timeout", "30", sys.executable, ALONE.path, "has_debug_agent"
     done = command_line(adapter_env, "run", *words, start_new_session=True)
     assert (done.returncode, done.stdout) == (0, "agent lives: True\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+async def test_signal_to_each_process_of_the_job_is_the_programs(running, tmp_path, number):
+    script = 'echo; exec "$@"'
+    words = "-m", "dap_cuda", "run", sys.executable, ALONE.path, "handles", number.name
+    tool = running("sh", "-c", script, "sh", sys.executable, *words, cwd=tmp_path)
+    await eventually((tmp_path / "ready").exists)
+    for process in [*psutil.Process(tool.pid).children(recursive=True), tool]:
+        process.send_signal(number)
+    assert tool.communicate(timeout=60) == (f"{number.name}\n", None)
+    assert tool.returncode == 0
 
 
 def test_timeout_reports_and_then_asks(adapter_env, tmp_path):

@@ -34,6 +34,15 @@ def ignored_signals() -> set[int]:
     return set(map(int, ignored)) - _IGNORED_BY_PYTHON
 
 
+def stay_beside() -> None:
+    """For an adapter, and so its cuda-gdb: keeps the terminal, and out of the way of signals.
+
+    A scheduler sends its signal to each process of a job, and the program is to act on it first.
+    """
+    os.setpgrp()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2])
+
+
 class Caller:
     def __init__(self, keeps_stdout: bool) -> None:
         # In the abstract namespace, so that there is no file to leave behind.

@@ -11,7 +11,13 @@ from collections.abc import Coroutine
 
 import msgspec
 
-from dap_cuda.cli.headless.caller import ENDING_SIGNALS, PASSED_SIGNALS, Caller, ignored_signals
+from dap_cuda.cli.headless.caller import (
+    ENDING_SIGNALS,
+    PASSED_SIGNALS,
+    Caller,
+    ignored_signals,
+    stay_beside,
+)
 from dap_cuda.cli.headless.gathering import Gatherer
 from dap_cuda.cli.headless.job import Job, job_of
 from dap_cuda.cli.headless.screen import Screen
@@ -47,7 +53,7 @@ class Follower(Client):
     def __init__(self, runner: "Runner", config: Body) -> None:
         super().__init__(timeout=None, env=initial_environment())
         self.config = config
-        self.shares_session = "__caller" in config
+        self.enter_session = stay_beside if "__caller" in config or self.is_worker else None
         self.pid: int | None = None
         self.start_method = ""
         # Resolved once its place has been reported for the last time.
