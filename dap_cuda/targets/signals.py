@@ -1,5 +1,6 @@
 """The signals on their way to a process on this machine."""
 
+import contextlib
 import os
 import signal
 
@@ -36,6 +37,19 @@ def ending_signal(status: bytes, is_python: bool) -> signal.Signals:
     takes_sigterm = has_signal(status, b"SigCgt|SigBlk", signal.SIGTERM)
     is_better = is_python and not takes_sigterm and has_signal(status, b"SigCgt", signal.SIGINT)
     return signal.SIGINT if is_better else signal.SIGTERM
+
+
+def signal_process(pid: int, number: int) -> None:
+    """As `kill`, which prefers the main thread unless a debugger has stopped it.
+
+    Whichever thread resumed first would then take the signal, and a sleeping Python not wake.
+    """
+    status = read_proc(pid, "status")
+    if number and b"\nState:\tt" in status and not has_signal(status, b"SigBlk", number):
+        signal_thread(pid, pid, number)
+    else:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def signal_thread(pid: int, thread: int, number: int) -> None:

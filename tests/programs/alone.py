@@ -63,6 +63,13 @@ def cleans_up():
             print("finally")
 
 
+def sleeps_among_threads():
+    for _ in range(40):
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+    ready()
+    time.sleep(600)
+
+
 def stubborn():
     signal.signal(signal.SIGTERM, lambda *_: print("no", flush=True))
     ready()
@@ -85,7 +92,11 @@ def leaves_children():
 def outlives():
     Path(f"{sys.argv[2]} started").touch()
     wait_for("go")
-    import multiprocessing.popen_fork  # noqa: F401
+    # The agent would patch this module, with files that have gone by now.
+    os.makedirs("warp", exist_ok=True)
+    Path("warp/build.py").touch()
+    sys.dont_write_bytecode, sys.path = True, [os.getcwd(), *sys.path]
+    import warp.build  # noqa: F401
 
     Path(sys.argv[2]).touch()
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import os
 import re
 import signal
 from argparse import Namespace
@@ -29,6 +28,7 @@ from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.protocol.framing import Message
 from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
 from dap_cuda.targets.exec_wrapper import initial_environment
+from dap_cuda.targets.signals import signal_process
 
 NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
 MOST_STOPS = 20
@@ -171,8 +171,8 @@ class Runner:
         if number == signal.SIGINT and number not in self._ignored:
             self._give_up("interrupted", 0 if has_reached else number)
         elif caller and pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, 0 if has_reached else number)
+            if not has_reached:
+                signal_process(pid, number)
         elif pid and self._root.start_method == "launch":
             self._giving_up = self._giving_up or "interrupted"
             self._start(self._ask_to_end(self._giving_up, number))
