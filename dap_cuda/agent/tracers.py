@@ -7,6 +7,7 @@ a tool of `sys.monitoring`, and takes the id that others are least likely to wan
 from __future__ import annotations
 
 import contextlib
+import functools
 import sys
 import threading
 import types
@@ -72,8 +73,10 @@ _thread = _Thread()
 
 
 def _is_ours(function: Any) -> bool:
+    if isinstance(function, functools.partial):
+        function = function.func
     owner = getattr(function, "__self__", function)
-    module = getattr(owner, "__module__", None) or type(owner).__module__
+    module = getattr(function, "__module__", None) or type(owner).__module__
     return str(module).startswith(("pydevd", "_pydev", __package__ or __name__))
 
 
@@ -150,7 +153,10 @@ class _Sharing:
 
     def _set_ours(self, function: Any) -> None:
         _thread.ours = function
-        self._apply()
+        # A tracer that raised in one of debugpy's own threads would end it.
+        if function is None and hasattr(threading.current_thread(), "is_pydev_daemon_thread"):
+            _thread.theirs = None
+        self._apply(self._set_ours_alone)
 
     def _set_theirs(self, function: Any) -> None:
         is_ours = function is not None and _is_ours(function)
@@ -164,13 +170,14 @@ class _Sharing:
         finally:
             _thread.is_busy = was_busy
 
-    def _apply(self) -> None:
+    def _apply(self, set_alone: Callable[[Any], None] = _set_trace) -> None:
+        """debugpy's own way to set its function is dearer, and makes each event cheaper."""
         was_busy, _thread.is_busy = _thread.is_busy, True
         try:
             if _thread.theirs:
                 _set_trace(self._on_call)
             else:
-                self._set_ours_alone(_thread.ours)
+                set_alone(_thread.ours)
         finally:
             _thread.is_busy = was_busy
 

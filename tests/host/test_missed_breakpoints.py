@@ -97,6 +97,19 @@ print([each for each in seen if each[1] in (6, 7)][-3:], len(seen))
     assert dap.output("stdout", "stderr") == subprocess.check_output([python, path], text=True)
 
 
+async def test_debugpy_in_a_thread_is_not_taken_for_the_programs_tracer(dap, tmp_path, python):
+    text = """\
+import sys, threading
+def work():
+    sys.settrace(sys.gettrace())
+    print(sys.modules["_dap_cuda_agent.tracers"]._thread.theirs)
+threading.Thread(target=work).start()
+"""
+    config, path = script(tmp_path, python, text)
+    await dap.start(config, {path: [4]})
+    assert (await dap.halt(), await dap.finish(), dap.output("stdout")) == (4, 0, "None\n")
+
+
 async def test_program_that_takes_the_tool_ids(dap, tmp_path, python):
     if subprocess.run([python, "-c", "import sys; sys.monitoring"], capture_output=True).returncode:
         pytest.skip("sys.monitoring came with Python 3.12")
