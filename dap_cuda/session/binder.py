@@ -1,6 +1,7 @@
 """Keeps cuda-gdb's breakpoints in step with the user's, and knows which ones truly bound."""
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -23,6 +24,7 @@ from dap_cuda.targets.base import Target
 
 # Until its kernel is loaded, a location's address is an offset, in the wrong function's scope.
 _UNLOADED_BELOW = 1 << 32
+_MAY_CAST = re.compile(r"\)\s*[\w(*&]|_cast\s*<|\?")
 
 
 @dataclass
@@ -258,6 +260,9 @@ class Binder:
     def _is_for_host_alone(self, wish: Wish, spot: Spot, locations: tuple[Location, ...]) -> bool:
         """Whether cuda-gdb can be left to test the condition, which spares a stop at each hit."""
         if wish.in_python or wish.function or spot.device_function:
+            return False
+        # cuda-gdb would take the bytes of a class for the type that it is cast to.
+        if _MAY_CAST.search(wish.condition):
             return False
         # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
         if self._target.may_have_gpu and (spot.is_shared or follows_pointers(wish.condition)):

@@ -76,10 +76,10 @@ class Places:
         return Place(None, 0)
 
     def text_of(self, file: str) -> str:
-        """The C++ that a file of the debug information was compiled from, or ""."""
+        """The text that a file of the debug information was compiled from, or ""."""
         if program := self.program_at(file):
             return program.text
-        path = self._paths.find(file) if file and not file.endswith(".py") else None
+        path = self._paths.find(file) if file else None
         if path and (verdict := self._paths.judge(file)) and verdict.fit is Fit.CHANGED:
             return _decoded(verdict.built or b"")
         return self._kernels.index.read(path).text if path else ""
