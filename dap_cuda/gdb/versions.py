@@ -1,6 +1,7 @@
 """Versions of cuda-gdb and of the driver, and which go together."""
 
 import ctypes
+import os
 import re
 import subprocess
 from typing import NamedTuple
@@ -46,6 +47,8 @@ def debugger_version(path: str) -> Version | None:
     try:
         done = subprocess.run(
             [path, "--version"],
+            # The user's Python settings can break the interpreter inside cuda-gdb.
+            env={name: text for name, text in os.environ.items() if not name.startswith("PYTHON")},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from dap_cuda.gdb.channel import conda_forge
+from dap_cuda.gdb.versions import debugger_version
 from tests.support import ROOT, command_line
 
 BANNERS = {
@@ -113,6 +114,12 @@ def test_doctors_advice_fits_the_driver(
 async def test_a_cuda_gdb_that_is_too_old_is_refused(dap, host):
     config = {"program": host, "debuggerPath": os.environ["DAP_CUDA_OLD_GDB"]}
     assert "is cuda-gdb 12.4, and dap-cuda needs 12.8" in await dap.refused("launch", config)
+
+
+@pytest.mark.skipif("DAP_CUDA_PYTHON_GDB" not in os.environ, reason="needs DAP_CUDA_PYTHON_GDB")
+def test_the_users_python_settings_do_not_hide_a_cuda_gdb(monkeypatch):
+    monkeypatch.setenv("PYTHONHOME", "/no/such")
+    assert debugger_version(os.environ["DAP_CUDA_PYTHON_GDB"]) == (13, 2)
 
 
 def make_channel(folder):
