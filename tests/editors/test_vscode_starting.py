@@ -154,7 +154,7 @@ def test_manifest_has_every_launch_key_and_snippets_that_use_only_those(editor):
     for request, attributes in debugger["configurationAttributes"].items():
         schema = json.loads((ROOT / "schemas" / f"{request}.json").read_text())
         keys = schema["$defs"][f"{request.title()}Config"]["properties"].keys()
-        assert attributes["properties"].keys() == keys - {"type", "__parent"}
+        assert attributes["properties"].keys() == keys - {"type", "__parent", "__caller"}
         assert "$ref" not in json.dumps(attributes)
     for snippet in (each["body"] for each in debugger["configurationSnippets"]):
         known = debugger["configurationAttributes"][snippet["request"]]["properties"]

@@ -35,7 +35,7 @@ function configurations(adapter: Adapter): vscode.DebugConfigurationProvider {
         if (error instanceof vscode.CancellationError) return undefined;
         throw error;
       }
-      const isPython = config.module || String(config.program).endsWith(".py");
+      const isPython = config.module || config.code || String(config.program).endsWith(".py");
       const isLocalLaunch = config.request === "launch" && !config.ssh && !config.target;
       if (isPython && isLocalLaunch) config.python ||= await selectedPython(folder);
       return config;
