@@ -213,7 +213,7 @@ def test_each_way_to_name_a_mirror(tmp_path, monkeypatch, settings, env, channel
 def test_no_cuda_package_is_a_dependency():
     required = [each for each in importlib.metadata.requires("dap-cuda") if "extra ==" not in each]
     assert "msgspec" in " ".join(required)
-    assert not [each for each in required if "cuda" in each or "nvidia" in each]
+    assert not [each for each in required if each.startswith(("cuda", "nvidia", "cupy"))]
 
 
 @pytest.fixture
