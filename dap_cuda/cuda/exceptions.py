@@ -68,9 +68,14 @@ _OTHERS = {
 }
 
 
+def key_of(name: str) -> str:
+    """Up to 13.0, cuda-gdb writes "Out-of-range"."""
+    return name.lower().replace("-", " ")
+
+
 def meaning(name: str) -> str:
-    return (_BAD_ADDRESSES | _OTHERS).get(name.lower(), f"The GPU raised the exception '{name}'")
+    return (_BAD_ADDRESSES | _OTHERS).get(key_of(name), f"The GPU raised the exception '{name}'")
 
 
 def may_be_bad_address(name: str) -> bool:
-    return name.lower() not in _OTHERS
+    return key_of(name) not in _OTHERS

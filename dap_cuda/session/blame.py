@@ -3,7 +3,7 @@
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.culprit import Inquiry, Report
-from dap_cuda.cuda.exceptions import may_be_bad_address
+from dap_cuda.cuda.exceptions import key_of, may_be_bad_address
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
@@ -97,6 +97,6 @@ def _whereabouts(name: str, access: Access, culprit: Evidence) -> str:
         return f"{place}, which is the host's memory"
     if is_offset:
         return f"{place}, which is out of range"
-    if "out of range" in name.lower():
+    if "out of range" in key_of(name):
         return f"{place}, past the end of its shared or local memory"
     return f"{place}, where the GPU has no memory"

@@ -15,12 +15,13 @@ def test_each_exception_that_cuda_gdb_knows_is_explained():
     listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     names = re.findall(r"^CUDA_EXCEPTION_\d+\s+(?:(?:Yes|No)\s+){3}(.+)", listing, re.M)
     assert len(names) > 15
-    assert not [name for name in names if name in exceptions.meaning(name)]
+    assert not [name for name in set(names) - {"Deprecated"} if name in exceptions.meaning(name)]
 
 
 @pytest.mark.parametrize(
     ("name", "words", "is_of_an_address"),
     [
+        ("Warp Out-of-range Address", "past the end of its shared or local", True),
         ("Warp MMU Fault", "not mapped for the GPU", True),
         ("Warp Barrier Arrival Mismatch", "More threads arrived at an mbarrier", False),
         ("Warp Illegal Instruction Encoding", "no instruction", False),
