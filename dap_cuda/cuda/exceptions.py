@@ -3,6 +3,7 @@
 HOST_ACCESS = "invalid managed memory access"
 
 _NOT_ALLOCATED = "A thread read or wrote memory that is not allocated to the GPU"
+_MISALIGNED = "A thread used an address that is not aligned for its type"
 _STACK = "A thread ran out of stack, by deep recursion or large local arrays"
 _NO_CODE = "A thread jumped to an address that holds no code, as a bad function pointer does"
 _BAD_CODE = "Either the machine code is corrupt, or a bad function pointer led into data"
@@ -15,7 +16,8 @@ _BAD_ADDRESSES = {
     "warp mmu fault": (
         "A thread used memory that is not mapped for the GPU, or not for that kind of access"
     ),
-    "warp misaligned address": "A thread used an address that is not aligned for its type",
+    "warp misaligned address": _MISALIGNED,
+    "lane misaligned address": _MISALIGNED,
     "warp out of range address": "A thread reached past the end of its shared or local memory",
     "warp invalid address space": "A thread used memory that the instruction cannot work on",
     "warp illegal instruction": "A thread ran an invalid instruction, or gave one a wild address",
@@ -64,6 +66,9 @@ _OTHERS = {
     "warp tensor memory access check": "A thread used tensor memory that is not allocated to it",
     "warp tensor memory leak": "A block ended without freeing its tensor memory",
     "warp tma syscall": "An operation of the Tensor Memory Accelerator (TMA) failed",
+    "non migratable system scoped atomic access": (
+        "A thread used a system-scope atomic on memory that cannot be moved to the GPU"
+    ),
     "lane syscall error": "A call into the driver from device code failed, such as a bad free()",
 }
 
