@@ -82,7 +82,10 @@ class Walk(Dap):
         truth = self._subject.truths.get((top.get("source", {}).get("path"), top["line"]))
         value = truth and await self.send("evaluate", {"expression": truth, "frameId": top["id"]})
         await self.send("scopes", {"frameId": top["id"]})
-        if not any(each.get("event") in ("stopped", "terminated") for each in self.received[seen:]):
+        # `terminate` resumes the program, for it to end by itself.
+        is_ending = any(each.get("command") == "terminate" for each in self.received)
+        changes = ("stopped", "terminated", *["continued"] * is_ending)
+        if not any(each.get("event") in changes for each in self.received[seen:]):
             assert stack["success"] or "has ended" in stack["message"], stack
             if truth and not value.get("message", "").startswith("Python is frozen"):
                 assert value["body"].get("result") in ("1", "true", "True"), value
