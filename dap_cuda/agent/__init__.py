@@ -24,6 +24,8 @@ HELLO, FAILED = "agent/hello", "agent/failed"
 FIRST_THREAD_ID = 1 << 30
 # With this macro, a text compiles as if no condition had been put into it.
 UNGUARDED = "DAPCUDA_UNGUARDED"
+# For a debug build. With no more than this, a block of 1,024 threads can be launched.
+MAX_REGISTERS = 64
 # By variable: the folder for this run, and the one that later runs share. Without it, compiles
 # are left alone.
 CACHES_FILE = "caches.json"

@@ -10,7 +10,7 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from . import UNGUARDED, link, triton_names, watch
+from . import MAX_REGISTERS, UNGUARDED, link, triton_names, watch
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -129,10 +129,20 @@ def numba_dispatcher(module: Any) -> None:
             options.update(debug=True, opt=False, lineinfo=False)
             if options.get("lto") and not options.get("link"):
                 options["lto"] = False
+            if not (options.get("link") or options.get("launch_bounds")):
+                asked = options.get("max_registers") or MAX_REGISTERS
+                options["max_registers"] = min(asked, MAX_REGISTERS)
             _numba_debugged.add(arguments["py_func"])
         elif level == "lines" and not options.get("debug"):
             options["lineinfo"] = True
         return call()
+
+    # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.
+    @around(module._Kernel, "__init__", "self", "py_func")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        call()
+        if arguments["py_func"] in _numba_debugged:
+            arguments["self"].debug = False
 
     # Its key leaves out the options, and the files of the functions that a kernel calls.
     @around(dispatcher, "enable_caching", "self")
@@ -212,7 +222,8 @@ def _build(
 ) -> tuple[list[str], list[str]]:
     options = [str(each) for each in options]
     question = {"compiler": compiler, "files": files, "cwd": os.getcwd(), "may_guard": may_guard}
-    answer = link.ask("build", texts=texts, options=options, **question)
+    targets = os.environ.get("TORCH_CUDA_ARCH_LIST", "") if compiler == "nvcc" else ""
+    answer = link.ask("build", texts=texts, options=options, targets=targets, **question)
     return (answer["texts"], answer["options"]) if answer else (texts, options)
 
 

@@ -193,6 +193,8 @@ class Inquiry:
         for each in dict.fromkeys(["global", space]):
             if all(await are_readable(each, [address])):
                 return Finding.HARMLESS
+        if await self._memory.is_hidden(address):
+            return Finding.HARMLESS
         if self._memory.is_host_memory(address):
             return Finding.HOST_MEMORY
         if self._has_clusters and space == "generic":

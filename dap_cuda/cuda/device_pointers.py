@@ -38,10 +38,10 @@ class DevicePointers:
 
     def cast(self, type: str, address: int) -> str | None:
         """A pointer that reads truly, if this points at plain numbers or pointers on the GPU."""
-        return _cast(type, address, "global") if self.is_device_memory(address) else None
+        return _cast(type, hex(address), "global") if self.is_device_memory(address) else None
 
     def leaf(self, type: str, address: int) -> str | None:
-        return leaf(type, address, "global") if self.is_device_memory(address) else None
+        return leaf(type, hex(address), "global") if self.is_device_memory(address) else None
 
     async def addresses(self, expressions: list[str]) -> list[int]:
         """0 for one that is not in memory."""
@@ -109,21 +109,21 @@ class DevicePointers:
         return expression if type_names.own_space(type) else self.leaf(type, address) or expression
 
 
-def leaf(type: str, address: int, space: str) -> str | None:
+def leaf(type: str, address: str, space: str) -> str | None:
     """An expression for the number, pointer or array of those at an address. No typedefs."""
     if type.startswith("enum "):
-        return f"(*(@{space} {type} *){address:#x})"
+        return f"(*(@{space} {type} *){address})"
     head, bracket, extents = type.partition("[")
     pointer = _cast(f"{head}(*)[{extents}" if bracket else f"{type} *", address, space)
     return pointer and f"(*{pointer})"
 
 
-def _cast(type: str, address: int, space: str) -> str | None:
+def _cast(type: str, address: str, space: str) -> str | None:
     if not type_names.is_pointer(type):
         return None
     target, _, rest = type_names.unqualified(type).rpartition("*")
     if target.rstrip().endswith("*"):
         # For a pointer to pointers, cuda-gdb wants the space of the inner one written last.
-        return f"(({target}* @{space}){address:#x})"
+        return f"(({target}* @{space}){address})"
     is_plain = type_names.is_built_in(target) and "void" not in target
-    return f"((@{space} {target}*{rest}){address:#x})" if is_plain else None
+    return f"((@{space} {target}*{rest}){address})" if is_plain else None

@@ -7,7 +7,7 @@ from dap_cuda.gdb.records import Frame
 
 _LIBRARY = re.compile(r"lib(cuda|cudart|cudadebugger|nvrtc)[.-]")
 _C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
-_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch")
+_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch", "dapcuda_")
 CONTEXT_THREAD = "cuda-EvtHandlr"
 
 

@@ -39,6 +39,35 @@ def dtype_of(name: str, size: int) -> tuple[str, tuple[int, ...]] | None:
     return (dtype, ()) if dtype and re.findall(r"\d+", dtype)[0] == str(8 * size) else None
 
 
+def narrow_dtype(name: str) -> str | None:
+    """For an unqualified type that is a float of one or two bytes."""
+    found = (each for form, each in _FLOATS.items() if re.fullmatch(form, name))
+    return next((each for each in found if each in ("float16", *NARROW)), None)
+
+
+def as_float(dtype: str, bits: str) -> str:
+    """An expression of cuda-gdb's for the value of a narrow float, given one for its bits."""
+
+    def reinterpreted(integer: str) -> str:
+        return f"((float[1])(unsigned)({integer}))[0]"
+
+    if dtype == "bfloat16":
+        return f"({reinterpreted(f'(unsigned)({bits}) << 16')})"
+    # The widths of the exponent and the fraction, and the least magnitude that is not finite.
+    exponent, fraction, special = {
+        "float16": (5, 10, 0x7C00),
+        "float8_e5m2": (5, 2, 0x7C),
+        "float8_e4m3fn": (4, 3, 0x7F),
+    }[dtype]
+    sign = 1 << exponent + fraction
+    magnitude = f"(({bits}) & {sign - 1})"
+    widened = f"{magnitude} << {23 - fraction}"
+    # Scaling puts the exponent's bias right, also for a subnormal number.
+    finite = f"{reinterpreted(widened)} * {reinterpreted(str(255 - (1 << exponent - 1) << 23))}"
+    value = f"{magnitude} < {special} ? {finite} : {reinterpreted(f'{widened} | 0x7f800000')}"
+    return f"((({bits}) & {sign} ? -1 : 1) * ({value}))"
+
+
 def decode(dtype: str, bits: int) -> float:
     """For float16 and the narrow types."""
     if dtype == "float8_e4m3fn":

@@ -10,7 +10,7 @@ from dap_cuda.gdb.records import Frame
 API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
 TRAP_SIGNAL = "SIGTRAP"
-ENDS_PROGRAM = "A program cannot go on after a GPU fault, so cuda-gdb ends it."
+ENDS_PROGRAM = "A program cannot go on after a GPU fault, so it is ended."
 RAN_PAST = "What the faulting line was to produce is not valid, and the warp ran a little past it."
 
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
@@ -45,13 +45,8 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
         return Fault(name, f"GPU fault: {name}", explanation, on_continue=ENDS_PROGRAM)
     if name == ASSERT:
-        return Fault(
-            name,
-            "Device assert failed",
-            f"{meaning}, in {thread}.",
-            on_continue="Under cuda-gdb a failed assert is not passed on: the program will see "
-            "cudaSuccess.",
-        )
+        explanation = f"{meaning}, in {thread}."
+        return Fault(name, "Device assert failed", explanation, on_continue=ENDS_PROGRAM)
     tried = bool(attempt) * (
         f" It tried to {attempt}, but what is left does not prove in which lane; compute-sanitizer "
         "can tell."
@@ -76,7 +71,7 @@ def trap(thread: str) -> Fault:
         f"A thread ran __trap(), or a breakpoint instruction. Only the warp is known, that of "
         f"{thread}; any of its active lanes may be the one."
     )
-    return Fault(TRAP_SIGNAL, "GPU trap", explanation)
+    return Fault(TRAP_SIGNAL, "GPU trap", explanation, on_continue=ENDS_PROGRAM)
 
 
 def api_error(report: str) -> Fault | None:

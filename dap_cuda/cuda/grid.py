@@ -56,14 +56,23 @@ class Grid:
         return [Context(row["context"], int(row["device"]), row["state"]) for row in rows]
 
     async def kernels(self, where: Coordinates = EVERYTHING) -> list[Kernel]:
-        return [_kernel(row) for row in await self._table("kernels", where)]
+        # cuda-gdb lists all kernels of a device if one of them passes the filter.
+        kernels = [_kernel(row) for row in await self._table("kernels", where)]
+        if len(kernels) > 1 and given(where, ("block", "thread", "sm", "warp", "lane")):
+            return [each for each in kernels if await self._passes(each, where)]
+        return [each for each in kernels if where.kernel in (None, each.kernel)]
+
+    async def _passes(self, kernel: Kernel, where: Coordinates) -> bool:
+        own = msgspec.structs.replace(where, kernel=kernel.kernel)
+        return where.kernel in (None, kernel.kernel) and bool(await self.block_sizes(own))
 
     async def launch_trace(self, kernel: int) -> list[Kernel]:
         """The kernel and its ancestors. Versions with no such command know of no ancestors."""
         where = Coordinates(kernel=kernel)
         known = await self._gdb.send("-info-gdb-mi-command cuda-info-launch-trace")
-        table = "launch-trace" if known.results["command"]["exists"] == "true" else "kernels"
-        return [_kernel(row) for row in await self._table(table, where)]
+        if known.results["command"]["exists"] != "true":
+            return await self.kernels(where)
+        return [_kernel(row) for row in await self._table("launch-trace", where)]
 
     async def blocks(self, where: Coordinates = EVERYTHING) -> list[Block]:
         return [

@@ -23,7 +23,12 @@ _HOST = ""
 _READ_CHUNK = 8 << 20
 _WRITE_CHUNK = 1024
 _GPU_PAGE = 64 << 10
+_LARGE_PAGE = 2 << 20
 _NEVER_MAPPED = 16
+_HIDDEN = (
+    "It is past the end of an allocation, or in its last 4 KiB, which the driver can hide from "
+    "debuggers if the allocation has over 2 MiB. The GPU itself can use it."
+)
 _DIM3 = r"(\d{1,10},\d{1,10},\d{1,10})"
 _NUMBER = r"(0[xX][0-9a-fA-F]{1,16}|\d{1,20})"
 _REFERENCE = re.compile(
@@ -89,8 +94,28 @@ class Memory:
         data = await self.read(location, count)
         if len(data) < count:
             after = f", after {len(data):,} of {count:,} bytes" if data else ""
-            raise UserError(f"Cannot read the memory at {location.address + len(data):#x}{after}.")
+            message = f"Cannot read the memory at {location.address + len(data):#x}{after}."
+            raise UserError(await self.explained(message))
         return data
+
+    async def is_hidden(self, address: int) -> bool:
+        """For an address that cannot be read: whether the GPU itself has memory there.
+
+        It maps whole large pages, but shows a debugger only an allocation's whole small ones.
+        """
+        host_map = self._host_map()
+        is_reserved = host_map is not None and host_map.at(address).permissions.startswith("---")
+        start = address - address % _LARGE_PAGE
+        return is_reserved and all(await self.are_readable("global", [start]))
+
+    async def explained(self, error: str) -> str:
+        """An error from a read, with the reason if that is the debugger's own limit."""
+        failed = re.search(r"(?:access memory at address|read the memory at) (0x[0-9a-f]+)", error)
+        if not (failed and await self.is_hidden(address := int(failed[1], 16))):
+            return error
+        if all(await self.are_readable("global", [address])):
+            return f"The debugger cannot read all of the GPU's memory from {address:#x}. {_HIDDEN}"
+        return f"The debugger cannot read the GPU's memory at {address:#x}. {_HIDDEN}"
 
     async def unreadable_run(self, location: Location, count: int) -> int:
         """How many of the bytes to skip before one can be read."""

@@ -1,5 +1,6 @@
 """Typed MI commands. Users' text reaches cuda-gdb only through `quote`."""
 
+import mmap
 import re
 from collections.abc import Awaitable, Callable
 
@@ -40,6 +41,7 @@ _REFUSED_COMMANDS = {
 _PAGE = 4096
 _MAX_PROLOGUE = 4096
 _SENT_BY_KERNEL = 128
+_MAP_FAILED = 2**64 - 1
 
 
 class Gdb(Unwinder):
@@ -122,6 +124,23 @@ class Gdb(Unwinder):
         """Calls a function of the C library that returns an int, in the selected host thread."""
         return int((await self.send(c_call(function, *arguments))).value)
 
+    async def map_memory(self, size: int, protection: int) -> int:
+        """Has the selected host thread call mmap."""
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+        kind = "void*(*)(void*,unsigned long,int,int,int,long)"
+        call = f"(({kind})%s)(0,{size},{protection},{flags},-1,0)"
+        # Another thread could cut the call short, at a breakpoint.
+        with self.setting("scheduler-locking", "on", "replay"):
+            try:
+                # The plain name makes cuda-gdb read all the debug information of conda's Python,
+                # which takes seconds, and slows the loading of every library after it.
+                base = await self.evaluate_integer(call % "__mmap")
+            except GdbError:
+                base = await self.evaluate_integer(call % "mmap")
+        if base == _MAP_FAILED:
+            raise GdbError("The program cannot map more memory.")
+        return base
+
     async def source_files(self, basename: str = "") -> list[str]:
         """The files in the debug information loaded so far, or those named like `basename`."""
         command = "-file-list-exec-source-files"
@@ -185,6 +204,18 @@ class Gdb(Unwinder):
     async def is_at_entry(self) -> bool:
         """Whether the selected frame is at the first instruction of its function."""
         return is_function_entry(await self.evaluate("$pc"))
+
+    async def is_at_start_of(self, file: str, line: int) -> bool:
+        """Whether the selected frame is at the first instruction that its function has there."""
+        place = f"-source {console_word(file)} -line {line}"
+        (reply,) = await self.send_all([on_console(f"info line {place}")])
+        starts = [int(each, 16) for each in re.findall(r"at address (0x\w+)", reply.console)]
+        function = await self.function_start()
+        first = min((each for each in starts if each >= function), default=None)
+        return first == (await self.selected_frame()).address
+
+    async def selected_frame(self) -> Frame:
+        return Frame.parse((await self.send("-stack-info-frame")).results["frame"])
 
     async def is_tail_call(self) -> bool:
         """Whether the selected frame is one that cuda-gdb has inferred, and nothing returns to."""

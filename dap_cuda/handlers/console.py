@@ -1,6 +1,7 @@
 """Expressions, and the debug console with its commands and completion."""
 
 import asyncio
+import contextlib
 import os
 import re
 from typing import Any
@@ -20,6 +21,11 @@ _COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _FILE_AND_EXPRESSION = re.compile(r'\s*(?:"([^"]+)"|(\S+))\s+(\S.*)', re.DOTALL)
 _GDB_HABIT = re.compile(r"\s*(?:bt|backtrace|p|print|x|info|help|break|set|list|ptype)(?:[ /]|$)")
+# The commands that read or write memory, and do not resume the program.
+_READING = re.compile(
+    r"\s*(?:p|pr|pri|prin|print|inspect|printf|call|output|x|disp\w*|dump|append|find|bt|backtrace"
+    r"|where|set\s+var\w*|i(?:nfo?)?\s+(?:lo|ar)\w*)\b(?!-)"
+)
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -177,7 +183,8 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
                 "of one that you set with `-exec break`, or use the editor."
             )
     frame = await frame_for(session, frame_id)
-    async with debuggee.selector.at(frame.thread, max(frame.level, 0)):
+    fence = debuggee.evaluator.fenced() if _READING.match(command) else contextlib.nullcontext()
+    async with debuggee.selector.at(frame.thread, max(frame.level, 0)), fence:
         output = await debuggee.execution.run_command(command)
     if debuggee.execution.state is State.STOPPED:
         debuggee.values.objects.invalidate()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from dap_cuda.agent import is_installed
+from dap_cuda.jit import registers
 from dap_cuda.jit.cache import cache_home
 from dap_cuda.jit.guards import Guard, guard_for
 from dap_cuda.jit.includes import headers_digest
@@ -55,7 +56,11 @@ class Build:
         named = [
             each for program in self.programs for each in variant_options(program.text, options)
         ]
-        return [*nvrtc_options(options, self.level), *named]
+        return [*self.limited(nvrtc_options(options, self.level)), *named]
+
+    def limited(self, options: list[str], targets: str = "") -> list[str]:
+        texts = [each.text for each in self.programs]
+        return registers.limited(options, texts, targets) if self.level == "full" else options
 
 
 class Builds:
@@ -119,6 +124,7 @@ class Builds:
         files: list[str],
         cwd: str,
         may_guard: bool,
+        targets: str,
     ) -> tuple[list[str], list[str]]:
         """For a compile that a cache may answer, so its key must show all that the binary does."""
         build = await self.plan(texts, files, may_guard)
@@ -127,7 +133,10 @@ class Builds:
             return build.texts(), build.nvrtc_options(options) + _key_option(digest)
         # PyCUDA's key leaves out blank lines and #line.
         digest += program_name(texts[-1]).removesuffix(".cu") if texts else ""
-        options = [*nvcc_options(options, build.level), *_key_option(digest)]
+        options = [
+            *build.limited(nvcc_options(options, build.level), targets),
+            *_key_option(digest),
+        ]
         return build.texts(str(self._kernels.recordings.folder)), options
 
     def level_of_file(self, path: str) -> DebugInfo | None:

@@ -19,6 +19,7 @@ from dap_cuda.jit.agent_link import AgentLink
 from dap_cuda.jit.builds import Build, Builds
 from dap_cuda.jit.cache import CACHES_OFF, CALLER_SIGNS
 from dap_cuda.jit.calls import Call, Calls
+from dap_cuda.jit.registers import limited_ptx
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
 
@@ -74,6 +75,7 @@ class Capture:
             "nvrtcCreateProgram": self._on_create,
             "nvrtcCompileProgram": self._on_compile,
             "nvrtcGetProgramLog": self._on_get_log,
+            "nvrtcGetPTX": self._on_get_ptx,
             **({DOORBELL: self._on_question} if has_agent else {}),
         }
         for symbol, action in actions.items():
@@ -199,6 +201,19 @@ class Capture:
 
     async def _on_got_log(self, address: int, stop: Stop) -> None:
         self._on_log(await self._calls.text_at(address))
+
+    async def _on_get_ptx(self, stop: Stop) -> None:
+        _, address = await self._calls.arguments(2)
+        if address and self._builds.has_debug_build:
+            await self._on_return(stop, partial(self._on_got_ptx, address))
+
+    async def _on_got_ptx(self, address: int, stop: Stop) -> None:
+        ptx = "" if await self._calls.status() else await self._calls.text_at(address)
+        if (
+            any(name in ptx for name in self._builds.built_with)
+            and (new := limited_ptx(ptx)) != ptx
+        ):
+            await self._gdb.write_host_memory(address, _c_string(new))
 
     async def _on_question(self, stop: Stop) -> None:
         address, length = await self._calls.arguments(2)

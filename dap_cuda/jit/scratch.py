@@ -7,7 +7,6 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 
 SIZE = 64 << 20
-_MAP_FAILED = 2**64 - 1
 
 
 class Scratch:
@@ -39,16 +38,5 @@ class Scratch:
 
     async def _map(self) -> int:
         # Read-only pages cost nothing until the debugger writes to them, which it still can.
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
-        kind = "void*(*)(void*,unsigned long,int,int,int,long)"
-        call = f"(({kind})%s)(0,{SIZE},{mmap.PROT_READ},{flags},-1,0)"
-        try:
-            # The plain name makes cuda-gdb read all the debug information of conda's Python,
-            # which takes seconds, and slows the loading of every library after it.
-            base = await self._gdb.evaluate_integer(call % "__mmap")
-        except GdbError:
-            base = await self._gdb.evaluate_integer(call % "mmap")
-        if base == _MAP_FAILED:
-            raise GdbError("The program has no address space left.")
-        self._base = base
-        return base
+        self._base = await self._gdb.map_memory(SIZE, mmap.PROT_READ)
+        return self._base

@@ -54,7 +54,7 @@ class Config(Struct):
     ] = 10
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
     launch_blocking: Annotated[
-        bool, _doc("The host waits for each kernel; without it cuda-gdb can miss GPU stops.")
+        bool, _doc("The host waits up to 5 s for each kernel, so that a stop shows its launch.")
     ] = True
     debug_info: Annotated[
         DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")

@@ -4,8 +4,9 @@ from dap_cuda.protocol.config import DebugInfo
 
 OUT_OF_REGISTERS = (
     "A kernel launch failed for lack of registers (CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES), so that "
-    "kernel did not run. The debug build (-G) that dap-cuda makes needs more of them. Launch "
-    'smaller blocks, give the kernel __launch_bounds__, or set "debugInfo" to "lines".'
+    "kernel did not run. A debug build (-G) needs more of them, and dap-cuda cannot limit them in "
+    "relocatable code, or for a target such as sm_90a. Give the kernel __launch_bounds__, or set "
+    '"debugInfo" to "lines".'
 )
 COMPILED_BEFORE = (
     "A kernel string that was compiled before dap-cuda attached takes no breakpoints. Launch the "

@@ -48,6 +48,7 @@ from dap_cuda.session.halt import Halt
 from dap_cuda.session.hits import Hits
 from dap_cuda.session.interrupter import Interrupter
 from dap_cuda.session.late_signals import LateSignals
+from dap_cuda.session.launch_blocking import LaunchBlocking
 from dap_cuda.session.notices import KILLED, Notices
 from dap_cuda.session.places import Places
 from dap_cuda.session.python.breakpoints import PythonBreakpoints
@@ -132,7 +133,7 @@ class Debuggee:
         objects = Objects(gdb, varobjs, pointers)
         describer = Describer(gdb, varobjs, objects, memory)
         values = self.values = Values(gdb, varobjs, objects, describer, places.text_of)
-        evaluator = Evaluator(gdb, target, selector, pointers, memory.fence, values)
+        evaluator = self.evaluator = Evaluator(gdb, target, selector, pointers, memory, values)
         self.arrays = Arrays(values, evaluator, memory)
         self.across = Across(selector, grid, values, evaluator)
         self.variables = Variables(
@@ -150,7 +151,7 @@ class Debuggee:
         interrupter = Interrupter(gdb, target)
         late_signals = LateSignals(gdb, target, selector, grid, self.binder)
         judges = self._hooks, self.binder, hits, waiting, blame, interrupter, late_signals
-        triage = self._triage = Triage(gdb, target, selector, grid, *judges, editor)
+        triage = self._triage = Triage(gdb, target, selector, grid, *judges, editor, places.text_of)
         self.execution = Execution(
             gdb, target, selector, triage, waiting, interrupter, late_signals, editor, self
         )
@@ -264,16 +265,6 @@ class Debuggee:
         await self.python.on_breakpoints_applied()
 
     async def on_halt(self, halt: Halt) -> None:
-        if (
-            halt.reason == "pause"
-            and isinstance(halt.thread, GpuKey)
-            and self.target.blocks_launches
-            and self.target.is_at_start
-        ):
-            self._owner.editor.warn_once(
-                "The host is waiting for this kernel to end. If the kernel in turn waits for the "
-                'host or for a later kernel, set "launchBlocking" to false.'
-            )
         if isinstance(halt.thread, GpuKey):
             with contextlib.suppress(ThreadGone, GdbError):
                 (top,) = await self.selector.frames(halt.thread, 1)
@@ -313,13 +304,15 @@ class Debuggee:
     async def _install_hooks(self) -> None:
         target = self.target
         if self.config.debug_info != "off":
-            parts = self.gdb, self.selector, self._hooks, self._builds
+            tools = self.gdb, self.selector, self._hooks, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
-            capture = Capture(*parts, *reports, lambda: target.users_caches)
+            capture = Capture(*tools, *reports, lambda: target.users_caches)
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()
         await self._triage.stop_before_asserts()
+        parts = self.gdb, self.selector, self._hooks, target, self._owner.editor
+        await LaunchBlocking(*parts, self.config.launch_blocking).install()
 
     def _make_workers(self) -> Workers | None:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):

@@ -8,6 +8,7 @@ from enum import Enum
 from functools import partial
 from typing import Any, Protocol
 
+from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
@@ -24,6 +25,10 @@ from dap_cuda.session.waiting import Waiting
 from dap_cuda.targets.base import Target
 
 SLOW_PAUSE_SECONDS = 3.0
+_WOULD_HIDE_FAILURE = (
+    "The kernel has failed, but cuda-gdb would have the program go on as if it had not. dap-cuda "
+    "kills no process that it has attached to: end it yourself, and do not trust its results."
+)
 
 Job = Callable[[], Awaitable[Halt | None]]
 
@@ -157,6 +162,13 @@ class Execution:
 
     async def resume(self) -> None:
         halt = self._require_resumable()
+        if halt.fault and not self._target.may_be_killed:
+            if self._triage.has_kernel_failed:
+                raise UserError(_WOULD_HIDE_FAILURE)
+            if halt.fault.id == faults.ASSERT:
+                self._editor.say("dap-cuda detaches, so that the assert fails as it does alone.")
+                self._target.detach()
+                return
         if halt.fault and halt.fault.on_continue:
             self._editor.say(halt.fault.on_continue)
         await self._observer.python.before_continue(halt)
@@ -304,6 +316,8 @@ class Execution:
 
     async def _proceed(self, leaving: Halt | None = None) -> Halt | None:
         """Goes on with the step or the free run. `leaving` is the stop that the editor shows."""
+        if self._triage.has_kernel_failed:
+            return await self._end_failed_program()
         await self._observer.apply_breakpoints()
         if ask := self._ask_to_end:
             self._ask_to_end = None
@@ -338,6 +352,15 @@ class Execution:
         await self._move(command)
         self._announce_leaving(leaving)
         return None
+
+    async def _end_failed_program(self) -> Halt | None:
+        """As cuda-gdb does after any other fault. The program would go on with cudaSuccess."""
+        if not self._target.may_be_killed:
+            raise UserError(_WOULD_HIDE_FAILURE)
+        await self._gdb.console("kill")
+        return await self._handle_stop(
+            Stop.parse({"reason": "exited-signalled", "signal-name": "SIGKILL"})
+        )
 
     async def _step_command(self, step: Step) -> str | None:
         try:

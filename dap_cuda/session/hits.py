@@ -23,6 +23,13 @@ class Hits:
         reason = min(each.wish.stop_reason for each in stopping)
         return Halt(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
 
+    async def in_c(self, binding: Binding, thread: GpuKey) -> str:
+        """The condition, for cuda-gdb to test in any thread that stands where this one does."""
+        try:
+            return await self._evaluator.in_c(thread, binding.wish.condition)
+        except GdbError:
+            return "1"  # `register` says why it cannot be evaluated.
+
     async def _stops(self, binding: Binding, thread: ThreadKey) -> bool:
         wish = binding.wish
         # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.

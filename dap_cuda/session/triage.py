@@ -1,5 +1,6 @@
 """Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from dap_cuda.cuda import faults
@@ -20,6 +21,7 @@ from dap_cuda.session.interrupter import Interrupter
 from dap_cuda.session.late_signals import LateSignals
 from dap_cuda.session.stepping import Step
 from dap_cuda.session.waiting import Waiting
+from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.targets.base import Target
 
@@ -39,6 +41,7 @@ class Triage:
         interrupter: Interrupter,
         late_signals: LateSignals,
         editor: Editor,
+        text_of: Callable[[str], str],
     ) -> None:
         self._gdb = gdb
         self._target = target
@@ -52,11 +55,14 @@ class Triage:
         self._interrupter = interrupter
         self._late_signals = late_signals
         self._editor = editor
+        self._text_of = text_of
         self._hit_counts: dict[int, int] = {}
         self._just_hit: dict[int, set[int]] = {}
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
+        # The GPU has raised an assert or a trap. On a resume, cuda-gdb would hide it for good.
+        self.has_kernel_failed = False
 
     async def stop_on_entry(self) -> None:
         made = await self._gdb.break_at_symbol("main")
@@ -165,14 +171,26 @@ class Triage:
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
             return Halt.at_fault(thread, fault) if fault else None
-        if stop.meaning == faults.ASSERT and self._is_assert_shown:
-            self._is_assert_shown = False
-            return None
+        if stop.meaning == faults.ASSERT:
+            self.has_kernel_failed = True
+            if self._is_assert_shown:
+                return None
         if stop.signal.startswith("CUDA_EXCEPTION"):
             return await self._blame.halt(stop.meaning, thread, stop.fault_site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            if self._is_brkpt(stop):
+                return Halt("breakpoint", thread, "Breakpoint instruction")
+            self.has_kernel_failed = True
             return Halt.at_fault(thread, faults.trap(thread.describe()))
         return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    def _is_brkpt(self, stop: Stop) -> bool:
+        """It is the same instruction as a trap, so only the source tells. The stop is after it."""
+        if not (frame := stop.frame):
+            return False
+        line = written_line(frame.line)
+        nearby = self._text_of(frame.file).splitlines()[max(line - 2, 0) : line]
+        return any("brkpt" in each for each in [frame.function, *nearby])
 
     async def _is_programs_sigint(self, stop: Stop) -> bool:
         target = self._target

@@ -8,7 +8,6 @@ for each thread in which the condition holds.
 """
 
 import asyncio
-import re
 import time
 from collections import deque
 from contextlib import ExitStack
@@ -62,7 +61,8 @@ class Waiting:
         self._tested_warps: set[tuple[int, GpuKey]] = set()
         self._tested_threads: set[tuple[int, ThreadKey]] = set()
         self._has_mentioned = False
-        self._checked_places: set[tuple[int, str]] = set()
+        # As cuda-gdb is to test them, by breakpoint id, kernel and address.
+        self._conditions: dict[tuple[int, int, str], str] = {}
 
     @property
     def has_backlog(self) -> bool:
@@ -152,7 +152,8 @@ class Waiting:
         if not sites:
             return []
         kernels = await self._grid.kernels()
-        self._arrivals.keep_only([each.kernel for each in kernels])
+        self._arrivals.keep_only(resident := [each.kernel for each in kernels])
+        self._conditions = {k: text for k, text in self._conditions.items() if k[1] in resident}
         sieves = {
             (site.binding, kernel.kernel): Sieve(site.binding.wish.condition, kernel)
             for site in sites
@@ -187,11 +188,11 @@ class Waiting:
             return [GpuKey.first_in(warp)]
         if not (lanes := sieve.lanes(warp)):
             return []
-        if (binding.user.id, warp.pc) not in self._checked_places:
+        if (place := (binding.user.id, warp.kernel, warp.pc)) not in self._conditions:
             fence.close()
-            await self._warn_if_at_entry(binding, warp)
+            self._conditions[place] = await self._hits.in_c(binding, GpuKey.first_in(warp))
         fence.enter_context(self._fence.around_reservations())
-        matches = await self._selector.lanes_where(warp, lanes, binding.wish.condition)
+        matches = await self._selector.lanes_where(warp, lanes, self._conditions[place])
         return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
 
     async def _register(self, standing: _Standing, thread: GpuKey) -> Halt | None:
@@ -209,19 +210,6 @@ class Waiting:
                     "loop reported twice."
                 )
         return await self._hits.register([binding], thread)
-
-    async def _warn_if_at_entry(self, binding: Binding, warp: Warp) -> None:
-        self._checked_places.add((binding.user.id, warp.pc))
-        uses_variables = re.search(
-            r"(?<![\w.])(?!(?:thread|block|grid)(?:Idx|Dim))[A-Za-z_]", binding.wish.condition
-        )
-        async with self._selector.at(GpuKey.first_in(warp)) as gdb:
-            if uses_variables and await gdb.is_at_entry():
-                self._editor.warn_once(
-                    f"Breakpoint {binding.wish} is at its function's first instruction, where the "
-                    "arguments are not in place yet, so its condition can be wrong. Put the "
-                    "function's body on a line of its own."
-                )
 
     def _show_progress(self) -> None:
         if not self._backlog:

@@ -32,7 +32,7 @@ class AttachTarget(Target):
             self.executable, processes.read_proc(self._wanted, "maps")
         )
         self._env = processes.parse_environment(processes.read_proc(self._wanted, "environ"))
-        self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
+        self.note_environment(self._env)
         self.users_caches = users_caches(self._env)
         self._custody.plan.pid = self._wanted
 

@@ -51,7 +51,8 @@ class Target(ABC):
     is_at_start = False
     # Whether the stop that `start` returns is for the user to see.
     shows_first_stop = False
-    blocks_launches = False
+    # Whether a launching thread waits for its kernel, and whether the environment decides that.
+    blocks_launches = sets_launch_blocking = False
     is_python = False
     # `dap-cuda run` has started it, and it has that command's streams and process group.
     has_caller = False
@@ -87,6 +88,18 @@ class Target(ABC):
     @property
     def local_pid(self) -> int | None:
         return None if self.run_remotely else self.pid
+
+    @property
+    def may_be_killed(self) -> bool:
+        return self.is_worker or not self.is_attached
+
+    def detach(self) -> None:
+        """Ends the debug session of an attached program."""
+        self._context.end(None)
+
+    def note_environment(self, environment: Mapping[str, str]) -> None:
+        self.sets_launch_blocking = bool(environment.get("CUDA_LAUNCH_BLOCKING"))
+        self.blocks_launches = environment.get("CUDA_LAUNCH_BLOCKING") == "1"
 
     @property
     def start_method(self) -> str:

@@ -29,7 +29,7 @@ from dap_cuda.targets.family import Family
 from dap_cuda.targets.guardian import RUN_VARIABLE
 from dap_cuda.targets.launchers import catching_native_workers, is_launcher
 from dap_cuda.targets.processes import read_proc, tracer_in
-from dap_cuda.targets.signals import ending_signal
+from dap_cuda.targets.signals import ending_signal, signal_process
 from dap_cuda.targets.streams import CallerStreams, ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
 
@@ -46,11 +46,7 @@ class LaunchTarget(Target):
         self._folder, self._console = context.folder, context.console
         self.cwd = working_folder(config.cwd, config.program)
         self._env = program_environment(config, self.cwd)
-        # When the host has an event of its own (a library loaded, a fork, a signal) while the GPU
-        # stands at a breakpoint or an assert, cuda-gdb drops the GPU's.
-        if config.launch_blocking and not config.no_debug:
-            self._env.setdefault("CUDA_LAUNCH_BLOCKING", "1")
-        self.blocks_launches = self._env.get("CUDA_LAUNCH_BLOCKING") == "1"
+        self.note_environment(self._env)
         self.program = find_program(config, self.cwd, self._env)
         self.is_python = is_python(config, self.program)
         self.why_no_debugpy = self._why_no_debugpy()
@@ -100,9 +96,6 @@ class LaunchTarget(Target):
         self._plan_path.write_text(json.dumps(plan))
         words = script_command(exec_wrapper.__file__, self._plan_path)
         await gdb.console(f"set exec-wrapper {shlex.join(words)}")
-        if not (self.blocks_launches or config.no_debug):
-            # As hidden stops, these at least are checked for a GPU stop that would be dropped.
-            await gdb.send("-gdb-set stop-on-solib-events 1")
 
     @property
     def debugs_workers(self) -> bool:
@@ -177,8 +170,7 @@ class LaunchTarget(Target):
             self._family.look()
             number = ending_signal(read_proc(self.pid, "status"), self.is_python)
         self.is_sent_sigint = number == signal.SIGINT
-        with suppress(ProcessLookupError):
-            os.kill(self.pid, number)
+        signal_process(self.pid, number)
 
     async def after_exit(self, stop: Stop) -> None:
         await super().after_exit(stop)

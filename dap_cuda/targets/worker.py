@@ -74,8 +74,6 @@ class WorkerTarget(AttachTarget):
             await gdb.send("-list-features")  # By its answer, `*running` has been read.
             self._stop = Stop.parse(await gdb.first_stop())
             self.executable = processes.link_of(self._wanted, "exe")
-        if not self.blocks_launches:
-            await gdb.send("-gdb-set stop-on-solib-events 1")
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         return list(self._facts["kernels"])

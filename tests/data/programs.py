@@ -7,6 +7,8 @@ from tests.support import PROGRAMS, Marked
 
 FOLDER = str(PROGRAMS / "inspect")
 ARRAYS = Marked("inspect/arrays.py")
+CLASSES = Marked("inspect/classes.cu")
+CONCURRENT = Marked("inspect/concurrent.cu")
 FAULTS = Marked("inspect/faults.cu")
 STATE = Marked("inspect/state.cu")
 TYPES = Marked("inspect/types.cu")

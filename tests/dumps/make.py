@@ -69,6 +69,11 @@ def data():
     dump(["./types", "dump"], HERE / "types.nvcudmp.xz")
     for mode in ("lanes", "memory"):
         dump(["./state", mode, "dump"], HERE / f"{mode}.nvcudmp.xz")
+    build("inspect/classes.cu", "classes", "-g", "-G")
+    dump(["./classes", "dump"], HERE / "classes.nvcudmp.xz")
+    build("inspect/concurrent.cu", "concurrent", "-g", "-G")
+    for mode in ("streams", "contexts"):
+        dump(["./concurrent", mode], HERE / f"{mode}.nvcudmp.xz")
     for library in ("cupy", "numba"):
         command = [sys.executable, "arrays.py", library, "dump"]
         dump(command, HERE / f"{library}.nvcudmp.xz", NUMBA_EXTEND_VARIABLE_LIFETIMES="1")

@@ -30,15 +30,14 @@ async def test_fault_in_optimised_code_is_still_a_stop(dap, optimised_grid):
     assert "write 4 bytes" in await explanation(dap)
 
 
-async def test_assert_names_its_thread_and_warns_before_continuing(dap, grid):
+async def test_assert_names_its_thread_and_continuing_ends_the_program(dap, grid):
     await dap.start({"program": grid, "args": ["assert"]})
     assert await dap.halt() == getattr(GRID, "assert")
     assert "block 1 thread 77" in await explanation(dap)
     assert await dap.value("i") == "333"
     assert (await dap.threads())[0]["name"].endswith("(assert failed)")
-    await dap.finish()
+    assert await dap.finish() == 137
     assert "Assertion `i != 333` failed" in dap.output("stdout", "stderr")
-    assert "the program will see cudaSuccess" in dap.output("console")
 
 
 async def test_busy_host_does_not_make_an_assert_be_missed(dap, busy_host):

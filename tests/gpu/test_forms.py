@@ -86,12 +86,10 @@ async def test_lines_level_stays_optimised_and_offers_registers(dap):
     assert "crashes" in await dap.refused("evaluate", {"expression": "-exec info source"})
 
 
-@pytest.mark.parametrize(("level", "fails"), [("full", True), ("lines", False)])
-async def test_launch_that_our_build_starves_of_registers_is_explained(dap, level, fails):
-    await dap.start(python_config(FORMS, "registers", debugInfo=level))
+async def test_our_build_leaves_a_launch_its_registers(dap):
+    await dap.start(python_config(FORMS, "registers"))
     assert await dap.exit_code() == 0
-    assert ("OUT_OF_RESOURCES" in dap.output("stdout")) == fails
-    assert ("for lack of registers" in dap.output("console")) == fails
+    assert "OUT_OF_RESOURCES" not in dap.output("stdout")
 
 
 async def test_edited_file_shows_the_compiled_text(dap, tmp_path):

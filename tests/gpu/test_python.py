@@ -99,7 +99,7 @@ async def test_asynchronous_launch_is_not_called_the_launch(dap):
     (host,) = (each for each in await dap.threads() if each["name"].startswith("Python"))
     assert " at launches.py:" in host["name"]
     assert "launched" not in host["name"]
-    assert 'Set "launchBlocking" to true' in dap.output("console")
+    assert "with CUDA_LAUNCH_BLOCKING=1" in dap.output("console")
 
 
 async def test_pause_shows_a_spinning_kernel(dap, tmp_path):

@@ -13,7 +13,7 @@ from tests.support import Marked, python_config
 
 SHOW = """
 import json, os, re, sys
-OURS = re.compile("^(DAP_CUDA_RUN|CUDA_LAUNCH_BLOCKING|PWD)$|_CACHE_(DIR|PATH)$|_EXTENSIONS_DIR$")
+OURS = re.compile("^(DAP_CUDA_RUN|PWD)$|_CACHE_(DIR|PATH)$|_EXTENSIONS_DIR$")
 print(json.dumps([
     sys.argv, sys.path, {k: v for k, v in os.environ.items() if not OURS.search(k)},
     getattr(sys, "customised", False),

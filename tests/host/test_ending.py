@@ -42,6 +42,12 @@ async def test_terminate_at_a_python_stop_runs_only_the_clean_up(dap, tmp_path, 
     assert not (tmp_path / "ready").exists()
 
 
+async def test_terminate_wakes_the_main_thread(dap, tmp_path):
+    await until_ready(dap, tmp_path, "sleeps_among_threads", debugPython=False)
+    await dap.request("terminate")
+    assert await dap.exit_code() == 130
+
+
 async def test_terminate_at_a_breakpoint_or_a_crash(dap, host):
     await dap.start({"program": host}, {HOST.path: [HOST.loop]})
     await dap.halt()

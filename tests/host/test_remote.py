@@ -118,7 +118,7 @@ async def test_environment_of_a_program_that_the_server_starts(dap, host):
     await dap.start(config)
     assert await dap.halt() == HOST.main
     assert (await dap.console('(char*)getenv("V")')).endswith(r'"a \"b\""')
-    assert (await dap.console('(char*)getenv("CUDA_LAUNCH_BLOCKING")')).endswith('"1"')
+    assert (await dap.console('(char*)getenv("PYTHONUNBUFFERED")')).endswith('"1"')
 
 
 async def test_forked_children_inherit_no_breakpoints(dap, host):

@@ -63,9 +63,7 @@ async def test_environment(dap, tmp_path, adapter_env):
     assert await dap.exit_code() == 0
     report = json.loads(dap.output("stdout"))
     assert (report["argv"], report["cwd"]) == (["-x"], str(tmp_path))
-    expected = (
-        adapter_env | env | {"FILE": "a b", "PWD": str(tmp_path), "CUDA_LAUNCH_BLOCKING": "1"}
-    )
+    expected = adapter_env | env | {"FILE": "a b", "PWD": str(tmp_path)}
     del expected["HOME"], report["env"]["DAP_CUDA_RUN"]
     # Python sets this one itself in the C locale.
     assert report["env"] | {"LC_CTYPE": ""} == expected | {"LC_CTYPE": ""}

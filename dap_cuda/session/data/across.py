@@ -1,7 +1,7 @@
 """One expression in every thread of a warp or a block."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dap_cuda.cuda.coordinates import GpuKey, linear, listed, unlinear
 from dap_cuda.cuda.faults import ASSERT
@@ -11,7 +11,7 @@ from dap_cuda.cuda.names import readable
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import evaluation, is_function_entry
 from dap_cuda.gdb.expressions import assigns, check_size
-from dap_cuda.gdb.process import GdbGone
+from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.gdb.records import Frame
 from dap_cuda.protocol.cuda import AcrossScope, Coordinates, Dim3, GpuThread, LaneValue
 from dap_cuda.session.data import subscripts
@@ -33,6 +33,8 @@ class Lane:
     # Whether cuda-gdb would give stale registers for some of its variables.
     needs_care: bool = False
     has_asserted: bool = False
+    # Whether it stands at another instruction than the thread that was asked about.
+    is_elsewhere: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Across:
             first = linear(thread.thread, kernel.block_dim) // WARP_SIZE * WARP_SIZE
             ranks = ranks[first : first + WARP_SIZE]
         rows = await self._grid.threads(where)
-        lanes = await self._lanes(rows, stack[frame.level :])
+        lanes = await self._lanes(rows, stack[frame.level :], stack[0].address)
         function = readable(stack[frame.level].function)
         return Team(frame, function, scope, thread.block, kernel.block_dim, ranks, lanes)
 
@@ -95,8 +97,9 @@ class Across:
         present = [each for each in team.lanes if each.level is not None]
         answers: dict[Dim3, str | UserError] = {}
         async with self._evaluator.reading(team.frame.thread, team.frame.level):
-            if await self._is_plain(team.frame, expression):
-                answers = await self._all_at_once(present, expression)
+            if in_c := await self._plain(team.frame, expression):
+                answers = await self._all_at_once(present, in_c)
+            answers |= await self._refusals(team.frame, present, expression)
             for lane in present:
                 if lane.row.thread not in answers:
                     answers[lane.row.thread] = await self._alone(team.frame, lane, expression)
@@ -115,8 +118,8 @@ class Across:
             found.append(result)
         return found
 
-    async def _lanes(self, rows: list[GpuThread], below: list[Frame]) -> list[Lane]:
-        """`below` is the frame that is asked about, and its callers."""
+    async def _lanes(self, rows: list[GpuThread], below: list[Frame], pc: int) -> list[Lane]:
+        """`below` is the frame that is asked about and its callers, and `pc` is their thread's."""
         samples = {row.pc: row for row in rows}
         questions = ["-stack-list-frames 0 0", evaluation("$pc")]
         replies = await self._selector.ask_each([(row, 0) for row in samples.values()], questions)
@@ -144,19 +147,43 @@ class Across:
             level = levels[row.thread]
             at_entry = not level and is_function_entry(tops[row.pc][1].results.get("value", "0x0"))
             has_asserted = row.exception == ASSERT and int(row.pc, 16) != self._grid.assert_entry
-            lanes.append(Lane(row, level, at_entry or has_asserted, has_asserted))
+            lanes.append(
+                Lane(row, level, at_entry or has_asserted, has_asserted, int(row.pc, 16) != pc)
+            )
         return lanes
 
-    async def _is_plain(self, frame: FrameRef, expression: str) -> bool:
-        """Whether cuda-gdb's own answer is the one that the variables view would show."""
+    async def _plain(self, frame: FrameRef, expression: str) -> str | None:
+        """The expression to give cuda-gdb, if its own answer is what the variables view shows."""
         try:
-            value = await self._values.evaluate(frame, expression)
+            in_c = await self._values.expressions.lowered(frame, expression)
+        except GdbError:
+            return None
+        try:
+            value = await self._values.expressions.evaluate(frame, expression)
         except GdbGone:
             raise
         except UserError:
-            return subscripts.parse(expression) is None
+            return in_c if subscripts.parse(expression) is None else None
         is_whole = (value.length or 0) <= _LONGEST_PRINTED
-        return value.is_plain and is_whole and (value.alias or value.expression) in (expression, "")
+        is_same = (value.alias or value.expression) in (in_c, "")
+        return in_c if value.is_plain and is_whole and is_same else None
+
+    async def _refusals(
+        self, asked: FrameRef, lanes: list[Lane], expression: str
+    ) -> dict[Dim3, str | UserError]:
+        """For the lanes in which it would read a local that has no value."""
+        found: dict[tuple[str, int | None], UserError] = {}
+        for place, lane in {(each.row.pc, each.level): each for each in lanes}.items():
+            frame = _frame_of(lane, asked)
+            try:
+                async with self._selector.at(frame.thread, frame.level):
+                    await self._values.check(frame, expression)
+            except GdbError as error:
+                found[place] = error
+        places = (
+            (each.row.thread, (each.row.pc, each.level)) for each in lanes if not each.needs_care
+        )
+        return {thread: found[place] for thread, place in places if place in found}
 
     async def _all_at_once(self, lanes: list[Lane], expression: str) -> dict[Dim3, str | UserError]:
         lanes = [each for each in lanes if not each.needs_care]
@@ -170,15 +197,20 @@ class Across:
         }
 
     async def _alone(self, asked: FrameRef, lane: Lane, expression: str) -> str | UserError:
-        key, level = GpuKey.of(lane.row), lane.level or 0
-        frame = replace(asked, thread=key, level=level, has_lost_registers=lane.has_asserted)
+        frame = _frame_of(lane, asked)
         try:
-            async with self._selector.at(key, level):
+            async with self._selector.at(frame.thread, frame.level):
                 return (await self._values.evaluate(frame, expression)).text
         except GdbGone:
             raise
         except UserError as error:
             return error
+
+
+def _frame_of(lane: Lane, asked: FrameRef) -> FrameRef:
+    """With no file, the frame's own line is looked up."""
+    file, line = ("", 0) if lane.is_elsewhere else (asked.file, asked.line)
+    return FrameRef(GpuKey.of(lane.row), lane.level or 0, lane.has_asserted, file, line)
 
 
 def _counterpart(stack: list[Frame], below: list[Frame]) -> int | None:
@@ -191,4 +223,4 @@ def _counterpart(stack: list[Frame], below: list[Frame]) -> int | None:
 def _reason(text: str) -> str:
     if text.startswith("<"):
         text = text[1:].removesuffix(">").removeprefix("error: ")
-    return text.removeprefix("value has been ")
+    return "not set yet" if "is not set yet" in text else text.removeprefix("value has been ")

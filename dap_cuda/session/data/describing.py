@@ -45,7 +45,7 @@ class Describer:
             elif await self._objects.reread_as_global(value):
                 await self.describe([value], depth)
             elif value.varobj and (not value.varobj.value or "access memory" in reply.error):
-                value.text = f"<error: {reply.error}>"
+                value.text = f"<error: {await self._memory.explained(reply.error)}>"
 
     async def format(self, value: Value, depth: int = 0) -> bool:
         """Returns whether a formatter has taken it."""

@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from typing import TypeVar
 
-from dap_cuda.cuda.coordinates import HostKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
-from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import assigns, calls, check_size
@@ -36,19 +37,29 @@ class Evaluator:
         target: Target,
         selector: Selector,
         pointers: DevicePointers,
-        fence: Fence,
+        memory: Memory,
         values: Values,
     ) -> None:
         self._gdb = gdb
         self._target = target
         self._selector = selector
         self._pointers = pointers
-        self._fence = fence
+        self._memory = memory
         self._values = values
 
     async def text(self, thread: ThreadKey, expression: str) -> str:
         """cuda-gdb's own, in the top frame."""
-        return tidy_value(await self.run(FrameRef(thread, 0), expression, self._gdb.evaluate))
+        frame = FrameRef(thread, 0)
+
+        async def evaluate(expression: str) -> str:
+            return await self._gdb.evaluate(await self._values.in_c(frame, expression))
+
+        return tidy_value(await self.run(frame, expression, evaluate))
+
+    async def in_c(self, thread: GpuKey, expression: str) -> str:
+        """For cuda-gdb to evaluate by itself, in any thread that stands where this one does."""
+        frame = FrameRef(thread, 0)
+        return await self.run(frame, expression, partial(self._values.in_c, frame))
 
     async def formatted(self, thread: ThreadKey, expression: str) -> str:
         frame = FrameRef(thread, 0)
@@ -71,8 +82,18 @@ class Evaluator:
     async def reading(self, thread: ThreadKey, level: int) -> AsyncIterator[None]:
         """Selects the frame. Meanwhile nothing, not even a printer, can call into the program."""
         async with self._selector.at(thread, level) as gdb:
-            with gdb.setting("may-call-functions", "off", "on"), self._fence.around_reservations():
+            with gdb.setting("may-call-functions", "off", "on"):
+                async with self.fenced():
+                    yield
+
+    @contextlib.asynccontextmanager
+    async def fenced(self) -> AsyncIterator[None]:
+        """Meanwhile a read of GPU memory that fails is an error, and does not give zeros."""
+        with self._memory.fence.around_reservations():
+            try:
                 yield
+            except GdbError as error:
+                raise GdbError(await self._memory.explained(str(error))) from None
 
     async def run(
         self,
@@ -94,6 +115,9 @@ class Evaluator:
         async with self.reading(frame.thread, frame.level):
             if not isinstance(frame.thread, HostKey):
                 return await action(expression)
+            if self._pointers.may_exist:
+                # The casts that reach the GPU's memory take the place of names and members.
+                expression = await self._values.expressions.lowered(frame, expression)
             if self._target.may_have_gpu:
                 declared = device_globals(self._values.text_of(frame.file))
                 expression = await self._pointers.reach_globals(expression, declared)

@@ -11,21 +11,23 @@ from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import OPERAND, STEP, has_effects
 from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.session.data import subscripts
 from dap_cuda.session.data.describing import NO_PREVIEW, Describer
 from dap_cuda.session.data.elements import Elements
 from dap_cuda.session.data.formatters import formatter_for
+from dap_cuda.session.data.lowering import lower
 from dap_cuda.session.data.objects import Objects
 from dap_cuda.session.data.value import Value
 from dap_cuda.session.stacks import FrameRef
 
 RESULT = "$_dap"
-_CAST = re.compile(r"\(\s*([A-Za-z_][\w: ]*)\*\s*\)\s*")
 
 
 class Expressions:
-    def __init__(self, gdb: Gdb, objects: Objects, describer: Describer) -> None:
+    def __init__(self, gdb: Gdb, varobjs: Varobjs, objects: Objects, describer: Describer) -> None:
         self._gdb = gdb
+        self._varobjs = varobjs
         self._objects = objects
         self._describer = describer
         self._results = itertools.count(1)
@@ -33,9 +35,7 @@ class Expressions:
     async def evaluate(self, frame: FrameRef, expression: str, depth: int = 0) -> Value:
         if value := await self._in_notation(frame, expression, depth):
             return value
-        in_c = await self._with_elements(frame, expression)
-        if isinstance(frame.thread, GpuKey):
-            in_c = await self._with_spaces(in_c)
+        in_c = await self.lowered(frame, await self._with_elements(frame, expression))
         value = await self._in_c(frame, in_c, depth)
         repeated = re.fullmatch(r"([^@]+)@([^@]+)", expression)
         if repeated and value.varobj and value.text.startswith("<error"):
@@ -43,6 +43,9 @@ class Expressions:
             return await self.evaluate(frame, f"(&({repeated[1]}))@{repeated[2]}", depth)
         value.name = expression
         return value
+
+    async def lowered(self, frame: FrameRef, expression: str) -> str:
+        return await lower(self._gdb, self._varobjs, isinstance(frame.thread, GpuKey), expression)
 
     async def elements(self, value: Value) -> Elements:
         """Of anything that is like an array."""
@@ -69,26 +72,6 @@ class Expressions:
                 expression = expression[: match.start()] + text + expression[match.end() :]
         return expression
 
-    async def _with_spaces(self, expression: str) -> str:
-        """A cast to a pointer forgets the space of its operand, and of what that points at."""
-        for cast in reversed(list(_CAST.finditer(expression))):
-            operand = OPERAND.match(expression, cast.end())
-            if not (operand and operand["name"]) or expression[operand.end() :][:1] in ("(", "["):
-                continue
-            (type,) = await self._gdb.types_of([f"{operand[0]} + 0"])
-            if type_names.is_pointer(type):
-                space = (
-                    re.sub("managed|constant", "global", type_names.pointee_space(type))
-                    or "generic"
-                )
-                # cuda-gdb 13.0 takes the name of a class after a space only with its keyword.
-                targets = [f"@{space} {cast[1]}", f"@{space} struct {cast[1]}", cast[1]]
-                ways = [f"({each}*)({operand[0]} + 0)" for each in targets]
-                found = zip(ways, await self._gdb.types_of(ways), strict=True)
-                mended = next((way for way, parsed in found if parsed), ways[-1])
-                expression = expression[: cast.start()] + mended + expression[operand.end() :]
-        return expression
-
     async def _in_notation(self, frame: FrameRef, expression: str, depth: int) -> Value | None:
         notation = subscripts.parse(expression)
         base = await self._base(frame, notation) if notation else None
@@ -96,12 +79,12 @@ class Expressions:
             return None
         elements = await self.elements(base)
         if isinstance(notation, subscripts.Shaped):
-            shape = tuple([await self._integer(each) for each in notation.counts])
+            shape = tuple([await self._integer(frame, each) for each in notation.counts])
             if min(shape) < 0:
                 raise UserError("A length cannot be negative.")
             elements = elements.sliced(0, math.prod(shape)).shaped(shape)
         else:
-            elements = await self._subscripted(elements, notation.subscripts)
+            elements = await self._subscripted(frame, elements, notation.subscripts)
         if not elements.shape:
             return replace(await self._in_c(frame, elements.expression, depth), name=expression)
         value = Value(frame, expression, "", None, elements=elements)
@@ -143,7 +126,9 @@ class Expressions:
         await self._describer.describe([value], depth)
         return value
 
-    async def _subscripted(self, elements: Elements, parts: list[list[str]]) -> Elements:
+    async def _subscripted(
+        self, frame: FrameRef, elements: Elements, parts: list[list[str]]
+    ) -> Elements:
         if len(parts) > len(elements.shape) or any(len(each) > 2 for each in parts):
             raise UserError(
                 f"Give up to {len(elements.shape)} subscripts, each an index or start:stop."
@@ -151,14 +136,16 @@ class Expressions:
         # From the last axis, so that dropping one does not renumber those still to do.
         for axis, (start, *stop) in reversed(list(enumerate(parts))):
             if not stop:
-                index = await self._integer(start)
+                index = await self._integer(frame, start)
                 elements = elements.at(index, axis)
             else:
-                end = await self._integer(stop[0]) if stop[0] else None
-                elements = elements.sliced(await self._integer(start or "0"), end, axis)
+                end = await self._integer(frame, stop[0]) if stop[0] else None
+                elements = elements.sliced(await self._integer(frame, start or "0"), end, axis)
         return elements
 
-    async def _integer(self, expression: str) -> int:
+    async def _integer(self, frame: FrameRef, expression: str) -> int:
         if re.fullmatch(r"-?[1-9][0-9]{0,17}|0", expression):
             return int(expression)
-        return int(await self._gdb.evaluate(f"(long long)({expression})"))
+        return int(
+            await self._gdb.evaluate(await self.lowered(frame, f"(long long)({expression})"))
+        )

@@ -44,7 +44,7 @@ async def vector_type(value: Raw) -> Shown:
     return Shown(f"({', '.join(texts)})")
 
 
-@formats(r"__half|__nv_bfloat16|__nv_fp8_e4m3|__nv_fp8_e5m2|float16|Half|BFloat16")
+@formats(r"__half|__nv_bfloat16|__nv_fp8_e(?:4m3|5m2)|float16|Half|BFloat16|Float8_e(?:4m3fn|5m2)")
 async def narrow_float(value: Raw) -> Shown:
     """cuda-gdb shows the largest e4m3 values as inf and nan, and rounds the others."""
     stored = value
@@ -52,7 +52,8 @@ async def narrow_float(value: Raw) -> Shown:
         (stored,) = await stored.members()
     if stored is not value and stored.type not in ("unsigned short", "unsigned char", "__half"):
         raise Unexpected("not a float")
-    dtype, _ = dtypes.dtype_of(value.type, 2 - ("fp8" in value.type)) or ("float16", ())
+    dtype = dtypes.narrow_dtype(value.type.rpartition("::")[2])
+    assert dtype
     number = dtypes.decode(dtype, await stored.bits())
     return Shown(f"{number:.8g}")
 

@@ -30,7 +30,7 @@ async def inline_values(debuggee: Debuggee, frame: FrameRef, editor: Editor) -> 
 
 
 def _mentions(debuggee: Debuggee, frame: FrameRef) -> dict[str, int]:
-    if text := debuggee.places.text_of(frame.file):
+    if not frame.file.endswith(".py") and (text := debuggee.places.text_of(frame.file)):
         return last_mentions_in_c(text, written_line(frame.line))
     if not (frame.file.endswith(".py") and (path := debuggee.paths.find(frame.file))):
         return {}

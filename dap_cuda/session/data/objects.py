@@ -171,7 +171,7 @@ class Objects:
         if type_names.own_space(value.type) not in ("constant", "managed") or value.alias:
             return False
         (address,) = await self._pointers.addresses([value.expression])
-        leaf = device_pointers.leaf(type_names.unqualified(value.type), address, "global")
+        leaf = device_pointers.leaf(type_names.unqualified(value.type), hex(address), "global")
         await self._replace({value: leaf} if address and leaf else {})
         return bool(value.alias)
 
@@ -248,7 +248,7 @@ class Objects:
             # Some versions cannot name a narrow float in a cast, so its bits are read instead.
             bits = _NARROW_BITS.get(type_names.unqualified(value.type))
             value.hidden_space = space if address else ""
-            if address and (leaf := device_pointers.leaf(bits or value.type, address, space)):
+            if address and (leaf := device_pointers.leaf(bits or value.type, hex(address), space)):
                 leaves[value], value.holds_bits = leaf, bits is not None
         await self._replace(leaves)
 

@@ -48,7 +48,10 @@ class Value:
 
     @property
     def is_missing(self) -> bool:
-        return re.match(r"<(optimized out|unavailable|error|lost|not in)", self.text) is not None
+        return (
+            re.match(r"<(optimized out|unavailable|error|lost|not in|not set)", self.text)
+            is not None
+        )
 
     @property
     def is_pointer(self) -> bool:
@@ -74,6 +77,8 @@ class Value:
     def length(self) -> int | None:
         if self.elements:
             return self.elements.shape[0]
+        if self.text.startswith("<not set"):
+            return None
         return self.varobj.child_count if self.varobj and self.varobj.is_array else None
 
     @property

@@ -15,6 +15,7 @@ from dap_cuda.session.data.expressions import Expressions
 from dap_cuda.session.data.formatters import formatter_for
 from dap_cuda.session.data.objects import Objects
 from dap_cuda.session.data.text import as_expression, preview, tidy_value
+from dap_cuda.session.data.unset import NOT_SET, UnsetLocals
 from dap_cuda.session.data.value import Value
 from dap_cuda.session.stacks import FrameRef
 from dap_cuda.sources.compiled_lines import written_line
@@ -41,7 +42,8 @@ class Values:
         self.objects = objects
         self._describer = describer
         self.text_of = text_of
-        self.expressions = Expressions(gdb, objects, describer)
+        self.expressions = Expressions(gdb, varobjs, objects, describer)
+        self._unset = UnsetLocals(gdb, varobjs, text_of)
 
     async def locals(self, frame: FrameRef) -> list[Value]:
         listed = await self._varobjs.locals()
@@ -50,7 +52,7 @@ class Values:
         kept = [name for name in names if name not in lost]
         values = await self.objects.roots(frame, kept, kept)
         values += await self._dynamic_shared(frame, names)
-        await self._describer.describe(values)
+        await self._describe_locals(frame, values)
         values += [Value(frame, name, "", None, lost[name]) for name in names if name in lost]
         arguments = {each.name for each in reversed(listed) if each.is_argument}
         values.sort(key=lambda value: value.name not in arguments)
@@ -59,10 +61,24 @@ class Values:
         return values
 
     async def evaluate(self, frame: FrameRef, expression: str) -> Value:
+        name = expression.strip()
+        if name.isidentifier() and await self._unset.among(frame, [name]):
+            (value,) = await self.objects.roots(frame, [name], [name])
+            return _as_unset(value)
+        await self.check(frame, expression)
+        return await self.expressions.evaluate(frame, expression)
+
+    async def check(self, frame: FrameRef, expression: str) -> None:
+        """Refuses an expression that reads a local for which cuda-gdb would give a false value."""
         lost = await self._lost(frame)
         if used := lost.keys() & re.findall(r"(?<![\w.>])\w+", expression):
             raise GdbError(f"{min(used)} is {lost[min(used)]}")
-        return await self.expressions.evaluate(frame, expression)
+        await self._unset.check(frame, expression)
+
+    async def in_c(self, frame: FrameRef, expression: str) -> str:
+        """For cuda-gdb to evaluate by itself, in any thread that stands at the same place."""
+        await self.check(frame, expression)
+        return await self.expressions.lowered(frame, expression)
 
     async def members(self, value: Value, span: range | None = None) -> list[Value]:
         """The named children. `span` picks among those that a printer gives."""
@@ -123,9 +139,12 @@ class Values:
             address = await self._gdb.evaluate_integer(f"&({target})")
             target = f"*(@global {type_names.unqualified(value.type)} *){address:#x}"
         if target:
-            await self._gdb.evaluate(f"({target}) = {as_expression(new)}")
+            assignment = f"({target}) = {as_expression(new)}"
+            await self._unset.check(value.frame, new)
+            await self._gdb.evaluate(await self.expressions.lowered(value.frame, assignment))
         else:
             await self._varobjs.assign(varobj.name, as_expression(new))
+        await self._unset.note_assigned(value.frame, value.expression)
         self.objects.invalidate()
         # Reading it back shows what the program now holds, not what was asked for.
         await self._refresh(value)
@@ -133,6 +152,12 @@ class Values:
     def forget(self) -> None:
         """Call when no value that has been made is needed any more."""
         self._varobjs.delete_all()
+
+    async def _describe_locals(self, frame: FrameRef, values: list[Value]) -> None:
+        unset = await self._unset.among(frame, [each.name for each in values])
+        for value in (each for each in values if each.name in unset):
+            _as_unset(value)
+        await self._describer.describe([each for each in values if each.name not in unset])
 
     async def _is_record(self, expression: str) -> bool:
         (type,) = await self._gdb.types_of([expression])
@@ -178,3 +203,9 @@ class Values:
     async def _described(self, values: list[Value]) -> list[Value]:
         await self._describer.describe(values)
         return values
+
+
+def _as_unset(value: Value) -> Value:
+    """It keeps its variable object, so that it can be set and watched."""
+    value.text, value.described_in, value.is_plain = NOT_SET, value.generation, False
+    return value

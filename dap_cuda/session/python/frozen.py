@@ -27,7 +27,7 @@ _STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
 _OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
 _NOT_THE_LAUNCH = (
     "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
-    "not where the kernel was launched."
+    "not where the kernel was launched. Start the program with CUDA_LAUNCH_BLOCKING=1 to see that."
 )
 
 
@@ -159,10 +159,7 @@ class FrozenStacks:
     def mention_asynchrony(self, halt: Halt) -> None:
         is_asynchronous = self._target.is_python and not self._target.blocks_launches
         if is_asynchronous and isinstance(halt.thread, GpuKey):
-            fix = 'Set "launchBlocking" to true'
-            if not self._target.is_at_start:
-                fix = "Start the program with CUDA_LAUNCH_BLOCKING=1"
-            self._editor.warn_once(f"{_NOT_THE_LAUNCH} {fix} to see the launch.")
+            self._editor.warn_once(_NOT_THE_LAUNCH)
 
     def _is_agents(self, frame: PythonFrame) -> bool:
         folder = self._target.agent_folder

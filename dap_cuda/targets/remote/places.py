@@ -42,8 +42,6 @@ class Places:
         config = self._config
         # The output is a pipe there, and a buffer would hold it back past a breakpoint.
         changes: dict[str, str | None] = {"PYTHONUNBUFFERED": "1"}
-        if config.launch_blocking and not config.no_debug:
-            changes["CUDA_LAUNCH_BLOCKING"] = "1"
         if config.debug_info != "off" and not config.no_debug:
             changes.update(CACHES_OFF.values())
         if isinstance(config, LaunchConfig):

@@ -271,7 +271,7 @@ class RemoteTarget(Target):
         self._learn_from({name: value or "" for name, value in self._env.items()})
 
     def _learn_from(self, environment: dict[str, str]) -> None:
-        self.blocks_launches = environment.get("CUDA_LAUNCH_BLOCKING") == "1"
+        self.note_environment(environment)
         self.users_caches = users_caches(environment)
 
     async def _run_there(self, argv: list[str]) -> bytes:

@@ -1,0 +1,99 @@
+"""Has the host wait for each kernel, by loading the shim as the program starts CUDA.
+
+If the host has an event of its own (a library loaded, a fork, a signal) while the GPU stands at a
+breakpoint or an assert, cuda-gdb drops the GPU's. A thread that waits has none. Where launches do
+not wait, such events are made hidden stops, at which the GPU is checked.
+"""
+
+from dap_cuda.cuda.coordinates import HostKey
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.records import Stop
+from dap_cuda.session.editor import Editor
+from dap_cuda.shim import loader
+from dap_cuda.targets.base import Target
+
+WAIT_SECONDS = 5
+
+
+class LaunchBlocking:
+    def __init__(
+        self,
+        gdb: Gdb,
+        selector: Selector,
+        hooks: Hooks,
+        target: Target,
+        editor: Editor,
+        is_wanted: bool,
+    ) -> None:
+        self._gdb = gdb
+        self._selector = selector
+        self._hooks = hooks
+        self._target = target
+        self._editor = editor
+        self._is_wanted = is_wanted
+        self._before_cuda: int | None = None
+        self._time_out: int | None = None
+        self._stops_at_host_events = False
+
+    async def install(self) -> None:
+        """A program that was only attached to is left as it is."""
+        if not (self._target.is_at_start or self._target.is_worker):
+            return
+        self._hooks.add(
+            (await self._gdb.break_at_symbol("__libc_start_main")).number, self._on_exec
+        )
+        await self._await_cuda()
+        host_map = self._target.host_map() if self._target.is_worker else None
+        if host_map and any("/libcuda.so" in each.file for each in host_map.mappings):
+            await self._load()
+
+    async def _on_exec(self, stop: Stop) -> None:
+        if self._before_cuda is None:
+            await loader.forget(self._gdb)
+            await self._await_cuda()
+
+    async def _await_cuda(self) -> None:
+        self._before_cuda = (await self._gdb.break_at_symbol("cuInit")).number
+        self._hooks.add(self._before_cuda, self._on_cuda)
+
+    async def _on_cuda(self, stop: Stop) -> None:
+        async with self._selector.at(HostKey(stop.host_thread)):
+            await self._load()
+
+    async def _load(self) -> None:
+        assert self._before_cuda
+        await self._hooks.remove(self._before_cuda)
+        self._before_cuda = None
+        waits = self._is_wanted and not self._target.sets_launch_blocking
+        try:
+            await loader.load(self._gdb, WAIT_SECONDS * waits)
+        except GdbError as error:
+            waits = False
+            self._editor.warn_once(
+                f"dap-cuda cannot have launches wait, or round up allocations: {error} To see "
+                "where each kernel was launched, start the program with CUDA_LAUNCH_BLOCKING=1."
+            )
+        await self._target.survey(self._gdb, again=True)
+        self._target.blocks_launches |= waits
+        if waits and self._time_out is None:
+            self._time_out = (await self._gdb.break_at_symbol(loader.TIME_OUT_SIGNAL)).number
+            self._hooks.add(self._time_out, self._on_time_out)
+        elif not self._target.blocks_launches:
+            await self._stop_at_host_events()
+
+    async def _on_time_out(self, stop: Stop) -> None:
+        self._target.blocks_launches = False
+        self._editor.warn_once(
+            f"A kernel has run for {WAIT_SECONDS} s, and may be waiting for the host or for a "
+            "later kernel. So the host goes on, and does not wait for that kernel again."
+        )
+        await self._stop_at_host_events()
+
+    async def _stop_at_host_events(self) -> None:
+        if self._stops_at_host_events:
+            return
+        self._stops_at_host_events = True
+        await self._gdb.send("-gdb-set stop-on-solib-events 1")

@@ -1,0 +1,90 @@
+"""Loads the shim into a program that has loaded the CUDA driver."""
+
+import mmap
+import re
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+from dap_cuda.gdb.commands import Gdb, c_evaluation, console_word
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.mi.quoting import on_console
+
+IMAGE = Path(__file__).with_name("shim.elf")
+FUNCTION_PREFIX = "dapcuda_"
+# The shim calls this function of the C library, which nothing else does, when a wait times out.
+TIME_OUT_SIGNAL = "strfry"
+
+# Each function of the driver's API checks that the driver is not shutting down, and then goes on
+# through a table: `cmpl $0x321cba00, ...` and `jmp *slot(%rip)` or `call *slot(%rip)`.
+_DISPATCH = re.compile(rb"\x00\xba\x1c\x32.{2,48}?\xff[\x15\x25](.{4})", re.DOTALL)
+_ENTRY_BYTES = 96
+
+
+@dataclass(frozen=True)
+class Image:
+    code: bytes
+    size: int
+    offsets: dict[str, int]
+
+    @classmethod
+    def read(cls) -> "Image":
+        from elftools.elf.elffile import ELFFile
+        from elftools.elf.sections import SymbolTableSection
+
+        with IMAGE.open("rb") as file:
+            elf = ELFFile(file)
+            (segment,) = elf.iter_segments("PT_LOAD")
+            table = elf.get_section_by_name(".symtab")
+            assert isinstance(table, SymbolTableSection)
+            offsets = {each.name: each["st_value"] for each in table.iter_symbols()}
+            return cls(segment.data(), segment["p_memsz"], offsets)
+
+
+async def load(gdb: Gdb, wait_seconds: float) -> None:
+    """Needs a host thread selected. A failure leaves the driver as it was."""
+    if await gdb.is_on_arm():
+        raise GdbError("that takes an x86-64 host.")
+    image = Image.read()
+    names = [each.removeprefix("real_") for each in image.offsets if each.startswith("real_")]
+    signal, *entries = await _addresses(gdb, [TIME_OUT_SIGNAL, *names])
+    codes = await gdb.read_host_pieces(entries, _ENTRY_BYTES)
+    slots = [slot_of(*each) for each in zip(entries, codes, strict=True)]
+    originals = await gdb.read_host_pieces(slots, 8)
+    if len(originals) < len(slots):
+        raise GdbError("this driver's table of functions cannot be read.")
+    base = await gdb.map_memory(image.size, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    await gdb.write_host_memory(base, image.code)
+    variables = {f"real_{name}": value for name, value in zip(names, originals, strict=True)}
+    variables |= {"wait_limit": _word(int(wait_seconds * 1e9)), "on_time_out": _word(signal)}
+    for name, value in variables.items():
+        await gdb.write_host_memory(base + image.offsets[name], value)
+    # Without its tables, no stack could be unwound through it.
+    await gdb.console(f"add-symbol-file {console_word(str(IMAGE))} -o {base:#x}")
+    for name, slot in zip(names, slots, strict=True):
+        if (offset := image.offsets.get(FUNCTION_PREFIX + name)) is not None:
+            await gdb.write_host_memory(slot, _word(base + offset))
+
+
+async def forget(gdb: Gdb) -> None:
+    """For a program that has called exec."""
+    await gdb.send_all([on_console(f"remove-symbol-file {console_word(str(IMAGE))}")])
+
+
+def slot_of(entry: int, code: bytes) -> int:
+    """Where the driver keeps the address of the code behind one of its functions."""
+    if not (dispatch := _DISPATCH.search(code)):
+        raise GdbError("this driver's functions are not laid out as expected.")
+    return entry + dispatch.end() + int.from_bytes(dispatch[1], "little", signed=True)
+
+
+async def _addresses(gdb: Gdb, names: list[str]) -> list[int]:
+    replies = await gdb.send_all(c_evaluation(f"(unsigned long)&{name}") for name in names)
+    for name, reply in zip(names, replies, strict=True):
+        if reply.error is not None:
+            raise GdbError(f"this program has no {name}.")
+    return [int(reply.value, 0) for reply in replies]
+
+
+def _word(value: int) -> bytes:
+    return struct.pack("<Q", value)

@@ -1,0 +1,181 @@
+// Wraps a few functions of the CUDA driver. A breakpoint on each would cost a thousand times more.
+//
+// The adapter copies shim.elf into the program, and points the driver's own table of functions at
+// each dapcuda_NAME. It stores the driver's NAME in real_NAME. There is no loader and no C library.
+// After a change, run `python -m tests.unit.test_shim` to build shim.elf again.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef int CUresult;
+typedef uintptr_t word;
+enum { SUCCESS = 0, NOT_READY = 600 };
+
+// Launches. The host waits for each kernel, as with CUDA_LAUNCH_BLOCKING, but not for ever: the
+// kernel may in turn be waiting for the host, or for a later kernel.
+
+#define MILLISECOND 1000000L
+#define SHORTEST_WAIT (50 * MILLISECOND)
+// A longer gap between two polls is a stop in the debugger, and does not count.
+#define LONGEST_GAP (10 * MILLISECOND)
+#define PER_THREAD_STREAM 2
+#define RELAXED_CAPTURE 2
+#define SLOW_KERNELS 256
+
+// In nanoseconds. With 0, launches are left alone.
+long wait_limit;
+// The adapter has a breakpoint on this function.
+void (*on_time_out)(char *);
+
+CUresult (*real_cuStreamQuery)(word stream);
+CUresult (*real_cuStreamIsCapturing)(word stream, int *status);
+CUresult (*real_cuThreadExchangeStreamCaptureMode)(int *mode);
+
+static word slow_kernels[SLOW_KERNELS];
+static unsigned slow_count;
+
+static void system_call(long number, long first, void *second) {
+  __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second) : "rcx", "r11", "memory");
+}
+
+static long now(void) {
+  long time[2] = {0};
+  system_call(228 /* clock_gettime */, 1 /* CLOCK_MONOTONIC */, time);
+  return time[0] * 1000 * MILLISECOND + time[1];
+}
+
+static void sleep_briefly(void) {
+  long time[2] = {0, MILLISECOND / 20};
+  system_call(35 /* nanosleep */, (long)time, NULL);
+}
+
+static bool ends_in_time(word stream) {
+  for (long waited = 0, then = now(); real_cuStreamQuery(stream) == NOT_READY;) {
+    if (waited > wait_limit) return false;
+    if (waited > MILLISECOND) sleep_briefly();
+    long gap = now() - then;
+    then += gap;
+    waited += gap < LONGEST_GAP ? gap : LONGEST_GAP;
+  }
+  return true;
+}
+
+__attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
+  for (unsigned i = 0; i < slow_count && i < SLOW_KERNELS; i++)
+    if (slow_kernels[i] == kernel) return;
+  // A query would spoil the capture of a graph, on this stream or in another thread.
+  int is_capturing = 0, mode = RELAXED_CAPTURE;
+  if (real_cuStreamIsCapturing(stream, &is_capturing) != SUCCESS || is_capturing) return;
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  bool has_ended = ends_in_time(stream);
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  if (has_ended) return;
+  // Every kernel that is queued behind this one will time out too.
+  wait_limit = wait_limit / 2 > SHORTEST_WAIT ? wait_limit / 2 : SHORTEST_WAIT;
+  slow_kernels[__atomic_fetch_add(&slow_count, 1, __ATOMIC_RELAXED) % SLOW_KERNELS] = kernel;
+  char nothing = 0;
+  on_time_out(&nothing);
+}
+
+#define LAUNCH_FORM(name, parameters, arguments, kernel, stream, default_stream) \
+  CUresult (*real_##name) parameters;                                            \
+  CUresult dapcuda_##name parameters {                                           \
+    CUresult result = real_##name arguments;                                     \
+    if (result == SUCCESS && wait_limit)                                         \
+      dapcuda_wait(kernel, (stream) ? (stream) : default_stream);                \
+    return result;                                                               \
+  }
+#define LAUNCH(name, ...)           \
+  LAUNCH_FORM(name, __VA_ARGS__, 0) \
+  LAUNCH_FORM(name##_ptsz, __VA_ARGS__, PER_THREAD_STREAM)
+#define SHAPE unsigned a, unsigned b, unsigned c, unsigned x, unsigned y, unsigned z, unsigned shared
+
+typedef struct { unsigned shape[7]; word stream; } CUlaunchConfig;
+
+LAUNCH(cuLaunchKernel, (word kernel, SHAPE, word stream, word values, word extra),
+       (kernel, a, b, c, x, y, z, shared, stream, values, extra), kernel, stream)
+LAUNCH(cuLaunchCooperativeKernel, (word kernel, SHAPE, word stream, word values),
+       (kernel, a, b, c, x, y, z, shared, stream, values), kernel, stream)
+LAUNCH(cuLaunchKernelEx, (CUlaunchConfig * config, word kernel, word values, word extra),
+       (config, kernel, values, extra), kernel, config->stream)
+LAUNCH(cuGraphLaunch, (word graph, word stream), (graph, stream), graph, stream)
+
+// Allocations. If one of over 2 MiB ends within a page, the driver lets no debugger read that page,
+// and fails to write a core dump. So it is rounded up.
+
+#define PAGE 4096
+#define LARGE (2 << 20)
+#define PITCH_ALIGNMENT 512
+#define BUFFER_ID 7
+#define ROUNDED_ALLOCATIONS 1024
+
+CUresult (*real_cuMemAlloc_v2)(word *address, size_t size);
+CUresult (*real_cuMemAllocPitch_v2)(word *address, size_t *pitch, size_t width, size_t height,
+                                    unsigned element_size);
+CUresult (*real_cuPointerGetAttribute)(void *value, int attribute, word address);
+
+// The latest ones. A buffer's id is never used again, so a free need not be seen.
+static struct { word start, end; uint64_t id; } rounded[ROUNDED_ALLOCATIONS];
+static unsigned rounded_count;
+
+static size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
+
+static uint64_t buffer_id(word address) {
+  uint64_t id = 0;
+  real_cuPointerGetAttribute(&id, BUFFER_ID, address);
+  return id;
+}
+
+CUresult dapcuda_cuMemAlloc_v2(word *address, size_t size) {
+  if (size <= LARGE || round_up(size, PAGE) <= size) return real_cuMemAlloc_v2(address, size);
+  CUresult result = real_cuMemAlloc_v2(address, round_up(size, PAGE));
+  if (result == SUCCESS) {
+    unsigned i = __atomic_fetch_add(&rounded_count, 1, __ATOMIC_RELAXED) % ROUNDED_ALLOCATIONS;
+    rounded[i].id = 0;
+    rounded[i].start = *address, rounded[i].end = *address + size;
+    __atomic_store_n(&rounded[i].id, buffer_id(*address), __ATOMIC_RELEASE);
+  }
+  return result;
+}
+
+CUresult dapcuda_cuMemAllocPitch_v2(word *address, size_t *pitch, size_t width, size_t height,
+                                    unsigned element_size) {
+  size_t row = round_up(width, PITCH_ALIGNMENT), rows = height;
+  // It takes up to 7 more rows, which is too much to add to only a few.
+  if (row * rows > LARGE && rows >= PAGE / PITCH_ALIGNMENT)
+    while (row * rows % PAGE) rows++;
+  return real_cuMemAllocPitch_v2(address, pitch, width, rows, element_size);
+}
+
+// A copy that overruns the size that was asked for must still fail.
+static bool overruns(word address, size_t size) {
+  for (unsigned i = 0; i < rounded_count && i < ROUNDED_ALLOCATIONS; i++) {
+    word end = rounded[i].end;
+    bool is_inside = rounded[i].start <= address && address < round_up(end, PAGE);
+    if (is_inside && size && address + size > end && rounded[i].id &&
+        rounded[i].id == buffer_id(address))
+      return true;
+  }
+  return false;
+}
+
+#define COPY_FORM(name, width, reads)                                              \
+  CUresult (*real_##name)(word, word, size_t, word);                               \
+  CUresult dapcuda_##name(word to, word from, size_t count, word stream) {         \
+    bool is_bad = overruns(to, count * width) || (reads && overruns(from, count)); \
+    return real_##name(to, from, is_bad ? count + PAGE : count, stream);           \
+  }
+#define COPY(name, asynchronous_name, ...)   \
+  COPY_FORM(name, __VA_ARGS__)               \
+  COPY_FORM(name##_ptds, __VA_ARGS__)        \
+  COPY_FORM(asynchronous_name, __VA_ARGS__)  \
+  COPY_FORM(asynchronous_name##_ptsz, __VA_ARGS__)
+
+COPY(cuMemcpy, cuMemcpyAsync, 1, true)
+COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, 1, true)
+COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, 1, true)
+COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, 1, true)
+COPY(cuMemsetD8_v2, cuMemsetD8Async, 1, false)
+COPY(cuMemsetD16_v2, cuMemsetD16Async, 2, false)
+COPY(cuMemsetD32_v2, cuMemsetD32Async, 4, false)

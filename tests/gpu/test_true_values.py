@@ -1,0 +1,58 @@
+import subprocess
+
+import pytest
+
+from tests.data.programs import read_array
+from tests.support import Marked, needs, python_config
+
+pytestmark = pytest.mark.gpu
+SCRIPT, OP = Marked("libraries/true_values.py"), Marked("libraries/custom_op.py")
+TAIL = Marked("inspect/tail.cu")
+
+
+@needs("cupy")
+async def test_the_end_of_an_array_and_a_base_class(dap, tmp_path):
+    wish = {"line": SCRIPT.fill, "condition": "x[n - 1] == 1003999 && p.n == threadIdx.x"}
+    await dap.start(python_config(SCRIPT, "fill"), {SCRIPT.path: [wish]})
+    assert (await dap.halt(), await dap.where()) == (SCRIPT.fill, (0, 3))
+    assert [await dap.value(each) for each in ("x[n - 1]", "p.n", "((Base*)&p)->n")] == [
+        "1003999",
+        "3",
+        "3",
+    ]
+    assert (await read_array(dap, "x[1003000:1004000]")).tolist() == list(range(1003000, 1004000))
+    assert (await dap.console("-exec print x[n - 1]")).endswith("= 1003999")
+    folder = (await dap.request("cuda/dump", {"folder": str(tmp_path / "dump")}))["folder"]
+    assert (tmp_path / folder / "core.nvcudmp").stat().st_size > 4_016_000
+
+
+async def test_an_attached_programs_hidden_page_is_refused(dap, running, build):
+    program = build("nvcc", TAIL.path, "-arch=native", "-g", "-G")
+    process = running(program, stdin=subprocess.PIPE)
+    await dap.start({"processId": process.pid}, {TAIL.path: [TAIL.store]})
+    await dap.halt()
+    print(file=process.stdin, flush=True)
+    assert (await dap.go(), await dap.value("x[n - 1000]")) == (TAIL.store, "1003000")
+    for expression in ("x[n - 1]", "-exec print x[n - 1]", "-summary x[n - 1000:n]"):
+        answer = await dap.refused("evaluate", {"expression": expression, "context": "repl"})
+        assert "The debugger cannot read" in answer
+    await dap.set_breakpoints(TAIL.path)
+    await dap.go()
+    assert (dap.stop["reason"], await dap.where()) == ("exception", (0, 5))
+    assert (
+        "So did"
+        not in (await dap.request("exceptionInfo", {"threadId": dap.thread}))["description"]
+    )
+
+
+@needs("torch")
+async def test_casts_in_a_custom_op(dap):
+    dap.timeout = 400
+    await dap.start(python_config(OP), {OP.path: [OP.sum]})
+    for _ in ("bfloat16", "float16"):
+        await dap.halt()
+        await dap.focus(block=[0], thread=[10])
+        wanted = {"(float)xv": "2.5", "(float)gy[5]": "1.5", "xv * 2": "5", "x.sizes_[1]": "128"}
+        assert {each: await dap.value(each) for each in wanted} == wanted
+        assert await dap.value("ss") == "<not set yet>"
+        await dap.request("continue", {"threadId": dap.thread})

@@ -1,0 +1,67 @@
+"""The shim's own logic, around a stand-in for the driver. tests/gpu has it with the real one."""
+
+import json
+import platform
+from pathlib import Path
+
+import pytest
+
+from tests.support import Marked, python_config
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the shim is for x86-64")
+WAITED = {"left": 0, "stream": 77, "default stream": 2, "left in a capture": 5}
+LEFT_ALONE = {"left": 5, "stream": 0, "default stream": 0, "left in a capture": 5}
+
+
+@pytest.fixture(scope="module")
+def driver(build):
+    built = Path(build("cc", "fake_driver.c", "-shared", "-fPIC", "-O1"))
+    return str(built.rename(built.with_name("libcuda.so.1")))
+
+
+async def start(dap, driver, mode, **config):
+    await dap.start(
+        python_config(Marked("calls_driver.py"), driver, mode, debugPython=False, **config)
+    )
+
+
+async def seen(dap):
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    return json.loads(dap.output("stdout"))
+
+
+@pytest.mark.parametrize(
+    ("mode", "config", "expected"),
+    [
+        ("launches", {}, WAITED),
+        ("exec", {}, WAITED),
+        ("launches", {"launchBlocking": False}, LEFT_ALONE),
+        ("launches", {"env": {"CUDA_LAUNCH_BLOCKING": "0"}}, LEFT_ALONE),
+    ],
+)
+async def test_a_launch_waits_for_its_kernel(dap, driver, mode, config, expected):
+    await start(dap, driver, mode, **config)
+    assert await seen(dap) == expected
+
+
+async def test_the_wait_for_an_endless_kernel_ends_and_can_be_unwound(dap, driver):
+    await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "inner_cuStreamQuery"}]})
+    await start(dap, driver, "endless")
+    await dap.halt()
+    assert "left_after" in [each["name"] for each in dap.stack]
+    await dap.request("setFunctionBreakpoints", {"breakpoints": []})
+    await dap.request("continue", {"threadId": dap.thread})
+    assert await seen(dap) == {"waits again": False, "left": 0}
+    assert "the host goes on" in dap.output("console")
+
+
+async def test_large_allocations_end_with_a_page_and_overruns_still_fail(dap, driver):
+    await start(dap, driver, "allocations", launchBlocking=False)
+    assert await seen(dap) == {
+        "1000": 1000,
+        "4194304": 4194304,
+        "4016000": 4018176,
+        "copies": [0, 1],
+        "sets": [0, 1],
+        "rows": 1008,
+    }

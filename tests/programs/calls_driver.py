@@ -1,0 +1,42 @@
+"""Calls the stand-in for the CUDA driver, at argv[1], and prints what that has seen."""
+
+import ctypes
+import json
+import os
+import sys
+from ctypes import byref, c_int, c_long, c_size_t
+
+driver = ctypes.CDLL(sys.argv[1])
+driver.cuInit(0)
+if sys.argv[2] == "exec":
+    os.execv(sys.executable, [sys.executable, __file__, sys.argv[1], "launches"])
+
+
+def left_after(launch, kernel, stream=0):
+    launch(byref(kernel), 1, 1, 1, 1, 1, 1, 0, c_size_t(stream), None, None)
+    return kernel.value
+
+
+seen = {}
+if sys.argv[2] == "launches":
+    seen["left"] = left_after(driver.cuLaunchKernel, c_long(5), 77)
+    seen["stream"] = driver.queried_stream()
+    left_after(driver.cuLaunchKernel_ptsz, c_long(5))
+    seen["default stream"] = driver.queried_stream()
+    c_int.in_dll(driver, "capturing").value = 1
+    seen["left in a capture"] = left_after(driver.cuLaunchKernel, c_long(5))
+elif sys.argv[2] == "endless":
+    endless = c_long(1 << 60)
+    first = left_after(driver.cuLaunchKernel, endless)
+    seen["waits again"] = left_after(driver.cuLaunchKernel, endless) != first
+    seen["left"] = left_after(driver.cuLaunchKernel, c_long(5))
+else:
+    address, pitch = c_size_t(), c_size_t()
+    for size in (1000, 4 << 20, 4_016_000):
+        driver.cuMemAlloc_v2(byref(address), c_size_t(size))
+        seen[size] = driver.allocated_bytes()
+    seen["copies"] = [driver.cuMemcpyDtoH_v2(None, address, c_size_t(size + n)) for n in (0, 1)]
+    seen["sets"] = [driver.cuMemsetD32Async(address, 0, c_size_t(size // 4 + n)) for n in (0, 1)]
+    driver.cuMemAllocPitch_v2(byref(address), byref(pitch), c_size_t(2500), c_size_t(1001), 4)
+    seen["rows"] = driver.allocated_bytes() / pitch.value
+print(json.dumps(seen))

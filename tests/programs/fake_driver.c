@@ -1,0 +1,44 @@
+// Stands in for libcuda.so.1 on a machine with no GPU. Its functions begin as the real ones do.
+// A launch's `kernel` is the address of a counter: each query takes one off, and 0 means finished.
+#include <stdint.h>
+
+typedef uintptr_t word;
+int state, queries, capturing;
+static long* pending;
+static word allocated, last_stream;
+
+#define API(name, code)                                                                \
+  static int inner_##name(word a, word b, word c, word d, word e, word f, word g,      \
+                          word h, word i) { code; return 0; }                          \
+  __attribute__((used)) static void* slot_##name = inner_##name;                       \
+  __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc;" \
+          "cmpl $0x321cba00, guard(%rip); je 1f; jmp *slot_" #name "(%rip);"           \
+          "1: ret; .cfi_endproc; .size " #name ", . - " #name);
+__attribute__((used)) static int guard;
+
+#define LAUNCH(name, kernel) API(name, pending = (long*)kernel) API(name##_ptsz, pending = (long*)kernel)
+#define COPY(name, other, size) \
+  API(name, return size > allocated) API(name##_ptds, return size > allocated) \
+  API(other, return size > allocated) API(other##_ptsz, return size > allocated)
+
+API(cuInit, )
+API(cuStreamQuery, queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
+API(cuStreamIsCapturing, *(int*)b = capturing)
+API(cuThreadExchangeStreamCaptureMode, )
+API(cuPointerGetAttribute, *(word*)a = 1)
+API(cuMemAlloc_v2, *(word*)a = 1L << 40; allocated = b)
+API(cuMemAllocPitch_v2, *(word*)b = (c + 511) / 512 * 512; allocated = *(word*)b * d)
+LAUNCH(cuLaunchKernel, a)
+LAUNCH(cuLaunchCooperativeKernel, a)
+LAUNCH(cuLaunchKernelEx, b)
+LAUNCH(cuGraphLaunch, a)
+COPY(cuMemcpy, cuMemcpyAsync, c)
+COPY(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, c)
+COPY(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, c)
+COPY(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, c)
+COPY(cuMemsetD8_v2, cuMemsetD8Async, c)
+COPY(cuMemsetD16_v2, cuMemsetD16Async, c * 2)
+COPY(cuMemsetD32_v2, cuMemsetD32Async, c * 4)
+
+word allocated_bytes(void) { return allocated; }
+word queried_stream(void) { return last_stream; }

@@ -1,0 +1,67 @@
+"""`python -m tests.unit.test_shim` builds shim.elf."""
+
+import hashlib
+import subprocess
+import tempfile
+
+import pytest
+
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.shim.loader import IMAGE, Image, slot_of
+
+SOURCE = IMAGE.with_name("shim.c")
+# One segment at address 0, with the variables last, and nothing left for a loader to do.
+LINKER_SCRIPT = """
+PHDRS { all PT_LOAD; }
+SECTIONS {
+  .text 0 : { *(.text*) *(.rodata*) } :all
+  .eh_frame : { *(.eh_frame) } :all
+  .bss : { *(.bss*) } :all
+  /DISCARD/ : { *(.comment) *(.note*) }
+}
+"""
+OPTIONS = (
+    "-O2 -Wall -Wextra -Werror -ffreestanding -nostdlib -static -fPIE -fvisibility=hidden "
+    "-fno-stack-protector -fasynchronous-unwind-tables -fno-ipa-icf "
+    "-Wl,-N,-e0,--build-id=none,--no-warn-rwx-segments"
+)
+
+
+def stamp():
+    return f"source_{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:16]}"
+
+
+def test_the_image_was_built_from_the_source_as_it_is():
+    assert stamp() in Image.read().offsets
+
+
+@pytest.mark.parametrize(
+    ("entry", "code", "slot"),
+    [
+        # The start of cuLaunchKernel in drivers 470, 535 and 580.
+        (0x25CE40, "813dee634b0100ba1c327414ff25c6223b01", 0x160F118),
+        (0x32F860, "813d3e938d0100ba1c32740cff25c6187e01", 0x1B11138),
+        (
+            0x39FBE0,
+            "554889e541544883ec08813d5c61830500ba1c320f84860000008b45184883ec08ff7530ff7528ff7520"
+            "508b451050ff1563078305",
+            0x5BD0378,
+        ),
+    ],
+)
+def test_the_slot_of_a_drivers_function(entry, code, slot):
+    assert slot_of(entry, bytes.fromhex(code)) == slot
+
+
+def test_a_function_that_is_not_the_drivers_is_left_alone():
+    with pytest.raises(GdbError, match="not laid out as expected"):
+        slot_of(0x1000, bytes.fromhex("f30f1efaff25c6223b01"))
+
+
+if __name__ == "__main__":
+    with tempfile.NamedTemporaryFile("w") as script:
+        script.write(f"{LINKER_SCRIPT}{stamp()} = 0;")
+        script.flush()
+        command = ["cc", *OPTIONS.split(), "-T", script.name, SOURCE, "-o", IMAGE]
+        subprocess.run(command, check=True)
+    IMAGE.chmod(0o644)
