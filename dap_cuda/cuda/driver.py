@@ -7,7 +7,8 @@ from dap_cuda.gdb.records import Frame
 
 _LIBRARY = re.compile(r"lib(cuda|cudart|cudadebugger|nvrtc)[.-]")
 _C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
-_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch", "dapcuda_")
+_SHIM = "dapcuda_"
+_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch", _SHIM)
 CONTEXT_THREAD = "cuda-EvtHandlr"
 
 
@@ -21,7 +22,7 @@ def is_driver_frame(frame: Frame) -> bool:
 
 
 def is_nameless_driver_frame(frame: Frame) -> bool:
-    is_nameless = frame.function == "??" or frame.function.startswith("libcudart_static_")
+    is_nameless = frame.function == "??" or frame.function.startswith(("libcudart_static_", _SHIM))
     return is_nameless and is_driver_frame(frame)
 
 

@@ -27,6 +27,10 @@ _FATAL = {
         "This cuda-gdb hangs when GPU code is loaded while a `watch` is set. Use the editor's data "
         "breakpoints, or the cuda-gdb that `dap-cuda setup` installs."
     ),
+    "The CUDA driver has hit an internal error": (
+        "The CUDA driver's debugger back end has failed. Check that libcudadebugger.so.1 is of the "
+        "driver's own version, and that programs may run from $TMPDIR. `dap-cuda doctor` says more."
+    ),
     "All CUDA devices are used for display": (
         "The GPU drives a display and cannot be halted. Put "
         'CUDA_DEBUGGER_SOFTWARE_PREEMPTION=1 in "env", or use another GPU.'

@@ -60,6 +60,7 @@ class LaunchBlocking:
         self._hooks.add(self._before_cuda, self._on_cuda)
 
     async def _on_cuda(self, stop: Stop) -> None:
+        self._target.has_called_driver = True
         async with self._selector.at(HostKey(stop.host_thread)):
             await self._load()
 

@@ -54,6 +54,7 @@ class Target(ABC):
     # Whether a launching thread waits for its kernel, and whether the environment decides that.
     blocks_launches = sets_launch_blocking = False
     is_python = False
+    has_called_driver = False
     # `dap-cuda run` has started it, and it has that command's streams and process group.
     has_caller = False
     # It runs without debugging, or has been asked to end. Only a pause is shown.

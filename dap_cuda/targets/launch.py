@@ -160,7 +160,9 @@ class LaunchTarget(Target):
         """The driver speaks on the program's own streams. So the words alone prove nothing."""
         maps = read_proc(self.pid or 0, "maps") if problem == NO_BACK_END else b""
         if b"/libcuda.so" in maps and b"/libcudadebugger.so" not in maps:
-            self._console.warn_once(problem)
+            # With a GPU, the driver now waits for that library, and then fails.
+            is_stuck = self.has_called_driver and self.may_have_gpu
+            (self._context.end if is_stuck else self._console.warn_once)(problem)
 
     async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
         if not self.pid:

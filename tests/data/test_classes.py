@@ -65,7 +65,9 @@ REFUSALS = {
     "xv = 1.5": "cannot convert double to",
     "assigned = length": "cannot convert Metres to int",
     "later + 1": "later is not set yet",
-    "sums[0]": "sums is not set yet",
+    "sums[0]": "<not set yet>",
+    "sums[lane]": "sums is not set yet",
+    "-summary sums": "not set yet",
 }
 
 

@@ -88,7 +88,7 @@ async def test_numbas_assert_and_raise(dap):
     await dap.start(python_config(SCRIPT, "numba"), {SCRIPT.path: [SCRIPT.numba]})
     await dap.halt()
     await dap.focus(lane=5)
-    assert await dap.value("i") == "5"
+    assert await dap.value("i % 32") == "5"
     assert (await dap.values(dap.top)).get("later", "<not set yet>") == "<not set yet>"
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0

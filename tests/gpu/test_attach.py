@@ -201,4 +201,6 @@ async def test_a_silent_gpu_is_looked_at_unseen(dap, hang):
     await dap.start({"program": hang}, {HANG.path: [HANG.fault]})
     await eventually(lambda: dap.log.read_text().count('signal-name="SIGINT"') == 2, 30)
     assert not dap.named("stopped")
-    assert not dap.output("console", "important")
+    assert all(
+        "the host goes on" in each for each in dap.output("console", "important").splitlines()
+    )

@@ -22,8 +22,8 @@ async def test_the_end_of_an_array_and_a_base_class(dap, tmp_path):
     ]
     assert (await read_array(dap, "x[1003000:1004000]")).tolist() == list(range(1003000, 1004000))
     assert (await dap.console("-exec print x[n - 1]")).endswith("= 1003999")
-    folder = (await dap.request("cuda/dump", {"folder": str(tmp_path / "dump")}))["folder"]
-    assert (tmp_path / folder / "core.nvcudmp").stat().st_size > 4_016_000
+    path = (await dap.request("cuda/dump", {"folder": str(tmp_path / "dump")}))["path"]
+    assert (tmp_path / path).stat().st_size > 4_016_000
 
 
 async def test_an_attached_programs_hidden_page_is_refused(dap, running, build):
@@ -48,10 +48,11 @@ async def test_an_attached_programs_hidden_page_is_refused(dap, running, build):
 @needs("torch")
 async def test_casts_in_a_custom_op(dap):
     dap.timeout = 400
-    await dap.start(python_config(OP), {OP.path: [OP.sum]})
+    wish = {"line": OP.sum, "condition": "blockIdx.x == 0 && (float)xv == 2.5"}
+    await dap.start(python_config(OP), {OP.path: [wish]})
     for _ in ("bfloat16", "float16"):
         await dap.halt()
-        await dap.focus(block=[0], thread=[10])
+        assert await dap.where() == (0, 10)
         wanted = {"(float)xv": "2.5", "(float)gy[5]": "1.5", "xv * 2": "5", "x.sizes_[1]": "128"}
         assert {each: await dap.value(each) for each in wanted} == wanted
         assert await dap.value("ss") == "<not set yet>"

@@ -49,10 +49,10 @@ class Expressions:
 
     async def elements(self, value: Value) -> Elements:
         """Of anything that is like an array."""
-        if value.has_printer:
+        if value.has_printer and not value.is_unset:
             value = await self._objects.raw(value)
             await self._describer.format(value)
-        if value.elements is None and value.varobj is None:
+        if value.is_unset or (value.elements is None and value.varobj is None):
             raise GdbError(f"{value.name} is {value.text}, which is not an array in memory.")
         return value.elements or await self._objects.elements(value)
 

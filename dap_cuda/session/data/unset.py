@@ -16,7 +16,6 @@ from dap_cuda.session.stacks import FrameRef
 from dap_cuda.sources.compiled_lines import TEST, written_line
 from dap_cuda.sources.unset import State, c_locals, python_locals
 
-NOT_SET = "<not set yet>"
 _NOT_READ = re.compile(r"(?:(?:^|[(,=)])\s*&|\b(?:sizeof|typeof))[\s(]*$")
 _ASSIGNED = re.compile(r"(?:\[[^\]]*\]|\.\w+)*\s*=(?!=)")
 

@@ -9,6 +9,8 @@ from dap_cuda.gdb.varobjs import Varobj
 from dap_cuda.session.data.elements import Elements
 from dap_cuda.session.stacks import FrameRef
 
+NOT_SET = "<not set yet>"
+
 
 @dataclass(eq=False)
 class Value:
@@ -54,6 +56,10 @@ class Value:
         )
 
     @property
+    def is_unset(self) -> bool:
+        return self.text == NOT_SET
+
+    @property
     def is_pointer(self) -> bool:
         return type_names.is_pointer(self.type)
 
@@ -77,12 +83,14 @@ class Value:
     def length(self) -> int | None:
         if self.elements:
             return self.elements.shape[0]
-        if self.text.startswith("<not set"):
+        if self.is_unset:
             return None
         return self.varobj.child_count if self.varobj and self.varobj.is_array else None
 
     @property
     def has_children(self) -> bool:
+        if self.is_unset:
+            return False
         if self.length or self.is_formatted:
             return True
         has_members = self.varobj is not None and self.varobj.child_count > 0

@@ -15,14 +15,15 @@ from dap_cuda.session.data.expressions import Expressions
 from dap_cuda.session.data.formatters import formatter_for
 from dap_cuda.session.data.objects import Objects
 from dap_cuda.session.data.text import as_expression, preview, tidy_value
-from dap_cuda.session.data.unset import NOT_SET, UnsetLocals
-from dap_cuda.session.data.value import Value
+from dap_cuda.session.data.unset import UnsetLocals
+from dap_cuda.session.data.value import NOT_SET, Value
 from dap_cuda.session.stacks import FrameRef
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.device_variables import dynamic_shared_arrays
 
 # Listing any child of an array makes cuda-gdb read them all, so longer ones are indexed instead.
 _LISTED_WHOLE = 256
+_PART_OF_VARIABLE = re.compile(r"(?P<name>[A-Za-z_]\w*)(?P<steps>(?:\.\w+|\[\d+\])*)")
 _LOST = "<lost: the failed assert overwrote its register>"
 _NOT_YET = "<not in its register yet, at the function's first instruction>"
 
@@ -61,10 +62,12 @@ class Values:
         return values
 
     async def evaluate(self, frame: FrameRef, expression: str) -> Value:
-        name = expression.strip()
-        if name.isidentifier() and await self._unset.among(frame, [name]):
-            (value,) = await self.objects.roots(frame, [name], [name])
-            return _as_unset(value)
+        path = _PART_OF_VARIABLE.fullmatch(expression.strip())
+        if path and await self._unset.among(frame, [path["name"]]):
+            (type,) = await self._gdb.types_of([path["name"]])
+            if not (path["steps"] and type_names.is_pointer(type)):
+                (value,) = await self.objects.roots(frame, [path[0]], [path[0]])
+                return _as_unset(value)
         await self.check(frame, expression)
         return await self.expressions.evaluate(frame, expression)
 
