@@ -166,9 +166,10 @@ class Gdb(Unwinder):
             for each, base in zip(threads, on_x86, strict=True)
         }
 
-    async def catch_loads(self) -> int:
-        reply = await self.send('-catch-load "."')
-        self.inserted.add(number := int(reply.results["bkpt"]["number"]))
+    async def catch(self, event: str) -> int:
+        """Such as "load", "fork" or "signal SIGCHLD"."""
+        reply = await self.console(f"catch {event}")
+        self.inserted.add(number := int(re.findall(r"Catchpoint (\d+)", reply.console)[0]))
         return number
 
     async def describe_addresses(self, addresses: list[int]) -> str:

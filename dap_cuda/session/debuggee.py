@@ -128,6 +128,9 @@ class Debuggee:
             gdb, selector, self._hooks, target, numbers, editor.warn_once
         )
         self.binder = Binder(gdb, target, table, kernels, spots, addresses, editor, self._refusal)
+        self._launches = LaunchBlocking(
+            gdb, selector, self._hooks, target, editor, config.launch_blocking
+        )
         self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
@@ -260,6 +263,7 @@ class Debuggee:
             # Threads that already stand there have not hit it, but a condition is a search.
             self.waiting.settle(binding)
             self.waiting.look_again()
+        await self._launches.sync(bool(self.binder.sites))
         self._applied_filters = self._owner.breakpoints.filters
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
         await self.python.on_breakpoints_applied()
@@ -311,8 +315,7 @@ class Debuggee:
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()
         await self._triage.stop_before_asserts()
-        parts = self.gdb, self.selector, self._hooks, target, self._owner.editor
-        await LaunchBlocking(*parts, self.config.launch_blocking).install()
+        await self._launches.install()
 
     def _make_workers(self) -> Workers | None:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):

@@ -16,6 +16,8 @@ from dap_cuda.shim import loader
 from dap_cuda.targets.base import Target
 
 WAIT_SECONDS = 5
+# The signals are those that cuda-gdb passes on with no stop.
+_HOST_EVENTS = ("load", "unload", "signal SIGCHLD SIGALRM SIGWINCH SIGIO SIGPIPE")
 
 
 class LaunchBlocking:
@@ -34,9 +36,10 @@ class LaunchBlocking:
         self._target = target
         self._editor = editor
         self._is_wanted = is_wanted
+        self._is_loaded = False
         self._before_cuda: int | None = None
         self._time_out: int | None = None
-        self._stops_at_host_events = False
+        self._catchpoints: list[int] = []
 
     async def install(self) -> None:
         """A program that was only attached to is left as it is."""
@@ -50,8 +53,21 @@ class LaunchBlocking:
         if host_map and any("/libcuda.so" in each.file for each in host_map.mappings):
             await self._load()
 
+    async def sync(self, has_breakpoints: bool) -> None:
+        """Needs the program stopped."""
+        is_exposed = self._is_loaded and has_breakpoints and not self._target.blocks_launches
+        if is_exposed and not self._catchpoints:
+            # cuda-gdbserver sees no forks.
+            events = _HOST_EVENTS + (() if self._target.run_remotely else ("fork", "vfork"))
+            self._catchpoints = [await self._gdb.catch(each) for each in events]
+            for number in self._catchpoints:
+                self._hooks.add(number, _look_at_gpu)
+        while self._catchpoints and not is_exposed:
+            await self._hooks.remove(self._catchpoints.pop())
+
     async def _on_exec(self, stop: Stop) -> None:
-        if self._before_cuda is None:
+        if self._is_loaded:
+            self._is_loaded = False
             await loader.forget(self._gdb)
             await self._await_cuda()
 
@@ -67,7 +83,7 @@ class LaunchBlocking:
     async def _load(self) -> None:
         assert self._before_cuda
         await self._hooks.remove(self._before_cuda)
-        self._before_cuda = None
+        self._before_cuda, self._is_loaded = None, True
         waits = self._is_wanted and not self._target.sets_launch_blocking
         try:
             await loader.load(self._gdb, WAIT_SECONDS * waits)
@@ -82,8 +98,6 @@ class LaunchBlocking:
         if waits and self._time_out is None:
             self._time_out = (await self._gdb.break_at_symbol(loader.TIME_OUT_SIGNAL)).number
             self._hooks.add(self._time_out, self._on_time_out)
-        elif not self._target.blocks_launches:
-            await self._stop_at_host_events()
 
     async def _on_time_out(self, stop: Stop) -> None:
         self._target.blocks_launches = False
@@ -91,10 +105,7 @@ class LaunchBlocking:
             f"A kernel has run for {WAIT_SECONDS} s, and may be waiting for the host or for a "
             "later kernel. So the host goes on, and does not wait for that kernel again."
         )
-        await self._stop_at_host_events()
 
-    async def _stop_at_host_events(self) -> None:
-        if self._stops_at_host_events:
-            return
-        self._stops_at_host_events = True
-        await self._gdb.send("-gdb-set stop-on-solib-events 1")
+
+async def _look_at_gpu(stop: Stop) -> None:
+    """Every hidden stop ends with that."""

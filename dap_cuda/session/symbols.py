@@ -52,7 +52,7 @@ class Symbols:
         if self._wants_all:
             return
         await self._gdb.send("-gdb-set auto-solib-add off")
-        hooks.add(await self._gdb.catch_loads(), self._on_load)
+        hooks.add(await self._gdb.catch("load"), self._on_load)
         self._is_lazy = True
 
     def on_loaded(self, path: str) -> None:

@@ -115,7 +115,10 @@ class Triage:
         # A step that another thread's stop cut short can end, once resumed, with no reason given.
         if "solib-event" in stop.reasons or (step and not stop.reasons):
             return None
-        # So can the step past a breakpoint, while another process stands still on the same GPU.
+        # A catchpoint on a signal gives none at all.
+        if not stop.reasons and any(number in self._hooks for number in counted):
+            return None
+        # Nor does the step past a breakpoint, while another process stands still on the same GPU.
         if not (stop.reasons or stop.focus) and stop.frame and is_driver_frame(stop.frame):
             return None
         if not stop.ends_step:

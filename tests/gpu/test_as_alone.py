@@ -92,4 +92,6 @@ async def test_numbas_assert_and_raise(dap):
     assert (await dap.values(dap.top)).get("later", "<not set yet>") == "<not set yet>"
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0
-    assert dap.output("stdout") == alone(sys.executable, SCRIPT.path, "numba")
+    result = "result [7, 0, 0, 10]\n"
+    assert result in dap.output("stdout")
+    assert result == alone(sys.executable, SCRIPT.path, "numba")

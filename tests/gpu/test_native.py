@@ -222,13 +222,8 @@ async def test_logpoint_and_hit_count_with_a_condition_count_threads(dap, grid):
     ]
 
 
-@pytest.mark.parametrize(
-    ("chore", "blocking"),
-    [
-        *[(chore, True) for chore in ("dlopen", "thread", "system", "signal", "logpoint")],
-        *[(chore, False) for chore in ("dlopen", "logpoint")],
-    ],
-)
+@pytest.mark.parametrize("blocking", [True, False])
+@pytest.mark.parametrize("chore", ["dlopen", "thread", "system", "signal", "logpoint"])
 async def test_busy_host_does_not_make_a_gpu_breakpoint_be_missed(dap, busy_host, chore, blocking):
     busy = Marked("busy_host.cu")
     logged = [{"line": busy.chore, "logMessage": "chore"}] if chore == "logpoint" else []

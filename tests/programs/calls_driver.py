@@ -3,6 +3,8 @@
 import ctypes
 import json
 import os
+import signal
+import subprocess
 import sys
 from ctypes import byref, c_int, c_long, c_size_t
 
@@ -25,6 +27,13 @@ if sys.argv[2] == "launches":
     seen["default stream"] = driver.queried_stream()
     c_int.in_dll(driver, "capturing").value = 1
     seen["left in a capture"] = left_after(driver.cuLaunchKernel, c_long(5))
+elif sys.argv[2] == "chores":
+    signal.signal(signal.SIGCHLD, lambda *_: seen.update(signals=seen.get("signals", 0) + 1))
+    seen["child"] = subprocess.run(["sh", "-c", "exit 3"]).returncode
+    if not (child := os.fork()):
+        os._exit(0)
+    os.waitpid(child, 0)
+    ctypes.CDLL("libresolv.so.2")
 elif sys.argv[2] == "endless":
     endless = c_long(1 << 60)
     first = left_after(driver.cuLaunchKernel, endless)
