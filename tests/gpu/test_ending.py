@@ -11,6 +11,7 @@ import pytest
 
 from tests.support import Marked, reported
 
+pytestmark = pytest.mark.gpu
 SIGNALLED = Marked("signalled.cu")
 
 
