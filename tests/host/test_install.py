@@ -226,6 +226,7 @@ def without_nvrtc(adapter_env, tmp_path):
         if not each.name.lstrip("_").startswith(("cuda", "nvidia", "cupy")):
             (packages / each.name).symlink_to(each)
     python = tmp_path / "bare" / "bin" / "python"
+    python.with_name("py-spy").symlink_to(Path(sys.executable).with_name("py-spy"))
     env = {k: v for k, v in adapter_env.items() if k not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
     env["PATH"] = f"{python.parent}:{env['PATH']}"
 
