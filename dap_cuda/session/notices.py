@@ -100,5 +100,6 @@ class Notices:
             self.symbols.on_unloaded(record.results.get("host-name", ""))
         elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
             # It died while stopped, or in a call from an expression: no stop record follows.
-            code = record.results.get("exit-code", f"{KILLED:o}")
-            self.execution.on_stop(Stop.parse({"reason": "exited", "exit-code": code}))
+            killed = {"reason": "exited-signalled", "signal-name": "SIGKILL"}
+            exited = {"reason": "exited", "exit-code": record.results.get("exit-code")}
+            self.execution.on_stop(Stop.parse(exited if exited["exit-code"] else killed))
