@@ -7,6 +7,7 @@ import os
 import sys
 
 from . import DEBUGPY_FILE, DEBUGPY_SOCKET, FAILED, FIRST_THREAD_ID, GATE_PIPE, HELLO, watch
+from .ending import SPARE_INTERRUPT, catch_spare_interrupt, unwind_past_evaluations
 from .handover import short_path
 
 TYPE_CHECKING = False
@@ -22,6 +23,8 @@ _run_folders: dict[socket.socket, str] = {}
 
 def start(run_folder: str, is_late: bool = False) -> None:
     """It is late in a worker, which has been running the program's code for a while."""
+    if not is_late:
+        catch_spare_interrupt()
     try:
         with open(os.path.join(run_folder, DEBUGPY_FILE), "rb") as file:
             folder = os.fsdecode(file.read())
@@ -62,6 +65,7 @@ def _load(folder: str) -> Any:
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
         _take_over_conditions(sys.modules["pydevd"])
+        unwind_past_evaluations(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
 
@@ -246,7 +250,7 @@ def _leaving_no_mark(is_late: bool) -> Iterator[None]:
     thread_numbers = vars(threading)["_counter"]
     vars(threading)["_counter"] = itertools.count(1).__next__
     numbers = [getattr(signal, f"SIG{name}") for name in _PROGRAMS_SIGNALS]
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [*numbers, SPARE_INTERRUPT])
     # It would warn that it cannot stop in the standard library's frozen modules.
     os.environ["PYDEVD_DISABLE_FILE_VALIDATION"] = "1"
     try:

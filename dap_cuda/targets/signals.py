@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 
+from dap_cuda.agent.ending import SPARE_INTERRUPT
 from dap_cuda.targets.guardian import has_signal
 from dap_cuda.targets.processes import read_proc, thread_states, threads_of
 
@@ -32,11 +33,13 @@ def runs_uninterrupted(pid: int) -> bool:
     return not any(state in ("t", "T") for state in thread_states(pid))
 
 
-def ending_signal(status: bytes, is_python: bool) -> signal.Signals:
+def ending_signal(status: bytes, is_python: bool) -> int:
     """SIGTERM, unless that would end Python on the spot, with no `finally`, `atexit` or flush."""
-    takes_sigterm = has_signal(status, b"SigCgt|SigBlk", signal.SIGTERM)
-    is_better = is_python and not takes_sigterm and has_signal(status, b"SigCgt", signal.SIGINT)
-    return signal.SIGINT if is_better else signal.SIGTERM
+    if is_python and not has_signal(status, b"SigCgt|SigBlk", signal.SIGTERM):
+        for number in (signal.SIGINT, SPARE_INTERRUPT):
+            if has_signal(status, b"SigCgt", number):
+                return number
+    return signal.SIGTERM
 
 
 def signal_process(pid: int, number: int) -> None:

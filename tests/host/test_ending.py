@@ -42,6 +42,23 @@ async def test_terminate_at_a_python_stop_runs_only_the_clean_up(dap, tmp_path, 
     assert not (tmp_path / "ready").exists()
 
 
+@pytest.mark.parametrize(("args", "code"), [([], 130), (["handler"], 1)])
+@pytest.mark.parametrize("form", ["{}", "waited = {}"])
+async def test_terminate_in_an_evaluation_runs_only_the_clean_up(
+    dap, tmp_path, python, args, code, form
+):
+    config = python_config(ALONE, "cleans_up", *args, cwd=str(tmp_path), python=python)
+    await dap.start(config, {ALONE.path: [ALONE.ready]})
+    await dap.halt()
+    endless = form.format("Path('evaluating').touch() or time.sleep(600)")
+    dap.send("evaluate", {"expression": endless, "context": "repl", "frameId": dap.top["id"]})
+    await eventually((tmp_path / "evaluating").exists)
+    await dap.request("terminate")
+    assert await dap.exit_code() == code
+    assert dap.output("stdout") == "finally\natexit\n"
+    assert not (tmp_path / "ready").exists()
+
+
 async def test_terminate_wakes_the_main_thread(dap, tmp_path):
     await until_ready(dap, tmp_path, "sleeps_among_threads", debugPython=False)
     await dap.request("terminate")
@@ -148,9 +165,12 @@ async def test_signal_to_each_process_of_the_job_is_the_programs(running, tmp_pa
     assert tool.returncode == 0
 
 
-def test_timeout_reports_and_then_asks(adapter_env, tmp_path):
+@pytest.mark.parametrize("sigint", ["default", "ignore"])
+def test_timeout_reports_and_then_asks(adapter_env, tmp_path, sigint):
+    """A shell has its background jobs ignore SIGINT."""
     arguments = "--timeout", "3", sys.executable, ALONE.path, "cleans_up"
-    status, report = reported(adapter_env, "run", *arguments, cwd=tmp_path)
+    prefix = ["env", f"--{sigint}-signal=INT"]
+    status, report = reported(adapter_env, "run", *arguments, prefix=prefix, cwd=tmp_path)
     assert (status, report["outcome"], len(report["stops"])) == (1, "timeout", 1)
     assert (tmp_path / "buffered").read_text() == "kept"
 
