@@ -49,7 +49,7 @@ def pointee(name: str) -> str:
 
 
 def is_record(name: str) -> bool:
-    outline = _outline(name)
+    outline = re.sub(r"\benum (?:class|struct)\b", "enum", _outline(name))
     return bool(re.search(r"\b(?:struct|class|union)\b", outline)) and not re.search(
         r"[*\[]", outline
     )

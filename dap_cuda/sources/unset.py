@@ -5,6 +5,7 @@ whose declaration is still ahead, and for one that nothing has named since. In d
 """
 
 import ast
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache, lru_cache
@@ -17,6 +18,8 @@ _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _FUNCTIONS = ("function_definition", "lambda_expression")
 # Declarations in these belong to the scope around them.
 _TRANSPARENT = ("condition_clause", "init_statement", "case_statement", "labeled_statement")
+# The compiler may run the lines of one of these in any order.
+_UNORDERED = ("expression_statement", "return_statement", "declaration", "condition_clause")
 _NOT_AUTOMATIC = {b"static", b"extern", b"thread_local", b"__shared__", b"constexpr"}
 
 
@@ -41,15 +44,22 @@ def c_locals(text: str, line: int, has_begun: bool) -> dict[str, list[State]]:
             break  # Whether this stop is in the lambda or around it is not known.
         elif scopes:
             scopes.append(node)
+    if not scopes or _may_have_jumped_back(scopes[0], row):
+        return {}
     states: dict[str, list[State]] = {}
     for depth, scope in reversed(list(enumerate(scopes))):
-        loop = next((each for each in scopes[depth:] if each.type in _LOOPS), None)
+        last_row = _last_row_run(scopes[depth:], row, has_begun)
+        own: dict[str, State] = {}
         for declaration in _declarations(scope):
             for declarator in declaration.children_by_field_name("declarator"):
-                state = _state(scopes[0], loop, declaration, declarator, row, has_begun)
+                state = _state(scopes[0], last_row, declaration, declarator, row, has_begun)
                 for name in _declared(declarator):
-                    states.setdefault(name, []).append(state)
-    return states
+                    # Each branch of an `#if` may declare it, and only one is compiled.
+                    own[name] = state if own.get(name, state) is state else State.SET
+        for name, state in own.items():
+            states.setdefault(name, []).append(state)
+    doubtful = set(_lambdas_names(scopes[0], row))
+    return {name: each for name, each in states.items() if name not in doubtful}
 
 
 @lru_cache(maxsize=64)
@@ -62,7 +72,7 @@ def python_locals(text: str, line: int) -> dict[str, list[State]]:
     around = [
         each
         for each in ast.walk(tree)
-        if isinstance(each, ast.FunctionDef | ast.For | ast.While)
+        if isinstance(each, ast.FunctionDef | ast.For | ast.While | ast.ListComp)
         and each.lineno <= line <= (each.end_lineno or 0)
     ]
     functions = [each for each in around if isinstance(each, ast.FunctionDef)]
@@ -81,10 +91,37 @@ def python_locals(text: str, line: int) -> dict[str, list[State]]:
     return {name: [State.UNSET] for name, at in first.items() if at > horizon}
 
 
+def _last_row_run(scopes: list["Node"], row: int, has_begun: bool) -> int:
+    """The last row that may have run since a declaration in the first of `scopes`."""
+    ends = (
+        each.end_point.row
+        for each in scopes
+        if each.type in _LOOPS
+        or (each.type in _UNORDERED and each.start_point.row < each.end_point.row)
+    )
+    return max(ends, default=row - (not has_begun))
+
+
+def _may_have_jumped_back(function: "Node", row: int) -> bool:
+    return any(
+        each.type == "labeled_statement" and each.start_point.row <= row for each in _all(function)
+    ) and any(each.type == "goto" and each.start_point.row >= row for each in _all(function))
+
+
+def _lambdas_names(function: "Node", row: int) -> Iterator[str]:
+    """Those of the lambdas that share this line with the function: the stop may be in either."""
+    for inner in _all(function):
+        if inner.type in _FUNCTIONS and inner != function and _holds(inner, row):
+            for each in _all(inner):
+                for declarator in each.children_by_field_name("declarator"):
+                    yield from _declared(declarator)
+
+
 def _state(
-    function: "Node", loop: "Node | None", whole: "Node", part: "Node", row: int, has_begun: bool
+    function: "Node", last_row: int, whole: "Node", part: "Node", row: int, has_begun: bool
 ) -> State:
-    """`loop` is the outermost one around the line that does not also hold the declaration."""
+    if whole.type == "for_range_loop":
+        return State.UNSET if whole.start_point.row == row and not has_begun else State.SET
     is_parameter = whole.type != "declaration"
     if is_parameter or whole.has_error or any(e.text in _NOT_AUTOMATIC for e in whole.children):
         return State.SET
@@ -97,9 +134,8 @@ def _state(
     )
     if is_initialized or function.has_error:
         return State.SET
-    last_row = loop.end_point.row if loop else row - (not has_begun)
     names = {name.encode() for name in _declared(part)}
-    for each in _leaves(function):
+    for each in (leaf for leaf in _all(function) if not leaf.child_count):
         if each.type == "goto":
             return State.SET
         is_since = each.start_byte >= part.end_byte and each.start_point.row <= last_row
@@ -122,7 +158,7 @@ def _is_due(whole: "Node", part: "Node", row: int, has_begun: bool) -> bool:
 
 
 def _may_be_macro(function: "Node", leaf: "Node") -> bool:
-    """One that is called, or is a statement by itself, can assign a variable without naming it."""
+    """One that can assign a variable without naming it."""
     parent, name = leaf.parent, leaf.text or b""
     if leaf.type == "preproc_directive":
         return name != b"#pragma"
@@ -131,8 +167,13 @@ def _may_be_macro(function: "Node", leaf: "Node") -> bool:
     root = function
     while root.parent:
         root = root.parent
-    is_macro = name.isupper() or b"#define " + name in (root.text or b"")
-    return is_macro and parent.type in ("call_expression", "expression_statement")
+    if parent.type == "expression_statement":
+        return True
+    pattern = rb"#\s*define\s+%b\b(.*)" % re.escape(name)
+    body = re.search(pattern, root.text or b"")
+    if parent.type == "call_expression":
+        return name.isupper() or body is not None
+    return body is not None and re.search(rb"[=&\\]", body[1]) is not None
 
 
 def _holds(node: "Node", row: int) -> bool:
@@ -141,6 +182,8 @@ def _holds(node: "Node", row: int) -> bool:
 
 def _declarations(scope: "Node") -> Iterator["Node"]:
     is_function = scope.type in _FUNCTIONS
+    if scope.type == "for_range_loop":
+        yield scope
     pending = [] if _is_transparent(scope) else list(scope.children)
     while pending:
         each = pending.pop(0)
@@ -169,13 +212,12 @@ def _declared(declarator: "Node") -> list[str]:
     return [(each.text or b"").decode() for each in names if each.type == "identifier"]
 
 
-def _leaves(node: "Node") -> Iterator["Node"]:
+def _all(node: "Node") -> Iterator["Node"]:
     pending = [node]
     while pending:
         each = pending.pop()
         pending += each.children
-        if not each.child_count:
-            yield each
+        yield each
 
 
 @lru_cache(maxsize=8)

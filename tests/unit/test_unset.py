@@ -22,12 +22,25 @@ C_CASES = [
     ("{\nint a = 1;\n}\n@f();\n{\nint b = 1;\n}", "", ""),
     ("auto g = [&](int k) {\n@f();\nint a = 1;\n};\nint b = 2;", "a", "a"),
     ("#if X\nint a = 1;\n#endif\n@f();\n#if X\nint b;\n#endif", "b", "b"),
+    ("#if X\nint a = 1;\n@f();\n#else\nint a = 2;\n#endif", "", ""),
+    ("#if X\nint a;\n#else\nint a = 2;\n#endif\n@f();", "", ""),
+    ("again:\n@f();\nint a = 1;\ngoto again;", "", ""),
+    ("@if (n) goto done;\nint a = 1;\ndone:\nf();", "a", "a"),
+    ("int a, b;\n@f(1,\n  &a);\nb = 1;", "b", "b"),
+    ("int a;\n@if (f(1,\n  &a)) {\n}", "", ""),
+    ("int a;\nclear_all;\n@f();", "", ""),
+    ("int a;\nf(next_a);\n@f();", "", ""),
+    ("int a;\nf(width);\n@f();", "a", "a"),
+    ("@int a = f([](int a) { return a; });\nint b = 1;", "b", "b"),
+    ("@for (int a : all) {\nf(a);\n}", "a", ""),
+    ("for (int a : all) {\n@f(a);\n}", "", ""),
 ]
 PYTHON_CASES = [
     ("a = 1\n@b = f(a)\nc = 2", "b c"),
     ("@n = n + 1", ""),
     ("for i in r:\n @f()\n a = 1\nb = 2", "b"),
     ("@a = 1; f(a)", ""),
+    ("@g([f(a)\n for a in r])", ""),
 ]
 
 
@@ -41,7 +54,8 @@ def placed(text):
 
 @pytest.mark.parametrize(("body", "before", "within"), C_CASES)
 def test_c(body, before, within):
-    text, line = placed(f'// é\nextern "C" __global__ void k(int n) {{\n{body}\n}}\n')
+    macros = "#define next_a (a = 1)\n#define width 4"
+    text, line = placed(f'// é\n{macros}\nextern "C" __global__ void k(int n) {{\n{body}\n}}\n')
     assert [unset(c_locals(text, line, each)) for each in (False, True)] == [before, within]
 
 

@@ -108,6 +108,11 @@ class Classes:
         if "[" in type and "*" not in type:
             return plain  # Not C++, but cuda-gdb's way to ask for the bytes.
         goal = await self.type_of(f"*({type.rstrip('& ')}*)0")
+        if type.endswith("&") and (is_reinterpreted or await self._refers(type, operand, goal)):
+            address = await self.address_of(replace(operand, text=f"({operand.text.strip()})"))
+            pointer = await self.cast(f"{type.rstrip('& ')}*", address, is_reinterpreted)
+            return Operand(f"(*{pointer.text})", pointer.space)
+        type = type.rstrip("& ")
         if not type_names.is_record(goal):
             operand = await self.number(operand)
         source = await self.type_of(operand.text)
@@ -118,12 +123,16 @@ class Classes:
         has_address = type_names.is_pointer(source) or type_names.dimensions(source)
         if self._is_on_gpu and has_address and "@" not in type and re.fullmatch(r"[^*(]*\*", type):
             return await self._cast_pointer(type[:-1].strip(), operand, is_reinterpreted)
+        if is_reinterpreted and has_address and not self._is_on_gpu and type.endswith("*"):
+            # Between related classes, a plain cast would move the pointer.
+            return Operand(f"({type})(void*){operand.text}")
         return Operand(f"({type}){operand.text}")
 
     async def check_assignment(self, target: Operand, value: str) -> None:
         goal, source = await self.type_of(target.text), await self.type_of(value)
         has_class = type_names.is_record(goal) or type_names.is_record(source)
-        if has_class and goal and source and _name(goal) != _name(source):
+        differs = has_class and goal and source and _name(goal) != _name(source)
+        if differs and not await self._derives_on_host(value, goal):
             raise _no_conversion(source, goal)
         is_e4m3 = dtypes.narrow_dtype(type_names.unqualified(goal)) == "float8_e4m3fn"
         if is_e4m3 and not has_class and await self._is_beyond_gdbs_e4m3(value):
@@ -132,6 +141,17 @@ class Classes:
     async def _is_beyond_gdbs_e4m3(self, value: str) -> bool:
         test = truth_of(f"({value}) > 240 || ({value}) < -240")
         return assigns(value) or await self._gdb.evaluate(test) != "0"
+
+    async def _refers(self, type: str, operand: Operand, goal: str) -> bool:
+        """Whether a cast to a reference is one of the address: a downcast, or of a non-class."""
+        source, derived = await self.type_of(operand.text), f"(*({_name(goal)}*)0)"
+        if _name(source) == _name(goal):
+            return False
+        if not type_names.is_record(source):
+            # A reference to const binds to a converted copy.
+            return not re.search(r"\bconst\b", type)
+        is_base = bool(await self._bases_named(derived, source))
+        return is_base or await self._derives_on_host(derived, source)
 
     async def _cast_object(self, operand: Operand, source: str, goal: str) -> Operand:
         if type_names.is_record(source) and type_names.is_record(goal):

@@ -24,6 +24,7 @@ _NAME = re.compile(r"(?:::)?[A-Za-z_$].*")
 _LITERAL = re.compile(r"""["'\d].*|\.\d.*""", re.DOTALL)
 _TYPE = re.compile(r"[@\w:][@\w: ]*(?:<.*>[\w: ]*)?(?:[*&][@\w ]*)*(?:\(\*\) ?)?(?:\[\d+\])*")
 _NUMERIC_TYPE = re.compile(r"bool|char|short|int|long|unsigned|float|double")
+_CONVENIENCE = re.compile(r"\$\w+")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "sizeof")
 _NAMED_CASTS = ("static_cast", "const_cast", "reinterpret_cast")
@@ -61,7 +62,8 @@ class _Parser:
             before, after = "".join(words[at - 1 : at]), "".join(words[at + 1 : at + 2])
             is_number = before in _ARITHMETIC - {"?"} or after in _ARITHMETIC
             if isinstance(part, Operand) and (is_number or (assigns(before) and before != "=")):
-                parts[at] = await self._number(part, is_truth=after == "?")
+                is_truth = after == "?" and before not in _ARITHMETIC - {"?", "&&", "||"}
+                parts[at] = await self._number(part, is_truth)
         for at in range(1, len(parts) - 1):
             if isinstance(target := parts[at - 1], Operand) and assigns(words[at]):
                 end = words.index(",", at) if "," in words[at:] else len(parts)
@@ -72,6 +74,8 @@ class _Parser:
         self, target: Operand, parts: list[Operand | str], at: int, end: int
     ) -> None:
         """`parts[at]` is the operator, and the value runs up to `end`."""
+        if _CONVENIENCE.fullmatch(target.text.strip()):
+            return  # It takes the type of what it is given.
         is_class = type_names.is_record(await self._classes.type_of(target.text))
         if not is_class and end == at + 2 and isinstance(value := parts[at + 1], Operand):
             parts[at + 1] = await self._number(value)
@@ -105,9 +109,12 @@ class _Parser:
             self._depth -= 1
 
     async def _prefixed(self, prefix: str) -> Operand:
+        operator = prefix.strip()
+        if operator == "sizeof" and self._peek() == "(":
+            # In `sizeof(T) * 2` there is no cast.
+            return Operand(prefix + (await self._postfix(await self._bracketed())).text)
         if (operand := await self._operand()) is None:
             return Operand(prefix, is_literal=True)
-        operator = prefix.strip()
         if operator in ("-", "+", "!"):
             operand = await self._number(operand)
         if operator == "&":

@@ -52,11 +52,12 @@ class UnsetLocals:
         listed = (
             Counter(each.name for each in await self._varobjs.locals()) if wanted else Counter()
         )
-        # An inner variable of the same name may be out of cuda-gdb's scope as yet.
+        # An inner variable of the same name may be out of cuda-gdb's scope as yet. Or it may be
+        # one that the source does not show, such as a macro's.
         found = {
-            name: states[name][max(len(states[name]) - listed[name], 0)]
+            name: states[name][len(states[name]) - listed[name]]
             for name in wanted
-            if listed[name]
+            if 0 < listed[name] <= len(states[name])
         }
         unsure = [name for name in found if found[name] is State.UNSET_UNLESS_CONSTRUCTED]
         types = await self._gdb.types_of(unsure)
