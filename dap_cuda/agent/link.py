@@ -8,7 +8,7 @@ import json
 import os
 from typing import Any
 
-from . import ANSWER, CACHES_FILE, DOORBELL, QUESTION, workers
+from . import ANSWER, CACHES_FILE, DOORBELL, QUESTION
 from .watch import RUN_FOLDER
 
 _kept: set[str] = set()
@@ -16,8 +16,6 @@ _kept: set[str] = set()
 
 def ask(kind: str, **fields: Any) -> Any:
     """The program stands still until the adapter has answered. With no debugger, returns None."""
-    if kind in ("build", "function"):
-        workers.on_gpu_use()
     size = 2 * len(json.dumps(fields)) + (1 << 16)
     question = json.dumps({"kind": kind, "size": size, **fields})
     buffer = ctypes.create_string_buffer((QUESTION + question).encode(), size)

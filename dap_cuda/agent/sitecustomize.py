@@ -7,8 +7,8 @@ import sys
 def _start() -> None:
     folder = os.path.dirname(__file__)
     try:
-        agent = __import__("_dap_cuda_agent", fromlist=["watch", "workers"])
-        agent.watch.start()
+        agent = __import__("_dap_cuda_agent", fromlist=["libraries", "watch", "workers"])
+        agent.watch.start(agent.libraries.RUNNERS)
         if not agent.workers.start():
             others = os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]
             if others:

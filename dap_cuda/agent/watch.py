@@ -14,22 +14,10 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    # Is given a module and its loader, and runs the module.
+    Runner = Callable[[ModuleType, Any], None]
+
 RUN_FOLDER = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-# The function of `libraries` that each module is given to, once it has run.
-PATCHES = {
-    "cupy.cuda.compiler": "cupy_compiler",
-    "cuda.core.utils._program_cache._file_stream": "cuda_core_cache",
-    "pycuda.compiler": "pycuda_compiler",
-    "torch.utils.cpp_extension": "torch_extensions",
-    "numba.cuda.compiler": "numba_compiler",
-    "numba.cuda.dispatcher": "numba_dispatcher",
-    "triton.compiler.code_generator": "triton_generator",
-    "triton.compiler.compiler": "triton_compiler",
-    "warp._src.build": "warp_cache",
-    "warp._src.context": "warp_modules",
-    "warp.build": "warp_cache",
-    "warp.context": "warp_modules",
-}
 
 # Folders that are not the user's, and whether the current thread is a debugger's.
 ignored: tuple[str, ...] = (os.path.dirname(os.__file__) + os.sep, RUN_FOLDER)
@@ -40,13 +28,13 @@ _logged: set[bytes] = set()
 _written: set[str] = set()
 # By name: what is to be given a module once it has run.
 listeners: dict[str, Callable[[Any], None]] = {}
-_patched: dict[str, str] = {}
+_patched: dict[str, Runner] = {}
 
 
-def start() -> None:
+def start(patched: dict[str, Runner]) -> None:
     sys.meta_path.insert(0, _Finder())
     if os.path.exists(os.path.join(RUN_FOLDER, CACHES_FILE)):
-        _patched.update(PATCHES)
+        _patched.update(patched)
         _log(b"")
         sys.addaudithook(_on_event)
 
@@ -115,19 +103,8 @@ class _Loader:
             module.__spec__.loader = self._loader
         name = module.__name__
         if name in _patched:
-            self._run_and_patch(module)
+            _patched[name](module, self._loader)
         else:
             self._loader.exec_module(module)
         if name in listeners:
             listeners[name](module)
-
-    def _run_and_patch(self, module: ModuleType) -> None:
-        from . import libraries, link
-
-        # The program may have pointed them at its own caches meanwhile.
-        link.restore_cache_variables()
-        self._loader.exec_module(module)
-        try:
-            getattr(libraries, PATCHES[module.__name__])(module)
-        except Exception as error:
-            link.ask("unsupported", module=module.__name__, error=repr(error))

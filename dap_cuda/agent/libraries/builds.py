@@ -1,0 +1,72 @@
+"""Asks the adapter how a kernel is to be built."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from .. import UNGUARDED, link, workers
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+
+def ask_build(
+    texts: list[str], options: Any, compiler: str, files: list[str], may_guard: bool = False
+) -> tuple[list[str], list[str]]:
+    options = [str(each) for each in options]
+    question = {"compiler": compiler, "files": files, "cwd": os.getcwd(), "may_guard": may_guard}
+    targets = os.environ.get("TORCH_CUDA_ARCH_LIST", "") if compiler == "nvcc" else ""
+    workers.on_gpu_use()
+    answer = link.ask("build", texts=texts, options=options, targets=targets, **question)
+    return (answer["texts"], answer["options"]) if answer else (texts, options)
+
+
+def with_fallback(prepare: Callable[[bool], str], call: Callable[[], Any]) -> Any:
+    """A breakpoint's condition that does not compile must not fail the program."""
+    if UNGUARDED in prepare(True):
+        # An error of the user's is raised again below.
+        with contextlib.suppress(Exception):
+            return call()
+        prepare(False)
+    return call()
+
+
+def reporting_errors(call: Callable[[], Any]) -> Any:
+    try:
+        return call()
+    except Exception as error:
+        link.ask("failed", log=str(error))
+        raise
+
+
+def level_of(function: Any) -> str | None:
+    code = getattr(function, "__code__", None)
+    return (
+        _level_in(os.path.abspath(code.co_filename), modified_ns(code.co_filename))
+        if code
+        else None
+    )
+
+
+@functools.lru_cache(maxsize=None)
+def _level_in(path: str, modified: int) -> str | None:
+    if not modified:
+        return None
+    workers.on_gpu_use()
+    level: str | None = link.ask("function", path=path)
+    return level
+
+
+def modified_ns(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]

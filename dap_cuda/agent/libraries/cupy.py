@@ -1,0 +1,35 @@
+"""CuPy's kernels are prepared before its cache is looked in."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from .. import link
+from .builds import ask_build, reporting_errors, with_fallback
+from .wrapping import around
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .wrapping import Arguments
+
+
+def cupy_compiler(module: Any) -> None:
+    @around(module, "_compile_with_cache_cuda", "source", "options", "backend")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        backend, text, given = arguments["backend"], arguments["source"], arguments["options"]
+        # Jitify must see the text as it is. The adapter names it when it reaches NVRTC.
+        uses_jitify = arguments.get("jitify") or "-DCUPY_USE_JITIFY" in given
+
+        def prepare(may_guard: bool) -> str:
+            (source,), options = ask_build(
+                [text], given, backend, [], may_guard and not uses_jitify
+            )
+            arguments.update(source=text if uses_jitify else source, options=tuple(options))
+            return source
+
+        attempt = functools.partial(with_fallback, prepare, call)
+        return attempt() if backend == "nvrtc" else reporting_errors(attempt)
+
+    link.keep_cache("CUPY_CACHE_DIR")

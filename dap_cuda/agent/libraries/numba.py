@@ -1,0 +1,59 @@
+"""Numba's kernels get debug information, and behave as they do without it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import MAX_REGISTERS
+from .builds import level_of
+from .wrapping import around
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .wrapping import Arguments
+
+_numba_debugged: set[Any] = set()
+
+
+def numba_dispatcher(module: Any) -> None:
+    dispatcher = module.CUDADispatcher
+
+    @around(dispatcher, "__init__", "py_func", "targetoptions")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        options, level = arguments["targetoptions"], level_of(arguments["py_func"])
+        if level == "full" and not options.get("debug"):
+            options.update(debug=True, opt=False, lineinfo=False)
+            if options.get("lto") and not options.get("link"):
+                options["lto"] = False
+            if not (options.get("link") or options.get("launch_bounds")):
+                asked = options.get("max_registers") or MAX_REGISTERS
+                options["max_registers"] = min(asked, MAX_REGISTERS)
+            _numba_debugged.add(arguments["py_func"])
+        elif level == "lines" and not options.get("debug"):
+            options["lineinfo"] = True
+        return call()
+
+    # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.
+    @around(module._Kernel, "__init__", "self", "py_func")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        call()
+        if arguments["py_func"] in _numba_debugged:
+            arguments["self"].debug = False
+
+    # Its key leaves out the options, and the files of the functions that a kernel calls.
+    @around(dispatcher, "enable_caching", "self")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        return None if level_of(arguments["self"].py_func) else call()
+
+
+def numba_compiler(module: Any) -> None:
+    if not hasattr(module, "compile_extra"):
+        return
+
+    # With `debug`, Numba would raise on a division by zero where the program expects infinity.
+    @around(module, "compile_extra", "func", "flags")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        if arguments["func"] in _numba_debugged:
+            arguments["flags"].error_model = "numpy"
+        return call()

@@ -1,0 +1,30 @@
+"""PyCUDA compiles with nvcc, behind a cache."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import link
+from .builds import ask_build, reporting_errors, with_fallback
+from .wrapping import around
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .wrapping import Arguments
+
+
+def pycuda_compiler(module: Any) -> None:
+    @around(module, "compile_plain", "source", "options", "cache_dir")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        text, given = str(arguments["source"]), arguments["options"]
+
+        def prepare(may_guard: bool) -> str:
+            (source,), arguments["options"] = ask_build([text], given, "nvcc", [], may_guard)
+            arguments["source"] = source
+            return source
+
+        arguments["cache_dir"] = arguments["cache_dir"] and link.cache_folder("PYCUDA_CACHE_DIR")
+        return reporting_errors(lambda: with_fallback(prepare, call))
+
+    link.keep_cache("PYCUDA_CACHE_DIR")

@@ -1,0 +1,41 @@
+"""Warp's modules are built in debug mode, in a cache of ours."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from .. import link, watch
+from .builds import digest, level_of, modified_ns
+from .wrapping import around
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .wrapping import Arguments
+
+
+def warp_modules(module: Any) -> None:
+    if "Module" not in vars(module):  # A stand-in that newer versions leave at the old place.
+        return
+
+    @around(module.Module, "register_kernel", "self", "kernel")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        options, function = arguments["self"].options, arguments["kernel"].func
+        if level := level_of(function):
+            options.update({"mode": "debug"} if level == "full" else {"lineinfo": True})
+            # Warp's key has each function's text, but not its file or line.
+            path = function.__code__.co_filename
+            options["dap_cuda"] = digest((sorted(watch.loaded.items()), path, modified_ns(path)))
+        return call()
+
+    link.keep_cache("WARP_CACHE_PATH")
+
+
+def warp_cache(module: Any) -> None:
+    if "init_kernel_cache" not in vars(module):
+        return
+
+    @around(module, "init_kernel_cache", "path")
+    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+        arguments["path"] = link.cache_folder("WARP_CACHE_PATH")
+        return call()
