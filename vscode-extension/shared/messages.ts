@@ -1,6 +1,6 @@
 // What the extension and its webviews tell each other.
 import type {
-  ArrayWindow,
+  ArrayViewBody,
   BlockMap,
   Coordinates,
   Dim3,
@@ -56,7 +56,7 @@ export interface ArraySettings {
   slice: string;
 }
 
-export interface ArrayData extends ArrayWindow {
+export interface ArrayData extends ArrayViewBody {
   /** The thread whose view of memory this is. */
   thread?: string;
 }

@@ -1,112 +1,27 @@
-// The parts of the adapter's cuda/* requests that the extension uses. See docs/protocol.md.
+// The requests that the extension makes. scripts/types.mjs writes the types of the cuda/* ones.
+import type { DebugProtocol as Dap } from "@vscode/debugprotocol";
+import type * as Cuda from "./schemas";
 
-export type Dim3 = [number, number, number];
-
-export interface Focus {
-  kernel: number;
-  block: Dim3;
-  thread: Dim3;
-  device: number;
-  sm: number;
-  warp: number;
-  lane: number;
-}
-
-export interface Kernel {
-  kernel: number;
-  name: string;
-  gridDim: Dim3;
-  blockDim: Dim3;
-}
-
-export interface Source {
-  name?: string;
-  path?: string;
-  sourceReference?: number;
-}
-
-export interface GpuThread {
-  focus: Focus;
-  kernel: Kernel;
-  label: string;
-  condition: string;
-}
-
-export type LaneState = "active" | "diverged" | "breakpoint" | "faulted" | "warpFaulted" | "exited";
-
-export interface BlockMap {
-  kernel: Kernel;
-  block: Dim3;
-  label: string;
-  warps: { thread: Dim3; label: string; state: LaneState; place?: number }[][];
-  places: {
-    function: string;
-    count: number;
-    threads: string;
-    first: Dim3;
-    source?: Source;
-    line?: number;
-  }[];
-}
-
-export type Scope = "warp" | "block";
-
-export interface LaneValue {
-  thread: Dim3;
-  lane: number;
-  state: "active" | "diverged" | "exited";
-  value?: string;
-  error?: string;
-  mark?: "nan" | "inf" | "outlier";
-}
-
-export interface ArrayWindow {
-  dtype: string;
-  shape: number[];
-  start: number[];
-  window: number[];
-  slice: string;
-  texts: string[];
-  numbers: (number | null)[];
-  summary: string;
-  isLengthGuessed?: boolean;
-}
-
-export interface Coordinates {
-  kernel?: number;
-  block?: Dim3;
-  thread?: Dim3;
-}
+export type * from "./schemas";
+export type Dim3 = Cuda.Focus["block"];
+export type LaneState = Cuda.MapLane["state"];
+export type Scope = NonNullable<Cuda.AcrossArguments["scope"]>;
+/** What `cuda/locate` says of a thread that is not the host's. */
+export type LocatedThread = Required<Cuda.LocateBody> & { focus: Cuda.Focus };
 
 type Pair<Arguments, Body> = { arguments: Arguments; body: Body };
-type Page = { start?: number; count?: number };
 
 export interface Requests {
-  "cuda/locate": Pair<{ threadId: number }, GpuThread | { focus: null }>;
-  "cuda/focus": Pair<Coordinates, { threadId: number }>;
-  "cuda/kernels": Pair<Page, { kernels: Kernel[] }>;
-  "cuda/blocks": Pair<Coordinates & Page, { blocks: { block: Dim3 }[]; total: number }>;
-  "cuda/threads": Pair<Coordinates & Page, { threads: { thread: Dim3 }[] }>;
-  "cuda/blockMap": Pair<{ threadId: number }, { map: BlockMap | null }>;
-  "cuda/evaluateAcross": Pair<
-    { expression: string; scope: Scope; frameId?: number },
-    { values: LaneValue[]; summary: string }
-  >;
-  "cuda/arrayView": Pair<
-    { expression: string; frameId?: number; shape?: number[]; slice: string },
-    ArrayWindow
-  >;
-  "cuda/inlineValues": Pair<
-    { frameId: number },
-    { source?: Source; values: { line: number; name: string; value: string }[] }
-  >;
-  "cuda/compiledLines": Pair<
-    { path: string; line: number; frameId?: number },
-    { lines: { source: Source; line: number; label: string }[] }
-  >;
-  stackTrace: Pair<
-    { threadId: number; levels: number },
-    { stackFrames: { id: number; name: string }[] }
-  >;
-  evaluate: Pair<{ expression: string; context: "repl"; frameId?: number }, unknown>;
+  "cuda/locate": Pair<Cuda.ThreadChoice, LocatedThread | { focus: null }>;
+  "cuda/focus": Pair<Cuda.Coordinates, Cuda.FocusBody>;
+  "cuda/kernels": Pair<Cuda.ListArguments, Cuda.KernelsBody>;
+  "cuda/blocks": Pair<Cuda.ListArguments, Cuda.BlocksBody>;
+  "cuda/threads": Pair<Cuda.ListArguments, Cuda.ThreadsBody>;
+  "cuda/blockMap": Pair<Cuda.ThreadChoice, Cuda.BlockMapBody>;
+  "cuda/evaluateAcross": Pair<Cuda.AcrossArguments, Cuda.AcrossBody>;
+  "cuda/arrayView": Pair<Cuda.ArrayViewArguments, Cuda.ArrayViewBody>;
+  "cuda/inlineValues": Pair<Cuda.FrameChoice, Cuda.InlineValuesBody>;
+  "cuda/compiledLines": Pair<Cuda.CompiledLinesArguments, Cuda.CompiledLinesBody>;
+  stackTrace: Pair<Dap.StackTraceArguments, Dap.StackTraceResponse["body"]>;
+  evaluate: Pair<Dap.EvaluateArguments, Dap.EvaluateResponse["body"]>;
 }

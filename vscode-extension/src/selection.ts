@@ -2,7 +2,7 @@
 // keeps a focus of its own, so that no two can disagree.
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
-import type { Coordinates, GpuThread } from "../shared/protocol";
+import type { Coordinates, LocatedThread } from "../shared/protocol";
 import { ask, messageOf, TYPE } from "./requests";
 
 export interface Stop {
@@ -10,7 +10,7 @@ export interface Stop {
   threadId: number;
   frameId?: number;
   /** Absent in a host thread. */
-  gpu?: GpuThread;
+  gpu?: LocatedThread;
 }
 
 const NO_SESSION = "No CUDA program is being debugged.";

@@ -1,8 +1,8 @@
 // Lays a window of an array out in rows and columns.
-import type { ArrayWindow } from "../../shared/protocol";
+import type { ArrayViewBody } from "../../shared/protocol";
 
 export interface Layout {
-  data: ArrayWindow;
+  data: ArrayViewBody;
   rows: number;
   columns: number;
   /** The array's own indices of the first row and column. With one wide axis, there is one row. */
@@ -13,7 +13,7 @@ export interface Layout {
   high: number;
 }
 
-export function layOut(data: ArrayWindow): Layout {
+export function layOut(data: ArrayViewBody): Layout {
   const wide = data.window.flatMap((extent, axis) => (extent > 1 ? [axis] : []));
   const [across = data.window.length - 1, down = -1] = wide.reverse();
   let [low, high] = [Number.POSITIVE_INFINITY, Number.NEGATIVE_INFINITY];
