@@ -93,10 +93,10 @@ def outlives():
     Path(f"{sys.argv[2]} started").touch()
     wait_for("go")
     # The agent would patch this module, with files that have gone by now.
-    os.makedirs("warp", exist_ok=True)
-    Path("warp/build.py").touch()
+    os.makedirs("pycuda", exist_ok=True)
+    Path("pycuda/compiler.py").touch()
     sys.dont_write_bytecode, sys.path = True, [os.getcwd(), *sys.path]
-    import warp.build  # noqa: F401
+    import pycuda.compiler  # noqa: F401
 
     Path(sys.argv[2]).touch()
 

@@ -22,8 +22,6 @@ _PATCHES = {
     "triton.compiler.compiler": "triton.triton_compiler",
     "warp._src.build": "warp.warp_cache",
     "warp._src.context": "warp.warp_modules",
-    "warp.build": "warp.warp_cache",
-    "warp.context": "warp.warp_modules",
 }
 
 

@@ -15,9 +15,6 @@ if TYPE_CHECKING:
 
 
 def warp_modules(module: Any) -> None:
-    if "Module" not in vars(module):  # A stand-in that newer versions leave at the old place.
-        return
-
     @around(module.Module, "register_kernel", "self", "kernel")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
         options, function = arguments["self"].options, arguments["kernel"].func
@@ -32,9 +29,6 @@ def warp_modules(module: Any) -> None:
 
 
 def warp_cache(module: Any) -> None:
-    if "init_kernel_cache" not in vars(module):
-        return
-
     @around(module, "init_kernel_cache", "path")
     def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
         arguments["path"] = link.cache_folder("WARP_CACHE_PATH")
