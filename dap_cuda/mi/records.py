@@ -23,9 +23,10 @@ Results = dict[str, Any]
 _STRING = r'"([^"\\]*(?:\\.[^"\\]*)*)"'
 _HEAD = re.compile(r"(\d{0,18})([\^*=+])([\w-]+)(?:,|$)", re.ASCII)
 _STREAM = re.compile(rf"([~&@]){_STRING}")
-_ITEM = re.compile(rf"([\w-]+=)?(?:{_STRING}|([{{\[]))")
+_STRING_OR_QUOTE = re.compile(f'{_STRING}|"')
+_RESULT, _ITEM = r'[\w-]+="\d+"', r'(?:[\w-]+=)?"\d+"'
+_INNERMOST = re.compile(rf"\{{(?:{_RESULT}(?:,{_RESULT})*)?\}}|\[(?:{_ITEM}(?:,{_ITEM})*)?\]")
 _CELL = re.compile(rf"\b(\w+)={_STRING}(\}})?")
-_CLOSER = {"{": "}", "[": "]"}
 
 
 class Kind(Enum):
@@ -95,39 +96,21 @@ def values_of(results: Results, key: str) -> list[Any]:
 
 
 def _skeleton(text: str) -> tuple[str, list[str]]:
-    parts: list[str] = []
     strings: list[str] = []
-    closers: list[str] = []
-    position = 0
-    while position < len(text):
-        item = _ITEM.match(text, position)
-        in_list = closers[-1:] == ["]"]
-        if not item or not (item[1] or in_list):
+
+    def set_aside(string: re.Match[str]) -> str:
+        if string[1] is None:
             raise MalformedRecord(text)
-        position = item.end()
-        if not in_list:
-            parts.append(item[1])
-        if opener := item[3]:
-            closers.append(_CLOSER[opener])
-            parts.append(opener)
-            if len(closers) > MAX_NESTING:
-                raise MalformedRecord(text)
-            if not text.startswith(closers[-1], position):
-                continue
-        else:
-            parts.append(f'"{len(strings)}"')
-            strings.append(item[2])
-        while closers and text.startswith(closers[-1], position):
-            parts.append(closers.pop())
-            position += 1
-        if position < len(text):
-            if text[position] != "," or position + 1 == len(text):
-                raise MalformedRecord(text)
-            parts.append(",")
-            position += 1
-    if closers:
-        raise MalformedRecord(text)
-    return "".join(parts), strings
+        strings.append(string[1])
+        return f'"{len(strings) - 1}"'
+
+    skeleton = _STRING_OR_QUOTE.sub(set_aside, text)
+    # What is valid folds, from the inside out, into a single value.
+    folded = f"{{{skeleton}}}"
+    for _ in range(MAX_NESTING):
+        if (folded := _INNERMOST.sub('"0"', folded)) == '"0"':
+            return skeleton, strings
+    raise MalformedRecord(text)
 
 
 def _restore(value: Any, strings: list[str]) -> Any:
