@@ -42,7 +42,7 @@ async def test_input_can_be_given_at_a_stop(dap, host):
 async def test_output_is_shown_by_the_next_stop(dap, host):
     await dap.start({"program": host}, {HOST.path: [HOST.loop_done + 1]})
     await dap.halt()
-    await dap.printed("total 285\n")
+    assert dap.output("stdout") == "total 285\n"
 
 
 async def test_all_output_comes_before_exited(dap, tmp_path):

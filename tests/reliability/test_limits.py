@@ -40,7 +40,7 @@ async def test_100_megabytes_are_cut_to_their_start_and_end_and_counted(dap, hos
     await at_flood(dap, host, 100)
     before = peak_megabytes(dap)
     assert await dap.go() == HOST.flooded
-    await dap.printed(END)
+    assert dap.output("stdout").endswith(END)
     shown, counts = dap.output("stdout"), re.findall(r"\[([\d,]+) char", dap.output("console"))
     assert BURST_CHARACTERS <= len(shown) < 50_000_000
     assert len(shown) + sum(int(each.replace(",", "")) for each in counts) == 10**8 + len(END)
