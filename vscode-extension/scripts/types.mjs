@@ -7,13 +7,14 @@ function asSent(_key, node) {
   if (node?.anyOf && node.default === null) {
     return { anyOf: node.anyOf.filter((each) => each.type !== "null") };
   }
-  // The generator knows tuples only by their older spelling.
-  return node?.prefixItems ? { ...node, items: node.prefixItems } : node;
+  // The generator knows tuples only by their older spelling, and makes one of any bounded list.
+  if (node?.prefixItems) return { ...node, items: node.prefixItems };
+  return node?.minItems ? { type: "array", items: node.items } : node;
 }
 
 const $defs = {};
 for (const file of readdirSync("../schemas").filter((name) => name.startsWith("cuda-"))) {
   Object.assign($defs, JSON.parse(readFileSync(`../schemas/${file}`, "utf8"), asSent).$defs);
 }
-const options = { additionalProperties: false, unreachableDefinitions: true, maxItems: 3 };
+const options = { additionalProperties: false, unreachableDefinitions: true };
 writeFileSync("shared/schemas.ts", await compile({ type: "object", $defs }, "Schemas", options));
