@@ -14,6 +14,7 @@ from dap_cuda.gdb.problems import has_gpu
 from tests.family import Family
 from tests.support import PROGRAMS, TAG, Dap, no_run_folder, tagged_processes
 
+pytest_plugins = ["tests.replay.plugin"]
 hypothesis.settings.register_profile("fuzz", max_examples=5000, deadline=None)
 
 
@@ -42,9 +43,11 @@ async def adapter_env(tmp_path):
 
 
 @pytest.fixture
-async def dap(adapter_env, tmp_path):
-    """A client of a real adapter process, which drives the real cuda-gdb."""
-    async with Dap(adapter_env, tmp_path / "traffic.log") as client:
+async def dap(adapter_env, tmp_path, tape):
+    """A client of a real adapter process, which drives the real cuda-gdb or a recording of it."""
+    client = Dap(adapter_env, tmp_path / "traffic.log")
+    client.command = tape or client.command
+    async with client:
         yield client
     assert client.process.returncode == 0
     client.check_transcript()
@@ -92,9 +95,12 @@ async def family(adapter_env, tmp_path):
 @pytest.fixture(scope="session")
 def build(tmp_path_factory):
     def compile_program(compiler, source, *flags):
+        output = tmp_path_factory.mktemp("build") / "program"
+        if "-arch=native" in flags and not has_gpu():
+            # Only a replay gets this far, and it does not run the program.
+            return shutil.copy(shutil.which("true"), str(output))
         if compiler != "cc" and not shutil.which(compiler):
             pytest.skip(f"needs {compiler}")
-        output = tmp_path_factory.mktemp("build") / "program"
         subprocess.run([compiler, *flags, PROGRAMS / source, "-o", output], check=True)
         return str(output)
 

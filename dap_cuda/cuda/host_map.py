@@ -5,6 +5,8 @@ from bisect import bisect_right
 from functools import lru_cache
 from typing import NamedTuple
 
+from dap_cuda.linux import system
+
 _CUDA_FILES = (b"/dev/nvidia", b"/dev/dxg", b"/libcudadebugger.")
 
 
@@ -34,11 +36,7 @@ class HostMap:
 
 
 def host_map_of(pid: int | None) -> HostMap | None:
-    try:
-        with open(f"/proc/{pid}/maps", "rb") as maps:
-            listing = maps.read()
-    except OSError:
-        return None
+    listing = system.read_file(f"/proc/{pid}/maps")
     return _parsed(listing) if listing else None
 
 

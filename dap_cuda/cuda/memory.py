@@ -12,6 +12,7 @@ from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, c_evaluation
 from dap_cuda.gdb.records import parse_dim3
+from dap_cuda.linux import system
 from dap_cuda.mi.quoting import quote
 
 # The spaces whose addresses mean something only in one GPU thread.
@@ -88,7 +89,7 @@ class Memory:
                 if not (done := await self._append_prefix(path, space, location.address, size)):
                     break
                 location, count = location + done, count - done
-            return file.read()
+            return system.read_file(path)
 
     async def read_exactly(self, location: Location, count: int) -> bytes:
         data = await self.read(location, count)

@@ -3,6 +3,8 @@
 import os
 import re
 
+from dap_cuda.linux import system
+
 NO_BACK_END = (
     "The CUDA driver cannot load its debugger back end, libcudadebugger.so.1, so GPU code cannot "
     "be debugged. Install the driver package that holds it, in the driver's own version; in a "
@@ -62,8 +64,8 @@ def is_worth_showing(line: str) -> bool:
 
 
 def has_gpu() -> bool:
-    return os.path.exists("/dev/nvidiactl") or is_wsl_gpu()
+    return system.exists("/dev/nvidiactl") or is_wsl_gpu()
 
 
 def is_wsl_gpu() -> bool:
-    return os.path.exists("/dev/dxg")
+    return system.exists("/dev/dxg")

@@ -25,6 +25,7 @@ from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.project import Project
+from dap_cuda.linux import system
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.session import advice
 from dap_cuda.session.address_breakpoints import AddressBreakpoints
@@ -255,7 +256,7 @@ class Debuggee:
                 self._owner.editor.say("The program was killed while it was stopped.")
                 self._owner.end(exit_code=KILLED)
             was_dead = is_dead
-            await asyncio.sleep(_VIGIL_SECONDS)
+            await system.sleep(_VIGIL_SECONDS)
 
     async def apply_breakpoints(self) -> None:
         await self._symbols.catch_up()

@@ -15,6 +15,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Stop
+from dap_cuda.linux import system
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt, thread_of
 from dap_cuda.session.interrupter import Interrupter
@@ -103,7 +104,7 @@ class Execution:
         # RUNNING is the user's view and covers hidden stops. This is cuda-gdb's.
         self._is_moving = False
         self._is_interrupted = False
-        self._pause: asyncio.TimerHandle | None = None
+        self._pause: asyncio.Task[None] | None = None
         self.is_pause_native = False
         self._is_step_abandoned = False
         self._is_leaving_gpu_stop = False
@@ -251,11 +252,7 @@ class Execution:
             raise UserError(self._target.why_no_interrupt)
         if self.state is State.RUNNING and self._pause is None:
             self.is_pause_native = is_native
-            self._pause = asyncio.get_running_loop().call_later(
-                SLOW_PAUSE_SECONDS,
-                self._editor.say,
-                "The program has not paused yet: cuda-gdb is busy. Wait, or stop debugging.",
-            )
+            self._pause = asyncio.create_task(self._mention_slow_pause())
             self.interrupt()
 
     def interrupt(self) -> asyncio.Future[Any] | None:
@@ -447,6 +444,10 @@ class Execution:
         self._interrupter.on_halt()
         self.state, self.halt = State.STOPPED, halt
         await self._observer.on_halt(halt)
+
+    async def _mention_slow_pause(self) -> None:
+        await system.sleep(SLOW_PAUSE_SECONDS)
+        self._editor.say("The program has not paused yet: cuda-gdb is busy. Wait, or stop debugging.")
 
     def _forget_pause(self) -> None:
         if self._pause:

@@ -8,6 +8,7 @@ from typing import Any
 from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
+from dap_cuda.linux import system
 from dap_cuda.targets.base import Target
 
 _FIRST_CHECK_SECONDS, _LONGEST_CHECK_SECONDS = 3.0, 30.0
@@ -20,7 +21,7 @@ class Interrupter:
         self.new_contexts = NewContexts()
         self._delayed: asyncio.Task[None] | None = None
         self._repeat: asyncio.Task[None] | None = None
-        self._check: asyncio.TimerHandle | None = None
+        self._check: asyncio.Task[None] | None = None
         self._patience = _FIRST_CHECK_SECONDS
         # An interrupt that loses a race with another stop still arrives, later.
         self.is_owed = False
@@ -36,17 +37,17 @@ class Interrupter:
     def check_later(self, is_needed: Callable[[], bool], interrupt: Callable[[], object]) -> None:
         """On a shared GPU, cuda-gdb can miss that a warp has hit a breakpoint, until any stop."""
 
-        def check() -> None:
+        async def check() -> None:
+            await system.sleep(self._patience)
             # A breakpoint binds as its module is loaded, which is no stop.
-            if not is_needed():
-                self.check_later(is_needed, interrupt)
-                return
+            while not is_needed():
+                await system.sleep(self._patience)
             self._patience = min(2 * self._patience, _LONGEST_CHECK_SECONDS)
             with contextlib.suppress(GdbGone):
                 interrupt()
 
         if not self._target.why_no_interrupt:
-            self._check = asyncio.get_running_loop().call_later(self._patience, check)
+            self._check = asyncio.create_task(check())
 
     def on_halt(self) -> None:
         self._patience = _FIRST_CHECK_SECONDS

@@ -2,6 +2,7 @@
 
 import time
 
+from dap_cuda.linux import system
 from dap_cuda.session.editor import Editor
 
 _QUIET_SECONDS = 0.5
@@ -18,7 +19,7 @@ class Progress:
 
     def report(self, title: str, message: str, fraction: float) -> bool:
         """Returns whether the work has gone on long enough to be worth a word."""
-        now = time.monotonic()
+        now = system.now()
         self._next_report = self._next_report or now + _QUIET_SECONDS
         if now < self._next_report:
             return False

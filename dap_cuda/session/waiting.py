@@ -20,6 +20,7 @@ from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.sieve import Sieve
 from dap_cuda.protocol.cuda import Coordinates, Warp
+from dap_cuda.linux import system
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt
@@ -97,10 +98,10 @@ class Waiting:
         if self._backlog is None:
             self._backlog = deque(await self._find())
             self._backlog_size = len(self._backlog)
-        deadline = time.monotonic() + _SLICE_SECONDS
+        deadline = system.now() + _SLICE_SECONDS
         # Raising the fence reads the host's memory map, so it stays up from one warp to the next.
         with ExitStack() as fence:
-            while self._backlog and time.monotonic() < deadline:
+            while self._backlog and system.now() < deadline:
                 binding, warp, _ = standing = self._backlog[0]
                 if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
                     for thread in await self._candidates(standing, fence):

@@ -15,6 +15,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
+from dap_cuda.linux import system
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.custody import Custody
 from dap_cuda.targets.guardian import stopping_signal, would_take_sigint
@@ -22,7 +23,6 @@ from dap_cuda.targets.processes import is_dead, link_of
 from dap_cuda.targets.signals import (
     process_awaits,
     runs_uninterrupted,
-    signal_thread,
     threads_awaiting,
 )
 
@@ -170,7 +170,7 @@ class Target(ABC):
         """A library has been loaded there."""
 
     def interrupt(self, gdb: Gdb) -> asyncio.Future[Any]:
-        if not (self.pid and would_take_sigint(self.pid)):
+        if not (self.pid and would_take_sigint(self.pid, system.read_file)):
             return gdb.post("-exec-interrupt")
         self.interrupt_call(gdb)
         return asyncio.ensure_future(asyncio.sleep(0))
@@ -178,8 +178,7 @@ class Target(ABC):
     def interrupt_call(self, gdb: Gdb) -> None:
         """cuda-gdb reads no commands while an expression's call runs."""
         if self.pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, stopping_signal(self.pid))
+            system.send_signal(self.pid, stopping_signal(self.pid, system.read_file))
 
     async def lost_interrupts(self) -> AsyncIterator[int]:
         """Yields the pid each time that an interrupt has come to nothing. Cancel it at the stop.
@@ -187,9 +186,9 @@ class Target(ABC):
         After an interrupt that found a thread stopped, cuda-gdb discards that thread's next one.
         """
         for _ in range(_MOST_REPEATS):
-            await asyncio.sleep(_HEED_SECONDS)
+            await system.sleep(_HEED_SECONDS)
             while (pid := self.local_pid) and not runs_uninterrupted(pid):
-                await asyncio.sleep(_HEED_SECONDS)
+                await system.sleep(_HEED_SECONDS)
             if pid:
                 yield pid
 
@@ -208,7 +207,7 @@ class Target(ABC):
             yield
         finally:
             for thread in notified:
-                signal_thread(self.pid or 0, thread, signal.SIGURG)
+                system.send_signal(self.pid or 0, signal.SIGURG, thread)
 
     def note_call(self, is_calling: bool) -> None:
         self._custody.amend(is_calling=is_calling)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from dap_cuda.cuda.driver import CONTEXT_THREAD
 from dap_cuda.errors import UserError
+from dap_cuda.linux import system
 
 LARGEST_PID = 1 << 22
 _YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -13,17 +14,11 @@ _NO_PTRACE = "In a container, add `--cap-add=SYS_PTRACE`."
 
 
 def read_proc(pid: int, name: str) -> bytes:
-    try:
-        return Path(f"/proc/{pid}/{name}").read_bytes()
-    except OSError:
-        return b""
+    return system.read_file(f"/proc/{pid}/{name}")
 
 
 def link_of(pid: int, name: str) -> str:
-    try:
-        return os.readlink(f"/proc/{pid}/{name}")
-    except OSError:
-        return ""
+    return system.read_link(f"/proc/{pid}/{name}")
 
 
 def _parse_status(listing: bytes) -> dict[str, str]:
@@ -118,7 +113,4 @@ def _name(pid: int) -> str:
 
 
 def threads_of(pid: int) -> list[str]:
-    try:
-        return os.listdir(f"/proc/{pid}/task")
-    except OSError:
-        return []
+    return system.list_folder(f"/proc/{pid}/task")

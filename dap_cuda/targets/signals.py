@@ -5,11 +5,9 @@ import os
 import signal
 
 from dap_cuda.agent.ending import SPARE_INTERRUPT
+from dap_cuda.linux import system
 from dap_cuda.targets.guardian import has_signal
 from dap_cuda.targets.processes import read_proc, thread_states, threads_of
-
-# By number, as glibc before 2.30 has no function for it.
-_TGKILL = {"x86_64": 234, "aarch64": 131}
 
 
 def threads_awaiting(pid: int, number: int) -> list[int]:
@@ -48,15 +46,5 @@ def signal_process(pid: int, number: int) -> None:
     Whichever thread resumed first would then take the signal, and a sleeping Python not wake.
     """
     status = read_proc(pid, "status")
-    if number and b"\nState:\tt" in status and not has_signal(status, b"SigBlk", number):
-        signal_thread(pid, pid, number)
-    else:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(pid, number)
-
-
-def signal_thread(pid: int, thread: int, number: int) -> None:
-    import ctypes
-
-    if call := _TGKILL.get(os.uname().machine):
-        ctypes.CDLL(None).syscall(*map(ctypes.c_long, (call, pid, thread, number)))
+    is_held = number and b"\nState:\tt" in status and not has_signal(status, b"SigBlk", number)
+    system.send_signal(pid, number, pid if is_held else 0)

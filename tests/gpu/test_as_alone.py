@@ -7,7 +7,6 @@ import pytest
 
 from tests.support import Marked, eventually, is_free, needs, python_config
 
-pytestmark = pytest.mark.gpu
 PROGRAM, SCRIPT = Marked("as_alone.cu"), Marked("libraries/true_values.py")
 
 
@@ -25,6 +24,7 @@ def alone(*argv):
     return subprocess.run(argv, capture_output=True, text=True, timeout=60).stdout
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("mode", ["host", "kernel", "graph", "copies"])
 async def test_the_same_output(dap, program, mode):
     await dap.start({"program": program, "args": [mode]})
@@ -33,6 +33,7 @@ async def test_the_same_output(dap, program, mode):
     assert ("the host goes on" in dap.output("console")) == (mode in ("host", "kernel"))
 
 
+@pytest.mark.recorded
 async def test_a_breakpoint_in_the_kernel_that_another_waits_for(dap, program):
     await dap.start({"program": program, "args": ["kernel"]}, {PROGRAM.path: [PROGRAM.release]})
     for kernels in (1, 2, 2, 2):
@@ -42,6 +43,7 @@ async def test_a_breakpoint_in_the_kernel_that_another_waits_for(dap, program):
     assert await dap.exit_code() == 0
 
 
+@pytest.mark.recorded
 @pytest.mark.parametrize("mode", ["assert", "trap"])
 @pytest.mark.parametrize("kind", ["program", "optimised"])
 async def test_a_failed_kernel_is_no_success(request, dap, kind, mode):
@@ -52,12 +54,14 @@ async def test_a_failed_kernel_is_no_success(request, dap, kind, mode):
     assert ("Assertion" in dap.output("stdout", "stderr")) == (mode == "assert")
 
 
+@pytest.mark.recorded
 async def test_a_breakpoint_instruction_can_be_continued_from(dap, program):
     await dap.start({"program": program, "args": ["brkpt"]})
     await dap.halt()
     assert (dap.stop["reason"], await dap.finish()) == ("breakpoint", 0)
 
 
+@pytest.mark.gpu
 async def test_an_attached_programs_assert_fails_as_it_does_alone(dap, running, program):
     process = running(program, "assert", "wait", stdin=subprocess.PIPE)
     await dap.start({"processId": process.pid})
@@ -71,6 +75,7 @@ async def test_an_attached_programs_assert_fails_as_it_does_alone(dap, running, 
     assert process.stdout.read() == "status 0 710\n"
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     "mode",
     [pytest.param("wide", marks=needs("cupy")), pytest.param("wide_ptx", marks=needs("torch"))],
@@ -83,6 +88,7 @@ async def test_a_debug_build_still_fits_a_block_of_1024(dap, mode):
     assert "result 100" in dap.output("stdout")
 
 
+@pytest.mark.gpu
 @needs("numba_cuda")
 async def test_numbas_assert_and_raise(dap):
     await dap.start(python_config(SCRIPT, "numba"), {SCRIPT.path: [SCRIPT.numba]})

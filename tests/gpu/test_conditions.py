@@ -8,7 +8,6 @@ import pytest
 from tests.data.test_machine_code import disassemble
 from tests.support import GRID, Marked, needs, python_config
 
-pytestmark = [pytest.mark.gpu, needs("cupy")]
 both_libraries = pytest.mark.parametrize("library", ["cupy", "core"])
 SCRIPT, MILLION = Marked("matches.py"), Marked("string_kernel.py")
 THREADS = range(210)
@@ -67,11 +66,15 @@ async def log_every_match(dap, script, cases, is_fast, *arguments):
     return doubted - {line for line, _ in repeated}
 
 
+@pytest.mark.gpu
+@needs("cupy")
 @pytest.mark.parametrize(("library", "is_fast"), [("cupy", True), ("core", True), ("cupy", False)])
 async def test_every_match_is_found_and_the_result_is_the_same(dap, library, is_fast):
     assert not await log_every_match(dap, SCRIPT, CASES, is_fast, library)
 
 
+@pytest.mark.gpu
+@needs("cupy")
 async def test_an_instruction_step_in_a_split_warp_takes_one_instruction(dap):
     wishes = [{"line": line, "condition": test} for line, (test, *_) in CASES.items()]
     await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
@@ -84,6 +87,8 @@ async def test_an_instruction_step_in_a_split_warp_takes_one_instruction(dap):
         assert int(dap.top["instructionPointerReference"], 16) == start + 16
 
 
+@pytest.mark.gpu
+@needs("cupy")
 async def test_matches_in_each_wave_of_a_million_threads(dap):
     wish = {"line": MILLION.odd, "condition": "i % 100000 == 7", "logMessage": "i: {i}"}
     await dap.start(python_config(MILLION, "cupy", "clean"), {MILLION.path: [wish]})
@@ -92,6 +97,7 @@ async def test_matches_in_each_wave_of_a_million_threads(dap):
     assert "result [5.0, -3.0]" in dap.output("stdout")
 
 
+@pytest.mark.recorded
 async def test_coordinates_in_each_wave_of_a_million_threads(dap, grid):
     test = "(blockIdx.x * blockDim.x + threadIdx.x) % 100000 == 8 && v > 10"
     wish = {"line": GRID.even, "condition": test, "logMessage": "i: {i}"}
@@ -100,6 +106,8 @@ async def test_coordinates_in_each_wave_of_a_million_threads(dap, grid):
     assert logged(dap, "i") == list(range(100008, 1 << 20, 100000))
 
 
+@pytest.mark.gpu
+@needs("cupy")
 async def test_a_stop_and_the_steps_from_it_show_nothing_of_the_guards(dap):
     wishes = [
         {"line": SCRIPT.load, "condition": "i == 5"},
@@ -118,6 +126,8 @@ async def test_a_stop_and_the_steps_from_it_show_nothing_of_the_guards(dap):
     assert (await dap.go("stepOut"), dap.thread) == (SCRIPT.body, thread)
 
 
+@pytest.mark.gpu
+@needs("cupy")
 async def test_a_breakpoint_on_the_head_of_a_guarded_function_stops(dap):
     wishes = [SCRIPT.head, {"line": SCRIPT.called, "condition": "value < 0"}]
     await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
@@ -125,6 +135,8 @@ async def test_a_breakpoint_on_the_head_of_a_guarded_function_stops(dap):
     assert await dap.go("next") == SCRIPT.returned
 
 
+@pytest.mark.gpu
+@needs("cupy")
 async def test_a_changed_or_removed_condition_stops_firing_also_from_a_cached_binary(dap):
     def wish(test):
         return {"line": SCRIPT.store, "condition": test}
@@ -143,6 +155,8 @@ async def test_a_changed_or_removed_condition_stops_firing_also_from_a_cached_bi
     assert await dap.finish() == 0
 
 
+@pytest.mark.gpu
+@needs("cupy")
 @both_libraries
 async def test_a_condition_that_does_not_compile_is_tested_plainly(dap, library):
     # C++ compares no pointer with a number, but cuda-gdb does.
@@ -153,6 +167,7 @@ async def test_a_condition_that_does_not_compile_is_tested_plainly(dap, library)
     assert "error" not in dap.output("console", "stderr")
 
 
+@pytest.mark.recorded
 async def test_a_slow_condition_shows_its_progress_until_it_is_paused(dap, grid):
     wish = {"line": GRID.store, "condition": "i < 0"}
     await dap.start({"program": grid}, {GRID.path: [wish]}, supportsProgressReporting=True)

@@ -11,7 +11,6 @@ import pytest
 
 from tests.support import Marked, reported
 
-pytestmark = pytest.mark.gpu
 SIGNALLED = Marked("signalled.cu")
 
 
@@ -20,6 +19,7 @@ def signalled(build):
     return build("nvcc", "signalled.cu", "-arch=native", "-g", "-G")
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("whom", ["command", "group"])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGINT])
 def test_signal_reaches_its_handler_while_a_kernel_runs(adapter_env, signalled, number, whom):
@@ -44,6 +44,7 @@ def test_signal_reaches_its_handler_while_a_kernel_runs(adapter_env, signalled, 
     assert (f"signalled.cu:{SIGNALLED.spin}" in errors) == (number == signal.SIGINT)
 
 
+@pytest.mark.recorded
 @pytest.mark.parametrize("lines", [[], [SIGNALLED.spin]], ids=["running", "at a GPU stop"])
 async def test_terminate_runs_the_handler(dap, signalled, lines):
     await dap.start({"program": signalled, "launchBlocking": False}, {SIGNALLED.path: lines})
@@ -53,6 +54,7 @@ async def test_terminate_runs_the_handler(dap, signalled, lines):
     assert dap.output("stdout").endswith("signal 15 x1, cudaSuccess\n")
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("mode", "error"), [("fault", "cudaErrorIllegalAddress"), ("assert", "cudaErrorAssert")]
 )
@@ -62,6 +64,7 @@ async def test_no_debug_leaves_a_fault_to_the_program(dap, signalled, mode, erro
     assert dap.output("stdout").endswith(f"{error}\n")
 
 
+@pytest.mark.gpu
 def test_dump_is_private(adapter_env, signalled, tmp_path):
     _, report = reported(adapter_env, "run", "--dump", tmp_path / "dump", "--", signalled, "fault")
     written = [tmp_path / "dump", *(tmp_path / "dump").rglob("*")]

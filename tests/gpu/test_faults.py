@@ -7,7 +7,7 @@ import pytest
 from dap_cuda.errors import UserError
 from tests.support import GRID
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.recorded
 
 
 async def explanation(dap):
@@ -67,6 +67,7 @@ async def test_kernel_launch_filter(dap, grid):
     assert await dap.finish() == 0
 
 
+@pytest.mark.gpu
 async def test_unloadable_back_end_is_one_message_and_no_hang(dap, grid, tmp_path, adapter_env):
     (tmp_path / "libcudadebugger.so.1").write_text("not a library")
     libraries = f"{tmp_path}:{adapter_env.get('LD_LIBRARY_PATH', '')}"
@@ -76,6 +77,7 @@ async def test_unloadable_back_end_is_one_message_and_no_hang(dap, grid, tmp_pat
     assert dap.output("important").count("cannot load its debugger back end") == 1
 
 
+@pytest.mark.gpu
 def test_doctor_proves_the_set_up(adapter_env):
     command = [sys.executable, "-m", "dap_cuda", "doctor", "--json"]
     done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=120)
@@ -83,6 +85,7 @@ def test_doctor_proves_the_set_up(adapter_env):
     assert done.returncode == 0
 
 
+@pytest.mark.gpu
 def test_demo_runs_live(adapter_env):
     command = [sys.executable, "-m", "dap_cuda", "demo"]
     done = subprocess.run(command, env=adapter_env, capture_output=True, text=True, timeout=120)

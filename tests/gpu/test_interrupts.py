@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import GRID, Marked, eventually
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.recorded
 
 RELAY = Marked("relay.cu")
 LAPS = 25
@@ -81,6 +81,7 @@ async def test_no_hit_is_lost_to_an_interrupt_just_before_one(dap, relay, interr
     assert "handle SIGURG stop" in dap.log.read_text(), "no interrupt came at the right time"
 
 
+@pytest.mark.gpu
 async def test_a_sigint_that_comes_after_a_hit_repeats_no_stop(dap, relay):
     await dap.start({"program": relay, "args": ["3"]}, {RELAY.path: [RELAY.second]})
     await dap.halt()

@@ -7,7 +7,7 @@ import pytest
 from tests.data.test_machine_code import disassemble
 from tests.support import GRID, Marked, eventually
 
-pytestmark = pytest.mark.gpu
+pytestmark = pytest.mark.recorded
 
 
 async def stop_at(dap, grid, *lines, args=(), **traits):
@@ -293,6 +293,7 @@ async def test_restart_and_terminate_at_a_gpu_stop(dap, grid):
     assert await dap.exit_code() == 143
 
 
+@pytest.mark.gpu
 async def test_missing_device_debug_information_is_explained(dap, optimised_grid):
     made = await dap.start({"program": optimised_grid}, {GRID.path: [GRID.twice, GRID.store]})
     assert await dap.exit_code() == 0

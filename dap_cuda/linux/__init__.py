@@ -1,0 +1,1 @@
+"""The machine that the adapter runs on: its processes, signals, devices and clock."""

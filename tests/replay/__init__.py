@@ -1,0 +1,1 @@
+"""Runs a GPU test against what the adapter met when that test last ran on a GPU."""

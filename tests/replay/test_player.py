@@ -1,0 +1,57 @@
+"""The recorder and the player themselves, on a host program."""
+
+import contextlib
+import lzma
+import re
+
+import pytest
+
+from dap_cuda.errors import UserError
+from tests.replay import recording
+from tests.replay.plugin import adapter_command
+from tests.support import HOST, Dap
+
+
+async def visit(dap, host, expressions=("i", "total"), line=HOST.loop):
+    await dap.start({"program": host}, {HOST.path: [line]})
+    await dap.halt()
+    await dap.go()
+    values = {each: await dap.value(each) for each in expressions}
+    await dap.go("next")
+    await dap.set_breakpoints(HOST.path)
+    return values, dap.places(), await dap.finish(), dap.output("stdout")
+
+
+@pytest.fixture
+def run(adapter_env, tmp_path, host):
+    async def run(mode, **changes):
+        dap = Dap(adapter_env, tmp_path / f"{mode}.log")
+        dap.command = adapter_command(mode, tmp_path / "recording", tmp_path)
+        async with dap:
+            with contextlib.suppress(UserError):
+                return await visit(dap, host, **changes)
+
+    return run
+
+
+async def test_a_replay_gives_the_same_and_refuses_what_was_not_recorded(run, tmp_path):
+    problem = (tmp_path / "replay.txt").read_text
+    recorded = await run("record")
+    assert recorded[0]["i"] == "1"
+    assert (await run("replay"), problem()) == (recorded, "")
+    assert (await run("replay", expressions=("total", "i")), problem()) == (recorded, "")
+    assert await run("replay", expressions=("i", "i + 1")) is None
+    assert "i + 1" in problem()
+    assert await run("replay", line=HOST.main) is None
+    assert "-break-insert" in problem()
+
+
+def test_recordings_hold_no_path_of_the_machine_that_made_them():
+    files = list(recording.FOLDER.glob("*/*.xz"))
+    folders = set()
+    for each in files:
+        text = lzma.decompress(each.read_bytes())
+        folders |= set(re.findall(rb'[ "=]/([a-z]+)/[\w.]', text))
+    assert len(files) >= 60
+    # nvcc's own intermediate files are in /tmp.
+    assert folders <= {b"usr", b"lib", b"proc", b"dev", b"bin", b"sys", b"tmp"}
