@@ -1,4 +1,5 @@
 import asyncio
+import compileall
 import os
 import shutil
 import signal
@@ -12,10 +13,15 @@ import pytest
 from dap_cuda.agent.handover import allow_tracing
 from dap_cuda.gdb.problems import has_gpu
 from tests.family import Family
-from tests.support import PROGRAMS, TAG, Dap, no_run_folder, tagged_processes
+from tests.support import PROGRAMS, ROOT, TAG, Dap, no_run_folder, tagged_processes
 
 pytest_plugins = ["tests.replay.plugin"]
 hypothesis.settings.register_profile("fuzz", max_examples=5000, deadline=None)
+
+
+def pytest_sessionstart():
+    # An editable install has no bytecode. If Python may write none, each adapter would compile it.
+    compileall.compile_dir(ROOT / "dap_cuda", quiet=2)
 
 
 def pytest_collection_modifyitems(items):
