@@ -49,7 +49,7 @@ def unwind_past_evaluations(pydevd: Any) -> None:
         if error := pending.pop(threading.get_ident(), None):
             raise error
 
-    variables.evaluate_expression = evaluate_and_note
+    variables.evaluate_expression = evaluate_and_note  # type: ignore[attr-defined]
     pydevd.PyDB.do_wait_suspend = wait_and_raise
 
 

@@ -8,11 +8,7 @@ That thread gets its name only near the end, too late for an interrupt that is a
 So from the driver's start to the first context, any thread that has not run for long may be it.
 """
 
-import asyncio
-import contextlib
 import os
-import time
-from pathlib import Path
 from typing import NamedTuple
 
 from dap_cuda.cuda.driver import CONTEXT_THREAD, is_driver_name

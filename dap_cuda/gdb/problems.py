@@ -1,6 +1,5 @@
 """Messages of cuda-gdb and the CUDA driver that mean debugging cannot work, and their fixes."""
 
-import os
 import re
 
 from dap_cuda.linux import system

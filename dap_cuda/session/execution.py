@@ -447,7 +447,9 @@ class Execution:
 
     async def _mention_slow_pause(self) -> None:
         await system.sleep(SLOW_PAUSE_SECONDS)
-        self._editor.say("The program has not paused yet: cuda-gdb is busy. Wait, or stop debugging.")
+        self._editor.say(
+            "The program has not paused yet: cuda-gdb is busy. Wait, or stop debugging."
+        )
 
     def _forget_pause(self) -> None:
         if self._pause:

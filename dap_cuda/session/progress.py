@@ -1,7 +1,5 @@
 """Shows the editor how far a long piece of work has come."""
 
-import time
-
 from dap_cuda.linux import system
 from dap_cuda.session.editor import Editor
 

@@ -8,7 +8,6 @@ for each thread in which the condition holds.
 """
 
 import asyncio
-import time
 from collections import deque
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -19,8 +18,8 @@ from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.sieve import Sieve
-from dap_cuda.protocol.cuda import Coordinates, Warp
 from dap_cuda.linux import system
+from dap_cuda.protocol.cuda import Coordinates, Warp
 from dap_cuda.session.binder import Binder, Binding
 from dap_cuda.session.editor import Editor
 from dap_cuda.session.halt import Halt

@@ -18,7 +18,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -35,16 +35,20 @@ _PENDING = b"SigPnd|ShdPnd"
 _MOST_PENDING = 5
 
 
-def would_take_sigint(pid: int) -> bool:
-    """A program that blocks SIGINT, or waits for it, would not stop, but take it for a Ctrl-C."""
+def _read(path: str) -> bytes:
     with contextlib.suppress(OSError):
-        is_blocked = has_signal(Path(f"/proc/{pid}/status").read_bytes(), b"SigBlk", signal.SIGINT)
-        return is_blocked or b"sigtimedwait" in Path(f"/proc/{pid}/wchan").read_bytes()
-    return False
+        return Path(path).read_bytes()
+    return b""
 
 
-def stopping_signal(pid: int) -> int:
-    return signal.SIGSTOP if would_take_sigint(pid) else signal.SIGINT
+def would_take_sigint(pid: int, read: Callable[[str], bytes] = _read) -> bool:
+    """A program that blocks SIGINT, or waits for it, would not stop, but take it for a Ctrl-C."""
+    is_blocked = has_signal(read(f"/proc/{pid}/status"), b"SigBlk", signal.SIGINT)
+    return is_blocked or b"sigtimedwait" in read(f"/proc/{pid}/wchan")
+
+
+def stopping_signal(pid: int, read: Callable[[str], bytes] = _read) -> int:
+    return signal.SIGSTOP if would_take_sigint(pid, read) else signal.SIGINT
 
 
 def has_signal(status: bytes, masks: bytes, number: int) -> bool:

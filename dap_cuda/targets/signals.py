@@ -1,7 +1,5 @@
 """The signals on their way to a process on this machine."""
 
-import contextlib
-import os
 import signal
 
 from dap_cuda.agent.ending import SPARE_INTERRUPT

@@ -18,7 +18,9 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     marks = {each.name for each in metafunc.definition.iter_markers()}
     if "recorded" in marks and "gpu" not in marks and "dap" in metafunc.fixturenames:
-        variants = [pytest.param(each, marks=getattr(pytest.mark, each)) for each in ("gpu", "replay")]
+        variants = [
+            pytest.param(each, marks=getattr(pytest.mark, each)) for each in ("gpu", "replay")
+        ]
         metafunc.parametrize("tape", variants, indirect=True)
 
 

@@ -40,8 +40,8 @@ async def test_a_replay_gives_the_same_and_refuses_what_was_not_recorded(run, tm
     assert recorded[0]["i"] == "1"
     assert (await run("replay"), problem()) == (recorded, "")
     assert (await run("replay", expressions=("total", "i")), problem()) == (recorded, "")
-    assert await run("replay", expressions=("i", "i + 1")) is None
-    assert "i + 1" in problem()
+    assert await run("replay", expressions=("i", "argc")) is None
+    assert "argc" in problem()
     assert await run("replay", line=HOST.main) is None
     assert "-break-insert" in problem()
 
