@@ -4,8 +4,9 @@ import signal
 
 import psutil
 
+from dap_cuda.linux.system import send_signal
 from dap_cuda.targets.processes import thread_states
-from dap_cuda.targets.signals import signal_thread, threads_awaiting
+from dap_cuda.targets.signals import threads_awaiting
 from tests.support import Marked, eventually
 
 LAPS = Marked("laps.c")
@@ -35,7 +36,7 @@ async def stop_both_threads_at_once(dap, pid):
     debugger.suspend()
     await eventually(lambda: debugger.status() == psutil.STATUS_STOPPED)
     for thread in psutil.Process(pid).threads():
-        signal_thread(pid, thread.id, signal.SIGURG if thread.id == pid else signal.SIGINT)
+        send_signal(pid, signal.SIGURG if thread.id == pid else signal.SIGINT, thread.id)
     await eventually(lambda: states(pid) == ["t", "t"])
     debugger.resume()
     await dap.halt()
@@ -53,6 +54,6 @@ async def test_a_pause_that_is_discarded_still_stops_the_program(dap, laps):
 
 async def test_a_pending_sigurg_outlasts_a_call(dap, laps):
     pid = await start(dap, laps)
-    signal_thread(pid, pid, signal.SIGURG)
+    send_signal(pid, signal.SIGURG, pid)
     assert await dap.value("square(3)", context="repl") == "9"
     assert threads_awaiting(pid, signal.SIGURG) == [pid]
