@@ -8,13 +8,13 @@ followed by its addresses alone, and each number or pointer in it gets a cast of
 import re
 from collections.abc import Callable
 
-from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import NAME, OPERAND, STEP, follows_pointers, has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
+from dap_cuda.linux.host_map import HostMap
 
 _IS_CHANGED = re.compile(r"\s*(?:[-+]?=(?!=)|\+\+|--)")
 

@@ -8,8 +8,8 @@ writes. While the fence is up, cuda-gdb's own memory regions turn those accesses
 import contextlib
 from collections.abc import Callable, Iterator
 
-from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.linux.host_map import HostMap
 from dap_cuda.mi.quoting import on_console
 
 # The driver's reservations are all larger; guard pages are too many to be worth a region each.

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.fence import Fence
-from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, c_evaluation
 from dap_cuda.gdb.records import parse_dim3
 from dap_cuda.linux import system
+from dap_cuda.linux.host_map import HostMap
 from dap_cuda.mi.quoting import quote
 
 # The spaces whose addresses mean something only in one GPU thread.

@@ -248,7 +248,7 @@ class GdbProcess:
         while process.returncode is None:
             await asyncio.sleep(0.01 if reader.done() else 0.1)
         await asyncio.wait([reader], timeout=0.2)
-        # Such a child would also keep the guardian waiting for an answer.
+        # Such a child would also keep the watchdog waiting for an answer.
         with contextlib.suppress(OSError):
             os.killpg(process.pid, signal.SIGKILL)
         status = process.returncode

@@ -2,12 +2,17 @@
 
 from typing import Any
 
+from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
+from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, Wish
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
+from dap_cuda.debuginfo.compiled_texts import program_named_by
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import assigns
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import frame_for
+from dap_cuda.inspection.data.value import Value
+from dap_cuda.inspection.data.variables import Node
 from dap_cuda.protocol.dap import (
     Breakpoint,
     DataBreakpointInfoArguments,
@@ -18,13 +23,8 @@ from dap_cuda.protocol.dap import (
     SetInstructionBreakpointsArguments,
     ThreadArguments,
 )
-from dap_cuda.session.breakpoints import DATA, FUNCTIONS, INSTRUCTIONS, Wish
-from dap_cuda.session.compiled_texts import program_named_by
-from dap_cuda.session.data.value import Value
-from dap_cuda.session.data.variables import Node
-from dap_cuda.session.python.breakpoints import FILTERS as PYTHON_FILTERS
+from dap_cuda.python.breakpoints import FILTERS as PYTHON_FILTERS
 from dap_cuda.session.session import Session
-from dap_cuda.session.setup import API_ERRORS, KERNEL_LAUNCH
 
 FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches", **PYTHON_FILTERS}
 

@@ -6,6 +6,7 @@ import os
 import re
 from typing import Any
 
+from dap_cuda.control.execution import State
 from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
@@ -13,7 +14,6 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
 from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
-from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
 DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", "-summary", "-save")
@@ -143,7 +143,7 @@ async def _report_array(session: Session, command: str, text: str, frame_id: int
     array = await debuggee.arrays.read(
         await frame_for(session, frame_id), words[3] if words else text
     )
-    from dap_cuda.session.data import array_reports
+    from dap_cuda.inspection.data import array_reports
 
     if words is None:
         return await asyncio.to_thread(array_reports.summarise, array)

@@ -13,8 +13,10 @@ from dap_cuda.cuda.coordinates import given
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.paging import thread_page
 from dap_cuda.errors import UserError
+from dap_cuda.handlers.dumping import save_dump
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import frame_for
+from dap_cuda.inspection.data.folding import standing_out
 from dap_cuda.protocol.cuda import (
     AcrossArguments,
     AcrossBody,
@@ -28,8 +30,6 @@ from dap_cuda.protocol.cuda import (
     ListArguments,
     NsightDim3,
 )
-from dap_cuda.session.data.folding import standing_out
-from dap_cuda.session.dumping import save_dump
 from dap_cuda.session.session import Session
 
 _TABLES: dict[str, Callable[[Grid, Coordinates], Awaitable[Sequence[Any]]]] = {

@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
+from dap_cuda.control.execution import State
+from dap_cuda.control.stepping import StepKind
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.protocol.dap import NoArguments, StepArguments
 from dap_cuda.session.debuggee import Debuggee
-from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
-from dap_cuda.session.stepping import StepKind
 
 _BY_INSTRUCTION: dict[StepKind, StepKind] = {"next": "next-instruction", "step": "step-instruction"}
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from dap_cuda.control.execution import State
+from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
-from dap_cuda.session.compiled_texts import source_of
-from dap_cuda.session.execution import State
 from dap_cuda.session.session import Session
 
 

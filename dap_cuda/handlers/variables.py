@@ -5,6 +5,10 @@ from typing import Any
 from dap_cuda.cuda.coordinates import parse_coordinates
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.inspection.data.expressions import RESULT
+from dap_cuda.inspection.data.thread_scopes import FOCUS_ROWS, CudaScope, RegisterScope
+from dap_cuda.inspection.data.variables import Node
+from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import (
     ScopesArguments,
     SetExpressionArguments,
@@ -12,11 +16,7 @@ from dap_cuda.protocol.dap import (
     Variable,
     VariablesArguments,
 )
-from dap_cuda.session.data.expressions import RESULT
-from dap_cuda.session.data.thread_scopes import FOCUS_ROWS, CudaScope, RegisterScope
-from dap_cuda.session.data.variables import Node
 from dap_cuda.session.session import Session
-from dap_cuda.session.stacks import FrameRef
 
 
 @request("scopes", ScopesArguments, Policy.READ)

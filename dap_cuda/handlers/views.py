@@ -3,7 +3,10 @@
 import asyncio
 
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.errors import UserError
+from dap_cuda.handlers.block_map import map_block
+from dap_cuda.handlers.inline_values import inline_values
 from dap_cuda.handlers.registry import Policy, at_python_stop, request
 from dap_cuda.handlers.variables import frame_for
 from dap_cuda.protocol.cuda import Coordinates, Focus
@@ -19,9 +22,6 @@ from dap_cuda.protocol.views import (
     LocateBody,
     ThreadChoice,
 )
-from dap_cuda.session.block_map import map_block
-from dap_cuda.session.compiled_texts import source_of
-from dap_cuda.session.data.inline import inline_values
 from dap_cuda.session.session import Session
 from dap_cuda.sources.compiled_lines import written_line
 
@@ -56,7 +56,7 @@ async def array_view(session: Session, arguments: ArrayViewArguments) -> ArrayVi
     cutout = await debuggee.arrays.cut_out(
         frame, arguments.expression, arguments.shape, arguments.slice
     )
-    from dap_cuda.session.data import array_reports
+    from dap_cuda.inspection.data import array_reports
 
     return await asyncio.to_thread(array_reports.view, cutout)
 

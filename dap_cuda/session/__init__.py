@@ -1,1 +1,1 @@
-"""Run state, breakpoints, threads, frames and variables."""
+"""Wiring: one debug session, and the parts of one run."""

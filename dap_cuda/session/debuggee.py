@@ -8,18 +8,52 @@ from collections.abc import Awaitable, Iterator
 from pathlib import Path
 from typing import Protocol
 
+from dap_cuda.breakpoints.addresses import AddressBreakpoints
+from dap_cuda.breakpoints.exception_filters import ExceptionFilters
+from dap_cuda.breakpoints.lazy_symbols import Symbols
+from dap_cuda.breakpoints.logical import Binder
+from dap_cuda.breakpoints.resolver import Spots
+from dap_cuda.breakpoints.table import BreakpointTable
+from dap_cuda.breakpoints.unbound import UnboundReport
+from dap_cuda.control.execution import Execution, State
+from dap_cuda.control.fault_stops import Blame
+from dap_cuda.control.focus_view import FocusView
+from dap_cuda.control.hits import Hits
+from dap_cuda.control.interrupter import Interrupter
+from dap_cuda.control.late_signals import LateSignals
+from dap_cuda.control.launch_blocking import LaunchBlocking
+from dap_cuda.control.pending_hits import Waiting
+from dap_cuda.control.stop_classifier import Triage
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
+from dap_cuda.debuginfo import advice
+from dap_cuda.debuginfo.build_check import Freshness
+from dap_cuda.debuginfo.compiled_texts import source_of
+from dap_cuda.debuginfo.places import Places
+from dap_cuda.debuginfo.source_paths import SourcePaths
+from dap_cuda.debuginfo.uncaptured import Uncaptured
+from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
-from dap_cuda.host.link import DebugpyLink
+from dap_cuda.inspection.code_view import CodeView
+from dap_cuda.inspection.data.across import Across
+from dap_cuda.inspection.data.arrays import Arrays
+from dap_cuda.inspection.data.describing import Describer
+from dap_cuda.inspection.data.evaluator import Evaluator
+from dap_cuda.inspection.data.objects import Objects
+from dap_cuda.inspection.data.values import Values
+from dap_cuda.inspection.data.variables import Variables
+from dap_cuda.inspection.python_stacks import FrozenStacks
+from dap_cuda.inspection.stacks import Stacks
+from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.threads import Threads
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
@@ -27,53 +61,20 @@ from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.project import Project
 from dap_cuda.linux import system
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
-from dap_cuda.session import advice
-from dap_cuda.session.address_breakpoints import AddressBreakpoints
-from dap_cuda.session.binder import Binder
-from dap_cuda.session.blame import Blame
-from dap_cuda.session.breakpoints import BreakpointTable
-from dap_cuda.session.code_view import CodeView
-from dap_cuda.session.compiled_texts import source_of
-from dap_cuda.session.data.across import Across
-from dap_cuda.session.data.arrays import Arrays
-from dap_cuda.session.data.describing import Describer
-from dap_cuda.session.data.evaluator import Evaluator
-from dap_cuda.session.data.objects import Objects
-from dap_cuda.session.data.values import Values
-from dap_cuda.session.data.variables import Variables
-from dap_cuda.session.editor import Editor
-from dap_cuda.session.execution import Execution, State
-from dap_cuda.session.focus_view import FocusView
-from dap_cuda.session.freshness import Freshness
-from dap_cuda.session.halt import Halt
-from dap_cuda.session.hits import Hits
-from dap_cuda.session.interrupter import Interrupter
-from dap_cuda.session.late_signals import LateSignals
-from dap_cuda.session.launch_blocking import LaunchBlocking
-from dap_cuda.session.notices import KILLED, Notices
-from dap_cuda.session.places import Places
-from dap_cuda.session.python.breakpoints import PythonBreakpoints
-from dap_cuda.session.python.entering import Entering
-from dap_cuda.session.python.frozen import FrozenStacks
-from dap_cuda.session.python.side import PythonSide
-from dap_cuda.session.python.stops import PythonStops
-from dap_cuda.session.python.views import PythonViews
-from dap_cuda.session.setup import ExceptionFilters, run_commands, start_debugger
-from dap_cuda.session.source_paths import SourcePaths
-from dap_cuda.session.spots import Spots
-from dap_cuda.session.stacks import Stacks
-from dap_cuda.session.symbols import Symbols
-from dap_cuda.session.threads import Threads
+from dap_cuda.python.breakpoints import PythonBreakpoints
+from dap_cuda.python.entering import Entering
+from dap_cuda.python.link import DebugpyLink
+from dap_cuda.python.side import PythonSide
+from dap_cuda.python.stops import PythonStops
+from dap_cuda.python.views import PythonViews
+from dap_cuda.session.notifications import KILLED, Notices
+from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
-from dap_cuda.session.triage import Triage
-from dap_cuda.session.unbound import UnboundReport
-from dap_cuda.session.uncaptured import Uncaptured
-from dap_cuda.session.waiting import Waiting
-from dap_cuda.session.workers import Workers
 from dap_cuda.sources.programs import Program
 from dap_cuda.targets.choice import choose_target
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.launch import LaunchTarget
+from dap_cuda.workers.sessions import Workers
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
 _INTERRUPT_SECONDS = 1.0

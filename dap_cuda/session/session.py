@@ -7,14 +7,14 @@ import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
+from dap_cuda.breakpoints.table import BreakpointTable
+from dap_cuda.control.execution import State
+from dap_cuda.editor.editor import Editor, Link
 from dap_cuda.errors import UserError
+from dap_cuda.inspection.stop_info import Halt
 from dap_cuda.protocol.config import SUBJECT_KEYS, AttachConfig, LaunchConfig, parse_config
-from dap_cuda.session.breakpoints import BreakpointTable
+from dap_cuda.python.side import PythonSide
 from dap_cuda.session.debuggee import Debuggee
-from dap_cuda.session.editor import Editor, Link
-from dap_cuda.session.execution import State
-from dap_cuda.session.halt import Halt
-from dap_cuda.session.python.side import PythonSide
 from dap_cuda.session.termination import Termination
 from dap_cuda.session.trace import Trace
 

@@ -3,10 +3,10 @@
 import asyncio
 from collections.abc import Callable
 
+from dap_cuda.control.execution import State
+from dap_cuda.editor.editor import Editor
 from dap_cuda.session.debuggee import Debuggee
-from dap_cuda.session.editor import Editor
-from dap_cuda.session.execution import State
-from dap_cuda.session.notices import KILLED
+from dap_cuda.session.notifications import KILLED
 
 
 class Termination:

@@ -9,22 +9,22 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from pathlib import Path
 from typing import Any
 
-from dap_cuda.cuda.host_map import HostMap, host_map_of
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
 from dap_cuda.linux import system
+from dap_cuda.linux.host_map import HostMap, host_map_of
 from dap_cuda.targets.context import Context
-from dap_cuda.targets.custody import Custody
-from dap_cuda.targets.guardian import stopping_signal, would_take_sigint
 from dap_cuda.targets.processes import is_dead, link_of
 from dap_cuda.targets.signals import (
     process_awaits,
     runs_uninterrupted,
     threads_awaiting,
 )
+from dap_cuda.targets.watchdog import stopping_signal, would_take_sigint
+from dap_cuda.targets.watchdog_link import Custody
 
 _HEED_SECONDS = 0.25
 _MOST_REPEATS = 3

@@ -9,8 +9,8 @@ import contextlib
 import os
 import signal
 
-from dap_cuda.targets.guardian import has_signal
 from dap_cuda.targets.processes import descendants, read_proc, threads_of
+from dap_cuda.targets.watchdog import has_signal
 
 _NAME = b"NvDebugAgent\n"
 _BLOCKED = (signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from dap_cuda.targets import processes
 from dap_cuda.targets.debug_agents import is_debug_agent
-from dap_cuda.targets.guardian import family_of, kill_all
 from dap_cuda.targets.signals import ending_signal
+from dap_cuda.targets.watchdog import family_of, kill_all
 
 # While this file is in the run folder, a worker's debug session ends its worker with the job.
 ENDS_WITH_JOB = "ends-with-job"

@@ -26,12 +26,12 @@ from dap_cuda.targets.context import Context
 from dap_cuda.targets.debug_agents import DebugAgents
 from dap_cuda.targets.environment import program_environment, shell_folder, working_folder
 from dap_cuda.targets.family import Family
-from dap_cuda.targets.guardian import RUN_VARIABLE
 from dap_cuda.targets.launchers import catching_native_workers, is_launcher
 from dap_cuda.targets.processes import read_proc, tracer_in
 from dap_cuda.targets.signals import ending_signal, signal_process
 from dap_cuda.targets.streams import CallerStreams, ConsoleStreams, Streams
 from dap_cuda.targets.terminal import TerminalStreams
+from dap_cuda.targets.watchdog import RUN_VARIABLE
 
 _KILLED = 128 + signal.SIGKILL
 

@@ -1,6 +1,6 @@
 """Takes out the breakpoints that a lost cuda-gdb has left in a process's host code.
 
-The guardian runs this, so it can import only the standard library.
+The watchdog runs this, so it can import only the standard library.
 """
 
 import contextlib

@@ -4,8 +4,8 @@ import signal
 
 from dap_cuda.agent.ending import SPARE_INTERRUPT
 from dap_cuda.linux import system
-from dap_cuda.targets.guardian import has_signal
 from dap_cuda.targets.processes import read_proc, thread_states, threads_of
+from dap_cuda.targets.watchdog import has_signal
 
 
 def threads_awaiting(pid: int, number: int) -> list[int]:

@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
+from dap_cuda.breakpoints.log_messages import split_log_message
 from dap_cuda.gdb.problems import has_gpu
-from dap_cuda.session.log_messages import split_log_message
 from tests.support import GRID, Marked, eventually
 
 POOL = Marked("pool.py")

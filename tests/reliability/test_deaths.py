@@ -6,7 +6,7 @@ import signal
 import psutil
 import pytest
 
-from dap_cuda.targets import guardian
+from dap_cuda.targets import watchdog
 from tests.host.test_attach import assert_runs_on
 from tests.support import GRID, HOST, TAG, Dap, Marked, eventually, no_run_folder, tagged_processes
 
@@ -21,7 +21,7 @@ async def reach(dap, stage, config):
     await dap.request("initialize", {"adapterID": "dap-cuda"})
     opening = dap.send("attach" if "processId" in config else "launch", config)
     if stage == "starting":
-        await eventually(lambda: dap.started(guardian.__file__))
+        await eventually(lambda: dap.started(watchdog.__file__))
         return [opening, dap.send("configurationDone")]
     assert (await opening)["success"]
     if "python" in stage:

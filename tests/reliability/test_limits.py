@@ -6,9 +6,9 @@ import re
 
 import pytest
 
+from dap_cuda.editor.throttle import BURST_CHARACTERS
 from dap_cuda.errors import UserError
 from dap_cuda.server.connection import MAX_QUEUED
-from dap_cuda.session.throttle import BURST_CHARACTERS
 from tests.support import HOST, command_line, eventually, has_ended
 
 END = "the end\n"

@@ -3,8 +3,8 @@
 import asyncio
 import re
 
+from dap_cuda.editor.editor import Editor
 from dap_cuda.linux import system
-from dap_cuda.session.editor import Editor
 
 READS = ("read_file", "read_link", "list_folder", "exists", "now")
 

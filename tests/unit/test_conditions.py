@@ -9,7 +9,7 @@ import pytest
 from cuda.bindings import nvrtc
 
 from dap_cuda.agent import UNGUARDED
-from dap_cuda.cuda.sieve import Sieve
+from dap_cuda.cuda.coordinate_filter import Sieve
 from dap_cuda.jit.guards import guard_for
 from dap_cuda.protocol.cuda import Kernel, Warp
 from dap_cuda.sources.compiled_lines import MARKER

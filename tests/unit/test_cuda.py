@@ -7,8 +7,8 @@ from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import parse_coordinates, summarise, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.records import Frame
+from dap_cuda.inspection.data.text import tidy_type, tidy_value
 from dap_cuda.jit.options import debug_options, nvcc_options, nvrtc_options
-from dap_cuda.session.data.text import tidy_type, tidy_value
 from dap_cuda.sources.naming import ASSERT_HOOK, tagged
 
 

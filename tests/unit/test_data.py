@@ -9,10 +9,10 @@ from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.memory import Location
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.inspection.data.folding import fold
+from dap_cuda.inspection.data.subscripts import Shaped, Subscripted, parse
+from dap_cuda.inspection.data.text import tidy_value
 from dap_cuda.protocol.cuda import LaneValue
-from dap_cuda.session.data.folding import fold
-from dap_cuda.session.data.subscripts import Shaped, Subscripted, parse
-from dap_cuda.session.data.text import tidy_value
 from dap_cuda.sources.device_variables import device_globals, dynamic_shared_arrays
 
 

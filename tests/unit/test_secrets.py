@@ -5,8 +5,8 @@ import stat
 import pytest
 
 from dap_cuda.cli.headless.secrets import mask_stop, masked
+from dap_cuda.handlers.dumping import private_bundle
 from dap_cuda.protocol.report import OtherThreads, Stop
-from dap_cuda.session.dumping import private_bundle
 
 # Put together here, so that no scanner takes them for real ones.
 HF, AWS = "hf_" + "aB3" * 12, "AKIA" + "X7" * 8

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dap_cuda.errors import UserError
+from dap_cuda.inspection.data.folding import standing_out
+from dap_cuda.inspection.data.windows import MAX_VALUES, choose_window, slice_text
 from dap_cuda.protocol.cuda import LaneValue
-from dap_cuda.session.data.folding import standing_out
-from dap_cuda.session.data.windows import MAX_VALUES, choose_window, slice_text
 from dap_cuda.sources.mentions import last_mentions_in_c, last_mentions_in_python
 
 NOISE = [f"{each:.7g}" for each in numpy.random.default_rng(1).normal(size=32)]

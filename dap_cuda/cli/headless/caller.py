@@ -14,7 +14,7 @@ import struct
 import subprocess
 import uuid
 
-from dap_cuda.cli.headless import witness
+from dap_cuda.cli.headless import group_signals
 from dap_cuda.gdb.apart import script_command
 
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
@@ -55,8 +55,11 @@ class Caller:
             self._descriptors |= {1: 2} if 2 in self._descriptors else {}
         blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         try:
-            self._witness = subprocess.Popen(
-                script_command(witness.__file__), 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            self._group_member = subprocess.Popen(
+                script_command(group_signals.__file__),
+                0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
@@ -73,19 +76,19 @@ class Caller:
 
     def has_reached(self, pid: int | None, number: int) -> bool:
         """Whether the program has had a signal too. Ask once for each one that comes here."""
-        assert self._witness.stdin
-        assert self._witness.stdout
+        assert self._group_member.stdin
+        assert self._group_member.stdout
         with contextlib.suppress(OSError):
-            self._witness.stdin.write(bytes([number]))
-            is_for_group = self._witness.stdout.read(1) == b"\1"
+            self._group_member.stdin.write(bytes([number]))
+            is_for_group = self._group_member.stdout.read(1) == b"\1"
             return is_for_group and pid is not None and os.getpgid(pid) == os.getpgrp()
         return False
 
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._listener)
         self._listener.close()
-        with self._witness:
-            self._witness.kill()
+        with self._group_member:
+            self._group_member.kill()
 
     def _hand_over(self) -> None:
         with contextlib.suppress(OSError), self._listener.accept()[0] as link:

@@ -69,7 +69,7 @@ class SideShell:
         return await self._run(f'(PATH="{path}"; exec {shlex.join(argv)}) 2>&1 </dev/null')
 
     async def close(self, is_still_needed: bool = False) -> None:
-        # The guardian may still have a use for it, so this is no shutdown.
+        # The watchdog may still have a use for it, so this is no shutdown.
         self._socket.close()
         if not (is_still_needed or await has_ended(self._process, _END_SECONDS)):
             with contextlib.suppress(OSError):

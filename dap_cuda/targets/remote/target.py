@@ -13,13 +13,13 @@ import msgspec
 
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
-from dap_cuda.cuda.host_map import HostMap
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, c_call, console_word
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.cache import users_caches
+from dap_cuda.linux.host_map import HostMap
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig, whole_number
 from dap_cuda.sources.naming import NAME_PREFIX
 from dap_cuda.targets import processes

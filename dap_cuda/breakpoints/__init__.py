@@ -1,0 +1,1 @@
+"""The user's breakpoints, and where they belong in the program."""

@@ -1,0 +1,196 @@
+"""Where in the debug information a breakpoint belongs, and whether cuda-gdb has put it there."""
+
+import ast
+import os
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+
+from dap_cuda.breakpoints.table import Wish
+from dap_cuda.debuginfo.build_check import Verdict, read_text
+from dap_cuda.debuginfo.source_paths import SourcePaths
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.records import Location
+from dap_cuda.jit.kernels import Kernels
+from dap_cuda.sources.built_from import Text
+from dap_cuda.sources.c_file import HOST_SUFFIXES, is_whole_file
+from dap_cuda.sources.compiled_lines import HEAD, MARKER, offset_of, written_line
+from dap_cuda.sources.device_code import device_functions
+from dap_cuda.sources.literals import Function, Literal, SourceFile
+from dap_cuda.sources.naming import is_program_name
+from dap_cuda.sources.programs import Program
+from dap_cuda.sources.sides import Side, side_of
+from dap_cuda.targets.base import Target
+
+
+@dataclass(frozen=True)
+class Aim:
+    """What a breakpoint's line was when it was set. It may be several of these."""
+
+    wish: Wish
+    file: SourceFile | None = None
+    literals: tuple[Literal, ...] = ()
+    python_function: Function | None = None
+    # Whether the line is compiled as part of its own file, and not only as a string's text.
+    is_native: bool = False
+    failure: str = ""
+    side: Side = Side.NATIVE
+    # A C, C++ or CUDA file as the user saw it then.
+    text: Text | None = None
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A place to ask cuda-gdb for. With no file, it is the wish's function or address."""
+
+    file: str = ""
+    line: int = 0
+    literal: Literal | None = None
+    device_function: range | None = None
+    # Whether the line may be compiled for the GPU as well as for the host.
+    is_shared: bool = False
+
+    @property
+    def is_marker(self) -> bool:
+        return is_program_name(self.file) and offset_of(self.line) == MARKER
+
+
+class Spots:
+    def __init__(self, gdb: Gdb, target: Target, kernels: Kernels, paths: SourcePaths) -> None:
+        self._gdb = gdb
+        self._target = target
+        self._kernels = kernels
+        self._paths = paths
+
+    async def aim(self, wish: Wish) -> Aim:
+        has_debugpy = not self._target.why_no_debugpy
+        if wish.is_on_address:
+            return Aim(wish)
+        if wish.function and has_debugpy:
+            # The interpreter has a `main` too, which is never the one that is meant.
+            return Aim(wish, side=Side.PYTHON if wish.function == "main" else Side.EITHER)
+        if wish.function or wish.in_compiled_text:
+            return Aim(wish)
+        if has_debugpy and not wish.in_python and wish.path == self._target.program:
+            return Aim(wish, side=Side.PYTHON)
+        has_debugpy |= self._target.lends_debugpy
+        file = self._kernels.index.read(wish.path)
+        literals = tuple(file.literals_at(wish.line))
+        is_edited = self._kernels.index.snapshots.is_edited(file)
+        if not is_edited:
+            await self._kernels.take_in(file)
+        if not wish.in_python:
+            strings = (each for each in literals if not is_whole_file(each))
+            is_native = not any(_holds_kernel_line(each, wish.line) for each in strings)
+            is_used = any(self._kernels.variants(each) for each in file.literals)
+            failure = edited(file) if is_edited and is_used else ""
+            return Aim(wish, file, literals, None, is_native, failure, text=read_text(wish.path))
+        function = file.kernel_at(wish.line)
+        if is_edited or file.problem:
+            failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
+        elif literals or function or has_debugpy:
+            failure = ""
+        else:
+            failure = syntax_problem(file) or (
+                "This line is neither in a string of CUDA code nor in a function that is compiled "
+                f"for the GPU. {self._target.why_no_debugpy}"
+            )
+        side = side_of(file, wish.line) if has_debugpy and not failure else Side.NATIVE
+        return Aim(wish, file, literals, function, function is not None, failure, side)
+
+    async def native(self, aim: Aim) -> list[Spot]:
+        wish = aim.wish
+        if wish.function or wish.is_on_address:
+            return [Spot()]
+        if not (aim.is_native and aim.file):
+            return []
+        around = None if wish.in_python else _device_function_at(aim.file.text, wish.line)
+        names = await self._paths.built_names(self._gdb, wish.path)
+        is_shared = not wish.path.endswith(HOST_SUFFIXES) or "__device__" in aim.file.text
+        return [Spot(name, wish.line, None, around, is_shared) for name in names]
+
+    def compiled(self, aim: Aim) -> list[Spot]:
+        """Those in the texts that have been compiled so far."""
+        wish, programs = aim.wish, self._kernels.programs
+        if wish.in_compiled_text:
+            program = programs.get(wish.path)
+            return [self._spot(wish, program, wish.line, None)] if program else []
+        return [
+            self._spot(wish, program, line, literal)
+            for literal in aim.literals
+            for program in self._kernels.variants(literal)
+            for line in program.lines_for(literal, wish.line)
+        ]
+
+    def judge(self, aim: Aim, spot: Spot) -> Verdict | None:
+        """Whether the code that is loaded was built from the text that the user clicked on."""
+        return None if spot.literal else self._paths.freshness.judge(spot.file, aim.text)
+
+    def is_lost_somewhere(self, aim: Aim) -> bool:
+        return any(
+            program.has_lost(literal, aim.wish.line)
+            for literal in aim.literals
+            for program in self._kernels.variants(literal)
+        )
+
+    def landing(self, aim: Aim, spot: Spot, location: Location, is_on_gpu: bool) -> int | None:
+        """The line to show for a location (0 for any), or None if it is not what was meant."""
+        if not spot.file:
+            return 0
+        # With no device code loaded, a kernel's line binds to a host stub, or to whatever follows.
+        function = spot.device_function
+        if function and not is_on_gpu and location.line not in function[1:-1]:
+            return None
+        line = location.line or spot.line
+        if is_program_name(spot.file):
+            # From past the last statement it slides to one of the lines that have an offset.
+            is_meant = offset_of(line) not in (HEAD, MARKER) and spot.line <= written_line(line)
+            if not (is_meant or line == spot.line):
+                return None
+            line = written_line(line)
+        if spot.literal:
+            return self._kernels.programs[spot.file].landing(spot.literal, aim.wish.line, line)
+        return None if aim.python_function and line not in aim.python_function.lines else line
+
+    def _spot(self, wish: Wish, program: Program, line: int, literal: Literal | None) -> Spot:
+        guard = self._kernels.guards.get(program.name, {}).get(line)
+        is_guarded = guard and guard.condition == wish.condition
+        asked = MARKER + guard.statement.line if guard and is_guarded else line
+        return Spot(program.name, asked, literal, _device_function_at(program.text, line))
+
+
+def edited(file: SourceFile) -> str:
+    return (
+        f"{os.path.basename(file.path)} has changed since the program loaded it, so its lines no "
+        "longer fit. Restart to use this breakpoint."
+    )
+
+
+@lru_cache(maxsize=16)
+def syntax_problem(file: SourceFile) -> str:
+    """Only a hint, as the program may run under a newer Python than the adapter."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(file.text)
+    except (SyntaxError, ValueError, RecursionError) as error:
+        version = ".".join(map(str, sys.version_info[:2]))
+        where = f" on line {error.lineno}" if isinstance(error, SyntaxError) else ""
+        return (
+            f"{os.path.basename(file.path)} has a syntax error{where}, as Python {version} reads "
+            f"it: {getattr(error, 'msg', error)}."
+        )
+    return ""
+
+
+def _holds_kernel_line(literal: Literal, line: int) -> bool:
+    """The first line of a C++ string also has the host code that uses it."""
+    return literal.has_device_code and line > literal.lines[0]
+
+
+def _device_function_at(text: str, line: int) -> range | None:
+    return next((each for each in _device_functions(text) if line in each), None)
+
+
+_device_functions = lru_cache(maxsize=256)(device_functions)

@@ -1,0 +1,1 @@
+"""Run control: the run state, plans, and what each stop means."""

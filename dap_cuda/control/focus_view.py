@@ -1,0 +1,79 @@
+"""Telling the editor which thread is current: at a stop, and when the user moves the focus."""
+
+from typing import Any
+
+from dap_cuda.cuda import residency
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.editor.editor import Editor
+from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.threads import Threads
+from dap_cuda.protocol.cuda import Coordinates, Focus, FocusBody
+
+
+class FocusView:
+    def __init__(self, selector: Selector, grid: Grid, threads: Threads, editor: Editor) -> None:
+        self._selector = selector
+        self._grid = grid
+        self._threads = threads
+        self._editor = editor
+        self._announced: FocusBody | None = None
+
+    async def locate(self, thread: ThreadKey) -> Focus | None:
+        return await self._selector.find(thread.coordinates) if isinstance(thread, GpuKey) else None
+
+    async def current(self) -> FocusBody:
+        thread = self._threads.focus
+        return FocusBody(await self.locate(thread), self._threads.id_of(thread))
+
+    async def show_halt(self, halt: Halt) -> None:
+        await self._threads.move_focus(halt.thread)
+        body = {
+            "reason": halt.reason,
+            "description": halt.description,
+            "text": halt.fault.explanation if halt.fault else None,
+            "hitBreakpointIds": list(halt.breakpoint_ids),
+        }
+        self._show_stopped(body, await self.current())
+
+    def show_python(self, body: dict[str, Any], thread_id: int) -> None:
+        self._show_stopped(body, FocusBody(None, thread_id))
+
+    def _show_stopped(self, body: dict[str, Any], focus: FocusBody) -> None:
+        body = body | {"threadId": focus.thread_id, "allThreadsStopped": True}
+        if self._editor.is_nvim_dap:
+            # It asks for the threads and their names again only after a thread event.
+            for reason in ("exited", "started"):
+                self._editor.event("thread", {"reason": reason, "threadId": focus.thread_id})
+        self._editor.event("stopped", {key: value for key, value in body.items() if value})
+        had_gpu_focus = self._announced is not None and self._announced.focus is not None
+        if focus != self._announced and (focus.focus or had_gpu_focus):
+            self._editor.event("cuda/focusChanged", focus)
+        self._announced = focus
+
+    def show_continued(self, thread: ThreadKey) -> None:
+        self.show_continued_id(self._threads.id_of(thread))
+
+    def show_continued_id(self, thread_id: int) -> None:
+        self._editor.event("continued", {"threadId": thread_id, "allThreadsContinued": True})
+
+    def make_way(self, thread_id: int) -> None:
+        """Call before a stop that takes the place of one in this thread."""
+        # nvim-dap resumes the program if a second thread stops while it holds the first stopped.
+        # VS Code must not get this event: it can leave every thread shown as running.
+        if self._editor.is_nvim_dap:
+            self.show_continued_id(thread_id)
+
+    async def move(self, wanted: Coordinates, base: ThreadKey, halt: Halt) -> FocusBody:
+        focus = await residency.resolve(self._selector, self._grid, wanted, await self.locate(base))
+        await self.move_to(GpuKey.of(focus), halt)
+        return await self.current()
+
+    async def move_to(self, thread: ThreadKey, halt: Halt) -> None:
+        self._threads.visit(self._threads.focus)
+        self._threads.visit(thread)
+        self.make_way(self._threads.id_of(self._threads.focus))
+        await self.show_halt(
+            halt if thread == halt.thread else Halt("focus", thread, "Focus moved")
+        )

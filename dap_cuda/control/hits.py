@@ -1,0 +1,67 @@
+"""What a breakpoint hit means: a stop, a logged line, or nothing."""
+
+from dap_cuda.breakpoints.log_messages import split_log_message
+from dap_cuda.breakpoints.logical import Binding
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.editor.editor import Editor
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.expressions import has_effects, truth_of
+from dap_cuda.gdb.process import GdbError, GdbGone
+from dap_cuda.inspection.data.evaluator import Evaluator
+from dap_cuda.inspection.stop_info import Halt
+
+
+class Hits:
+    def __init__(self, evaluator: Evaluator, editor: Editor) -> None:
+        self._evaluator = evaluator
+        self._editor = editor
+
+    async def register(self, bindings: list[Binding], thread: ThreadKey) -> Halt | None:
+        stopping = [each for each in bindings if await self._stops(each, thread)]
+        if not stopping:
+            return None
+        reason = min(each.wish.stop_reason for each in stopping)
+        return Halt(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
+
+    async def in_c(self, binding: Binding, thread: GpuKey) -> str:
+        """The condition, for cuda-gdb to test in any thread that stands where this one does."""
+        try:
+            return await self._evaluator.in_c(thread, binding.wish.condition)
+        except GdbError:
+            return "1"  # `register` says why it cannot be evaluated.
+
+    async def _stops(self, binding: Binding, thread: ThreadKey) -> bool:
+        wish = binding.wish
+        # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
+        is_tested = binding.tests_each_thread or (
+            wish.condition and not has_effects(wish.condition)
+        )
+        try:
+            if is_tested and await self._evaluator.text(thread, truth_of(wish.condition)) == "0":
+                return False
+        except GdbError as error:
+            binding.has_stopped = True
+            self._editor.say(
+                f"Breakpoint {wish} stopped because its condition `{wish.condition}` "
+                f"cannot be evaluated: {error}"
+            )
+            return True
+        binding.hits += 1
+        if not wish.fires_on(binding.hits):
+            return False
+        if wish.log_message:
+            await self._log(wish.log_message, thread)
+        return not wish.log_message
+
+    async def _log(self, message: str, thread: ThreadKey) -> None:
+        parts = [f"[{thread.describe()}] "] if isinstance(thread, GpuKey) else []
+        for text, expression in split_log_message(message):
+            try:
+                parts.append(
+                    await self._evaluator.formatted(thread, expression) if expression else text
+                )
+            except GdbGone:
+                raise
+            except UserError as error:
+                parts.append(f"<{expression}: {error}>")
+        self._editor.log("".join(parts))

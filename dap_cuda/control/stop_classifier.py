@@ -1,0 +1,278 @@
+"""Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from dap_cuda.breakpoints.logical import Binder, Binding
+from dap_cuda.control.fault_stops import Blame
+from dap_cuda.control.hits import Hits
+from dap_cuda.control.interrupter import Interrupter
+from dap_cuda.control.late_signals import LateSignals
+from dap_cuda.control.pending_hits import Waiting
+from dap_cuda.control.stepping import Step
+from dap_cuda.cuda import faults
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
+from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.editor.editor import Editor
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.inspection.stop_info import Halt, thread_of
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES
+from dap_cuda.sources.compiled_lines import written_line
+from dap_cuda.sources.naming import ASSERT_HOOK
+from dap_cuda.targets.base import Target
+
+
+class Triage:
+    def __init__(
+        self,
+        gdb: Gdb,
+        target: Target,
+        selector: Selector,
+        grid: Grid,
+        hooks: Hooks,
+        binder: Binder,
+        hits: Hits,
+        waiting: Waiting,
+        blame: Blame,
+        interrupter: Interrupter,
+        late_signals: LateSignals,
+        editor: Editor,
+        text_of: Callable[[str], str],
+    ) -> None:
+        self._gdb = gdb
+        self._target = target
+        self._selector = selector
+        self._grid = grid
+        self._hooks = hooks
+        self._binder = binder
+        self._hits = hits
+        self._waiting = waiting
+        self._blame = blame
+        self._interrupter = interrupter
+        self._late_signals = late_signals
+        self._editor = editor
+        self._text_of = text_of
+        self._hit_counts: dict[int, int] = {}
+        self._just_hit: dict[int, set[int]] = {}
+        self._entry: int | None = None
+        self._asserts: set[int] = set()
+        self._is_assert_shown = False
+        # The GPU has raised an assert or a trap. On a resume, cuda-gdb would hide it for good.
+        self.has_kernel_failed = False
+
+    async def stop_on_entry(self) -> None:
+        made = await self._gdb.break_at_symbol("main")
+        if not made.locations:
+            await self._gdb.delete_breakpoint(made.number)
+            made = await self._gdb.break_at_symbol("__libc_start_main")
+        self._entry = made.number
+
+    async def stop_before_asserts(self) -> None:
+        """By the time the GPU raises an assert, the driver has overwritten the thread's locals."""
+        for symbol in ("__assert_fail", ASSERT_HOOK):
+            self._asserts.add((await self._gdb.break_at_function(symbol)).number)
+
+    def on_modified(self, reported: GdbBreakpoint) -> None:
+        """A stop names one breakpoint; the counts show the others at the same address."""
+        number = reported.number
+        if number in self._gdb.inserted and reported.hits > self._hit_counts.get(number, 0):
+            self._hit_counts[number] = reported.hits
+            self._just_hit[number] = {each.address for each in reported.locations}
+
+    async def judge(self, stop: Stop, step: Step | None) -> Halt | None:
+        """None means that the program should go on with what it was doing."""
+        if stop.breakpoint not in self._hooks:
+            await self._target.survey(self._gdb)
+        counted, self._just_hit = self._just_hit, {}
+        # A signal that comes as a thread leaves a breakpoint counts as another hit of that one.
+        here = stop.frame.address if stop.frame and not stop.focus else None
+        hit = {number for number, places in counted.items() if here is None or here in places}
+        self._grid.assert_entry, self._grid.culprits = None, {}
+        self._waiting.look_again()
+        is_stepping = step is not None or self._late_signals.is_stepping
+        if await self._late_signals.after_move(stop):
+            return None
+        thread = thread_of(stop)
+        if "signal-received" in stop.reasons:
+            if (
+                stop.signal in ("SIGINT", "SIGSTOP")
+                and stop.focus
+                and stop.frame
+                and not is_stepping
+            ):
+                self._warn_if_stuck(stop.frame.address)
+            return await self._judge_signal(stop, thread)
+        if stop.watched or stop.out_of_scope:
+            return await self._judge_watchpoints(hit, stop, step)
+        if "breakpoint-hit" in stop.reasons or stop.breakpoint in self._hooks:
+            if stop.breakpoint is None:
+                return Halt("kernel launch", thread, "Kernel launched")
+            return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
+        # A step that another thread's stop cut short can end, once resumed, with no reason given.
+        if "solib-event" in stop.reasons or (step and not stop.reasons):
+            return None
+        # A catchpoint on a signal gives none at all.
+        if not stop.reasons and any(number in self._hooks for number in counted):
+            return None
+        # Nor does the step past a breakpoint, while another process stands still on the same GPU.
+        if not (stop.reasons or stop.focus) and stop.frame and is_driver_frame(stop.frame):
+            return None
+        if not stop.ends_step:
+            reason = ", ".join(stop.reasons).replace("-", " ")
+            return Halt("pause", thread, reason or "cuda-gdb gave no reason")
+        for site in self._binder.sites.values():
+            if stop.frame and stop.frame.address in site.gpu_addresses:
+                self._waiting.settle(site.binding, thread)
+        if step is None or (thread == step.thread and step.may_end_in(stop.frame)):
+            return Halt("step", thread)
+        if step.ends_in_python or await step.is_thread_alive():
+            return None
+        # A step off the end of a kernel lands in another warp.
+        return Halt("step", thread)
+
+    async def judge_first(self, stop: Stop) -> Halt:
+        """The stop that a dump or an attached process is found in."""
+        thread = thread_of(stop)
+        if self._target.is_live and not stop.signal.startswith("CUDA_EXCEPTION"):
+            # The host of a hung kernel only waits.
+            async with self._selector.on_side(False, thread):
+                return Halt("pause", await self._selector.current_thread(), "Attached")
+        # The answer to opening a dump names most exceptions, but not an assert.
+        row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
+        if name := stop.meaning or (row and row.exception):
+            return await self._blame.halt(name, thread, stop.fault_site, stop.message)
+        if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            return Halt.at_fault(thread, faults.trap(thread.describe()))
+        return Halt("pause", thread, "Core dump")
+
+    def _warn_if_stuck(self, address: int) -> None:
+        """When warps stick after their step off a breakpoint, no GPU breakpoint fires again."""
+        places = {each for site in self._binder.sites.values() for each in site.gpu_addresses}
+        if address - INSTRUCTION_BYTES in places and address not in places:
+            self._editor.warn_once(
+                "A GPU thread stands one instruction past a breakpoint. If other programs are "
+                "using this GPU, cuda-gdb may have lost its hold, and will then skip every GPU "
+                "breakpoint from here on. If so, restart, on a GPU of your own if you can."
+            )
+
+    async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
+        if stop.signal == "SIGSTOP" and self._interrupter.is_owed:
+            self._interrupter.is_owed = False
+            return None
+        if stop.signal == "SIGINT":
+            # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
+            is_own = await self._is_programs_sigint(stop)
+            await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
+            if is_own:
+                return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
+            was_ours, self._interrupter.is_owed = self._interrupter.is_owed, False
+            return None if was_ours else Halt("pause", thread, "Interrupted")
+        if stop.signal == faults.API_ERROR_SIGNAL:
+            fault = faults.api_error(stop.meaning)
+            return Halt.at_fault(thread, fault) if fault else None
+        if stop.meaning == faults.ASSERT:
+            self.has_kernel_failed = True
+            if self._is_assert_shown:
+                return None
+        if stop.signal.startswith("CUDA_EXCEPTION"):
+            return await self._blame.halt(stop.meaning, thread, stop.fault_site, stop.message)
+        if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            if self._is_brkpt(stop):
+                return Halt("breakpoint", thread, "Breakpoint instruction")
+            self.has_kernel_failed = True
+            return Halt.at_fault(thread, faults.trap(thread.describe()))
+        return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    def _is_brkpt(self, stop: Stop) -> bool:
+        """It is the same instruction as a trap, so only the source tells. The stop is after it."""
+        if not (frame := stop.frame):
+            return False
+        line = written_line(frame.line)
+        nearby = self._text_of(frame.file).splitlines()[max(line - 2, 0) : line]
+        return any("brkpt" in each for each in [frame.function, *nearby])
+
+    async def _is_programs_sigint(self, stop: Stop) -> bool:
+        target = self._target
+        if target.is_sent_sigint:
+            target.is_sent_sigint = False
+            return True
+        # In an editor, another process's SIGINT only pauses a launched program, as in GDB.
+        takes_any = target.is_attached or target.has_caller or target.never_stops
+        if stop.focus and not takes_any:
+            return False
+        async with self._selector.at(HostKey(stop.host_thread)) as gdb:
+            sender = await gdb.sender_of_sigint()
+        if sender in (0, target.pid):
+            return True
+        # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
+        is_ours = sender is None or sender in target.interrupters
+        return takes_any and not (is_ours or (target.is_attached and self._interrupter.is_owed))
+
+    async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
+        watched = {**stop.watched, **await self._binder.addresses.look()}
+        alive = await self._binder.drop_expired(set(watched), stop.out_of_scope)
+        hit = (hit - watched.keys() - stop.out_of_scope) | alive
+        if (halt := await self._judge_breakpoints(hit, stop, step)) is None:
+            return None
+        changes = []
+        for number in sorted(alive & self._binder.sites.keys()):
+            binding, (old, new) = self._binder.sites[number].binding, watched[number]
+            if binding.user.id in halt.breakpoint_ids and new:
+                change = f"is {new}" if old is None else f"changed from {old} to {new}"
+                changes.append(f"{str(binding.wish).removeprefix('on ')} {change}")
+                self._editor.say(f"{changes[-1]}.")
+        return replace(halt, description="; ".join(changes) or None)
+
+    async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
+        thread = thread_of(stop)
+        if stop.breakpoint in self._asserts and stop.focus and stop.frame:
+            self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
+            return await self._blame.halt(faults.ASSERT, thread, None)
+        hit = await self._hooks.run(hit, stop) - self._asserts
+        if step:
+            hit -= set(step.traps.values())
+        own = sorted(hit & self._binder.sites.keys())
+        if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
+            return None
+        halt = await self._hits.register(self._due(own, thread, step), thread)
+        if self._entry is not None and self._entry in hit:
+            await self._gdb.delete_breakpoint(self._entry)
+            return halt or Halt("entry", thread)
+        # What is left was set by hand, with `-exec break`.
+        return halt or (Halt("breakpoint", thread) if len(own) < len(hit) else None)
+
+    def _due(self, numbers: list[int], thread: ThreadKey, step: Step | None) -> list[Binding]:
+        """Leaves a condition on the GPU to `Waiting`, which takes the threads in order."""
+        is_one_of_many = isinstance(thread, GpuKey) and not (step and step.thread == thread)
+        sites = (self._binder.sites[number] for number in numbers)
+        bindings = (site.binding for site in sites if site.is_meant)
+        due = {
+            each.user.id: each
+            for each in bindings
+            if not (each.tests_each_thread and is_one_of_many)
+        }
+        for binding in due.values():
+            self._waiting.settle(binding, thread)
+        return list(due.values())
+
+    async def _mute(self, numbers: list[int], thread: ThreadKey, step: Step) -> bool:
+        """Keeps other warps that reach the breakpoint just left from taking over a GPU step."""
+        bindings = [self._binder.sites[number].binding for number in numbers]
+        is_old_news = all(
+            each.tests_each_thread or self._waiting.is_settled(each) for each in bindings
+        )
+        both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
+        if not (is_old_news and both_on_gpu and thread != step.thread):
+            return False
+        if not (step.ends_in_python or await step.is_thread_alive()):
+            return False
+        await self._gdb.enable_breakpoints(numbers, False)
+        step.muted += numbers
+        self._editor.warn_once(
+            f"Other GPU threads pass breakpoint {bindings[0].wish} while you step this one."
+        )
+        return True

@@ -1,0 +1,1 @@
+"""Between the files and lines of the debug information, and those that the user sees."""

@@ -1,0 +1,1 @@
+"""What a stopped program holds: threads, stacks, code and values."""

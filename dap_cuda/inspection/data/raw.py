@@ -1,0 +1,124 @@
+"""What a formatter is given, and what it gives back."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from dap_cuda.cuda.memory import Memory
+from dap_cuda.gdb import type_names
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.inspection.data.elements import Elements
+from dap_cuda.inspection.data.objects import Objects
+from dap_cuda.inspection.data.value import Value
+
+# Library types nest their fields deeply, but have few.
+_DEEPEST = 12
+_INTERNAL = ("_", "m_", "<anonymous")
+
+
+class Unexpected(GdbError):
+    """The value is not laid out as the formatter knows it, and so is shown raw."""
+
+
+@dataclass(frozen=True)
+class Tools:
+    objects: Objects
+    varobjs: Varobjs
+    memory: Memory
+    describe: Callable[[list[Value]], Awaitable[None]]
+
+
+@dataclass
+class Raw:
+    """A value's fields. Nothing here runs code in the program."""
+
+    value: Value
+    tools: Tools
+    _members: "list[Raw] | None" = field(default=None, repr=False)
+
+    @property
+    def type(self) -> str:
+        return type_names.unqualified(self.value.type)
+
+    @property
+    def arguments(self) -> list[str]:
+        return type_names.template_arguments(self.type)
+
+    @property
+    def label(self) -> str:
+        """As the compiler named it, which for nvcc's base classes is a mangled type."""
+        return self.value.varobj.label if self.value.varobj else ""
+
+    @property
+    def is_aggregate(self) -> bool:
+        return self.value.varobj is not None and self.value.varobj.is_struct
+
+    @property
+    def integer(self) -> int:
+        text = self.value.varobj.value if self.value.varobj else ""
+        if text in ("true", "false"):
+            return text == "true"
+        if not (number := re.match(r"0x[0-9a-f]+|-?\d+", text)):
+            raise Unexpected(text)
+        return int(number[0], 0)
+
+    async def bits(self) -> int:
+        assert self.value.varobj
+        return await self.tools.varobjs.bits(self.value.varobj.name)
+
+    async def text(self) -> str:
+        await self.tools.describe([self.value])
+        return self.value.text
+
+    async def members(self) -> list["Raw"]:
+        if self._members is None:
+            length = self.value.length
+            found = await self.tools.objects.members(self.value, range(length) if length else None)
+            self._members = [Raw(each, self.tools) for each in found]
+        return self._members
+
+    async def walk(self, depth: int = _DEEPEST) -> AsyncIterator["Raw"]:
+        """Its fields, and those of its bases and internal members, but not of the user's."""
+        for member in await self.members():
+            yield member
+            is_base = member.value.varobj is not None and member.value.varobj.is_base
+            if member.is_aggregate and depth and (is_base or member.label.startswith(_INTERNAL)):
+                async for each in member.walk(depth - 1):
+                    yield each
+
+    async def find(self, *names: str) -> "Raw":
+        """A field that `walk` reaches, then a field of that, and so on."""
+        async for each in self.walk():
+            if each.label == names[0]:
+                return await each.find(*names[1:]) if names[1:] else each
+        raise Unexpected(f"no field {names[0]}")
+
+    async def innermost(self, name: str) -> "Raw":
+        """Unwraps a field that holds another of the same name."""
+        found = await self.find(name)
+        while found.is_aggregate and name in [each.label async for each in found.walk(2)]:
+            found = await found.find(name)
+        return found
+
+    async def integers(self) -> tuple[int, ...]:
+        return tuple(each.integer for each in await self.members())
+
+    async def array(self, *shape: int, strides: Sequence[int] | None = None) -> Elements:
+        """What it points at, or its own elements. `strides` are in bytes."""
+        if any(not 0 <= each < 1 << 40 for each in shape):
+            raise Unexpected("a length that cannot be true")
+        elements = await self.tools.objects.elements(self.value)
+        return elements.shaped(shape, None if strides is None else tuple(strides))
+
+
+@dataclass(frozen=True)
+class Shown:
+    """With `elements` or `members`, those are its children, and its fields are under `[raw]`."""
+
+    text: str = ""
+    elements: Elements | None = None
+    members: dict[str, Raw] | None = None
+
+
+Formatter = Callable[[Raw], Awaitable[Shown]]

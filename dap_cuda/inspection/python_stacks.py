@@ -1,0 +1,198 @@
+"""The Python stacks at a stop of cuda-gdb's, when debugpy is frozen with the rest."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dap_cuda.agent import is_installed
+from dap_cuda.cuda.coordinates import GpuKey, HostKey
+from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.editor.editor import Editor
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.records import Frame
+from dap_cuda.inspection.debugpy_files import is_in_debugpy
+from dap_cuda.inspection.interpreter import Interpreter, runs_python
+from dap_cuda.inspection.spy import PythonFrame, PythonThread, read_stacks
+from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.targets.base import Target
+
+# Enough to get from the driver's depths, through a library, to the interpreter.
+_TOP_FRAMES = 128
+_STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
+_OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
+_NOT_THE_LAUNCH = (
+    "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
+    "not where the kernel was launched. Start the program with CUDA_LAUNCH_BLOCKING=1 to see that."
+)
+
+
+@dataclass
+class HostThread:
+    key: HostKey
+    python: PythonThread
+    # The innermost native frames, read only while a kernel is resident.
+    top: Sequence[Frame] = ()
+
+    @property
+    def name(self) -> str:
+        return self.python.thread_name or "thread"
+
+    @property
+    def is_users(self) -> bool:
+        outermost = self.python.frames[-4:]
+        return not any(each.filename.endswith("/pydevd_daemon_thread.py") for each in outermost)
+
+    @property
+    def is_run_by_debugpy(self) -> bool:
+        """Whether it is stopped in debugpy, so that what it does is an evaluation."""
+        return any(each.name.endswith("do_wait_suspend") for each in self.python.frames)
+
+    @property
+    def is_in_driver(self) -> bool:
+        return any(map(is_driver_frame, self.top))
+
+
+class FrozenStacks:
+    """Reads when first asked, and keeps what it read until the program resumes."""
+
+    def __init__(
+        self,
+        gdb: Gdb,
+        selector: Selector,
+        grid: Grid,
+        target: Target,
+        editor: Editor,
+    ) -> None:
+        self._gdb = gdb
+        self._selector = selector
+        self._grid = grid
+        self._target = target
+        self._editor = editor
+        self.shows_interpreter = False
+        self._threads: dict[int, HostThread] | None = None
+        self._interpreter: Interpreter | None = None
+        self._kernel_count = 0
+        self._problem = ""
+
+    def clear(self) -> None:
+        self._threads = self._interpreter = None
+
+    @property
+    def is_merging(self) -> bool:
+        return self._target.is_python and not self.shows_interpreter
+
+    @property
+    def interpreter(self) -> Interpreter:
+        target = self._target
+        self._interpreter = self._interpreter or Interpreter(target.host_map(), target.running_file)
+        return self._interpreter
+
+    async def threads(self) -> dict[int, HostThread]:
+        """Python's threads, by cuda-gdb's numbers."""
+        if self._threads is None:
+            self._threads = await self._read() if self._target.is_python else {}
+        return self._threads
+
+    async def native_frames(self, thread: HostKey) -> list[Frame]:
+        """The innermost ones. A stack that cannot be unwound must not spoil the GPU's."""
+        async with self._selector.at(thread) as gdb:
+            try:
+                return await gdb.frames(0, _TOP_FRAMES)
+            except GdbError:
+                return []
+
+    async def waiter(self) -> HostThread | None:
+        """The Python thread that stands in the CUDA driver, if that is beyond doubt."""
+        waiting = [each for each in (await self.threads()).values() if each.is_in_driver]
+        launching = [each for each in waiting if any("Launch" in f.function for f in each.top)]
+        return next((each[0] for each in (waiting, launching) if len(each) == 1), None)
+
+    async def launcher(self) -> HostThread | None:
+        """A blocking launch returns only when its kernel ends, so its thread is still in it."""
+        waiter = await self.waiter()
+        if not (waiter and self._target.blocks_launches and self._kernel_count == 1):
+            return None
+        return None if any(_OTHER_CALL.match(each.function) for each in waiter.top) else waiter
+
+    async def describe(self, thread: HostThread) -> str:
+        own = (each for each in self.frames_of(thread) if not is_library(each))
+        if not self._kernel_count or (frame := next(own, None)) is None:
+            return f"Python: {thread.name}"
+        doing = "waiting" if thread.is_in_driver else "now"
+        doing = "launched the kernel" if thread is await self.launcher() else doing
+        return f"Python: {thread.name} ({doing} at {os.path.basename(frame.filename)}:{frame.line})"
+
+    def frames_of(self, thread: HostThread) -> list[PythonFrame]:
+        """Leaves out the agent's, and debugpy's with the library code that those have called."""
+        shown = []
+        is_debugpys = False
+        for frame in reversed(thread.python.frames):
+            # What the user has typed in the console runs as `<string>`.
+            is_called = is_debugpys and is_library(frame) and frame.filename != "<string>"
+            is_debugpys = is_called or is_in_debugpy(frame.filename)
+            if not (is_debugpys or self._is_agents(frame)):
+                shown.append(frame)
+        return shown[::-1]
+
+    async def merge(
+        self, key: HostKey, frames: list[Frame], halt: Halt
+    ) -> list[Frame | PythonFrame] | None:
+        """None leaves the native frames as they are."""
+        if not self.is_merging:
+            return None
+        if (thread := (await self.threads()).get(key.number)) is None:
+            if self._problem and any(map(runs_python, frames)):
+                self._editor.warn_once(f"The Python stack cannot be read. {self._problem}")
+            return None
+        merged = self.interpreter.merge(frames, thread.python.frames)
+        # A crash or a breakpoint in the interpreter or the C library is shown where it is.
+        if key == halt.thread and halt.reason != "pause" and merged[:1] != frames[:1]:
+            merged[:0] = self.interpreter.library_call(frames) or frames[:1]
+        kept = set(map(id, self.frames_of(thread)))
+        return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None
+
+    def mention_asynchrony(self, halt: Halt) -> None:
+        is_asynchronous = self._target.is_python and not self._target.blocks_launches
+        if is_asynchronous and isinstance(halt.thread, GpuKey):
+            self._editor.warn_once(_NOT_THE_LAUNCH)
+
+    def _is_agents(self, frame: PythonFrame) -> bool:
+        folder = self._target.agent_folder
+        return folder is not None and frame.filename.startswith(str(folder))
+
+    async def _read(self) -> dict[int, HostThread]:
+        try:
+            stacks, self._problem = (
+                await read_stacks(self._target.pid or 0, self._target.run_remotely),
+                "",
+            )
+        except UserError as error:
+            stacks, self._problem = [], str(error)
+        threads = {
+            number: HostThread(HostKey(number), stack)
+            for number, stack in await self._match([each for each in stacks if each.frames])
+        }
+        self._kernel_count = len(await self._grid.kernels())
+        for thread in threads.values():
+            if self._kernel_count and thread.is_users:
+                thread.top = self.interpreter.called_code(await self.native_frames(thread.key))
+        return threads
+
+    async def _match(self, stacks: list[PythonThread]) -> list[tuple[int, PythonThread]]:
+        infos = await self._gdb.host_threads() if stacks else []
+        if all(each.os_thread_id for each in stacks):
+            numbers = {int(each.system_id or 0): each.number for each in infos}
+            found = [(numbers.get(each.os_thread_id or 0), each) for each in stacks]
+        else:
+            numbers = await self._gdb.threads_by_handle(infos)
+            found = [(numbers.get(each.thread_id), each) for each in stacks]
+        return [(number, stack) for number, stack in found if number]
+
+
+def is_library(frame: PythonFrame) -> bool:
+    return is_installed(frame.filename) or _STANDARD_LIBRARY.search(frame.filename) is not None

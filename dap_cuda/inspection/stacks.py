@@ -1,0 +1,179 @@
+"""Call stacks, as the user should see them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dap_cuda.cuda import faults
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
+from dap_cuda.cuda.driver import is_driver_frame, is_nameless_driver_frame
+from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.debuginfo.places import Place, Places
+from dap_cuda.debuginfo.uncaptured import Uncaptured
+from dap_cuda.editor.editor import Editor
+from dap_cuda.editor.handles import Handles
+from dap_cuda.gdb.records import Frame
+from dap_cuda.inspection.frame_names import frame_name
+from dap_cuda.inspection.python_stacks import FrozenStacks, is_library
+from dap_cuda.inspection.spy import PythonFrame
+from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.protocol.cuda import GpuThread
+from dap_cuda.protocol.dap import StackFrame
+
+# Runaway recursion has hundreds of thousands.
+MAX_FRAMES = 10_000
+_FIRST_READ = 128
+
+
+@dataclass(frozen=True)
+class FrameRef:
+    """`level` is cuda-gdb's, or -1 for the function of a fault when it has since returned."""
+
+    thread: ThreadKey
+    level: int
+    # True above a failed assert, whose handler keeps its callers' registers for itself.
+    has_lost_registers: bool = False
+    file: str = ""
+    line: int = 0
+    # A Python frame that was read from outside, and its place in the stack that is shown.
+    python: PythonFrame | None = None
+    position: int = 0
+
+
+class Stacks:
+    def __init__(
+        self,
+        selector: Selector,
+        grid: Grid,
+        places: Places,
+        uncaptured: Uncaptured,
+        frozen: FrozenStacks,
+        editor: Editor,
+        numbers: Iterator[int],
+    ) -> None:
+        self._selector = selector
+        self._grid = grid
+        self._places = places
+        self._uncaptured = uncaptured
+        self._frozen = frozen
+        self._editor = editor
+        self.handles: Handles[FrameRef] = Handles("Frame", numbers)
+        self._ids: dict[FrameRef, int] = {}
+
+    def clear(self) -> None:
+        self.handles.clear()
+        self._ids.clear()
+
+    async def page(
+        self, thread: ThreadKey, halt: Halt, start: int, count: int
+    ) -> tuple[list[StackFrame], int | None]:
+        """Returns the frames, and their total if the end of the stack was reached."""
+        end = start + (count or MAX_FRAMES)
+        # Python's frames can be placed only in a whole stack.
+        is_merged = isinstance(thread, HostKey) and self._frozen.is_merging
+        wanted = MAX_FRAMES if is_merged else _FIRST_READ
+        while True:
+            raw = await self._selector.frames(thread, wanted)
+            frames = await self._tidy(raw, thread, halt)
+            is_whole = len(raw) < wanted or wanted == MAX_FRAMES
+            if is_whole or len(frames) > end:
+                break
+            wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
+        lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(thread, halt)
+        rows: list[Frame | PythonFrame | str] = [*frames]
+        if isinstance(thread, HostKey):
+            rows = [*(await self._frozen.merge(thread, frames, halt) or frames)]
+        elif is_whole and self._frozen.is_merging:
+            is_whole = end > len(frames)
+            rows += await self._launch_rows() if is_whole else []
+        shown = []
+        for position, frame in enumerate(rows[start:end], start):
+            if not isinstance(frame, Frame):
+                shown.append(self._show_python(thread, position, frame))
+                continue
+            guess = (
+                await self._uncaptured.locate(frame, frames) if isinstance(thread, GpuKey) else None
+            )
+            place = guess or self._places.locate(frame.file, frame.line, frame.function)
+            reference = FrameRef(thread, frame.level, lost, frame.file, frame.line)
+            shown.append(self._show(reference, frame, place))
+        return shown, len(rows) if is_whole else None
+
+    async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
+        (frame,), _ = await self.page(thread, halt, 0, 1)
+        return self.handles.get(frame.id)
+
+    async def fault_site(self, row: GpuThread, halt: Halt) -> Frame | None:
+        """Where the fault was, if this thread is one of those that may have caused it."""
+        site = halt.fault.site if halt.fault else None
+        if not (site and site.line and row.exception and isinstance(halt.thread, GpuKey)):
+            return None
+        origin = await self._grid.thread(halt.thread)
+        warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
+        return site if len(warps) == 1 else None
+
+    async def _launch_rows(self) -> list[PythonFrame | str]:
+        if (launcher := await self._frozen.launcher()) is None:
+            return []
+        return [f"[Launched by Python's {launcher.name}]", *self._frozen.frames_of(launcher)]
+
+    async def _tidy(self, frames: list[Frame], thread: ThreadKey, halt: Halt) -> list[Frame]:
+        if not isinstance(thread, GpuKey):
+            return _fold_driver_frames(frames)
+        row = await self._grid.thread(thread) if halt.fault else None
+        if row and (site := await self.fault_site(row, halt)):
+            return faults.at_fault_site(frames, site)
+        return faults.without_assert_machinery(frames)
+
+    async def _has_asserted(self, thread: ThreadKey, halt: Halt) -> bool:
+        if not (isinstance(thread, GpuKey) and halt.fault):
+            return False
+        row = await self._grid.thread(thread)
+        return row is not None and row.exception == faults.ASSERT
+
+    def _id_of(self, reference: FrameRef) -> int:
+        if reference not in self._ids:
+            self._ids[reference] = self.handles.add(reference)
+        return self._ids[reference]
+
+    def _show_python(self, thread: ThreadKey, position: int, row: PythonFrame | str) -> StackFrame:
+        frame = PythonFrame(row, "", 0) if isinstance(row, str) else row
+        id = self._id_of(FrameRef(thread, 0, python=frame, position=position))
+        if isinstance(row, str):
+            return StackFrame(id, row, 0, 0, presentation_hint="label")
+        source = self._places.python_source(frame.filename)
+        return StackFrame(
+            id=id,
+            name=frame.name.rpartition(".")[2],
+            line=self._editor.line_out(frame.line) if source else 0,
+            column=int(source is not None and self._editor.traits.columns_start_at1),
+            source=source,
+            presentation_hint="subtle" if is_library(frame) else None,
+        )
+
+    def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
+        on_gpu = isinstance(reference.thread, GpuKey)
+        is_lost = place.is_missing and place.source and place.source.path
+        if is_lost and on_gpu and not frame.file.startswith("/usr/"):
+            self._editor.warn_once(
+                f'The source of {frame.function} ({frame.file}) was not found. Set "cwd" to the '
+                'folder that holds it, or use "sourceMap".'
+            )
+        is_subtle = place.source is None or is_driver_frame(frame)
+        return StackFrame(
+            id=self._id_of(reference),
+            name=frame_name(frame, place),
+            line=self._editor.line_out(place.line),
+            column=int(place.source is not None and self._editor.traits.columns_start_at1),
+            source=place.source,
+            presentation_hint="subtle" if is_subtle else None,
+            instruction_pointer_reference=f"{frame.address:#x}",
+        )
+
+
+def _fold_driver_frames(frames: list[Frame]) -> list[Frame]:
+    return [
+        frame
+        for index, frame in enumerate(frames)
+        if not (index and all(map(is_nameless_driver_frame, frames[index - 1 : index + 1])))
+    ]

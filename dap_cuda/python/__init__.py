@@ -1,0 +1,1 @@
+"""debugpy in the program, and how steps and stops pass between it and cuda-gdb."""

@@ -1,0 +1,105 @@
+"""Takes what cuda-gdb says unasked to the part that it concerns."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dap_cuda.breakpoints.lazy_symbols import Symbols
+from dap_cuda.breakpoints.logical import Binder
+from dap_cuda.control.execution import Execution, State
+from dap_cuda.control.stop_classifier import Triage
+from dap_cuda.cuda.new_contexts import NewContexts
+from dap_cuda.debuginfo import advice
+from dap_cuda.debuginfo.build_check import Freshness
+from dap_cuda.editor.editor import Editor
+from dap_cuda.gdb import problems
+from dap_cuda.gdb.records import GdbBreakpoint, Stop
+from dap_cuda.jit.builds import Builds
+from dap_cuda.mi.records import Kind, MalformedRecord, Record
+from dap_cuda.python.lifetime import DebugpyLifetime
+from dap_cuda.targets.base import Target
+
+# The status that a shell gives a program ended by SIGKILL.
+KILLED = 137
+# Once this is loaded, the driver forks to start its debug agent.
+_AGENT_LIBRARY = "/libcudadebugger.so"
+_TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
+
+
+@dataclass
+class Notices:
+    target: Target
+    execution: Execution
+    binder: Binder
+    triage: Triage
+    builds: Builds
+    symbols: Symbols
+    freshness: Freshness
+    new_contexts: NewContexts
+    debugpy: DebugpyLifetime
+    editor: Editor
+    on_problem: Callable[[str], None]
+    _is_agent_due: bool = False
+
+    def on_record(self, record: Record) -> None:
+        if record.kind is Kind.EXEC and record.name == "stopped":
+            try:
+                self.execution.on_stop(Stop.parse(record.results))
+            except (MalformedRecord, LookupError, ValueError):
+                self.execution.on_stop(Stop.parse({}))
+        elif record.kind is Kind.RESULT:
+            self.execution.on_late_refusal(record.results.get("msg", ""))
+        elif record.kind is Kind.NOTIFY:
+            # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
+            with contextlib.suppress(MalformedRecord):
+                self._on_notification(record)
+        elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
+            # At a stop, text is the answer to a command, and may quote the program's data.
+            self._on_text(record.text)
+
+    def _on_text(self, text: str) -> None:
+        self.new_contexts.on_text(text)
+        if problem := problems.fatal_problem(text):
+            # A target that attaches finds out for itself why it may not.
+            if not (problem == problems.NO_PTRACE and self.target.is_attached):
+                self.on_problem(problem)
+        elif "is executing new program: " in text:
+            self.debugpy.on_exec()
+        elif "Detaching after fork" in text:
+            self._mention_fork()
+        elif problems.OUT_OF_REGISTERS in text and self.builds.has_debug_build:
+            self.editor.warn_once(advice.OUT_OF_REGISTERS)
+        elif problems.is_worth_showing(text):
+            self.editor.warn_once(f"cuda-gdb: {text.strip()}")
+
+    def _mention_fork(self) -> None:
+        """Python's workers are spoken of elsewhere, and get debug sessions of their own."""
+        if self._is_agent_due:
+            self._is_agent_due = False
+        elif not self.target.is_python and any(b.is_bound for b in self.binder.bindings.values()):
+            self.editor.warn_once(
+                "The program has forked. The child is not being debugged, and passes breakpoints."
+            )
+
+    def _on_notification(self, record: Record) -> None:
+        if record.name == "breakpoint-modified":
+            reported = GdbBreakpoint.parse(record.results["bkpt"])
+            self.binder.on_modified(reported)
+            self.triage.on_modified(reported)
+        elif record.name == "thread-group-started" and self.target.is_live:
+            self.target.pid = int(record.results["pid"])
+        elif record.name == "library-loaded":
+            if _AGENT_LIBRARY in record.results.get("id", ""):
+                self._is_agent_due = True
+            self.builds.on_library(record.results.get("id", ""))
+            self.symbols.on_loaded(record.results.get("host-name", ""))
+            self.freshness.on_loaded(record.results.get("host-name", ""))
+            for each in filter(None, record.results.get("ranges", [])):
+                self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
+        elif record.name == "library-unloaded":
+            self.symbols.on_unloaded(record.results.get("host-name", ""))
+        elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
+            # It died while stopped, or in a call from an expression: no stop record follows.
+            killed = {"reason": "exited-signalled", "signal-name": "SIGKILL"}
+            exited = {"reason": "exited", "exit-code": record.results.get("exit-code")}
+            self.execution.on_stop(Stop.parse(exited if exited["exit-code"] else killed))

@@ -1,0 +1,1 @@
+"""The processes that a launched program starts, and their debug sessions."""
