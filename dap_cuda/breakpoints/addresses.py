@@ -5,7 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
-from dap_cuda.breakpoints.table import Wish
+from dap_cuda.breakpoints.table import BreakpointSpec
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
@@ -123,11 +123,11 @@ class AddressBreakpoints:
         self._offered[id] = watched
         return id
 
-    async def insert(self, wish: Wish) -> GdbBreakpoint:
-        if wish.address is not None:
-            await self._check_instruction(wish.address)
-            return await self._gdb.break_at_address(wish.address)
-        if (watched := self._offered.get(wish.data_id)) is None:
+    async def insert(self, spec: BreakpointSpec) -> GdbBreakpoint:
+        if spec.address is not None:
+            await self._check_instruction(spec.address)
+            return await self._gdb.break_at_address(spec.address)
+        if (watched := self._offered.get(spec.data_id)) is None:
             raise UserError("This data breakpoint is from an earlier run. Set it again.")
         self._set = {
             number: each for number, each in self._set.items() if number in self._gdb.inserted
@@ -139,11 +139,11 @@ class AddressBreakpoints:
             )
         if await self._gdb.evaluate_integer("$_gdb_major") >= _SAFE_GDB:
             async with self._selector.on_side(True, HostKey(1)):
-                made = await self._gdb.watch(f"*{watched.pointer}", wish.access)
+                made = await self._gdb.watch(f"*{watched.pointer}", spec.access)
         else:
-            made = await self._watch_in_one_thread(watched, wish.access)
+            made = await self._watch_in_one_thread(watched, spec.access)
         self._set[made.number] = watched
-        if wish.access != "read":
+        if spec.access != "read":
             self._seen[made.number] = ""
         if watched.owner and watched.owner.return_address:
             await self._expire_at(watched.owner.return_address, watched.thread, made.number)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dap_cuda.agent import is_installed
-from dap_cuda.breakpoints.table import BreakpointTable, Wish
+from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.elf import Elf
@@ -33,8 +33,8 @@ class _Needs:
     words: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, wishes: Iterable[Wish]) -> "_Needs":
-        native = [each for each in wishes if not (each.in_python or each.in_compiled_text)]
+    def of(cls, specs: Iterable[BreakpointSpec]) -> "_Needs":
+        native = [each for each in specs if not (each.in_python or each.in_compiled_text)]
         names = (bare_name(each.function) for each in native if each.function)
         words = (each if each.isidentifier() and "operator" not in each else "" for each in names)
         return cls(any(each.path for each in native), frozenset(words))
@@ -81,7 +81,7 @@ class Symbols:
             await self._gdb.read_symbols(needed)
 
     def _needs_of_breakpoints(self) -> _Needs:
-        return _Needs.of(each.wish for each in self._table) if self._is_lazy else _Needs()
+        return _Needs.of(each.spec for each in self._table) if self._is_lazy else _Needs()
 
     async def _on_load(self, stop: Stop) -> None:
         await self.catch_up()

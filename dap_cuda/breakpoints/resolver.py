@@ -7,7 +7,7 @@ import warnings
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dap_cuda.breakpoints.table import Wish
+from dap_cuda.breakpoints.table import BreakpointSpec
 from dap_cuda.debuginfo.build_check import Verdict, read_text
 from dap_cuda.debuginfo.source_paths import SourcePaths
 from dap_cuda.gdb.commands import Gdb
@@ -25,10 +25,10 @@ from dap_cuda.targets.base import Target
 
 
 @dataclass(frozen=True)
-class Aim:
+class SourceContext:
     """What a breakpoint's line was when it was set. It may be several of these."""
 
-    wish: Wish
+    spec: BreakpointSpec
     file: SourceFile | None = None
     literals: tuple[Literal, ...] = ()
     python_function: Function | None = None
@@ -41,8 +41,8 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Spot:
-    """A place to ask cuda-gdb for. With no file, it is the wish's function or address."""
+class LocationSpec:
+    """A place to ask cuda-gdb for. With no file, it is the spec's function or address."""
 
     file: str = ""
     line: int = 0
@@ -56,39 +56,41 @@ class Spot:
         return is_program_name(self.file) and offset_of(self.line) == MARKER
 
 
-class Spots:
+class Resolver:
     def __init__(self, gdb: Gdb, target: Target, kernels: Kernels, paths: SourcePaths) -> None:
         self._gdb = gdb
         self._target = target
         self._kernels = kernels
         self._paths = paths
 
-    async def aim(self, wish: Wish) -> Aim:
+    async def context_of(self, spec: BreakpointSpec) -> SourceContext:
         has_debugpy = not self._target.why_no_debugpy
-        if wish.is_on_address:
-            return Aim(wish)
-        if wish.function and has_debugpy:
+        if spec.is_on_address:
+            return SourceContext(spec)
+        if spec.function and has_debugpy:
             # The interpreter has a `main` too, which is never the one that is meant.
-            return Aim(wish, side=Side.PYTHON if wish.function == "main" else Side.EITHER)
-        if wish.function or wish.in_compiled_text:
-            return Aim(wish)
-        if has_debugpy and not wish.in_python and wish.path == self._target.program:
-            return Aim(wish, side=Side.PYTHON)
+            return SourceContext(spec, side=Side.PYTHON if spec.function == "main" else Side.EITHER)
+        if spec.function or spec.in_compiled_text:
+            return SourceContext(spec)
+        if has_debugpy and not spec.in_python and spec.path == self._target.program:
+            return SourceContext(spec, side=Side.PYTHON)
         has_debugpy |= self._target.lends_debugpy
-        file = self._kernels.index.read(wish.path)
-        literals = tuple(file.literals_at(wish.line))
+        file = self._kernels.index.read(spec.path)
+        literals = tuple(file.literals_at(spec.line))
         is_edited = self._kernels.index.snapshots.is_edited(file)
         if not is_edited:
             await self._kernels.take_in(file)
-        if not wish.in_python:
+        if not spec.in_python:
             strings = (each for each in literals if not is_whole_file(each))
-            is_native = not any(_holds_kernel_line(each, wish.line) for each in strings)
+            is_native = not any(_holds_kernel_line(each, spec.line) for each in strings)
             is_used = any(self._kernels.variants(each) for each in file.literals)
             failure = edited(file) if is_edited and is_used else ""
-            return Aim(wish, file, literals, None, is_native, failure, text=read_text(wish.path))
-        function = file.kernel_at(wish.line)
+            return SourceContext(
+                spec, file, literals, None, is_native, failure, text=read_text(spec.path)
+            )
+        function = file.kernel_at(spec.line)
         if is_edited or file.problem:
-            failure = edited(file) if is_edited else f"Cannot read {wish.path}: {file.problem}."
+            failure = edited(file) if is_edited else f"Cannot read {spec.path}: {file.problem}."
         elif literals or function or has_debugpy:
             failure = ""
         else:
@@ -96,68 +98,78 @@ class Spots:
                 "This line is neither in a string of CUDA code nor in a function that is compiled "
                 f"for the GPU. {self._target.why_no_debugpy}"
             )
-        side = side_of(file, wish.line) if has_debugpy and not failure else Side.NATIVE
-        return Aim(wish, file, literals, function, function is not None, failure, side)
+        side = side_of(file, spec.line) if has_debugpy and not failure else Side.NATIVE
+        return SourceContext(spec, file, literals, function, function is not None, failure, side)
 
-    async def native(self, aim: Aim) -> list[Spot]:
-        wish = aim.wish
-        if wish.function or wish.is_on_address:
-            return [Spot()]
-        if not (aim.is_native and aim.file):
+    async def native(self, context: SourceContext) -> list[LocationSpec]:
+        spec = context.spec
+        if spec.function or spec.is_on_address:
+            return [LocationSpec()]
+        if not (context.is_native and context.file):
             return []
-        around = None if wish.in_python else _device_function_at(aim.file.text, wish.line)
-        names = await self._paths.built_names(self._gdb, wish.path)
-        is_shared = not wish.path.endswith(HOST_SUFFIXES) or "__device__" in aim.file.text
-        return [Spot(name, wish.line, None, around, is_shared) for name in names]
+        around = None if spec.in_python else _device_function_at(context.file.text, spec.line)
+        names = await self._paths.built_names(self._gdb, spec.path)
+        is_shared = not spec.path.endswith(HOST_SUFFIXES) or "__device__" in context.file.text
+        return [LocationSpec(name, spec.line, None, around, is_shared) for name in names]
 
-    def compiled(self, aim: Aim) -> list[Spot]:
+    def compiled(self, context: SourceContext) -> list[LocationSpec]:
         """Those in the texts that have been compiled so far."""
-        wish, programs = aim.wish, self._kernels.programs
-        if wish.in_compiled_text:
-            program = programs.get(wish.path)
-            return [self._spot(wish, program, wish.line, None)] if program else []
+        spec, programs = context.spec, self._kernels.programs
+        if spec.in_compiled_text:
+            program = programs.get(spec.path)
+            return [self._locspec(spec, program, spec.line, None)] if program else []
         return [
-            self._spot(wish, program, line, literal)
-            for literal in aim.literals
+            self._locspec(spec, program, line, literal)
+            for literal in context.literals
             for program in self._kernels.variants(literal)
-            for line in program.lines_for(literal, wish.line)
+            for line in program.lines_for(literal, spec.line)
         ]
 
-    def judge(self, aim: Aim, spot: Spot) -> Verdict | None:
+    def judge(self, context: SourceContext, locspec: LocationSpec) -> Verdict | None:
         """Whether the code that is loaded was built from the text that the user clicked on."""
-        return None if spot.literal else self._paths.freshness.judge(spot.file, aim.text)
+        return (
+            None if locspec.literal else self._paths.build_check.judge(locspec.file, context.text)
+        )
 
-    def is_lost_somewhere(self, aim: Aim) -> bool:
+    def is_lost_somewhere(self, context: SourceContext) -> bool:
         return any(
-            program.has_lost(literal, aim.wish.line)
-            for literal in aim.literals
+            program.has_lost(literal, context.spec.line)
+            for literal in context.literals
             for program in self._kernels.variants(literal)
         )
 
-    def landing(self, aim: Aim, spot: Spot, location: Location, is_on_gpu: bool) -> int | None:
+    def landing(
+        self, context: SourceContext, locspec: LocationSpec, location: Location, is_on_gpu: bool
+    ) -> int | None:
         """The line to show for a location (0 for any), or None if it is not what was meant."""
-        if not spot.file:
+        if not locspec.file:
             return 0
         # With no device code loaded, a kernel's line binds to a host stub, or to whatever follows.
-        function = spot.device_function
+        function = locspec.device_function
         if function and not is_on_gpu and location.line not in function[1:-1]:
             return None
-        line = location.line or spot.line
-        if is_program_name(spot.file):
+        line = location.line or locspec.line
+        if is_program_name(locspec.file):
             # From past the last statement it slides to one of the lines that have an offset.
-            is_meant = offset_of(line) not in (HEAD, MARKER) and spot.line <= written_line(line)
-            if not (is_meant or line == spot.line):
+            is_meant = offset_of(line) not in (HEAD, MARKER) and locspec.line <= written_line(line)
+            if not (is_meant or line == locspec.line):
                 return None
             line = written_line(line)
-        if spot.literal:
-            return self._kernels.programs[spot.file].landing(spot.literal, aim.wish.line, line)
-        return None if aim.python_function and line not in aim.python_function.lines else line
+        if locspec.literal:
+            return self._kernels.programs[locspec.file].landing(
+                locspec.literal, context.spec.line, line
+            )
+        return (
+            None if context.python_function and line not in context.python_function.lines else line
+        )
 
-    def _spot(self, wish: Wish, program: Program, line: int, literal: Literal | None) -> Spot:
+    def _locspec(
+        self, spec: BreakpointSpec, program: Program, line: int, literal: Literal | None
+    ) -> LocationSpec:
         guard = self._kernels.guards.get(program.name, {}).get(line)
-        is_guarded = guard and guard.condition == wish.condition
+        is_guarded = guard and guard.condition == spec.condition
         asked = MARKER + guard.statement.line if guard and is_guarded else line
-        return Spot(program.name, asked, literal, _device_function_at(program.text, line))
+        return LocationSpec(program.name, asked, literal, _device_function_at(program.text, line))
 
 
 def edited(file: SourceFile) -> str:

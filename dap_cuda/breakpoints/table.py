@@ -24,7 +24,7 @@ _HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
 
 
 @dataclass(frozen=True)
-class Wish:
+class BreakpointSpec:
     """`path` and `line`, `function`, `address`, or `data_id`. A compiled text goes by its name."""
 
     path: str = ""
@@ -92,7 +92,7 @@ class Wish:
 @dataclass
 class UserBreakpoint:
     id: int
-    wish: Wish
+    spec: BreakpointSpec
     # What the editor was last told; None until the response that introduces it.
     shown: Breakpoint | None = None
 
@@ -107,35 +107,35 @@ class BreakpointTable:
     def __iter__(self) -> Iterator[UserBreakpoint]:
         return itertools.chain.from_iterable(self._groups.values())
 
-    def replace(self, group: str, wishes: list[Wish]) -> list[UserBreakpoint]:
+    def replace(self, group: str, specs: list[BreakpointSpec]) -> list[UserBreakpoint]:
         """`group` is a path, or a kind. One that is unchanged keeps its id and hit count."""
-        previous = {each.wish: each for each in self._groups.get(group, [])}
+        previous = {each.spec: each for each in self._groups.get(group, [])}
         self._groups[group] = [
-            previous.pop(wish) if wish in previous else UserBreakpoint(next(self._ids), wish)
-            for wish in wishes
+            previous.pop(spec) if spec in previous else UserBreakpoint(next(self._ids), spec)
+            for spec in specs
         ]
         if group not in (FUNCTIONS, INSTRUCTIONS, DATA):
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
 
     def files(self) -> list[str]:
-        wishes = (each.wish for each in self if each.wish.path and not each.wish.in_compiled_text)
-        return sorted({os.path.realpath(wish.path) for wish in wishes})
+        specs = (each.spec for each in self if each.spec.path and not each.spec.in_compiled_text)
+        return sorted({os.path.realpath(spec.path) for spec in specs})
 
     def wants(self, program: Program) -> bool:
         """Whether one is set in a text itself, or on a kernel of it."""
-        names = {bare_name(each.wish.function) or each.wish.path for each in self}
+        names = {bare_name(each.spec.function) or each.spec.path for each in self}
         return not names.isdisjoint([program.name, *program.compiled.kernel_names])
 
     def conditions_in(self, program: Program) -> dict[int, str]:
         """By compiled line."""
         found = {}
-        for wish in (each.wish for each in self if each.wish.condition and each.wish.path):
-            if wish.path == program.name:
-                found[wish.line] = wish.condition
-            elif file := program.catalog.files.get(os.path.realpath(wish.path)):
-                for literal in file.literals_at(wish.line):
-                    found |= dict.fromkeys(program.lines_for(literal, wish.line), wish.condition)
+        for spec in (each.spec for each in self if each.spec.condition and each.spec.path):
+            if spec.path == program.name:
+                found[spec.line] = spec.condition
+            elif file := program.catalog.files.get(os.path.realpath(spec.path)):
+                for literal in file.literals_at(spec.line):
+                    found |= dict.fromkeys(program.lines_for(literal, spec.line), spec.condition)
         return found
 
     def spelling(self, path: str) -> str:

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 
 from dap_cuda.agent import is_installed
-from dap_cuda.breakpoints.logical import Binder, Binding
+from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.breakpoints.resolver import edited, syntax_problem
 from dap_cuda.debuginfo.advice import COMPILED_BEFORE
 from dap_cuda.editor.editor import Editor
@@ -27,12 +27,12 @@ _ON_WSL = (
 )
 
 
-def _why_not_hit(binding: Binding) -> str:
-    if binding.hits or binding.has_stopped or not binding.has_gpu_code:
+def _why_not_hit(logical: LogicalBreakpoint) -> str:
+    if logical.hits or logical.has_stopped or not logical.has_gpu_code:
         return ""
-    if not binding.was_on_gpu:
+    if not logical.was_on_gpu:
         return "Its kernel was compiled, but never launched."
-    met = " with the condition true" if binding.wish.condition else ""
+    met = " with the condition true" if logical.spec.condition else ""
     return f"Its kernel was not launched after it was set, or no thread got there{met}."
 
 
@@ -43,49 +43,51 @@ class UnboundReport:
     builds: Builds
     target: Target
 
-    async def deliver(self, binder: Binder, editor: Editor) -> None:
-        for binding in binder.bindings.values():
-            if binding.is_bound and (reason := _why_not_hit(binding)):
-                binding.caveat = reason
-                binder.publish(binding)
-                editor.say(f"Breakpoint {binding.wish} was never hit. {reason}")
-            if binding.is_bound or binding.wish.is_on_address:
+    async def deliver(self, breakpoints: LogicalBreakpoints, editor: Editor) -> None:
+        for logical in breakpoints.by_id.values():
+            if logical.is_bound and (reason := _why_not_hit(logical)):
+                logical.caveat = reason
+                breakpoints.publish(logical)
+                editor.say(f"Breakpoint {logical.spec} was never hit. {reason}")
+            if logical.is_bound or logical.spec.is_on_address:
                 continue
-            for spot in binding.numbers:
-                binder.check_build(binding, spot)
-            if binding.is_in_kernel and binder.why_no_gpu and not binding.failure:
+            for locspec in logical.numbers:
+                breakpoints.check_build(logical, locspec)
+            if logical.is_in_kernel and breakpoints.why_no_gpu and not logical.failure:
                 # A file that never ran would not stop on a GPU either.
-                file = binding.aim.file if binding.wish.in_python and not binding.numbers else None
-                binding.failure = (file and self._why_not_run(file)) or binder.why_no_gpu
-            elif not binding.failure:
-                binding.failure = await self._explain(binding) + binder.doubt_about(binding)
-            binder.publish(binding)
-            if not binding.wish.path or binding.wish.path.endswith(_OUR_FILES):
-                editor.say(f"Breakpoint {binding.wish} never bound. {binding.failure}")
+                file = (
+                    logical.context.file if logical.spec.in_python and not logical.numbers else None
+                )
+                logical.failure = (file and self._why_not_run(file)) or breakpoints.why_no_gpu
+            elif not logical.failure:
+                logical.failure = await self._explain(logical) + breakpoints.doubt_about(logical)
+            breakpoints.publish(logical)
+            if not logical.spec.path or logical.spec.path.endswith(_OUR_FILES):
+                editor.say(f"Breakpoint {logical.spec} never bound. {logical.failure}")
 
-    async def _explain(self, binding: Binding) -> str:
-        wish = binding.wish
-        if binding.aim.side is Side.PYTHON and self.target.why_no_debugpy:
+    async def _explain(self, logical: LogicalBreakpoint) -> str:
+        spec = logical.spec
+        if logical.context.side is Side.PYTHON and self.target.why_no_debugpy:
             return (
                 "No process that was being debugged has run that file. If a script starts Python "
                 "with `exec`, leave that word out."
             )
-        if binding.aim.side is Side.PYTHON:
+        if logical.context.side is Side.PYTHON:
             return "debugpy did not get it before the program ended. It needs Python 3.8 or later."
-        if wish.function:
-            called = "" if binding.aim.side is Side.NATIVE else ", or called in Python"
+        if spec.function:
+            called = "" if logical.context.side is Side.NATIVE else ", or called in Python"
             return (
-                f"No function named '{wish.function}' was loaded{called}. Check the name; a "
+                f"No function named '{spec.function}' was loaded{called}. Check the name; a "
                 "kernel is loaded only when the program uses it."
             )
-        aim = binding.aim
-        is_compiled = any(spot.literal for spot in binding.numbers)
-        if wish.in_python or is_compiled or not aim.is_native:
-            return self._explain_jit(binding, is_compiled)
-        if any(spot.device_function for spot in binding.numbers):
-            return await self._explain_device_line(wish.path)
-        name = os.path.basename(wish.path)
-        if {spot.file for spot in binding.numbers} & set(await self.gdb.source_files(name)):
+        context = logical.context
+        is_compiled = any(locspec.literal for locspec in logical.numbers)
+        if spec.in_python or is_compiled or not context.is_native:
+            return self._explain_jit(logical, is_compiled)
+        if any(locspec.device_function for locspec in logical.numbers):
+            return await self._explain_device_line(spec.path)
+        name = os.path.basename(spec.path)
+        if {locspec.file for locspec in logical.numbers} & set(await self.gdb.source_files(name)):
             return "There is no code on that line or after it. Move the breakpoint to a statement."
         if self.target.is_one_of_many:
             return (
@@ -97,37 +99,42 @@ class UnboundReport:
             'for device code); if it was built in another folder, set "sourceMap".'
         )
 
-    def _explain_jit(self, binding: Binding, is_compiled: bool) -> str:
-        aim, file = binding.aim, binding.aim.file
+    def _explain_jit(self, logical: LogicalBreakpoint, is_compiled: bool) -> str:
+        context, file = logical.context, logical.context.file
         if self.builds.level == "off":
             return '"debugInfo" is "off", so kernels are compiled as they are. Remove that key.'
         if file and self.kernels.index.snapshots.is_edited(file):
             return edited(file)
-        if file and aim.wish.in_python and not is_compiled and (problem := self._why_not_run(file)):
+        if (
+            file
+            and context.spec.in_python
+            and not is_compiled
+            and (problem := self._why_not_run(file))
+        ):
             return problem
-        if not binding.numbers and any(map(self.kernels.variants, aim.literals)):
+        if not logical.numbers and any(map(self.kernels.variants, context.literals)):
             return (
                 "Its string was compiled, but without this line, or the line is a placeholder "
                 "whose text is empty or cannot be told from its neighbours'. Set the breakpoint "
                 "where that text is written, or in the compiled text (-compiled)."
             )
-        if not binding.numbers and not (self.target.is_at_start or self.target.is_worker):
+        if not logical.numbers and not (self.target.is_at_start or self.target.is_worker):
             return COMPILED_BEFORE
-        if not binding.numbers:
+        if not logical.numbers:
             return (
                 "No text that holds this line was compiled for the GPU. The program did not get "
                 "that far, compiled it in a child process, took a binary from a cache of its own, "
                 'or changed it beyond recognition. "breakOnLaunch" shows each compiled text.'
             )
-        levels = {self.builds.built_with.get(spot.file) for spot in binding.numbers}
+        levels = {self.builds.built_with.get(locspec.file) for locspec in logical.numbers}
         if "off" in levels:
             return "The kernel was compiled without -G, to keep the program's own cache clean."
-        if aim.python_function and self.builds.lacks_agent:
+        if context.python_function and self.builds.lacks_agent:
             return (
                 f"Its debug information could not be switched on: {self.target.why_no_agent}. Ask "
                 "its compiler for that yourself, as with Numba's `debug=True, opt=False`."
             )
-        if aim.python_function:
+        if context.python_function:
             return (
                 "No code for that line reached the GPU: the function did not run there, the line "
                 "has no code, or its compiler gives no Python lines (cupyx.jit, torch.compile). If "

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
-from dap_cuda.control.pending_hits import Waiting
+from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.stepping import Step, StepKind
-from dap_cuda.control.stop_classifier import Triage
+from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
@@ -21,7 +21,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Stop
-from dap_cuda.inspection.stop_info import Halt, thread_of
+from dap_cuda.inspection.stop_info import StopInfo, thread_of
 from dap_cuda.linux import system
 from dap_cuda.targets.base import Target
 
@@ -31,7 +31,7 @@ _WOULD_HIDE_FAILURE = (
     "kills no process that it has attached to: end it yourself, and do not trust its results."
 )
 
-Job = Callable[[], Awaitable[Halt | None]]
+Job = Callable[[], Awaitable[StopInfo | None]]
 
 
 class State(Enum):
@@ -44,28 +44,28 @@ class State(Enum):
 class Observer(Protocol):
     async def apply_breakpoints(self) -> None: ...
 
-    async def on_halt(self, halt: Halt) -> None: ...
+    async def on_stop_shown(self, stop_info: StopInfo) -> None: ...
 
-    async def on_leave_halt(self) -> None: ...
+    async def on_stop_left(self) -> None: ...
 
     def on_continued(self, thread: ThreadKey) -> None: ...
 
     async def on_exit(self, code: int) -> None: ...
 
     @property
-    def python(self) -> "Crossing": ...
+    def python(self) -> "PythonControl": ...
 
 
-class Crossing(Protocol):
+class PythonControl(Protocol):
     """Python's say in how the program moves."""
 
-    async def before_continue(self, halt: Halt) -> None: ...
+    async def before_continue(self, stop_info: StopInfo) -> None: ...
 
     async def before_step(self, thread: ThreadKey) -> bool: ...
 
     def on_step_leaving(self) -> None: ...
 
-    async def review(self, halt: Halt) -> Halt | None: ...
+    async def review(self, stop_info: StopInfo) -> StopInfo | None: ...
 
 
 class Execution:
@@ -79,8 +79,8 @@ class Execution:
         gdb: Gdb,
         target: Target,
         selector: Selector,
-        triage: Triage,
-        waiting: Waiting,
+        classifier: StopClassifier,
+        pending_hits: PendingHits,
         interrupter: Interrupter,
         late_signals: LateSignals,
         editor: Editor,
@@ -89,15 +89,15 @@ class Execution:
         self._gdb = gdb
         self._target = target
         self._selector = selector
-        self._triage = triage
-        self._waiting = waiting
+        self._classifier = classifier
+        self._pending_hits = pending_hits
         self._interrupter = interrupter
         self._late_signals = late_signals
         self._editor = editor
         self._observer = observer
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
         self.state = State.STARTING
-        self.halt: Halt | None = None
+        self.stop_info: StopInfo | None = None
         self._step: Step | None = None
         # The thread that cuda-gdb itself last stopped in.
         self._stopped_in: ThreadKey = HostKey(1)
@@ -121,13 +121,13 @@ class Execution:
                 job = await self._jobs.get()
                 async with lock:
                     try:
-                        halt = await self._reviewed(await job())
+                        stop_info = await self._reviewed(await job())
                     except GdbGone:
                         raise
                     except UserError as error:
-                        halt = await self._on_refusal(str(error))
-                    if halt:
-                        await self._announce(halt)
+                        stop_info = await self._on_refusal(str(error))
+                    if stop_info:
+                        await self._announce(stop_info)
 
     def submit(self, job: Job) -> None:
         """Has it run under the lock, in order with the stops."""
@@ -143,15 +143,15 @@ class Execution:
         self._on_standstill()
         self._jobs.put_nowait(partial(self._on_refusal, message))
 
-    def require_stopped(self) -> Halt:
-        if self.state is not State.STOPPED or self.halt is None:
+    def require_stopped(self) -> StopInfo:
+        if self.state is not State.STOPPED or self.stop_info is None:
             raise UserError(self.state.value)
-        return self.halt
+        return self.stop_info
 
     def finish(self) -> None:
         self.state = State.GONE
         self._on_standstill()
-        self._waiting.progress.end()
+        self._pending_hits.progress.end()
         self._forget_pause()
 
     async def start(self) -> None:
@@ -162,27 +162,27 @@ class Execution:
             self._jobs.put_nowait(partial(self._handle_first_stop, stop))
 
     async def resume(self) -> None:
-        halt = self._require_resumable()
-        if halt.fault and not self._target.may_be_killed:
-            if self._triage.has_kernel_failed:
+        stop_info = self._require_resumable()
+        if stop_info.fault and not self._target.may_be_killed:
+            if self._classifier.has_kernel_failed:
                 raise UserError(_WOULD_HIDE_FAILURE)
-            if halt.fault.id == faults.ASSERT:
+            if stop_info.fault.id == faults.ASSERT:
                 self._editor.say("dap-cuda detaches, so that the assert fails as it does alone.")
                 self._target.detach()
                 return
-        if halt.fault and halt.fault.on_continue:
-            self._editor.say(halt.fault.on_continue)
-        await self._observer.python.before_continue(halt)
-        await self._leave_halt()
-        self._jobs.put_nowait(partial(self._proceed, halt))
+        if stop_info.fault and stop_info.fault.on_continue:
+            self._editor.say(stop_info.fault.on_continue)
+        await self._observer.python.before_continue(stop_info)
+        await self._leave_stop()
+        self._jobs.put_nowait(partial(self._proceed, stop_info))
 
     async def step(self, kind: StepKind, thread: ThreadKey) -> None:
-        halt = self._require_resumable()
-        if halt.fault and halt.fault.on_continue:
-            raise UserError(f"There is no stepping on from this stop ({halt.fault.title}).")
-        await self._waiting.mention()
+        stop_info = self._require_resumable()
+        if stop_info.fault and stop_info.fault.on_continue:
+            raise UserError(f"There is no stepping on from this stop ({stop_info.fault.title}).")
+        await self._pending_hits.mention()
         if isinstance(thread, HostKey):
-            await self._waiting.mention_untested()
+            await self._pending_hits.mention_untested()
         step = await self.begin_step(kind, thread)
         try:
             await self._move(await self._step_command(step) or f"-exec-{kind}")
@@ -190,8 +190,8 @@ class Execution:
             await self.end_step()
             raise
         if isinstance(thread, HostKey):
-            self._waiting.on_free_run()
-        await self._leave_halt()
+            self._pending_hits.on_free_run()
+        await self._leave_stop()
         self._observer.on_continued(thread)
 
     async def begin_step(self, kind: StepKind, thread: ThreadKey) -> Step:
@@ -218,18 +218,18 @@ class Execution:
         self.abandon()
         self.submit(self._leave_for_good)
 
-    async def _leave_for_good(self) -> Halt | None:
+    async def _leave_for_good(self) -> StopInfo | None:
         if self.state is State.STOPPED:
-            halt = self.halt
-            await self._leave_halt()
-            return await self._proceed(halt)
+            stop_info = self.stop_info
+            await self._leave_stop()
+            return await self._proceed(stop_info)
         if self._ask_to_end:
             self.interrupt()
         return None
 
     async def run_command(self, command: str) -> str:
         """Runs a command of the user's, which may resume the program."""
-        halt = self.require_stopped()
+        stop_info = self.require_stopped()
         self._on_move()
         try:
             reply = await self._gdb.user_command(command)
@@ -237,9 +237,9 @@ class Execution:
             self._is_moving = False
             raise
         if reply.record.name == "running":
-            self._waiting.on_free_run()
-            await self._leave_halt()
-            self._observer.on_continued(halt.thread)
+            self._pending_hits.on_free_run()
+            await self._leave_stop()
+            self._observer.on_continued(stop_info.thread)
         else:
             self._is_moving = False
         return reply.console
@@ -273,20 +273,20 @@ class Execution:
         self._is_moving = False
         self._interrupter.on_standstill()
 
-    def _require_resumable(self) -> Halt:
-        halt = self.require_stopped()
+    def _require_resumable(self) -> StopInfo:
+        stop_info = self.require_stopped()
         if not self._target.is_live:
             raise UserError("A core dump cannot run; it can only be inspected.")
-        return halt
+        return stop_info
 
-    async def _handle_first_stop(self, stop: Stop) -> Halt | None:
+    async def _handle_first_stop(self, stop: Stop) -> StopInfo | None:
         self._stopped_in = thread_of(stop)
         self._interrupter.new_contexts.note_made()
         if self._target.shows_first_stop or stop.signal.startswith("CUDA_EXCEPTION"):
-            return await self._triage.judge_first(stop)
+            return await self._classifier.judge_first(stop)
         return await self._proceed()
 
-    async def _handle_stop(self, stop: Stop) -> Halt | None:
+    async def _handle_stop(self, stop: Stop) -> StopInfo | None:
         if self.state is State.GONE:
             return None
         if stop.exit_code is not None:
@@ -301,19 +301,19 @@ class Execution:
         self._end_leaving()
         stop = await self._target.examine(self._gdb, stop)
         self._stopped_in = thread_of(stop)
-        halt = await self._triage.judge(stop, self._step)
-        return halt if halt and not self._target.never_stops else await self._proceed()
+        stop_info = await self._classifier.judge(stop, self._step)
+        return stop_info if stop_info and not self._target.never_stops else await self._proceed()
 
-    async def _reviewed(self, halt: Halt | None) -> Halt | None:
-        while halt:
-            if shown := await self._observer.python.review(halt):
+    async def _reviewed(self, stop_info: StopInfo | None) -> StopInfo | None:
+        while stop_info:
+            if shown := await self._observer.python.review(stop_info):
                 return shown
-            halt = await self._proceed()
+            stop_info = await self._proceed()
         return None
 
-    async def _proceed(self, leaving: Halt | None = None) -> Halt | None:
+    async def _proceed(self, leaving: StopInfo | None = None) -> StopInfo | None:
         """Goes on with the step or the free run. `leaving` is the stop that the editor shows."""
-        if self._triage.has_kernel_failed:
+        if self._classifier.has_kernel_failed:
             return await self._end_failed_program()
         await self._observer.apply_breakpoints()
         if ask := self._ask_to_end:
@@ -327,9 +327,9 @@ class Execution:
         is_gpu_step = step is not None and isinstance(step.thread, GpuKey)
         is_doomed = bool(leaving and leaving.fault and leaving.fault.on_continue)
         if not (is_gpu_step or is_doomed or self._pause or self._target.never_stops):
-            if halt := await self._waiting.next_halt():
-                return halt
-            if self._waiting.has_backlog:
+            if stop_info := await self._pending_hits.next_stop():
+                return stop_info
+            if self._pending_hits.has_backlog:
                 self._announce_leaving(leaving)
                 self._jobs.put_nowait(self._proceed)
                 return None
@@ -341,16 +341,16 @@ class Execution:
             return await self._proceed()
         if command is None or self._pause:
             thread = step.thread if step and not step.is_leaving else self._stopped_in
-            return Halt("pause" if command else "step", thread)
+            return StopInfo("pause" if command else "step", thread)
         if not (step or is_doomed) and await self._late_signals.prepare_step():
             command = "-exec-step-instruction"
         elif not is_gpu_step:
-            self._waiting.on_free_run()
+            self._pending_hits.on_free_run()
         await self._move(command)
         self._announce_leaving(leaving)
         return None
 
-    async def _end_failed_program(self) -> Halt | None:
+    async def _end_failed_program(self) -> StopInfo | None:
         """As cuda-gdb does after any other fault. The program would go on with cudaSuccess."""
         if not self._target.may_be_killed:
             raise UserError(_WOULD_HIDE_FAILURE)
@@ -377,7 +377,7 @@ class Execution:
                 pass
         return "-exec-continue"
 
-    def _announce_leaving(self, leaving: Halt | None) -> None:
+    def _announce_leaving(self, leaving: StopInfo | None) -> None:
         # Not before it is sure: `continued` directly before `stopped` confuses VS Code.
         if leaving:
             self._observer.on_continued(leaving.thread)
@@ -405,45 +405,49 @@ class Execution:
             self._gdb.step_divergent_lanes(True)
 
     def _check_later(self) -> None:
-        self._interrupter.check_later(lambda: self._waiting.expects_gpu, self.interrupt)
+        self._interrupter.check_later(lambda: self._pending_hits.expects_gpu, self.interrupt)
 
-    async def _on_refusal(self, message: str) -> Halt | None:
+    async def _on_refusal(self, message: str) -> StopInfo | None:
         if self.state is not State.RUNNING:
             return None
         self._end_leaving()
         await self._late_signals.after_move(None)
         self._editor.say(f"The program could not go on: {message}")
-        return Halt("pause", self._stopped_in, "Could not go on")
+        return StopInfo("pause", self._stopped_in, "Could not go on")
 
-    async def _leave_halt(self) -> None:
-        self.state, self.halt = State.RUNNING, None
-        await self._observer.on_leave_halt()
+    async def _leave_stop(self) -> None:
+        self.state, self.stop_info = State.RUNNING, None
+        await self._observer.on_stop_left()
 
-    async def _announce(self, halt: Halt) -> None:
+    async def _announce(self, stop_info: StopInfo) -> None:
         step = self._step
-        if step and halt.thread != step.thread and halt.reason not in ("pause", "exception"):
+        if (
+            step
+            and stop_info.thread != step.thread
+            and stop_info.reason not in ("pause", "exception")
+        ):
             note = (
                 f"{step.subject} did not end its step: another thread stopped first."
                 if await step.is_thread_alive()
                 else f"{step.subject} has finished, so this stop is in another thread."
             )
             self._editor.say(note)
-            halt = replace(halt, description=note)
+            stop_info = replace(stop_info, description=note)
         if step and step.has_overrun:
             self._editor.say(
                 f"{step.subject} ran past the end of its step, and may have passed breakpoints "
                 "too. cuda-gdb can miss them while other programs use the same GPU."
             )
-        self._waiting.progress.end()
+        self._pending_hits.progress.end()
         await self.end_step()
         await self._target.survey(self._gdb)
         await self._observer.apply_breakpoints()
         if self.state is State.GONE:
             return
         self._forget_pause()
-        self._interrupter.on_halt()
-        self.state, self.halt = State.STOPPED, halt
-        await self._observer.on_halt(halt)
+        self._interrupter.on_stop_shown()
+        self.state, self.stop_info = State.STOPPED, stop_info
+        await self._observer.on_stop_shown(stop_info)
 
     async def _mention_slow_pause(self) -> None:
         await system.sleep(SLOW_PAUSE_SECONDS)

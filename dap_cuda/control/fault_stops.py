@@ -2,7 +2,7 @@
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
-from dap_cuda.cuda.culprit import Inquiry, Report
+from dap_cuda.cuda.culprit import LaneAnalysis, Report
 from dap_cuda.cuda.exceptions import key_of, may_be_bad_address
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -12,11 +12,11 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.sass.instructions import Access
 
 
-class Blame:
+class FaultStops:
     def __init__(
         self,
         gdb: Gdb,
@@ -30,19 +30,19 @@ class Blame:
         self._grid = grid
         self._editor = editor
 
-    async def halt(
+    async def stop_for(
         self, name: str, thread: ThreadKey, site: Frame | None, message: str = ""
-    ) -> Halt:
+    ) -> StopInfo:
         """`name` is the exception's, and `thread` the one that cuda-gdb has focused."""
         thread, fault = await self._find(name, thread, site)
-        return Halt.at_fault(thread, fault.with_message(message))
+        return StopInfo.at_fault(thread, fault.with_message(message))
 
     async def _find(
         self, name: str, thread: ThreadKey, site: Frame | None
     ) -> tuple[ThreadKey, faults.Fault]:
         if not isinstance(thread, GpuKey):
             return thread, faults.gpu_fault(name, None, site)
-        report = await self._inquire(thread, site) if site and may_be_bad_address(name) else None
+        report = await self._analyse(thread, site) if site and may_be_bad_address(name) else None
         if not (report and report.culprits):
             attempt = _attempt(report.access) if report else ""
             return thread, faults.gpu_fault(name, thread.describe(), site, attempt)
@@ -52,9 +52,9 @@ class Blame:
         )
         return report.culprits[0].thread, fault
 
-    async def _inquire(self, thread: GpuKey, site: Frame) -> Report | None:
+    async def _analyse(self, thread: GpuKey, site: Frame) -> Report | None:
         try:
-            return await Inquiry(*self._parts).run(thread, site.address)
+            return await LaneAnalysis(*self._parts).run(thread, site.address)
         except GdbError as error:
             self._editor.say(
                 f"The faulting thread could not be looked for: {error}\n"

@@ -1,14 +1,14 @@
 """What a breakpoint hit means: a stop, a logged line, or nothing."""
 
 from dap_cuda.breakpoints.log_messages import split_log_message
-from dap_cuda.breakpoints.logical import Binding
+from dap_cuda.breakpoints.logical import LogicalBreakpoint
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects, truth_of
 from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.inspection.data.evaluator import Evaluator
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 
 
 class Hits:
@@ -16,42 +16,44 @@ class Hits:
         self._evaluator = evaluator
         self._editor = editor
 
-    async def register(self, bindings: list[Binding], thread: ThreadKey) -> Halt | None:
-        stopping = [each for each in bindings if await self._stops(each, thread)]
+    async def register(
+        self, logicals: list[LogicalBreakpoint], thread: ThreadKey
+    ) -> StopInfo | None:
+        stopping = [each for each in logicals if await self._stops(each, thread)]
         if not stopping:
             return None
-        reason = min(each.wish.stop_reason for each in stopping)
-        return Halt(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
+        reason = min(each.spec.stop_reason for each in stopping)
+        return StopInfo(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
 
-    async def in_c(self, binding: Binding, thread: GpuKey) -> str:
+    async def in_c(self, logical: LogicalBreakpoint, thread: GpuKey) -> str:
         """The condition, for cuda-gdb to test in any thread that stands where this one does."""
         try:
-            return await self._evaluator.in_c(thread, binding.wish.condition)
+            return await self._evaluator.in_c(thread, logical.spec.condition)
         except GdbError:
             return "1"  # `register` says why it cannot be evaluated.
 
-    async def _stops(self, binding: Binding, thread: ThreadKey) -> bool:
-        wish = binding.wish
+    async def _stops(self, logical: LogicalBreakpoint, thread: ThreadKey) -> bool:
+        spec = logical.spec
         # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
-        is_tested = binding.tests_each_thread or (
-            wish.condition and not has_effects(wish.condition)
+        is_tested = logical.tests_each_thread or (
+            spec.condition and not has_effects(spec.condition)
         )
         try:
-            if is_tested and await self._evaluator.text(thread, truth_of(wish.condition)) == "0":
+            if is_tested and await self._evaluator.text(thread, truth_of(spec.condition)) == "0":
                 return False
         except GdbError as error:
-            binding.has_stopped = True
+            logical.has_stopped = True
             self._editor.say(
-                f"Breakpoint {wish} stopped because its condition `{wish.condition}` "
+                f"Breakpoint {spec} stopped because its condition `{spec.condition}` "
                 f"cannot be evaluated: {error}"
             )
             return True
-        binding.hits += 1
-        if not wish.fires_on(binding.hits):
+        logical.hits += 1
+        if not spec.fires_on(logical.hits):
             return False
-        if wish.log_message:
-            await self._log(wish.log_message, thread)
-        return not wish.log_message
+        if spec.log_message:
+            await self._log(spec.log_message, thread)
+        return not spec.log_message
 
     async def _log(self, message: str, thread: ThreadKey) -> None:
         parts = [f"[{thread.describe()}] "] if isinstance(thread, GpuKey) else []

@@ -49,7 +49,7 @@ class Interrupter:
         if not self._target.why_no_interrupt:
             self._check = asyncio.create_task(check())
 
-    def on_halt(self) -> None:
+    def on_stop_shown(self) -> None:
         self._patience = _FIRST_CHECK_SECONDS
 
     def on_standstill(self) -> None:

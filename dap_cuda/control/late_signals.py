@@ -5,10 +5,10 @@ takes the running GPU for stopped, and loses the next hit. A late SIGINT ends a 
 GPU has run, and the warps that still stand at a breakpoint would count again.
 
 cuda-gdb takes in either during a GPU step, so one warp is stepped first. The SIGURG itself is left
-over. It would halt the GPU and take it past its breakpoints unseen, so it is made a stop.
+over. It would stop_info the GPU and take it past its breakpoints unseen, so it is made a stop.
 """
 
-from dap_cuda.breakpoints.logical import Binder
+from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -19,13 +19,18 @@ from dap_cuda.targets.base import Target
 
 class LateSignals:
     def __init__(
-        self, gdb: Gdb, target: Target, selector: Selector, grid: Grid, binder: Binder
+        self,
+        gdb: Gdb,
+        target: Target,
+        selector: Selector,
+        grid: Grid,
+        breakpoints: LogicalBreakpoints,
     ) -> None:
         self._gdb = gdb
         self._target = target
         self._selector = selector
         self._grid = grid
-        self._binder = binder
+        self._breakpoints = breakpoints
         self._is_read = False
         self._stops_at_signal = False
         # The breakpoints that are off during the step.
@@ -38,14 +43,16 @@ class LateSignals:
     async def prepare_step(self) -> bool:
         """Call before a free run. If true, step the selected thread by one instruction first."""
         was_read, self._is_read = self._is_read, False
-        if was_read or not self._binder.has_gpu_sites:
+        if was_read or not self._breakpoints.has_gpu_locations:
             return False
         notified = self._target.notified_threads()
         if not (notified or self._target.awaits_sigint()):
             return False
         for warp in await self._grid.warps():
-            sites = self._binder.sites.items()
-            if numbers := [n for n, site in sites if int(warp.pc, 16) in site.gpu_addresses]:
+            physicals = self._breakpoints.physicals.items()
+            if numbers := [
+                n for n, physical in physicals if int(warp.pc, 16) in physical.gpu_addresses
+            ]:
                 break
         else:
             return False
@@ -60,7 +67,7 @@ class LateSignals:
         return True
 
     async def before_move(self) -> None:
-        if self.is_stepping or not self._binder.has_gpu_sites:
+        if self.is_stepping or not self._breakpoints.has_gpu_locations:
             return
         if self._target.notified_threads() and await self._grid.kernels():
             await self._gdb.console("handle SIGURG stop")

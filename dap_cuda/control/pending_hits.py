@@ -12,17 +12,17 @@ from collections import deque
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from dap_cuda.breakpoints.logical import Binder, Binding
+from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.control.hits import Hits
 from dap_cuda.cuda.arrivals import Arrival, Arrivals
-from dap_cuda.cuda.coordinate_filter import Sieve
+from dap_cuda.cuda.coordinate_filter import CoordinateFilter
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.progress import Progress
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.linux import system
 from dap_cuda.protocol.cuda import Coordinates, Warp
 
@@ -31,22 +31,22 @@ _SLICE_SECONDS = 0.05
 
 
 class _Standing(NamedTuple):
-    binding: Binding
+    logical: LogicalBreakpoint
     warp: Warp
-    sieve: Sieve
+    lane_filter: CoordinateFilter
 
 
-class Waiting:
+class PendingHits:
     def __init__(
         self,
-        binder: Binder,
+        breakpoints: LogicalBreakpoints,
         grid: Grid,
         selector: Selector,
         fence: Fence,
         hits: Hits,
         editor: Editor,
     ) -> None:
-        self._binder = binder
+        self._breakpoints = breakpoints
         self._grid = grid
         self._selector = selector
         self._fence = fence
@@ -70,7 +70,7 @@ class Waiting:
 
     @property
     def expects_gpu(self) -> bool:
-        return self._binder.has_gpu_sites
+        return self._breakpoints.has_gpu_locations
 
     def on_free_run(self) -> None:
         self._settled.clear()
@@ -83,17 +83,17 @@ class Waiting:
         """Call when warps have moved, or breakpoints have changed."""
         self._backlog = None
 
-    def settle(self, binding: Binding, thread: ThreadKey | None = None) -> None:
-        if not binding.tests_each_thread:
-            self._settled.add(binding.user.id)
+    def settle(self, logical: LogicalBreakpoint, thread: ThreadKey | None = None) -> None:
+        if not logical.tests_each_thread:
+            self._settled.add(logical.user.id)
         elif thread:
-            self._tested_threads.add((binding.user.id, thread))
+            self._tested_threads.add((logical.user.id, thread))
 
-    def is_settled(self, binding: Binding) -> bool:
-        return binding.user.id in self._settled
+    def is_settled(self, logical: LogicalBreakpoint) -> bool:
+        return logical.user.id in self._settled
 
-    async def next_halt(self) -> Halt | None:
-        """Works for a moment. With no halt to show, ask again while `has_backlog`."""
+    async def next_stop(self) -> StopInfo | None:
+        """Works for a moment. With no stop to show, ask again while `has_backlog`."""
         if self._backlog is None:
             self._backlog = deque(await self._find())
             self._backlog_size = len(self._backlog)
@@ -101,20 +101,20 @@ class Waiting:
         # Raising the fence reads the host's memory map, so it stays up from one warp to the next.
         with ExitStack() as fence:
             while self._backlog and system.now() < deadline:
-                binding, warp, _ = standing = self._backlog[0]
-                if self._binder.bindings.get(binding.user.id) and not self.is_settled(binding):
+                logical, warp, _ = standing = self._backlog[0]
+                if self._breakpoints.by_id.get(logical.user.id) and not self.is_settled(logical):
                     for thread in await self._candidates(standing, fence):
                         fence.close()
-                        self.settle(binding, thread)
-                        if halt := await self._register(standing, thread):
-                            return halt
-                        if self.is_settled(binding):
+                        self.settle(logical, thread)
+                        if stop_info := await self._register(standing, thread):
+                            return stop_info
+                        if self.is_settled(logical):
                             break
-                    self._tested_warps.add((binding.user.id, GpuKey.first_in(warp)))
+                    self._tested_warps.add((logical.user.id, GpuKey.first_in(warp)))
                 self._backlog.popleft()
         self._show_progress()
         if self._backlog:
-            # Warps that the sieve rules out ask cuda-gdb nothing, so nothing else would get a turn.
+            # Warps that are ruled out ask cuda-gdb nothing, so nothing else would get a turn.
             await asyncio.sleep(0)
         return None
 
@@ -124,99 +124,101 @@ class Waiting:
             return
         self._has_mentioned = True
         first: dict[int, Warp] = {}
-        for binding, warp, _ in await self._find(only_plain=True):
-            if first.setdefault(binding.user.id, warp) is warp:
+        for logical, warp, _ in await self._find(only_plain=True):
+            if first.setdefault(logical.user.id, warp) is warp:
                 self._editor.say(
                     f"GPU {GpuKey.first_in(warp).describe()} is waiting at breakpoint "
-                    f"{binding.wish}. Continue goes there, unless this stepping moves it on."
+                    f"{logical.spec}. Continue goes there, unless this stepping moves it on."
                 )
 
     async def mention_untested(self) -> None:
         """For a step of a host thread, which lets the whole GPU run."""
-        bindings = dict.fromkeys(each.binding for each in await self._find())
-        for binding in (each for each in bindings if each.wish.condition):
+        logicals = dict.fromkeys(each.logical for each in await self._find())
+        for logical in (each for each in logicals if each.spec.condition):
             self._editor.warn_once(
-                f"Stepping the host takes GPU threads past breakpoint {binding.wish} before its "
+                f"Stepping the host takes GPU threads past breakpoint {logical.spec} before its "
                 "condition is tested on them. Use Continue to visit each match."
             )
 
     async def _find(self, only_plain: bool = False) -> list[_Standing]:
-        sites = [
-            site
-            for site in self._binder.sites.values()
-            if site.gpu_addresses
-            and site.is_meant
-            and not self.is_settled(site.binding)
-            and (site.binding.wish.is_plain or not only_plain)
+        physicals = [
+            physical
+            for physical in self._breakpoints.physicals.values()
+            if physical.gpu_addresses
+            and physical.is_meant
+            and not self.is_settled(physical.logical)
+            and (physical.logical.spec.is_plain or not only_plain)
         ]
-        if not sites:
+        if not physicals:
             return []
         kernels = await self._grid.kernels()
         self._arrivals.keep_only(resident := [each.kernel for each in kernels])
         self._conditions = {k: text for k, text in self._conditions.items() if k[1] in resident}
-        sieves = {
-            (site.binding, kernel.kernel): Sieve(site.binding.wish.condition, kernel)
-            for site in sites
+        filters = {
+            (physical.logical, kernel.kernel): CoordinateFilter(
+                physical.logical.spec.condition, kernel
+            )
+            for physical in physicals
             for kernel in kernels
         }
         blocks = []
         for kernel in kernels:
             blocks += await self._grid.blocks(Coordinates(kernel=kernel.kernel))
         admitted = {
-            (binding, block.kernel, block.block)
-            for (binding, kernel), sieve in sieves.items()
+            (logical, block.kernel, block.block)
+            for (logical, kernel), lane_filter in filters.items()
             for block in blocks
-            if block.kernel == kernel and sieve.admits(block.block)
+            if block.kernel == kernel and lane_filter.admits(block.block)
         }
         wanted = {each[1:] for each in admitted}
         warps = await self._grid.warps_of([b for b in blocks if (b.kernel, b.block) in wanted])
         warps.sort(key=lambda warp: (warp.kernel, warp.block[::-1], warp.first_active_thread[::-1]))
         # Those that need no testing come first.
-        sites.sort(key=lambda site: bool(site.binding.wish.condition))
+        physicals.sort(key=lambda physical: bool(physical.logical.spec.condition))
         return [
-            _Standing(site.binding, warp, sieves[site.binding, warp.kernel])
-            for site in sites
+            _Standing(physical.logical, warp, filters[physical.logical, warp.kernel])
+            for physical in physicals
             for warp in warps
-            if int(warp.pc, 16) in site.gpu_addresses
-            and (site.binding, warp.kernel, warp.block) in admitted
-            and (site.binding.user.id, GpuKey.first_in(warp)) not in self._tested_warps
+            if int(warp.pc, 16) in physical.gpu_addresses
+            and (physical.logical, warp.kernel, warp.block) in admitted
+            and (physical.logical.user.id, GpuKey.first_in(warp)) not in self._tested_warps
         ]
 
     async def _candidates(self, standing: _Standing, fence: ExitStack) -> list[GpuKey]:
-        binding, warp, sieve = standing
-        if not binding.wish.condition:
+        logical, warp, lane_filter = standing
+        if not logical.spec.condition:
             return [GpuKey.first_in(warp)]
-        if not (lanes := sieve.lanes(warp)):
+        if not (lanes := lane_filter.lanes(warp)):
             return []
-        if (place := (binding.user.id, warp.kernel, warp.pc)) not in self._conditions:
+        if (place := (logical.user.id, warp.kernel, warp.pc)) not in self._conditions:
             fence.close()
-            self._conditions[place] = await self._hits.in_c(binding, GpuKey.first_in(warp))
+            self._conditions[place] = await self._hits.in_c(logical, GpuKey.first_in(warp))
         fence.enter_context(self._fence.around_reservations())
         matches = await self._selector.lanes_where(warp, lanes, self._conditions[place])
-        return [each for each in matches if (binding.user.id, each) not in self._tested_threads]
+        return [each for each in matches if (logical.user.id, each) not in self._tested_threads]
 
-    async def _register(self, standing: _Standing, thread: GpuKey) -> Halt | None:
-        binding, warp, _ = standing
-        if binding.wish.condition:
+    async def _register(self, standing: _Standing, thread: GpuKey) -> StopInfo | None:
+        logical, warp, _ = standing
+        if logical.spec.condition:
             is_split = int(warp.diverged_lanes_mask, 16) != 0
-            arrival = await self._arrivals.note(binding.user.id, thread, is_split)
+            arrival = await self._arrivals.note(logical.user.id, thread, is_split)
             if arrival is Arrival.OLD:
                 return None
             # It is better to report a thread twice than to miss it.
             if arrival is Arrival.UNSURE:
                 self._editor.warn_once(
-                    f"Breakpoint {binding.wish} has found a GPU thread there again with the same "
+                    f"Breakpoint {logical.spec} has found a GPU thread there again with the same "
                     "registers. cuda-gdb may not have moved it, so this can be one turn of the "
                     "loop reported twice."
                 )
-        return await self._hits.register([binding], thread)
+        return await self._hits.register([logical], thread)
 
     def _show_progress(self) -> None:
         if not self._backlog:
             self.progress.end()
             return
-        binding, warp, _ = self._backlog[0]
-        title = f"Testing the condition of {binding.wish}"
+        logical, warp, _ = self._backlog[0]
+        title = f"Testing the condition of {logical.spec}"
         done = 1 - len(self._backlog) / self._backlog_size
         if self.progress.report(title, f"at block {short(warp.block)}", done):
             self._editor.warn_once(

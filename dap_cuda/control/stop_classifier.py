@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from dap_cuda.breakpoints.logical import Binder, Binding
-from dap_cuda.control.fault_stops import Blame
+from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
+from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
-from dap_cuda.control.pending_hits import Waiting
+from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.stepping import Step
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
@@ -19,14 +19,14 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
-from dap_cuda.inspection.stop_info import Halt, thread_of
+from dap_cuda.inspection.stop_info import StopInfo, thread_of
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.targets.base import Target
 
 
-class Triage:
+class StopClassifier:
     def __init__(
         self,
         gdb: Gdb,
@@ -34,10 +34,10 @@ class Triage:
         selector: Selector,
         grid: Grid,
         hooks: Hooks,
-        binder: Binder,
+        breakpoints: LogicalBreakpoints,
         hits: Hits,
-        waiting: Waiting,
-        blame: Blame,
+        pending_hits: PendingHits,
+        fault_stops: FaultStops,
         interrupter: Interrupter,
         late_signals: LateSignals,
         editor: Editor,
@@ -48,10 +48,10 @@ class Triage:
         self._selector = selector
         self._grid = grid
         self._hooks = hooks
-        self._binder = binder
+        self._breakpoints = breakpoints
         self._hits = hits
-        self._waiting = waiting
-        self._blame = blame
+        self._pending_hits = pending_hits
+        self._fault_stops = fault_stops
         self._interrupter = interrupter
         self._late_signals = late_signals
         self._editor = editor
@@ -83,7 +83,7 @@ class Triage:
             self._hit_counts[number] = reported.hits
             self._just_hit[number] = {each.address for each in reported.locations}
 
-    async def judge(self, stop: Stop, step: Step | None) -> Halt | None:
+    async def judge(self, stop: Stop, step: Step | None) -> StopInfo | None:
         """None means that the program should go on with what it was doing."""
         if stop.breakpoint not in self._hooks:
             await self._target.survey(self._gdb)
@@ -92,7 +92,7 @@ class Triage:
         here = stop.frame.address if stop.frame and not stop.focus else None
         hit = {number for number, places in counted.items() if here is None or here in places}
         self._grid.assert_entry, self._grid.culprits = None, {}
-        self._waiting.look_again()
+        self._pending_hits.look_again()
         is_stepping = step is not None or self._late_signals.is_stepping
         if await self._late_signals.after_move(stop):
             return None
@@ -110,7 +110,7 @@ class Triage:
             return await self._judge_watchpoints(hit, stop, step)
         if "breakpoint-hit" in stop.reasons or stop.breakpoint in self._hooks:
             if stop.breakpoint is None:
-                return Halt("kernel launch", thread, "Kernel launched")
+                return StopInfo("kernel launch", thread, "Kernel launched")
             return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
         # A step that another thread's stop cut short can end, once resumed, with no reason given.
         if "solib-event" in stop.reasons or (step and not stop.reasons):
@@ -123,35 +123,39 @@ class Triage:
             return None
         if not stop.ends_step:
             reason = ", ".join(stop.reasons).replace("-", " ")
-            return Halt("pause", thread, reason or "cuda-gdb gave no reason")
-        for site in self._binder.sites.values():
-            if stop.frame and stop.frame.address in site.gpu_addresses:
-                self._waiting.settle(site.binding, thread)
+            return StopInfo("pause", thread, reason or "cuda-gdb gave no reason")
+        for physical in self._breakpoints.physicals.values():
+            if stop.frame and stop.frame.address in physical.gpu_addresses:
+                self._pending_hits.settle(physical.logical, thread)
         if step is None or (thread == step.thread and step.may_end_in(stop.frame)):
-            return Halt("step", thread)
+            return StopInfo("step", thread)
         if step.ends_in_python or await step.is_thread_alive():
             return None
         # A step off the end of a kernel lands in another warp.
-        return Halt("step", thread)
+        return StopInfo("step", thread)
 
-    async def judge_first(self, stop: Stop) -> Halt:
+    async def judge_first(self, stop: Stop) -> StopInfo:
         """The stop that a dump or an attached process is found in."""
         thread = thread_of(stop)
         if self._target.is_live and not stop.signal.startswith("CUDA_EXCEPTION"):
             # The host of a hung kernel only waits.
             async with self._selector.on_side(False, thread):
-                return Halt("pause", await self._selector.current_thread(), "Attached")
+                return StopInfo("pause", await self._selector.current_thread(), "Attached")
         # The answer to opening a dump names most exceptions, but not an assert.
         row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
-            return await self._blame.halt(name, thread, stop.fault_site, stop.message)
+            return await self._fault_stops.stop_for(name, thread, stop.fault_site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
-            return Halt.at_fault(thread, faults.trap(thread.describe()))
-        return Halt("pause", thread, "Core dump")
+            return StopInfo.at_fault(thread, faults.trap(thread.describe()))
+        return StopInfo("pause", thread, "Core dump")
 
     def _warn_if_stuck(self, address: int) -> None:
         """When warps stick after their step off a breakpoint, no GPU breakpoint fires again."""
-        places = {each for site in self._binder.sites.values() for each in site.gpu_addresses}
+        places = {
+            each
+            for physical in self._breakpoints.physicals.values()
+            for each in physical.gpu_addresses
+        }
         if address - INSTRUCTION_BYTES in places and address not in places:
             self._editor.warn_once(
                 "A GPU thread stands one instruction past a breakpoint. If other programs are "
@@ -159,7 +163,7 @@ class Triage:
                 "breakpoint from here on. If so, restart, on a GPU of your own if you can."
             )
 
-    async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> Halt | None:
+    async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> StopInfo | None:
         if stop.signal == "SIGSTOP" and self._interrupter.is_owed:
             self._interrupter.is_owed = False
             return None
@@ -168,24 +172,26 @@ class Triage:
             is_own = await self._is_programs_sigint(stop)
             await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
             if is_own:
-                return Halt("pause", thread, "SIGINT, which the program gets when it resumes")
+                return StopInfo("pause", thread, "SIGINT, which the program gets when it resumes")
             was_ours, self._interrupter.is_owed = self._interrupter.is_owed, False
-            return None if was_ours else Halt("pause", thread, "Interrupted")
+            return None if was_ours else StopInfo("pause", thread, "Interrupted")
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
-            return Halt.at_fault(thread, fault) if fault else None
+            return StopInfo.at_fault(thread, fault) if fault else None
         if stop.meaning == faults.ASSERT:
             self.has_kernel_failed = True
             if self._is_assert_shown:
                 return None
         if stop.signal.startswith("CUDA_EXCEPTION"):
-            return await self._blame.halt(stop.meaning, thread, stop.fault_site, stop.message)
+            return await self._fault_stops.stop_for(
+                stop.meaning, thread, stop.fault_site, stop.message
+            )
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             if self._is_brkpt(stop):
-                return Halt("breakpoint", thread, "Breakpoint instruction")
+                return StopInfo("breakpoint", thread, "Breakpoint instruction")
             self.has_kernel_failed = True
-            return Halt.at_fault(thread, faults.trap(thread.describe()))
-        return Halt.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+            return StopInfo.at_fault(thread, faults.trap(thread.describe()))
+        return StopInfo.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
 
     def _is_brkpt(self, stop: Stop) -> bool:
         """It is the same instruction as a trap, so only the source tells. The stop is after it."""
@@ -212,58 +218,64 @@ class Triage:
         is_ours = sender is None or sender in target.interrupters
         return takes_any and not (is_ours or (target.is_attached and self._interrupter.is_owed))
 
-    async def _judge_watchpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
-        watched = {**stop.watched, **await self._binder.addresses.look()}
-        alive = await self._binder.drop_expired(set(watched), stop.out_of_scope)
+    async def _judge_watchpoints(
+        self, hit: set[int], stop: Stop, step: Step | None
+    ) -> StopInfo | None:
+        watched = {**stop.watched, **await self._breakpoints.addresses.look()}
+        alive = await self._breakpoints.drop_expired(set(watched), stop.out_of_scope)
         hit = (hit - watched.keys() - stop.out_of_scope) | alive
-        if (halt := await self._judge_breakpoints(hit, stop, step)) is None:
+        if (stop_info := await self._judge_breakpoints(hit, stop, step)) is None:
             return None
         changes = []
-        for number in sorted(alive & self._binder.sites.keys()):
-            binding, (old, new) = self._binder.sites[number].binding, watched[number]
-            if binding.user.id in halt.breakpoint_ids and new:
+        for number in sorted(alive & self._breakpoints.physicals.keys()):
+            logical, (old, new) = self._breakpoints.physicals[number].logical, watched[number]
+            if logical.user.id in stop_info.breakpoint_ids and new:
                 change = f"is {new}" if old is None else f"changed from {old} to {new}"
-                changes.append(f"{str(binding.wish).removeprefix('on ')} {change}")
+                changes.append(f"{str(logical.spec).removeprefix('on ')} {change}")
                 self._editor.say(f"{changes[-1]}.")
-        return replace(halt, description="; ".join(changes) or None)
+        return replace(stop_info, description="; ".join(changes) or None)
 
-    async def _judge_breakpoints(self, hit: set[int], stop: Stop, step: Step | None) -> Halt | None:
+    async def _judge_breakpoints(
+        self, hit: set[int], stop: Stop, step: Step | None
+    ) -> StopInfo | None:
         thread = thread_of(stop)
         if stop.breakpoint in self._asserts and stop.focus and stop.frame:
             self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
-            return await self._blame.halt(faults.ASSERT, thread, None)
+            return await self._fault_stops.stop_for(faults.ASSERT, thread, None)
         hit = await self._hooks.run(hit, stop) - self._asserts
         if step:
             hit -= set(step.traps.values())
-        own = sorted(hit & self._binder.sites.keys())
+        own = sorted(hit & self._breakpoints.physicals.keys())
         if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
             return None
-        halt = await self._hits.register(self._due(own, thread, step), thread)
+        stop_info = await self._hits.register(self._due(own, thread, step), thread)
         if self._entry is not None and self._entry in hit:
             await self._gdb.delete_breakpoint(self._entry)
-            return halt or Halt("entry", thread)
+            return stop_info or StopInfo("entry", thread)
         # What is left was set by hand, with `-exec break`.
-        return halt or (Halt("breakpoint", thread) if len(own) < len(hit) else None)
+        return stop_info or (StopInfo("breakpoint", thread) if len(own) < len(hit) else None)
 
-    def _due(self, numbers: list[int], thread: ThreadKey, step: Step | None) -> list[Binding]:
-        """Leaves a condition on the GPU to `Waiting`, which takes the threads in order."""
+    def _due(
+        self, numbers: list[int], thread: ThreadKey, step: Step | None
+    ) -> list[LogicalBreakpoint]:
+        """Leaves a condition on the GPU to `PendingHits`, which takes the threads in order."""
         is_one_of_many = isinstance(thread, GpuKey) and not (step and step.thread == thread)
-        sites = (self._binder.sites[number] for number in numbers)
-        bindings = (site.binding for site in sites if site.is_meant)
+        physicals = (self._breakpoints.physicals[number] for number in numbers)
+        logicals = (physical.logical for physical in physicals if physical.is_meant)
         due = {
             each.user.id: each
-            for each in bindings
+            for each in logicals
             if not (each.tests_each_thread and is_one_of_many)
         }
-        for binding in due.values():
-            self._waiting.settle(binding, thread)
+        for logical in due.values():
+            self._pending_hits.settle(logical, thread)
         return list(due.values())
 
     async def _mute(self, numbers: list[int], thread: ThreadKey, step: Step) -> bool:
         """Keeps other warps that reach the breakpoint just left from taking over a GPU step."""
-        bindings = [self._binder.sites[number].binding for number in numbers]
+        logicals = [self._breakpoints.physicals[number].logical for number in numbers]
         is_old_news = all(
-            each.tests_each_thread or self._waiting.is_settled(each) for each in bindings
+            each.tests_each_thread or self._pending_hits.is_settled(each) for each in logicals
         )
         both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
         if not (is_old_news and both_on_gpu and thread != step.thread):
@@ -273,6 +285,6 @@ class Triage:
         await self._gdb.enable_breakpoints(numbers, False)
         step.muted += numbers
         self._editor.warn_once(
-            f"Other GPU threads pass breakpoint {bindings[0].wish} while you step this one."
+            f"Other GPU threads pass breakpoint {logicals[0].spec} while you step this one."
         )
         return True

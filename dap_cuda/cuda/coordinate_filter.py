@@ -18,7 +18,7 @@ _FALSE, _TRUE, _EITHER = (0, 0), (1, 1), (0, 1)
 _LIMIT = 1 << 31
 
 
-class Sieve:
+class CoordinateFilter:
     def __init__(self, condition: str, kernel: Kernel) -> None:
         self._term = parse_condition(condition)
         self._shape = kernel.block_dim

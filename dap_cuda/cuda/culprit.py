@@ -16,7 +16,7 @@ from dap_cuda.cuda.functions import Functions
 from dap_cuda.cuda.grid import WARP_SIZE, Grid
 from dap_cuda.cuda.lane_values import WINDOW, Constants, LaneValues
 from dap_cuda.cuda.memory import Memory
-from dap_cuda.cuda.verdicts import Evidence, Finding, Party, name_culprits
+from dap_cuda.cuda.verdicts import Evidence, Finding, LaneGroup, name_culprits
 from dap_cuda.gdb.commands import Gdb, c_evaluation
 from dap_cuda.protocol.cuda import Coordinates, GpuThread, Kernel
 from dap_cuda.sass.flow import Route
@@ -44,7 +44,7 @@ class Report:
     is_complete: bool
 
 
-class Inquiry:
+class LaneAnalysis:
     """One fault's. It leaves the selected thread changed."""
 
     def __init__(
@@ -72,14 +72,14 @@ class Inquiry:
             return None
         self._instruction, self._access = instruction, instruction.access
         self._has_clusters = clusters.results.get("value") in ("1", "true")
-        parties, may_have_parted = await self._parties(lanes)
+        lane_groups, may_have_parted = await self._lane_groups(lanes)
         born = min(math.prod(kernel.block_dim) - warp * WARP_SIZE, WARP_SIZE)
-        culprits = name_culprits(parties, may_have_left=may_have_parted and len(lanes) < born)
+        culprits = name_culprits(lane_groups, may_have_left=may_have_parted and len(lanes) < born)
         culprits.sort(key=lambda each: each.thread.thread[::-1])
-        is_complete = all(each in culprits for party in parties for each in party.suspects)
+        is_complete = all(each in culprits for group in lane_groups for each in group.suspects)
         return Report(kernel, self._access, tuple(culprits), is_complete)
 
-    async def _parties(self, lanes: list[GpuThread]) -> tuple[list[Party], bool]:
+    async def _lane_groups(self, lanes: list[GpuThread]) -> tuple[list[LaneGroup], bool]:
         """And whether the lanes can have gone different ways since the fault."""
         groups: dict[tuple[Stack, str], list[GpuThread]] = defaultdict(list)
         for lane in lanes:
@@ -87,7 +87,7 @@ class Inquiry:
                 frames = await gdb.frames(0, _DEEPEST_CALL)
             # Inlined frames repeat an address.
             groups[tuple(dict.fromkeys(each.address for each in frames)), lane.state].append(lane)
-        parties, may_have_parted = [], len(groups) > 1
+        lane_groups, may_have_parted = [], len(groups) > 1
         for (stack, activity), group in groups.items():
             if (route := await self._route(self._instruction.address, stack)) is None:
                 continue
@@ -100,10 +100,10 @@ class Inquiry:
                 if all(each.finding in (Finding.HARMLESS, Finding.BAD) for each in found):
                     break
             if route.is_certain or (activity == "active" and not route.may_rejoin):
-                parties.append(Party(found, route.is_certain))
+                lane_groups.append(LaneGroup(found, route.is_certain))
             else:
-                parties += [Party([each], False) for each in found]
-        return parties, may_have_parted
+                lane_groups += [LaneGroup([each], False) for each in found]
+        return lane_groups, may_have_parted
 
     async def _history(self, stack: Stack, callers: int) -> list[Instruction]:
         """With -G an atomic is a call, and only the caller's registers still hold its address."""

@@ -31,7 +31,7 @@ class Evidence:
 
 
 @dataclass(frozen=True)
-class Party:
+class LaneGroup:
     """Lanes that all ran the instruction, or of which none did."""
 
     lanes: Sequence[Evidence]
@@ -44,13 +44,15 @@ class Party:
         return [each for each in self.lanes if each.finding is not Finding.HARMLESS]
 
 
-def name_culprits(parties: Sequence[Party], may_have_left: bool) -> list[Evidence]:
+def name_culprits(lane_groups: Sequence[LaneGroup], may_have_left: bool) -> list[Evidence]:
     """`may_have_left` is whether a lane can have faulted and then exited."""
-    certain = Party([lane for each in parties if each.is_certain for lane in each.lanes], True)
+    certain = LaneGroup(
+        [lane for each in lane_groups if each.is_certain for lane in each.lanes], True
+    )
     if proven := _with(Finding.BAD, certain.suspects):
         return proven
     # One lane did fault. So if all others are cleared, weaker evidence will do.
-    others = (each for each in parties if not each.is_certain)
+    others = (each for each in lane_groups if not each.is_certain)
     left = [each for each in (certain, *others) if each.suspects]
     if len(left) != 1 or may_have_left:
         return []
@@ -59,7 +61,7 @@ def name_culprits(parties: Sequence[Party], may_have_left: bool) -> list[Evidenc
         return proven
     if suspects == _with(Finding.HOST_MEMORY, suspects):
         return suspects
-    is_alone = len(parties) == len(certain.lanes) == 1
+    is_alone = len(lane_groups) == len(certain.lanes) == 1
     has_sign = suspects[0].finding is not Finding.UNKNOWN or is_alone
     return suspects if len(suspects) == 1 and has_sign else []
 

@@ -59,7 +59,7 @@ def read_text(path: str) -> Text | None:
     return None
 
 
-class Freshness:
+class BuildCheck:
     def __init__(self, cwd: str, tool_path: Callable[[], str]) -> None:
         """`cwd` is cuda-gdb's."""
         self._cwd = os.path.realpath(cwd)

@@ -4,7 +4,7 @@ import os
 from itertools import takewhile
 from pathlib import PurePath
 
-from dap_cuda.debuginfo.build_check import Freshness, Verdict, read_text
+from dap_cuda.debuginfo.build_check import BuildCheck, Verdict, read_text
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.jit.project import Project
 from dap_cuda.sources.built_from import Fit
@@ -12,8 +12,10 @@ from dap_cuda.sources.paths import rebase
 
 
 class SourcePaths:
-    def __init__(self, project: Project, source_map: dict[str, str], freshness: Freshness) -> None:
-        self.freshness = freshness
+    def __init__(
+        self, project: Project, source_map: dict[str, str], build_check: BuildCheck
+    ) -> None:
+        self.build_check = build_check
         self._project = project
         self._map = sorted(source_map.items(), key=lambda pair: -len(pair[0]))
         self._local: dict[str, str | None] = {}
@@ -49,7 +51,7 @@ class SourcePaths:
     def judge(self, file: str) -> Verdict | None:
         """Whether what `find` gives is, at this moment, the text that was built."""
         path = self.find(file)
-        return self.freshness.judge(file, read_text(path)) if path else None
+        return self.build_check.judge(file, read_text(path)) if path else None
 
     def find_exactly(self, file: str) -> str | None:
         mapped = [rebase(file, built, local) for built, local in self._map]
@@ -72,7 +74,7 @@ class SourcePaths:
         return _likeliest(fitting, file)
 
     def _may_be(self, file: str, path: str) -> bool:
-        verdict = self.freshness.judge(file, read_text(path))
+        verdict = self.build_check.judge(file, read_text(path))
         return not (verdict and verdict.fit is Fit.CHANGED and not verdict.is_in_place)
 
 

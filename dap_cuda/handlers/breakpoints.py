@@ -3,7 +3,7 @@
 from typing import Any
 
 from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
-from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, Wish
+from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, BreakpointSpec
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.debuginfo.compiled_texts import program_named_by
 from dap_cuda.errors import UserError
@@ -43,8 +43,8 @@ async def set_breakpoints(session: Session, arguments: SetBreakpointsArguments) 
         path = session.debuggee.places.texts.program_for(source.source_reference) or path
     if not path or "\0" in path:
         raise UserError("Breakpoints need a source file, or a kernel's compiled text.")
-    wishes = [
-        Wish(
+    specs = [
+        BreakpointSpec(
             path=path,
             line=session.editor.line_in(each.line),
             condition=(each.condition or "").strip(),
@@ -53,7 +53,7 @@ async def set_breakpoints(session: Session, arguments: SetBreakpointsArguments) 
         )
         for each in arguments.breakpoints
     ]
-    return await _replace(session, path, wishes)
+    return await _replace(session, path, specs)
 
 
 @request(
@@ -62,15 +62,15 @@ async def set_breakpoints(session: Session, arguments: SetBreakpointsArguments) 
 async def set_function_breakpoints(
     session: Session, arguments: SetFunctionBreakpointsArguments
 ) -> dict[str, Any]:
-    wishes = [
-        Wish(
+    specs = [
+        BreakpointSpec(
             function=each.name.strip(),
             condition=(each.condition or "").strip(),
             hit_condition=(each.hit_condition or "").strip(),
         )
         for each in arguments.breakpoints
     ]
-    return await _replace(session, FUNCTIONS, wishes)
+    return await _replace(session, FUNCTIONS, specs)
 
 
 @request(
@@ -81,8 +81,8 @@ async def set_function_breakpoints(
 async def set_instruction_breakpoints(
     session: Session, arguments: SetInstructionBreakpointsArguments
 ) -> dict[str, Any]:
-    wishes = [
-        Wish(
+    specs = [
+        BreakpointSpec(
             address=(Location.parse(each.instruction_reference).address + each.offset)
             % ADDRESS_LIMIT,
             condition=(each.condition or "").strip(),
@@ -90,7 +90,7 @@ async def set_instruction_breakpoints(
         )
         for each in arguments.breakpoints
     ]
-    return await _replace(session, INSTRUCTIONS, wishes)
+    return await _replace(session, INSTRUCTIONS, specs)
 
 
 @request("dataBreakpointInfo", DataBreakpointInfoArguments, supportsDataBreakpoints=True)
@@ -125,8 +125,8 @@ async def _subject(session: Session, arguments: DataBreakpointInfoArguments) -> 
 async def set_data_breakpoints(
     session: Session, arguments: SetDataBreakpointsArguments
 ) -> dict[str, Any]:
-    wishes = [
-        Wish(
+    specs = [
+        BreakpointSpec(
             data_id=each.data_id,
             access=each.access_type,
             condition=(each.condition or "").strip(),
@@ -134,7 +134,7 @@ async def set_data_breakpoints(
         )
         for each in arguments.breakpoints
     ]
-    return await _replace(session, DATA, wishes)
+    return await _replace(session, DATA, specs)
 
 
 @request(
@@ -158,25 +158,25 @@ async def set_exception_breakpoints(
 
 @request("exceptionInfo", ThreadArguments, Policy.READ, supportsExceptionInfoRequest=True)
 async def exception_info(session: Session, arguments: ThreadArguments) -> dict[str, Any]:
-    debuggee, halt = session.stopped()
-    if halt.fault is None:
+    debuggee, stop_info = session.stopped()
+    if stop_info.fault is None:
         raise UserError("This stop is not an exception.")
-    outlook = halt.fault.on_continue if debuggee.target.is_live else ""
+    outlook = stop_info.fault.on_continue if debuggee.target.is_live else ""
     return {
-        "exceptionId": halt.fault.id,
-        "description": f"{halt.fault.explanation} {outlook}".strip(),
+        "exceptionId": stop_info.fault.id,
+        "description": f"{stop_info.fault.explanation} {outlook}".strip(),
         "breakMode": "always",
     }
 
 
-async def _replace(session: Session, group: str, wishes: list[Wish]) -> dict[str, Any]:
-    users = session.breakpoints.replace(group, wishes)
+async def _replace(session: Session, group: str, specs: list[BreakpointSpec]) -> dict[str, Any]:
+    users = session.breakpoints.replace(group, specs)
     if session.debuggee:
         await session.debuggee.breakpoints_changed()
     for user in users:
         if session.debuggee:
-            user.shown = session.debuggee.binder.status(user)
+            user.shown = session.debuggee.breakpoints.status(user)
         else:
-            line = session.editor.line_out(user.wish.line) if user.wish.path else None
+            line = session.editor.line_out(user.spec.line) if user.spec.path else None
             user.shown = Breakpoint(user.id, False, line, "Waiting for the program.", "pending")
     return {"breakpoints": [user.shown for user in users]}

@@ -120,13 +120,13 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
 
 
 async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     thread = (await frame_for(session, frame_id)).thread
     # cuda-gdb's users ask with `cuda block thread`.
     if set(text.split()) <= {*LOGICAL, *PHYSICAL}:
         focus = await debuggee.focus.locate(thread)
     else:
-        focus = (await debuggee.focus.move(parse_coordinates(text), thread, halt)).focus
+        focus = (await debuggee.focus.move(parse_coordinates(text), thread, stop_info)).focus
     if focus is None:
         return "The focus is on a host thread. Move it with `cuda block 0 thread 0`."
     return (
@@ -154,25 +154,25 @@ async def _report_array(session: Session, command: str, text: str, frame_id: int
 
 
 async def _toggle_compiled(session: Session) -> str:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     places = debuggee.places
     places.shows_compiled = not places.shows_compiled
-    await debuggee.focus.move_to(debuggee.threads.focus, halt)
+    await debuggee.focus.move_to(debuggee.threads.focus, stop_info)
     shown = "the compiled text" if places.shows_compiled else "the strings you wrote"
     return f"Frames now show {shown}. Type -compiled again to go back."
 
 
 async def _toggle_native(session: Session) -> str:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     frozen = debuggee.python.frozen
     frozen.shows_interpreter = not frozen.shows_interpreter
-    await debuggee.focus.move_to(debuggee.threads.focus, halt)
+    await debuggee.focus.move_to(debuggee.threads.focus, stop_info)
     shown = "the interpreter's C frames" if frozen.shows_interpreter else "Python's frames"
     return f"Stacks now show {shown}. Type -native again to go back."
 
 
 async def _exec(session: Session, command: str, frame_id: int | None) -> str:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     if removal := _REMOVAL.fullmatch(command.strip()):
         words = (removal[1] or "").split()
         if not words or any(
@@ -190,5 +190,5 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
         debuggee.values.objects.invalidate()
         session.editor.variables_changed()
         if (thread := await debuggee.selector.current_thread()) != frame.thread:
-            await debuggee.focus.move_to(thread, halt)
+            await debuggee.focus.move_to(thread, stop_info)
     return output.rstrip("\n")

@@ -71,21 +71,23 @@ async def read_array(session: Session, arguments: ReadArrayArguments) -> ArrayBo
 
 @request("disassemble", DisassembleArguments, Policy.READ, supportsDisassembleRequest=True)
 async def disassemble(session: Session, arguments: DisassembleArguments) -> dict[str, Any]:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     address = (
         Location.parse(arguments.memory_reference).address + arguments.offset
     ) % ADDRESS_LIMIT
     first, count = arguments.instruction_offset, arguments.instruction_count
-    return {"instructions": await debuggee.code.page(halt, address, first, count)}
+    return {"instructions": await debuggee.code.page(stop_info, address, first, count)}
 
 
 @contextlib.asynccontextmanager
 async def _selected(session: Session, reference: str, offset: int) -> AsyncIterator[Location]:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     location = Location.parse(reference) + offset
     async with contextlib.AsyncExitStack() as stack:
         try:
-            await stack.enter_async_context(debuggee.selector.at(location.thread or halt.thread))
+            await stack.enter_async_context(
+                debuggee.selector.at(location.thread or stop_info.thread)
+            )
         except ThreadGone:
             if location.space not in ("", "generic"):
                 raise

@@ -21,10 +21,10 @@ async def threads(session: Session, arguments: NoArguments) -> dict[str, Any]:
 
 @request("stackTrace", StackTraceArguments, Policy.READ, supportsDelayedStackTraceLoading=True)
 async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
-    debuggee, halt = session.stopped()
+    debuggee, stop_info = session.stopped()
     thread = debuggee.threads.key_of(arguments.thread_id)
     frames, total = await debuggee.stacks.page(
-        thread, halt, arguments.start_frame, arguments.levels
+        thread, stop_info, arguments.start_frame, arguments.levels
     )
     return {"stackFrames": frames} | ({} if total is None else {"totalFrames": total})
 

@@ -10,7 +10,7 @@ from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.disassembly import Disassembled
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.protocol.dap import DisassembledInstruction
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.targets.base import Target
@@ -29,7 +29,7 @@ class CodeView:
         self._editor = editor
 
     async def page(
-        self, halt: Halt, address: int, first: int, count: int
+        self, stop_info: StopInfo, address: int, first: int, count: int
     ) -> list[DisassembledInstruction]:
         """Exactly `count`, from the one `first` places after `address`. Gaps are filled in."""
         if max(count, abs(first)) > MAX_INSTRUCTIONS:
@@ -37,7 +37,7 @@ class CodeView:
         permissions = self._target.permissions_at(address)
         is_host = "x" in (permissions or "")
         # cuda-gdb decodes for the architecture of the selected thread.
-        async with self._selector.on_side(is_host, halt.thread) as gdb:
+        async with self._selector.on_side(is_host, stop_info.thread) as gdb:
             code = []
             # With no kernel to select, GPU code would be read as zeros, and decoded as the host's.
             if is_host or permissions is None or await self._selector.current_focus():
@@ -46,7 +46,7 @@ class CodeView:
             shown = code[max(here + first, 0) : max(here + first + count, 0)]
             lines = dict(zip(shown, await disassembly.lines_of(gdb, shown), strict=True))
         width = 1 if is_host else INSTRUCTION_BYTES
-        site = halt.fault.site.address if halt.fault and halt.fault.site else None
+        site = stop_info.fault.site.address if stop_info.fault and stop_info.fault.site else None
         page = []
         for index in range(here + first, here + first + count):
             if 0 <= index < len(code):

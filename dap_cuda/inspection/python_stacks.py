@@ -18,7 +18,7 @@ from dap_cuda.gdb.records import Frame
 from dap_cuda.inspection.debugpy_files import is_in_debugpy
 from dap_cuda.inspection.interpreter import Interpreter, runs_python
 from dap_cuda.inspection.spy import PythonFrame, PythonThread, read_stacks
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.targets.base import Target
 
 # Enough to get from the driver's depths, through a library, to the interpreter.
@@ -140,7 +140,7 @@ class FrozenStacks:
         return shown[::-1]
 
     async def merge(
-        self, key: HostKey, frames: list[Frame], halt: Halt
+        self, key: HostKey, frames: list[Frame], stop_info: StopInfo
     ) -> list[Frame | PythonFrame] | None:
         """None leaves the native frames as they are."""
         if not self.is_merging:
@@ -151,14 +151,14 @@ class FrozenStacks:
             return None
         merged = self.interpreter.merge(frames, thread.python.frames)
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.
-        if key == halt.thread and halt.reason != "pause" and merged[:1] != frames[:1]:
+        if key == stop_info.thread and stop_info.reason != "pause" and merged[:1] != frames[:1]:
             merged[:0] = self.interpreter.library_call(frames) or frames[:1]
         kept = set(map(id, self.frames_of(thread)))
         return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None
 
-    def mention_asynchrony(self, halt: Halt) -> None:
+    def mention_asynchrony(self, stop_info: StopInfo) -> None:
         is_asynchronous = self._target.is_python and not self._target.blocks_launches
-        if is_asynchronous and isinstance(halt.thread, GpuKey):
+        if is_asynchronous and isinstance(stop_info.thread, GpuKey):
             self._editor.warn_once(_NOT_THE_LAUNCH)
 
     def _is_agents(self, frame: PythonFrame) -> bool:

@@ -16,7 +16,7 @@ from dap_cuda.gdb.records import Frame
 from dap_cuda.inspection.frame_names import frame_name
 from dap_cuda.inspection.python_stacks import FrozenStacks, is_library
 from dap_cuda.inspection.spy import PythonFrame
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.protocol.cuda import GpuThread
 from dap_cuda.protocol.dap import StackFrame
 
@@ -65,7 +65,7 @@ class Stacks:
         self._ids.clear()
 
     async def page(
-        self, thread: ThreadKey, halt: Halt, start: int, count: int
+        self, thread: ThreadKey, stop_info: StopInfo, start: int, count: int
     ) -> tuple[list[StackFrame], int | None]:
         """Returns the frames, and their total if the end of the stack was reached."""
         end = start + (count or MAX_FRAMES)
@@ -74,15 +74,17 @@ class Stacks:
         wanted = MAX_FRAMES if is_merged else _FIRST_READ
         while True:
             raw = await self._selector.frames(thread, wanted)
-            frames = await self._tidy(raw, thread, halt)
+            frames = await self._tidy(raw, thread, stop_info)
             is_whole = len(raw) < wanted or wanted == MAX_FRAMES
             if is_whole or len(frames) > end:
                 break
             wanted = min(max(2 * wanted, end + 1), MAX_FRAMES)
-        lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(thread, halt)
+        lost = raw[0].address != self._grid.assert_entry and await self._has_asserted(
+            thread, stop_info
+        )
         rows: list[Frame | PythonFrame | str] = [*frames]
         if isinstance(thread, HostKey):
-            rows = [*(await self._frozen.merge(thread, frames, halt) or frames)]
+            rows = [*(await self._frozen.merge(thread, frames, stop_info) or frames)]
         elif is_whole and self._frozen.is_merging:
             is_whole = end > len(frames)
             rows += await self._launch_rows() if is_whole else []
@@ -99,16 +101,16 @@ class Stacks:
             shown.append(self._show(reference, frame, place))
         return shown, len(rows) if is_whole else None
 
-    async def top(self, thread: ThreadKey, halt: Halt) -> FrameRef:
-        (frame,), _ = await self.page(thread, halt, 0, 1)
+    async def top(self, thread: ThreadKey, stop_info: StopInfo) -> FrameRef:
+        (frame,), _ = await self.page(thread, stop_info, 0, 1)
         return self.handles.get(frame.id)
 
-    async def fault_site(self, row: GpuThread, halt: Halt) -> Frame | None:
+    async def fault_site(self, row: GpuThread, stop_info: StopInfo) -> Frame | None:
         """Where the fault was, if this thread is one of those that may have caused it."""
-        site = halt.fault.site if halt.fault else None
-        if not (site and site.line and row.exception and isinstance(halt.thread, GpuKey)):
+        site = stop_info.fault.site if stop_info.fault else None
+        if not (site and site.line and row.exception and isinstance(stop_info.thread, GpuKey)):
             return None
-        origin = await self._grid.thread(halt.thread)
+        origin = await self._grid.thread(stop_info.thread)
         warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
         return site if len(warps) == 1 else None
 
@@ -117,16 +119,18 @@ class Stacks:
             return []
         return [f"[Launched by Python's {launcher.name}]", *self._frozen.frames_of(launcher)]
 
-    async def _tidy(self, frames: list[Frame], thread: ThreadKey, halt: Halt) -> list[Frame]:
+    async def _tidy(
+        self, frames: list[Frame], thread: ThreadKey, stop_info: StopInfo
+    ) -> list[Frame]:
         if not isinstance(thread, GpuKey):
             return _fold_driver_frames(frames)
-        row = await self._grid.thread(thread) if halt.fault else None
-        if row and (site := await self.fault_site(row, halt)):
+        row = await self._grid.thread(thread) if stop_info.fault else None
+        if row and (site := await self.fault_site(row, stop_info)):
             return faults.at_fault_site(frames, site)
         return faults.without_assert_machinery(frames)
 
-    async def _has_asserted(self, thread: ThreadKey, halt: Halt) -> bool:
-        if not (isinstance(thread, GpuKey) and halt.fault):
+    async def _has_asserted(self, thread: ThreadKey, stop_info: StopInfo) -> bool:
+        if not (isinstance(thread, GpuKey) and stop_info.fault):
             return False
         row = await self._grid.thread(thread)
         return row is not None and row.exception == faults.ASSERT

@@ -8,7 +8,7 @@ from dap_cuda.gdb.records import Stop
 
 
 @dataclass(frozen=True)
-class Halt:
+class StopInfo:
     reason: str
     thread: ThreadKey
     description: str | None = None
@@ -16,7 +16,7 @@ class Halt:
     fault: Fault | None = None
 
     @classmethod
-    def at_fault(cls, thread: ThreadKey, fault: Fault) -> "Halt":
+    def at_fault(cls, thread: ThreadKey, fault: Fault) -> "StopInfo":
         return cls("exception", thread, fault.title, fault=fault)
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from dap_cuda.agent import PACKAGE
 from dap_cuda.breakpoints.log_messages import split_log_message
-from dap_cuda.breakpoints.logical import Binder, Binding
+from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.breakpoints.table import FUNCTIONS, BreakpointTable
 from dap_cuda.python.link import Body, DebugpyLink
 from dap_cuda.sources.sides import Side
@@ -20,16 +20,18 @@ FILTERS = {
 
 
 class PythonBreakpoints:
-    def __init__(self, link: DebugpyLink, table: BreakpointTable, binder: Binder) -> None:
+    def __init__(
+        self, link: DebugpyLink, table: BreakpointTable, breakpoints: LogicalBreakpoints
+    ) -> None:
         self._link = link
         self._table = table
-        self._binder = binder
-        self._sent: dict[str, list[Binding]] = {}
+        self._breakpoints = breakpoints
+        self._sent: dict[str, list[LogicalBreakpoint]] = {}
         self._filters: list[str] = []
         self._has_failed = False
-        self._by_id: dict[int, Binding] = {}
+        self._by_id: dict[int, LogicalBreakpoint] = {}
         # Those that are mainly the GPU's, and that debugpy would move to another line.
-        self._withdrawn: set[Binding] = set()
+        self._withdrawn: set[LogicalBreakpoint] = set()
         self._unanswered: set[asyncio.Future[Body]] = set()
 
     @property
@@ -45,10 +47,10 @@ class PythonBreakpoints:
             self.fail_all()
         if not self._link.is_up:
             return
-        groups: dict[str, list[Binding]] = defaultdict(list)
-        for binding in self._binder.bindings.values():
-            if binding.aim.side is not Side.NATIVE and binding not in self._withdrawn:
-                groups[binding.wish.path].append(binding)
+        groups: dict[str, list[LogicalBreakpoint]] = defaultdict(list)
+        for logical in self._breakpoints.by_id.values():
+            if logical.context.side is not Side.NATIVE and logical not in self._withdrawn:
+                groups[logical.spec.path].append(logical)
         for group in {*groups, *self._sent}:
             if groups[group] != self._sent.get(group, []):
                 self._sent[group] = groups[group]
@@ -59,57 +61,57 @@ class PythonBreakpoints:
 
     def on_hit(self, ids: list[int]) -> list[int]:
         """Takes debugpy's ids, and returns the editor's."""
-        bindings = [self._by_id[each] for each in ids if each in self._by_id]
-        for binding in bindings:
-            binding.is_bound = binding.has_stopped = True
-            self._binder.publish(binding)
-        return [each.user.id for each in bindings]
+        logicals = [self._by_id[each] for each in ids if each in self._by_id]
+        for logical in logicals:
+            logical.is_bound = logical.has_stopped = True
+            self._breakpoints.publish(logical)
+        return [each.user.id for each in logicals]
 
-    def _send(self, group: str, bindings: list[Binding]) -> None:
-        wanted = {"breakpoints": list(map(_request_for, bindings))}
+    def _send(self, group: str, logicals: list[LogicalBreakpoint]) -> None:
+        wanted = {"breakpoints": list(map(_request_for, logicals))}
         if group == FUNCTIONS:
             answer = self._link.post("setFunctionBreakpoints", wanted)
         else:
             answer = self._link.post("setBreakpoints", {"source": {"path": group}} | wanted)
-        answer.add_done_callback(partial(self._on_answer, bindings))
+        answer.add_done_callback(partial(self._on_answer, logicals))
         self._await(answer)
 
     def _await(self, answer: asyncio.Future[Body]) -> None:
         self._unanswered.add(answer)
         answer.add_done_callback(self._unanswered.discard)
 
-    def _on_answer(self, bindings: list[Binding], answer: asyncio.Future[Body]) -> None:
+    def _on_answer(self, logicals: list[LogicalBreakpoint], answer: asyncio.Future[Body]) -> None:
         error = answer.exception()
-        refusals = [{"message": str(error)}] * len(bindings)
+        refusals = [{"message": str(error)}] * len(logicals)
         results: list[Body] = refusals if error else answer.result()["breakpoints"]
-        for binding, result in zip(bindings, results, strict=True):
-            self._by_id[result.get("id", -1)] = binding
-            side, line = binding.aim.side, result.get("line")
-            if side is not Side.PYTHON and line not in (None, binding.wish.line):
-                self._withdrawn.add(binding)
+        for logical, result in zip(logicals, results, strict=True):
+            self._by_id[result.get("id", -1)] = logical
+            side, line = logical.context.side, result.get("line")
+            if side is not Side.PYTHON and line not in (None, logical.spec.line):
+                self._withdrawn.add(logical)
             elif result.get("verified") and side is not Side.EITHER:
-                binding.is_bound, binding.line = True, line
+                logical.is_bound, logical.line = True, line
             elif side is Side.PYTHON:
-                binding.failure = _explain(result.get("message", ""))
-            if binding.user.id in self._binder.bindings:
-                self._binder.publish(binding)
+                logical.failure = _explain(result.get("message", ""))
+            if logical.user.id in self._breakpoints.by_id:
+                self._breakpoints.publish(logical)
         self.sync()
 
     def fail_all(self) -> None:
-        for binding in self._binder.bindings.values():
-            if binding.aim.side is Side.PYTHON:
-                binding.is_bound, binding.failure = False, self._link.problem
-                self._binder.publish(binding)
+        for logical in self._breakpoints.by_id.values():
+            if logical.context.side is Side.PYTHON:
+                logical.is_bound, logical.failure = False, self._link.problem
+                self._breakpoints.publish(logical)
         self._has_failed = True
 
 
-def _request_for(binding: Binding) -> Body:
-    wish = binding.wish
+def _request_for(logical: LogicalBreakpoint) -> Body:
+    spec = logical.spec
     fields = {
-        **({"name": wish.function} if wish.function else {"line": wish.line}),
-        "condition": wish.condition,
-        "hitCondition": re.sub(r"^=+", "", wish.hit_condition),
-        "logMessage": wish.log_message and _as_agent_call(wish.log_message),
+        **({"name": spec.function} if spec.function else {"line": spec.line}),
+        "condition": spec.condition,
+        "hitCondition": re.sub(r"^=+", "", spec.hit_condition),
+        "logMessage": spec.log_message and _as_agent_call(spec.log_message),
     }
     return {key: value for key, value in fields.items() if value}
 

@@ -13,7 +13,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.inspection.python_stacks import FrozenStacks
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.inspection.threads import MAIN
 from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.python.breakpoints import PythonBreakpoints
@@ -100,15 +100,17 @@ class PythonSide:
                 self.stops.ask_to_stop("step")
         return True
 
-    async def before_continue(self, halt: Halt) -> None:
+    async def before_continue(self, stop_info: StopInfo) -> None:
         if not self.link.is_up or self.breakpoints.are_settled or self.stops.stop:
             return
         threads = [each.key for each in (await self.frozen.threads()).values() if each.is_users]
-        if isinstance(halt.thread, GpuKey):
-            is_sure = await self._trap_launcher(halt.thread) and len(threads) == 1
+        if isinstance(stop_info.thread, GpuKey):
+            is_sure = await self._trap_launcher(stop_info.thread) and len(threads) == 1
         else:
             caught = [await self._traps.set(each) for each in threads[:_MOST_TRAPS]]
-            is_sure = sum(caught) == len(threads) and await self._traps.is_in_python(halt.thread)
+            is_sure = sum(caught) == len(threads) and await self._traps.is_in_python(
+                stop_info.thread
+            )
             self.link.start_task(self._clear_traps_when_settled())
         if not is_sure:
             self.editor.warn_once(_MAY_RACE)
@@ -130,71 +132,77 @@ class PythonSide:
         if not (self._traps or self.stops.stop or self.stops.awaited):
             self.stops.ask_to_stop("step")
 
-    async def review(self, halt: Halt) -> Halt | None:
+    async def review(self, stop_info: StopInfo) -> StopInfo | None:
         """None means that the program should go on."""
         self.frozen.clear()
-        if halt.reason.endswith(("breakpoint", "launch")) and await self._is_for_display(halt):
+        if stop_info.reason.endswith(("breakpoint", "launch")) and await self._is_for_display(
+            stop_info
+        ):
             self.editor.warn_once(
                 "Code that ran only to show a Python value has passed a breakpoint. To stop in "
                 "such code, call it from the console."
             )
             return None
-        if halt.reason == "kernel launch":
-            return await self._review_launch(halt)
-        if halt.reason == "step":
-            return await self._review_step(halt)
-        if halt.reason == "pause" and not halt.description:
-            return await self._review_pause(halt)
-        return halt
+        if stop_info.reason == "kernel launch":
+            return await self._review_launch(stop_info)
+        if stop_info.reason == "step":
+            return await self._review_step(stop_info)
+        if stop_info.reason == "pause" and not stop_info.description:
+            return await self._review_pause(stop_info)
+        return stop_info
 
-    async def on_halt(self, halt: Halt) -> None:
+    async def on_stop_shown(self, stop_info: StopInfo) -> None:
         self.entering.end()
         self.stops.cover()
-        self.frozen.mention_asynchrony(halt)
+        self.frozen.mention_asynchrony(stop_info)
         await self._traps.clear()
 
-    def on_leave_halt(self) -> None:
+    def on_stop_left(self) -> None:
         self.frozen.clear()
         self.stops.uncover()
 
-    async def _review_launch(self, halt: Halt) -> Halt | None:
-        if await self.entering.takes(halt.thread):
-            return await self._review_step(Halt("step", halt.thread, "Stepped into the kernel"))
-        return halt if self.filters.shows_launches else None
+    async def _review_launch(self, stop_info: StopInfo) -> StopInfo | None:
+        if await self.entering.takes(stop_info.thread):
+            return await self._review_step(
+                StopInfo("step", stop_info.thread, "Stepped into the kernel")
+            )
+        return stop_info if self.filters.shows_launches else None
 
-    async def _is_for_display(self, halt: Halt) -> bool:
+    async def _is_for_display(self, stop_info: StopInfo) -> bool:
         """A stop there would hide what is being shown, and come again when it was shown again."""
         if not self.views.is_inspecting:
             return False
-        if isinstance(halt.thread, HostKey):
-            cause = (await self.frozen.threads()).get(halt.thread.number)
+        if isinstance(stop_info.thread, HostKey):
+            cause = (await self.frozen.threads()).get(stop_info.thread.number)
         else:
             cause = await self.frozen.launcher()
-        return halt.reason == "kernel launch" if cause is None else cause.is_run_by_debugpy
+        return stop_info.reason == "kernel launch" if cause is None else cause.is_run_by_debugpy
 
-    async def _review_step(self, halt: Halt) -> Halt | None:
+    async def _review_step(self, stop_info: StopInfo) -> StopInfo | None:
         step = self.execution.current_step
-        if isinstance(halt.thread, GpuKey):
+        if isinstance(stop_info.thread, GpuKey):
             if step and step.is_by_instruction:
-                return halt
-            if await self.entering.is_before_first_line(halt.thread):
-                await self.execution.begin_step("next", halt.thread)
+                return stop_info
+            if await self.entering.is_before_first_line(stop_info.thread):
+                await self.execution.begin_step("next", stop_info.thread)
                 return None
-        elif step and step.ends_in_python and await self._traps.is_past_users_code(halt.thread):
+        elif (
+            step and step.ends_in_python and await self._traps.is_past_users_code(stop_info.thread)
+        ):
             step.is_leaving = True
             return None
-        return halt
+        return stop_info
 
-    async def _review_pause(self, halt: Halt) -> Halt | None:
+    async def _review_pause(self, stop_info: StopInfo) -> StopInfo | None:
         if not self.lifetime.is_here_or_coming:
-            return halt
+            return stop_info
         if kernels := await self.grid.kernels():
-            if isinstance(halt.thread, GpuKey):
-                return halt
+            if isinstance(stop_info.thread, GpuKey):
+                return stop_info
             found = await self.selector.find(Coordinates(kernel=kernels[0].kernel))
-            return Halt("pause", GpuKey.of(found)) if found else halt
+            return StopInfo("pause", GpuKey.of(found)) if found else stop_info
         if self.execution.is_pause_native or self.execution.current_step or self.stops.stop:
-            return halt
+            return stop_info
         self.execution.abandon()
         self.stops.ask_to_stop("pause")
         return None

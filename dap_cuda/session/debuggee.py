@@ -11,26 +11,26 @@ from typing import Protocol
 from dap_cuda.breakpoints.addresses import AddressBreakpoints
 from dap_cuda.breakpoints.exception_filters import ExceptionFilters
 from dap_cuda.breakpoints.lazy_symbols import Symbols
-from dap_cuda.breakpoints.logical import Binder
-from dap_cuda.breakpoints.resolver import Spots
+from dap_cuda.breakpoints.logical import LogicalBreakpoints
+from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
 from dap_cuda.control.execution import Execution, State
-from dap_cuda.control.fault_stops import Blame
+from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.focus_view import FocusView
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
-from dap_cuda.control.pending_hits import Waiting
-from dap_cuda.control.stop_classifier import Triage
+from dap_cuda.control.pending_hits import PendingHits
+from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.debuginfo import advice
-from dap_cuda.debuginfo.build_check import Freshness
+from dap_cuda.debuginfo.build_check import BuildCheck
 from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.debuginfo.source_paths import SourcePaths
@@ -52,7 +52,7 @@ from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.data.variables import Variables
 from dap_cuda.inspection.python_stacks import FrozenStacks
 from dap_cuda.inspection.stacks import Stacks
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.inspection.threads import Threads
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
@@ -67,7 +67,7 @@ from dap_cuda.python.link import DebugpyLink
 from dap_cuda.python.side import PythonSide
 from dap_cuda.python.stops import PythonStops
 from dap_cuda.python.views import PythonViews
-from dap_cuda.session.notifications import KILLED, Notices
+from dap_cuda.session.notifications import KILLED, Notifications
 from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
 from dap_cuda.sources.programs import Program
@@ -78,7 +78,7 @@ from dap_cuda.workers.sessions import Workers
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
 _INTERRUPT_SECONDS = 1.0
-_VIGIL_SECONDS = 0.5
+_DEATH_CHECK_SECONDS = 0.5
 
 
 class Owner(Protocol):
@@ -121,15 +121,17 @@ class Debuggee:
         kernels.on_added = self._on_compiled
         level = config.debug_info if target.is_live else "off"
         self._builds = Builds(kernels, table, level, lambda: target.is_python, editor.warn_once)
-        freshness = Freshness(target.cwd, lambda: gdb.environment["PATH"])
+        build_check = BuildCheck(target.cwd, lambda: gdb.environment["PATH"])
         source_map = {**target.source_map, **config.source_map}
-        paths = self.paths = SourcePaths(project, source_map, freshness)
+        paths = self.paths = SourcePaths(project, source_map, build_check)
         places = self.places = Places(kernels, paths, table.spelling, editor)
-        spots = Spots(gdb, target, kernels, paths)
+        resolver = Resolver(gdb, target, kernels, paths)
         addresses = self.addresses = AddressBreakpoints(
             gdb, selector, self._hooks, target, numbers, editor.warn_once
         )
-        self.binder = Binder(gdb, target, table, kernels, spots, addresses, editor, self._refusal)
+        self.breakpoints = LogicalBreakpoints(
+            gdb, target, table, kernels, resolver, addresses, editor, self._refusal
+        )
         self._launches = LaunchBlocking(
             gdb, selector, self._hooks, target, editor, config.launch_blocking
         )
@@ -151,25 +153,44 @@ class Debuggee:
         self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
         self.focus = FocusView(selector, grid, self.threads, editor)
         hits = Hits(evaluator, editor)
-        waiting = self.waiting = Waiting(self.binder, grid, selector, memory.fence, hits, editor)
-        blame = Blame(gdb, selector, grid, memory, editor, target.is_live)
+        pending_hits = self.pending_hits = PendingHits(
+            self.breakpoints, grid, selector, memory.fence, hits, editor
+        )
+        fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live)
         interrupter = Interrupter(gdb, target)
-        late_signals = LateSignals(gdb, target, selector, grid, self.binder)
-        judges = self._hooks, self.binder, hits, waiting, blame, interrupter, late_signals
-        triage = self._triage = Triage(gdb, target, selector, grid, *judges, editor, places.text_of)
+        late_signals = LateSignals(gdb, target, selector, grid, self.breakpoints)
+        judges = (
+            self._hooks,
+            self.breakpoints,
+            hits,
+            pending_hits,
+            fault_stops,
+            interrupter,
+            late_signals,
+        )
+        classifier = self._classifier = StopClassifier(
+            gdb, target, selector, grid, *judges, editor, places.text_of
+        )
         self.execution = Execution(
-            gdb, target, selector, triage, waiting, interrupter, late_signals, editor, self
+            gdb, target, selector, classifier, pending_hits, interrupter, late_signals, editor, self
         )
         self.python = self._make_python_side()
         self._workers = self._make_workers()
-        listeners = self.execution, self.binder, triage, self._builds, self._symbols, freshness
-        notices = Notices(
+        listeners = (
+            self.execution,
+            self.breakpoints,
+            classifier,
+            self._builds,
+            self._symbols,
+            build_check,
+        )
+        notifications = Notifications(
             target, *listeners, interrupter.new_contexts, self.python.lifetime, editor, self._end
         )
-        gdb.on_record = notices.on_record
+        gdb.on_record = notifications.on_record
         self._applied_filters: set[str] = set()
         self._closing: asyncio.Task[None] | None = None
-        self._vigil: asyncio.Task[None] | None = None
+        self._death_check: asyncio.Task[None] | None = None
 
     async def prepare(self) -> None:
         config, target = self.config, self.target
@@ -177,9 +198,9 @@ class Debuggee:
         await start_debugger(self.gdb, config, target, self._listings, self._owner.editor)
         await target.prepare(self.gdb)
         if target.is_live:
-            self.paths.freshness.on_loaded(await self.gdb.executable())
+            self.paths.build_check.on_loaded(await self.gdb.executable())
         else:
-            self.paths.freshness.on_loaded(str(self._folder / "dump.nvcudmp"), is_dump=True)
+            self.paths.build_check.on_loaded(str(self._folder / "dump.nvcudmp"), is_dump=True)
         if self._workers:
             await self._workers.prepare(self._folder)
         await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)
@@ -191,7 +212,7 @@ class Debuggee:
             if not target.why_no_debugpy:
                 await self.python.lifetime.prepare(config, self._folder)
             elif target.is_at_start and (config.stop_on_entry or config.stop_at_entry):
-                await self._triage.stop_on_entry()
+                await self._classifier.stop_on_entry()
         await self.apply_breakpoints()
 
     async def start(self) -> None:
@@ -200,7 +221,7 @@ class Debuggee:
             await run_commands(self.gdb, self.config.pre_run_commands, "preRunCommands", editor)
         await self.execution.start()
         if target.is_live:
-            self._vigil = asyncio.create_task(self._notice_death())
+            self._death_check = asyncio.create_task(self._notice_death())
             module = self.config.module if isinstance(self.config, LaunchConfig) else ""
             process = {
                 "name": target.program or module or target.executable,
@@ -217,7 +238,7 @@ class Debuggee:
             if self._workers:
                 self._workers.on_breakpoints_changed()
         elif self.execution.state is State.RUNNING:
-            has_work = await self.binder.plan()
+            has_work = await self.breakpoints.plan()
             self.python.breakpoints.sync()
             if self._workers:
                 self._workers.on_breakpoints_changed()
@@ -232,8 +253,8 @@ class Debuggee:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
         self.python.lifetime.close()
-        if self._vigil:
-            self._vigil.cancel()
+        if self._death_check:
+            self._death_check.cancel()
         self.gdb.on_exit = lambda message: None
         self._closing = self._closing or asyncio.create_task(self._close())
         return asyncio.shield(self._closing)
@@ -257,31 +278,31 @@ class Debuggee:
                 self._owner.editor.say("The program was killed while it was stopped.")
                 self._owner.end(exit_code=KILLED)
             was_dead = is_dead
-            await system.sleep(_VIGIL_SECONDS)
+            await system.sleep(_DEATH_CHECK_SECONDS)
 
     async def apply_breakpoints(self) -> None:
         await self._symbols.catch_up()
-        for binding in await self.binder.sync():
+        for logical in await self.breakpoints.sync():
             # Threads that already stand there have not hit it, but a condition is a search.
-            self.waiting.settle(binding)
-            self.waiting.look_again()
-        await self._launches.sync(bool(self.binder.sites))
+            self.pending_hits.settle(logical)
+            self.pending_hits.look_again()
+        await self._launches.sync(bool(self.breakpoints.physicals))
         self._applied_filters = self._owner.breakpoints.filters
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
         await self.python.on_breakpoints_applied()
 
-    async def on_halt(self, halt: Halt) -> None:
-        if isinstance(halt.thread, GpuKey):
+    async def on_stop_shown(self, stop_info: StopInfo) -> None:
+        if isinstance(stop_info.thread, GpuKey):
             with contextlib.suppress(ThreadGone, GdbError):
-                (top,) = await self.selector.frames(halt.thread, 1)
+                (top,) = await self.selector.frames(stop_info.thread, 1)
                 await self._listings.prepare(top.address)
-        await self.python.on_halt(halt)
-        await self.focus.show_halt(halt)
+        await self.python.on_stop_shown(stop_info)
+        await self.focus.show_stop(stop_info)
 
-    async def on_leave_halt(self) -> None:
+    async def on_stop_left(self) -> None:
         self.stacks.clear()
         self.selector.expect(())
-        self.python.on_leave_halt()
+        self.python.on_stop_left()
         self.variables.handles.clear()
         self.values.forget()
 
@@ -296,9 +317,9 @@ class Debuggee:
         await self.target.on_exit()
         # The breakpoints of a program that had workers were meant for those.
         if not (self._refusal or (self._workers and self._workers.had_sessions)):
-            await self.binder.sync()
+            await self.breakpoints.sync()
             facts = self.gdb, self.kernels, self._builds, self.target
-            await UnboundReport(*facts).deliver(self.binder, self._owner.editor)
+            await UnboundReport(*facts).deliver(self.breakpoints, self._owner.editor)
         self._owner.end(exit_code=code)
 
     @property
@@ -316,19 +337,19 @@ class Debuggee:
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()
-        await self._triage.stop_before_asserts()
+        await self._classifier.stop_before_asserts()
         await self._launches.install()
 
     def _make_workers(self) -> Workers | None:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):
             return None
         parts = self.config, self.target, self.kernels, self._owner.editor
-        return Workers(*parts, self.binder)
+        return Workers(*parts, self.breakpoints)
 
     def _make_python_side(self) -> PythonSide:
         editor, execution = self._owner.editor, self.execution
         link = DebugpyLink(self._trace)
-        breakpoints = PythonBreakpoints(link, self._owner.breakpoints, self.binder)
+        breakpoints = PythonBreakpoints(link, self._owner.breakpoints, self.breakpoints)
         views = PythonViews(link, self.threads, editor, self._owner.numbers)
         just_my_code = self.config.just_my_code
         return PythonSide(

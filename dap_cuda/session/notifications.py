@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dap_cuda.breakpoints.lazy_symbols import Symbols
-from dap_cuda.breakpoints.logical import Binder
+from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.control.execution import Execution, State
-from dap_cuda.control.stop_classifier import Triage
+from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.debuginfo import advice
-from dap_cuda.debuginfo.build_check import Freshness
+from dap_cuda.debuginfo.build_check import BuildCheck
 from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb import problems
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
@@ -27,14 +27,14 @@ _TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
 
 
 @dataclass
-class Notices:
+class Notifications:
     target: Target
     execution: Execution
-    binder: Binder
-    triage: Triage
+    breakpoints: LogicalBreakpoints
+    classifier: StopClassifier
     builds: Builds
     symbols: Symbols
-    freshness: Freshness
+    build_check: BuildCheck
     new_contexts: NewContexts
     debugpy: DebugpyLifetime
     editor: Editor
@@ -76,7 +76,7 @@ class Notices:
         """Python's workers are spoken of elsewhere, and get debug sessions of their own."""
         if self._is_agent_due:
             self._is_agent_due = False
-        elif not self.target.is_python and any(b.is_bound for b in self.binder.bindings.values()):
+        elif not self.target.is_python and any(b.is_bound for b in self.breakpoints.by_id.values()):
             self.editor.warn_once(
                 "The program has forked. The child is not being debugged, and passes breakpoints."
             )
@@ -84,8 +84,8 @@ class Notices:
     def _on_notification(self, record: Record) -> None:
         if record.name == "breakpoint-modified":
             reported = GdbBreakpoint.parse(record.results["bkpt"])
-            self.binder.on_modified(reported)
-            self.triage.on_modified(reported)
+            self.breakpoints.on_modified(reported)
+            self.classifier.on_modified(reported)
         elif record.name == "thread-group-started" and self.target.is_live:
             self.target.pid = int(record.results["pid"])
         elif record.name == "library-loaded":
@@ -93,7 +93,7 @@ class Notices:
                 self._is_agent_due = True
             self.builds.on_library(record.results.get("id", ""))
             self.symbols.on_loaded(record.results.get("host-name", ""))
-            self.freshness.on_loaded(record.results.get("host-name", ""))
+            self.build_check.on_loaded(record.results.get("host-name", ""))
             for each in filter(None, record.results.get("ranges", [])):
                 self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
         elif record.name == "library-unloaded":

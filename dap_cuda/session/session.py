@@ -11,7 +11,7 @@ from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.control.execution import State
 from dap_cuda.editor.editor import Editor, Link
 from dap_cuda.errors import UserError
-from dap_cuda.inspection.stop_info import Halt
+from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.protocol.config import SUBJECT_KEYS, AttachConfig, LaunchConfig, parse_config
 from dap_cuda.python.side import PythonSide
 from dap_cuda.session.debuggee import Debuggee
@@ -45,7 +45,7 @@ class Session:
             raise UserError("No program is being debugged. Send launch or attach first.")
         return self.debuggee
 
-    def stopped(self) -> tuple[Debuggee, Halt]:
+    def stopped(self) -> tuple[Debuggee, StopInfo]:
         debuggee = self.require_debuggee()
         if self.is_at_python_stop:
             raise UserError(
@@ -61,7 +61,7 @@ class Session:
 
     def thawed_python(self) -> PythonSide:
         debuggee = self.require_debuggee()
-        if debuggee.waiting.has_backlog:
+        if debuggee.pending_hits.has_backlog:
             raise UserError("Python is frozen while a breakpoint's condition is tested on the GPU.")
         return debuggee.python
 

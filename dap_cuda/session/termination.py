@@ -46,7 +46,7 @@ class Termination:
 
     def _can_be_asked(self) -> bool:
         target, execution = self._debuggee.target, self._debuggee.execution
-        fault = execution.halt and execution.halt.fault
+        fault = execution.stop_info and execution.stop_info.fault
         return (
             execution.state in (State.RUNNING, State.STOPPED)
             and bool(target.pid and self._debuggee.config.kill_after)

@@ -34,7 +34,7 @@ class AttachTarget(Target):
         self._env = processes.parse_environment(processes.read_proc(self._wanted, "environ"))
         self.note_environment(self._env)
         self.users_caches = users_caches(self._env)
-        self._custody.plan.pid = self._wanted
+        self._watchdog.plan.pid = self._wanted
 
     @property
     def debugger_arguments(self) -> list[str]:
@@ -65,4 +65,4 @@ class AttachTarget(Target):
         return self._stop
 
     async def end(self, gdb: Gdb) -> None:
-        await (super().end(gdb) if self.is_dead else self._custody.release(gdb, self.pid))
+        await (super().end(gdb) if self.is_dead else self._watchdog.release(gdb, self.pid))

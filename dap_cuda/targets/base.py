@@ -24,7 +24,7 @@ from dap_cuda.targets.signals import (
     threads_awaiting,
 )
 from dap_cuda.targets.watchdog import stopping_signal, would_take_sigint
-from dap_cuda.targets.watchdog_link import Custody
+from dap_cuda.targets.watchdog_link import WatchdogLink
 
 _HEED_SECONDS = 0.25
 _MOST_REPEATS = 3
@@ -82,7 +82,7 @@ class Target(ABC):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._custody = Custody(context)
+        self._watchdog = WatchdogLink(context)
         # For a stop that cuda-gdb does not report.
         self.on_stop: Callable[[Stop], None] = lambda stop: None
 
@@ -141,8 +141,8 @@ class Target(ABC):
 
     def guard(self, gdb: Gdb) -> None:
         """From here on, the adapter's death leaves nothing behind."""
-        self._custody.plan.detaches = self.is_attached
-        self._custody.begin(gdb)
+        self._watchdog.plan.detaches = self.is_attached
+        self._watchdog.begin(gdb)
 
     @abstractmethod
     async def prepare(self, gdb: Gdb) -> None:
@@ -210,7 +210,7 @@ class Target(ABC):
                 system.send_signal(self.pid or 0, signal.SIGURG, thread)
 
     def note_call(self, is_calling: bool) -> None:
-        self._custody.amend(is_calling=is_calling)
+        self._watchdog.amend(is_calling=is_calling)
 
     async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
         """Sends this signal to a launched program. None picks one, and 0 says that it has one."""
@@ -222,7 +222,7 @@ class Target(ABC):
     async def end(self, gdb: Gdb) -> None:
         """Ends cuda-gdb, and the program too unless it is attached."""
         await gdb.close()
-        self._custody.dismiss()
+        self._watchdog.dismiss()
 
     async def on_exit(self) -> None:
         self.pid = None

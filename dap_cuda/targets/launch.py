@@ -154,7 +154,7 @@ class LaunchTarget(Target):
     def _note_started(self, starter: int) -> None:
         if self.pid and starter:
             self._family.begin(self.pid, starter)
-            self._custody.amend(pid=self.pid, starter=starter)
+            self._watchdog.amend(pid=self.pid, starter=starter)
 
     def _on_complaint(self, problem: str) -> None:
         """The driver speaks on the program's own streams. So the words alone prove nothing."""
@@ -182,7 +182,7 @@ class LaunchTarget(Target):
         # SIGKILL gave the program no chance to end its children.
         elif not ("exited-signalled" in stop.reasons and stop.exit_code == _KILLED):
             self._family.leave_alone()
-            self._custody.amend(starter=0)
+            self._watchdog.amend(starter=0)
 
     async def end(self, gdb: Gdb) -> None:
         self._family.look()
@@ -200,7 +200,7 @@ class LaunchTarget(Target):
             self._family.kill()
             if self._debug_agents:
                 self._debug_agents.close()
-        self._custody.dismiss()
+        self._watchdog.dismiss()
 
     async def on_exit(self) -> None:
         await self._streams.drain()

@@ -29,7 +29,7 @@ class Plan:
     last_commands: list[str] = field(default_factory=list)
 
 
-class Custody:
+class WatchdogLink:
     def __init__(self, context: Context) -> None:
         self.plan = Plan()
         self._context = context

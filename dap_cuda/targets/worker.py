@@ -101,5 +101,5 @@ class WorkerTarget(AttachTarget):
         if self.pid is None or self.is_dead:
             await asyncio.sleep(_EXIT_SECONDS)
         # If the whole job is ending, a worker that was let go would run on for a moment.
-        self._custody.plan.detaches = not ends_with_job
+        self._watchdog.plan.detaches = not ends_with_job
         self._context.end(None)

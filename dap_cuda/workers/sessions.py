@@ -13,7 +13,7 @@ import msgspec
 
 from dap_cuda.agent import HUB_SOCKET, RECALL_FILE
 from dap_cuda.agent.handover import RANK_VARIABLES, short_path
-from dap_cuda.breakpoints.logical import Binder
+from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
@@ -62,14 +62,14 @@ class Workers:
         target: LaunchTarget,
         kernels: Kernels,
         editor: Editor,
-        binder: Binder,
+        breakpoints: LogicalBreakpoints,
     ) -> None:
         self._config = config
         self._target = target
         self._kernels = kernels
         self._editor = editor
-        self._binder = binder
-        self._undebugged = Undebugged(binder, editor)
+        self._breakpoints = breakpoints
+        self._undebugged = Undebugged(breakpoints, editor)
         self._hub = ""
         self._server: asyncio.Server | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -149,7 +149,7 @@ class Workers:
     async def _serve_worker(self, worker: Caller) -> None:
         hello, rank = worker.hello, self._rank_of(worker.hello)
         is_chosen = not self._config.ranks or rank in self._config.ranks
-        if hello.files is not None and not self._binder.python_breakpoints_in(hello.files):
+        if hello.files is not None and not self._breakpoints.python_breakpoints_in(hello.files):
             if is_chosen:
                 self._undebugged.add(hello.pid, hello.files, hello.is_listening)
             return

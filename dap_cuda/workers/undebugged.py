@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from dap_cuda.agent import RECALL_SIGNAL
-from dap_cuda.breakpoints.logical import Binder, Binding
+from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.editor.editor import Editor
 from dap_cuda.targets import processes
 
@@ -23,8 +23,8 @@ class _Worker:
 
 
 class Undebugged:
-    def __init__(self, binder: Binder, editor: Editor) -> None:
-        self._binder = binder
+    def __init__(self, breakpoints: LogicalBreakpoints, editor: Editor) -> None:
+        self._breakpoints = breakpoints
         self._editor = editor
         self._workers: dict[int, _Worker] = {}
 
@@ -46,8 +46,8 @@ class Undebugged:
         import psutil
 
         for pid, worker in list(self._workers.items()):
-            bindings = self._binder.python_breakpoints_in(worker.files)
-            if not (bindings and _is_alive(worker)):
+            logicals = self._breakpoints.python_breakpoints_in(worker.files)
+            if not (logicals and _is_alive(worker)):
                 continue
             if worker.is_listening:
                 del self._workers[pid]
@@ -55,28 +55,28 @@ class Undebugged:
                     worker.process.send_signal(getattr(signal, RECALL_SIGNAL))
             else:
                 self._tell(
-                    bindings,
+                    logicals,
                     "A worker that was already running cannot be reached, and passes this "
                     "breakpoint. Restart to stop in it.",
                 )
 
     def mention_children_of(self, pid: int) -> None:
         """For a program whose workers never get debug sessions."""
-        if not (bindings := self._binder.python_breakpoints_in()):
+        if not (logicals := self._breakpoints.python_breakpoints_in()):
             return
         python = processes.link_of(pid, "exe")
         if any(processes.link_of(each, "exe") == python for each in processes.descendants(pid)):
             self._tell(
-                bindings,
+                logicals,
                 'Worker processes pass this breakpoint. To stop in them, set "subProcess" to true.',
             )
 
-    def _tell(self, bindings: list[Binding], caveat: str) -> None:
-        for binding in bindings:
-            if binding.caveat != caveat:
-                binding.caveat = caveat
-                self._binder.publish(binding)
-                self._editor.say(f"Breakpoint {binding.wish}: {caveat}")
+    def _tell(self, logicals: list[LogicalBreakpoint], caveat: str) -> None:
+        for logical in logicals:
+            if logical.caveat != caveat:
+                logical.caveat = caveat
+                self._breakpoints.publish(logical)
+                self._editor.say(f"Breakpoint {logical.spec}: {caveat}")
 
 
 def _is_alive(worker: _Worker) -> bool:

@@ -9,7 +9,7 @@ import pytest
 from cuda.bindings import nvrtc
 
 from dap_cuda.agent import UNGUARDED
-from dap_cuda.cuda.coordinate_filter import Sieve
+from dap_cuda.cuda.coordinate_filter import CoordinateFilter
 from dap_cuda.jit.guards import guard_for
 from dap_cuda.protocol.cuda import Kernel, Warp
 from dap_cuda.sources.compiled_lines import MARKER
@@ -41,7 +41,7 @@ def expression(chance, depth):
 
 
 def admitted(condition):
-    sieve = Sieve(condition, KERNEL)
+    sieve = CoordinateFilter(condition, KERNEL)
     for block, first in itertools.product(filter(sieve.admits, BLOCKS), range(0, 80, 32)):
         mask = hex((1 << min(32, 80 - first)) - 1)
         for lane in sieve.lanes(Warp(0, 0, 0, 0, block, THREADS[first], mask, "0x0", "0x0")):

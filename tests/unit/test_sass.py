@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dap_cuda.cuda.coordinates import GpuKey
-from dap_cuda.cuda.verdicts import Evidence, Finding, Party, name_culprits
+from dap_cuda.cuda.verdicts import Evidence, Finding, LaneGroup, name_culprits
 from dap_cuda.sass.flow import Function
 from dap_cuda.sass.instructions import Access, Instruction
 from dap_cuda.sass.trace import Trace
@@ -132,5 +132,5 @@ def test_only_what_is_proved_is_named(parties, may_have_left, named):
     lanes = {
         letter: Evidence(GpuKey(0, (0, 0, 0), (0, 0, 0)), each) for letter, each in findings.items()
     }
-    parties = [Party([lanes[c] for c in each.lstrip("!")], each[0] == "!") for each in parties]
+    parties = [LaneGroup([lanes[c] for c in each.lstrip("!")], each[0] == "!") for each in parties]
     assert name_culprits(parties, may_have_left) == [lanes[letter] for letter in named]

@@ -96,7 +96,7 @@ class RemoteTarget(Target):
             was_attached = await greeting.was_attached()
         # One that a server on a port has started belongs to whoever started that server.
         is_borrowed = isinstance(self._config, AttachConfig) and self._route.address is not None
-        self.is_attached = self._custody.plan.detaches = was_attached or is_borrowed
+        self.is_attached = self._watchdog.plan.detaches = was_attached or is_borrowed
         self._link.consequence = (
             "The program may be left stopped there, or with breakpoints in it." * self.is_attached
         )
@@ -111,7 +111,7 @@ class RemoteTarget(Target):
         self.is_python = processes.is_python(self.executable, maps) or self.program.endswith(".py")
         self._learn_from(processes.parse_environment(await self._read(gdb, "environ")))
         await self._arrange_interrupts(gdb)
-        self._custody.begin(gdb)
+        self._watchdog.begin(gdb)
 
     async def add_hooks(self, gdb: Gdb, hooks: Hooks) -> None:
         await Forks(gdb, hooks, self.pid or 0).install()
@@ -178,10 +178,10 @@ class RemoteTarget(Target):
     async def end(self, gdb: Gdb) -> None:
         for task in self._interrupts:
             task.cancel()
-        await self._custody.release(gdb, None if self._link.is_lost else self.pid)
+        await self._watchdog.release(gdb, None if self._link.is_lost else self.pid)
         await self._link.close()
         if self._shell:
-            await self._shell.close(is_still_needed=self._custody.is_at_work)
+            await self._shell.close(is_still_needed=self._watchdog.is_at_work)
 
     async def on_exit(self) -> None:
         self.pid = None
@@ -226,7 +226,7 @@ class RemoteTarget(Target):
 
     async def _arrange_interrupts(self, gdb: Gdb) -> None:
         assert self.pid
-        plan, tracer = self._custody.plan, processes.tracer_in(await self._read(gdb, "status"))
+        plan, tracer = self._watchdog.plan, processes.tracer_in(await self._read(gdb, "status"))
         plan.pid, plan.is_remote, self.interrupters = self.pid, True, (tracer,)
         if self._route.shell:
             shell = self._shell = SideShell(
