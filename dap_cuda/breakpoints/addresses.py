@@ -10,8 +10,10 @@ from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import disassembly
+from dap_cuda.gdb.breakpoints import (
+    at_address,
+)
 from dap_cuda.gdb.commands import Gdb, evaluation
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.gdb.varobjs import Varobjs
@@ -68,13 +70,11 @@ class AddressBreakpoints:
         self,
         gdb: Gdb,
         selector: Selector,
-        hooks: Hooks,
         target: Target,
         numbers: Iterator[int],
         warn: Callable[[str], None],
     ) -> None:
         self.on_expired: Callable[[int], Awaitable[object]] | None = None
-        self._hooks = hooks
         self._warn = warn
         self._seen: dict[int, str] = {}
         self._gdb = gdb
@@ -126,11 +126,11 @@ class AddressBreakpoints:
     async def insert(self, spec: BreakpointSpec) -> GdbBreakpoint:
         if spec.address is not None:
             await self._check_instruction(spec.address)
-            return await self._gdb.break_at_address(spec.address)
+            return await self._gdb.breakpoints.insert(at_address(spec.address))
         if (watched := self._offered.get(spec.data_id)) is None:
             raise UserError("This data breakpoint is from an earlier run. Set it again.")
         self._set = {
-            number: each for number, each in self._set.items() if number in self._gdb.inserted
+            number: each for number, each in self._set.items() if number in self._gdb.breakpoints
         }
         if sum(each.slots for each in (watched, *self._set.values())) > _SLOTS:
             raise UserError(
@@ -139,7 +139,7 @@ class AddressBreakpoints:
             )
         if await self._gdb.evaluate_integer("$_gdb_major") >= _SAFE_GDB:
             async with self._selector.on_side(True, HostKey(1)):
-                made = await self._gdb.watch(f"*{watched.pointer}", spec.access)
+                made = await self._gdb.breakpoints.watch(f"*{watched.pointer}", spec.access)
         else:
             made = await self._watch_in_one_thread(watched, spec.access)
         self._set[made.number] = watched
@@ -151,7 +151,7 @@ class AddressBreakpoints:
 
     async def look(self) -> dict[int, tuple[str, str]]:
         """The changes since the last look. Of several at one instruction, cuda-gdb reports one."""
-        numbers = sorted(self._seen.keys() & self._gdb.inserted)
+        numbers = [each for each in sorted(self._seen) if each in self._gdb.breakpoints]
         if len(self._set) < 2:
             return {}
         replies = await self._gdb.send_all(
@@ -179,13 +179,12 @@ class AddressBreakpoints:
         """Or the next call of the same function would seem to be the same frame."""
 
         async def on_return(stop: Stop) -> None:
-            if self.on_expired and number in self._gdb.inserted:
+            if self.on_expired and number in self._gdb.breakpoints:
                 await self.on_expired(number)
-            if number not in self._gdb.inserted:
-                await self._hooks.remove(trap)
+            if number not in self._gdb.breakpoints:
+                await self._gdb.breakpoints.delete(trap)
 
-        trap = (await self._gdb.break_at_address(address, thread.number)).number
-        self._hooks.add(trap, on_return)
+        trap = await self._gdb.breakpoints.internal(at_address(address, thread.number), on_return)
 
     async def _watch_in_one_thread(self, watched: Watched, access: str) -> GdbBreakpoint:
         """A watchpoint that mentions a local is one thread's, and is left alone at such a load."""
@@ -194,7 +193,9 @@ class AddressBreakpoints:
         for level in range(depth - 1, max(depth - _DEEPEST_OWNER, 0) - 1, -1):
             async with self._selector.at(watched.thread, level) as gdb:
                 if local := next(iter(await Varobjs(gdb).locals()), None):
-                    made = await gdb.watch(f"{watched.pointer}[0 * sizeof({local.name})]", access)
+                    made = await gdb.breakpoints.watch(
+                        f"{watched.pointer}[0 * sizeof({local.name})]", access
+                    )
                     self._warn(
                         f"{_OLD_GDB} So they see only the thread they are set in. {_UPGRADE}"
                     )

@@ -15,8 +15,6 @@ from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.elf import Elf
-from dap_cuda.gdb.hooks import Hooks
-from dap_cuda.gdb.records import Stop
 
 _ESSENTIAL = re.compile(
     r"(?:ld|lib(?:c|m|dl|pthread|stdc\+\+|gcc_s|cuda|cudart|cudadebugger|python\d))[.-]"
@@ -48,11 +46,12 @@ class Symbols:
         self._new: list[str] = []
         self._needs = _Needs()
 
-    async def install(self, hooks: Hooks) -> None:
+    async def install(self) -> None:
         if self._wants_all:
             return
         await self._gdb.send("-gdb-set auto-solib-add off")
-        hooks.add(await self._gdb.catch("load"), self._on_load)
+        # Each stop ends with `catch_up`.
+        await self._gdb.breakpoints.catch("load")
         self._is_lazy = True
 
     def on_loaded(self, path: str) -> None:
@@ -82,9 +81,6 @@ class Symbols:
 
     def _needs_of_breakpoints(self) -> _Needs:
         return _Needs.of(each.spec for each in self._table) if self._is_lazy else _Needs()
-
-    async def _on_load(self, stop: Stop) -> None:
-        await self.catch_up()
 
 
 def _is_needed(path: str, needs: _Needs) -> bool:

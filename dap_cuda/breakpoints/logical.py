@@ -12,6 +12,10 @@ from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable, UserBrea
 from dap_cuda.debuginfo.advice import COMPILED_BEFORE
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.breakpoints import (
+    at_function,
+    at_line,
+)
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import follows_pointers
 from dap_cuda.gdb.process import GdbGone
@@ -106,7 +110,12 @@ class LogicalBreakpoints:
     def has_gpu_locations(self) -> bool:
         return any(physical.gpu_addresses for physical in self.physicals.values())
 
-    async def plan(self) -> bool:
+    def at_gpu_address(self, address: int | None) -> dict[int, LogicalBreakpoint]:
+        """By cuda-gdb's number."""
+        here = (each for each in self.physicals.items() if address in each[1].gpu_addresses)
+        return {number: physical.logical for number, physical in here}
+
+    async def take_changes(self) -> bool:
         """Takes in the user's changes, at any time. Returns whether `sync` has work to do."""
         wanted = {each.id: each for each in self._table}
         for id in self.by_id.keys() - wanted.keys():
@@ -121,14 +130,14 @@ class LogicalBreakpoints:
 
     async def sync(self) -> list[LogicalBreakpoint]:
         """Needs the program stopped or not started. Returns those that are new."""
-        await self.plan()
+        await self.take_changes()
         for logical in self.by_id.values():
             if logical.is_stale:
                 self._unwanted += logical.numbers.values()
                 logical.numbers = {}
         while self._unwanted:
             del self.physicals[number := self._unwanted.pop()]
-            await self._gdb.delete_breakpoint(number)
+            await self._gdb.breakpoints.delete(number)
         new, self._new = self._new, []
         has_compiled = self._kernels.changes > self._changes_seen
         self._changes_seen = self._kernels.changes
@@ -163,7 +172,7 @@ class LogicalBreakpoints:
         for number in sorted((numbers | deleted) & self.physicals.keys()):
             if number in deleted or await self.addresses.has_expired(number):
                 numbers, logical = numbers - {number}, self.physicals.pop(number).logical
-                await self._gdb.delete_breakpoint(number)
+                await self._gdb.breakpoints.delete(number)
                 logical.numbers, logical.is_bound = {}, False
                 logical.failure = "The function that it belongs to has returned."
                 self._editor.say(f"The breakpoint {logical.spec} is off. {logical.failure}")
@@ -240,7 +249,7 @@ class LogicalBreakpoints:
             for locspec in [each for each in logical.numbers if each.is_marker]:
                 if locspec not in compiled:
                     del self.physicals[number := logical.numbers.pop(locspec)]
-                    await self._gdb.delete_breakpoint(number)
+                    await self._gdb.breakpoints.delete(number)
             for locspec in [*native, *compiled]:
                 if locspec in logical.numbers:
                     continue
@@ -248,13 +257,13 @@ class LogicalBreakpoints:
                     made = await self.addresses.insert(spec)
                     logical.is_bound = True
                 elif spec.function:
-                    made = await self._gdb.break_at_function(spec.function)
+                    made = await self._gdb.breakpoints.insert(at_function(spec.function))
                 else:
-                    made = await self._gdb.break_at_line(locspec.file, locspec.line)
+                    made = await self._gdb.breakpoints.insert(at_line(locspec.file, locspec.line))
                 logical.numbers[locspec] = made.number
                 self.physicals[made.number] = PhysicalBreakpoint(logical, locspec)
                 if spec.condition and self._is_for_host_alone(spec, locspec, made.locations):
-                    made = await self._gdb.set_condition(made.number, spec.condition)
+                    made = await self._gdb.breakpoints.set_condition(made.number, spec.condition)
                 elif spec.condition:
                     logical.tests_each_thread = True
                 self._examine(self.physicals[made.number], made.locations)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from dap_cuda.cuda.names import bare_name
+from dap_cuda.inspection.stop_info import Reason
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
@@ -39,22 +40,22 @@ class BreakpointSpec:
 
     def __str__(self) -> str:
         if self.is_on_address:
-            return (
-                f"on {self.data_id.rpartition(' at ')[0]}"
-                if self.access
-                else f"at {self.address:#x}"
-            )
+            return f"on {self.watched_name}" if self.access else f"at {self.address:#x}"
         return f"{os.path.basename(self.path)}:{self.line}" if self.path else self.function
+
+    @property
+    def watched_name(self) -> str:
+        return self.data_id.rpartition(" at ")[0]
 
     @property
     def is_on_address(self) -> bool:
         return self.address is not None or bool(self.access)
 
     @property
-    def stop_reason(self) -> str:
+    def stop_reason(self) -> Reason:
         if self.is_on_address:
-            return "data breakpoint" if self.access else "instruction breakpoint"
-        return "breakpoint" if self.path else "function breakpoint"
+            return Reason.DATA_BREAKPOINT if self.access else Reason.INSTRUCTION_BREAKPOINT
+        return Reason.BREAKPOINT if self.path else Reason.FUNCTION_BREAKPOINT
 
     @property
     def in_python(self) -> bool:

@@ -48,7 +48,7 @@ class FaultStops:
             return thread, faults.gpu_fault(name, thread.describe(), site, attempt)
         self._grid.culprits = {each.thread: name for each in report.culprits}
         fault = faults.Fault(
-            name, f"GPU fault: {name}", _explain(name, report), site, faults.ENDS_PROGRAM
+            name, f"GPU fault: {name}", _explain(name, report), site, is_fatal=True
         )
         return report.culprits[0].thread, fault
 

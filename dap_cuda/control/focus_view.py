@@ -7,7 +7,7 @@ from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.editor.editor import Editor
-from dap_cuda.inspection.stop_info import StopInfo
+from dap_cuda.inspection.stop_info import Reason, StopInfo
 from dap_cuda.inspection.threads import Threads
 from dap_cuda.protocol.cuda import Coordinates, Focus, FocusBody
 
@@ -27,13 +27,13 @@ class FocusView:
         thread = self._threads.focus
         return FocusBody(await self.locate(thread), self._threads.id_of(thread))
 
-    async def show_stop(self, stop_info: StopInfo) -> None:
-        await self._threads.move_focus(stop_info.thread)
+    async def show_stop(self, info: StopInfo) -> None:
+        await self._threads.move_focus(info.thread)
         body = {
-            "reason": stop_info.reason,
-            "description": stop_info.description,
-            "text": stop_info.fault.explanation if stop_info.fault else None,
-            "hitBreakpointIds": list(stop_info.breakpoint_ids),
+            "reason": info.reason.in_dap,
+            "description": info.description,
+            "text": info.fault.explanation if info.fault else None,
+            "hitBreakpointIds": list(info.breakpoint_ids),
         }
         self._show_stopped(body, await self.current())
 
@@ -65,15 +65,13 @@ class FocusView:
         if self._editor.is_nvim_dap:
             self.show_continued_id(thread_id)
 
-    async def move(self, wanted: Coordinates, base: ThreadKey, stop_info: StopInfo) -> FocusBody:
+    async def move(self, wanted: Coordinates, base: ThreadKey, info: StopInfo) -> FocusBody:
         focus = await residency.resolve(self._selector, self._grid, wanted, await self.locate(base))
-        await self.move_to(GpuKey.of(focus), stop_info)
+        await self.move_to(GpuKey.of(focus), info)
         return await self.current()
 
-    async def move_to(self, thread: ThreadKey, stop_info: StopInfo) -> None:
+    async def move_to(self, thread: ThreadKey, info: StopInfo) -> None:
         self._threads.visit(self._threads.focus)
         self._threads.visit(thread)
         self.make_way(self._threads.id_of(self._threads.focus))
-        await self.show_stop(
-            stop_info if thread == stop_info.thread else StopInfo("focus", thread, "Focus moved")
-        )
+        await self.show_stop(info if thread == info.thread else StopInfo(Reason.FOCUS, thread))

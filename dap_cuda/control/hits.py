@@ -22,7 +22,7 @@ class Hits:
         stopping = [each for each in logicals if await self._stops(each, thread)]
         if not stopping:
             return None
-        reason = min(each.spec.stop_reason for each in stopping)
+        reason = min((each.spec.stop_reason for each in stopping), key=lambda each: each.name)
         return StopInfo(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
 
     async def in_c(self, logical: LogicalBreakpoint, thread: GpuKey) -> str:

@@ -26,6 +26,10 @@ class Interrupter:
         # An interrupt that loses a race with another stop still arrives, later.
         self.is_owed = False
 
+    @property
+    def is_held_back(self) -> bool:
+        return self._delayed is not None and not self._delayed.done()
+
     def interrupt(self) -> asyncio.Future[Any]:
         """The result is done once the interrupt has been sent, or is no longer needed."""
         pid = self._target.local_pid

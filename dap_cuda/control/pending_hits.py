@@ -106,8 +106,8 @@ class PendingHits:
                     for thread in await self._candidates(standing, fence):
                         fence.close()
                         self.settle(logical, thread)
-                        if stop_info := await self._register(standing, thread):
-                            return stop_info
+                        if info := await self._register(standing, thread):
+                            return info
                         if self.is_settled(logical):
                             break
                     self._tested_warps.add((logical.user.id, GpuKey.first_in(warp)))
@@ -131,12 +131,14 @@ class PendingHits:
                     f"{logical.spec}. Continue goes there, unless this stepping moves it on."
                 )
 
-    async def mention_untested(self) -> None:
-        """For a step of a host thread, which lets the whole GPU run."""
+    async def mention_untested(self, cause: str) -> None:
+        """For a step that lets the whole GPU run."""
+        if not any(each.logical.spec.condition for each in self._breakpoints.physicals.values()):
+            return
         logicals = dict.fromkeys(each.logical for each in await self._find())
         for logical in (each for each in logicals if each.spec.condition):
             self._editor.warn_once(
-                f"Stepping the host takes GPU threads past breakpoint {logical.spec} before its "
+                f"{cause} takes GPU threads past breakpoint {logical.spec} before its "
                 "condition is tested on them. Use Continue to visit each match."
             )
 

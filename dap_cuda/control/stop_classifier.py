@@ -1,14 +1,16 @@
-"""Decides whether a stop is one for the user. Every hidden stop is hidden here, and only here."""
+"""Tells why cuda-gdb has stopped, and whether that is a reason for the user."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
-from dap_cuda.control.late_signals import LateSignals
+from dap_cuda.control.late_signals import WAKE_SIGNAL
+from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
+from dap_cuda.control.plans import PlanStack
 from dap_cuda.control.stepping import Step
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
@@ -16,48 +18,32 @@ from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.editor.editor import Editor
+from dap_cuda.gdb.breakpoints import at_function, at_symbol
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
-from dap_cuda.gdb.records import GdbBreakpoint, Stop
-from dap_cuda.inspection.stop_info import StopInfo, thread_of
+from dap_cuda.gdb.records import Stop
+from dap_cuda.inspection.stop_info import Reason, StopInfo, thread_of
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.targets.base import Target
 
 
+@dataclass
 class StopClassifier:
-    def __init__(
-        self,
-        gdb: Gdb,
-        target: Target,
-        selector: Selector,
-        grid: Grid,
-        hooks: Hooks,
-        breakpoints: LogicalBreakpoints,
-        hits: Hits,
-        pending_hits: PendingHits,
-        fault_stops: FaultStops,
-        interrupter: Interrupter,
-        late_signals: LateSignals,
-        editor: Editor,
-        text_of: Callable[[str], str],
-    ) -> None:
-        self._gdb = gdb
-        self._target = target
-        self._selector = selector
-        self._grid = grid
-        self._hooks = hooks
-        self._breakpoints = breakpoints
-        self._hits = hits
-        self._pending_hits = pending_hits
-        self._fault_stops = fault_stops
-        self._interrupter = interrupter
-        self._late_signals = late_signals
-        self._editor = editor
-        self._text_of = text_of
-        self._hit_counts: dict[int, int] = {}
-        self._just_hit: dict[int, set[int]] = {}
+    gdb: Gdb
+    target: Target
+    selector: Selector
+    grid: Grid
+    breakpoints: LogicalBreakpoints
+    hits: Hits
+    pending_hits: PendingHits
+    fault_stops: FaultStops
+    interrupter: Interrupter
+    launches: LaunchBlocking
+    editor: Editor
+    text_of: Callable[[str], str]
+
+    def __post_init__(self) -> None:
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
@@ -65,116 +51,88 @@ class StopClassifier:
         self.has_kernel_failed = False
 
     async def stop_on_entry(self) -> None:
-        made = await self._gdb.break_at_symbol("main")
-        if not made.locations:
-            await self._gdb.delete_breakpoint(made.number)
-            made = await self._gdb.break_at_symbol("__libc_start_main")
-        self._entry = made.number
+        main = await self.gdb.breakpoints.probe(at_symbol("main"))
+        symbol = "main" if main.locations else "__libc_start_main"
+        self._entry = await self.gdb.breakpoints.internal(at_symbol(symbol), once=True)
 
     async def stop_before_asserts(self) -> None:
         """By the time the GPU raises an assert, the driver has overwritten the thread's locals."""
         for symbol in ("__assert_fail", ASSERT_HOOK):
-            self._asserts.add((await self._gdb.break_at_function(symbol)).number)
+            self._asserts.add(await self.gdb.breakpoints.internal(at_function(symbol)))
 
-    def on_modified(self, reported: GdbBreakpoint) -> None:
-        """A stop names one breakpoint; the counts show the others at the same address."""
-        number = reported.number
-        if number in self._gdb.inserted and reported.hits > self._hit_counts.get(number, 0):
-            self._hit_counts[number] = reported.hits
-            self._just_hit[number] = {each.address for each in reported.locations}
-
-    async def judge(self, stop: Stop, step: Step | None) -> StopInfo | None:
+    async def classify(self, stop: Stop, plans: PlanStack) -> StopInfo | None:
         """None means that the program should go on with what it was doing."""
-        if stop.breakpoint not in self._hooks:
-            await self._target.survey(self._gdb)
-        counted, self._just_hit = self._just_hit, {}
-        # A signal that comes as a thread leaves a breakpoint counts as another hit of that one.
-        here = stop.frame.address if stop.frame and not stop.focus else None
-        hit = {number for number, places in counted.items() if here is None or here in places}
-        self._grid.assert_entry, self._grid.culprits = None, {}
-        self._pending_hits.look_again()
-        is_stepping = step is not None or self._late_signals.is_stepping
-        if await self._late_signals.after_move(stop):
-            return None
+        is_internal = self.gdb.breakpoints.is_internal(stop.breakpoint)
+        if not is_internal or stop.focus:
+            await self.target.survey(self.gdb)
+        hit = self.gdb.breakpoints.take_hits(stop)
+        self.grid.assert_entry, self.grid.culprits = None, {}
+        self.pending_hits.look_again()
         thread = thread_of(stop)
+        if plans.explains(stop):
+            return None
         if "signal-received" in stop.reasons:
-            if (
-                stop.signal in ("SIGINT", "SIGSTOP")
-                and stop.focus
-                and stop.frame
-                and not is_stepping
-            ):
+            is_interrupt = stop.signal in ("SIGINT", "SIGSTOP")
+            if is_interrupt and stop.focus and stop.frame and plans.is_free_run:
                 self._warn_if_stuck(stop.frame.address)
-            return await self._judge_signal(stop, thread)
+            return await self._on_signal(stop, thread)
         if stop.watched or stop.out_of_scope:
-            return await self._judge_watchpoints(hit, stop, step)
-        if "breakpoint-hit" in stop.reasons or stop.breakpoint in self._hooks:
+            return await self._on_watchpoints(hit, stop, plans)
+        if "breakpoint-hit" in stop.reasons or is_internal:
             if stop.breakpoint is None:
-                return StopInfo("kernel launch", thread, "Kernel launched")
-            return await self._judge_breakpoints(hit | {stop.breakpoint}, stop, step)
-        # A step that another thread's stop cut short can end, once resumed, with no reason given.
-        if "solib-event" in stop.reasons or (step and not stop.reasons):
+                return StopInfo(Reason.KERNEL_LAUNCH, thread)
+            return await self._on_breakpoints(hit | {stop.breakpoint}, stop, plans)
+        if "solib-event" in stop.reasons:
             return None
-        # A catchpoint on a signal gives none at all.
-        if not stop.reasons and any(number in self._hooks for number in counted):
-            return None
-        # Nor does the step past a breakpoint, while another process stands still on the same GPU.
+        # The step past a breakpoint gives no reason while another process is stopped on the GPU.
         if not (stop.reasons or stop.focus) and stop.frame and is_driver_frame(stop.frame):
             return None
         if not stop.ends_step:
-            reason = ", ".join(stop.reasons).replace("-", " ")
-            return StopInfo("pause", thread, reason or "cuda-gdb gave no reason")
-        for physical in self._breakpoints.physicals.values():
-            if stop.frame and stop.frame.address in physical.gpu_addresses:
-                self._pending_hits.settle(physical.logical, thread)
-        if step is None or (thread == step.thread and step.may_end_in(stop.frame)):
-            return StopInfo("step", thread)
-        if step.ends_in_python or await step.is_thread_alive():
-            return None
-        # A step off the end of a kernel lands in another warp.
-        return StopInfo("step", thread)
+            return StopInfo(Reason.UNKNOWN, thread, note=", ".join(stop.reasons).replace("-", " "))
+        address = stop.frame.address if stop.frame else None
+        for logical in self.breakpoints.at_gpu_address(address).values():
+            self.pending_hits.settle(logical, thread)
+        return StopInfo(Reason.STEP, thread)
 
-    async def judge_first(self, stop: Stop) -> StopInfo:
+    async def classify_first(self, stop: Stop) -> StopInfo:
         """The stop that a dump or an attached process is found in."""
         thread = thread_of(stop)
-        if self._target.is_live and not stop.signal.startswith("CUDA_EXCEPTION"):
+        if self.target.is_live and not stop.is_gpu_exception:
             # The host of a hung kernel only waits.
-            async with self._selector.on_side(False, thread):
-                return StopInfo("pause", await self._selector.current_thread(), "Attached")
+            async with self.selector.on_side(False, thread):
+                return StopInfo(Reason.ATTACHED, await self.selector.current_thread())
         # The answer to opening a dump names most exceptions, but not an assert.
-        row = await self._grid.thread(thread) if isinstance(thread, GpuKey) else None
+        row = await self.grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
-            return await self._fault_stops.stop_for(name, thread, stop.fault_site, stop.message)
+            return await self.fault_stops.stop_for(name, thread, stop.fault_site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             return StopInfo.at_fault(thread, faults.trap(thread.describe()))
-        return StopInfo("pause", thread, "Core dump")
+        return StopInfo(Reason.CORE_DUMP, thread)
 
     def _warn_if_stuck(self, address: int) -> None:
         """When warps stick after their step off a breakpoint, no GPU breakpoint fires again."""
-        places = {
-            each
-            for physical in self._breakpoints.physicals.values()
-            for each in physical.gpu_addresses
-        }
-        if address - INSTRUCTION_BYTES in places and address not in places:
-            self._editor.warn_once(
+        at = self.breakpoints.at_gpu_address
+        if at(address - INSTRUCTION_BYTES) and not at(address):
+            self.editor.warn_once(
                 "A GPU thread stands one instruction past a breakpoint. If other programs are "
                 "using this GPU, cuda-gdb may have lost its hold, and will then skip every GPU "
                 "breakpoint from here on. If so, restart, on a GPU of your own if you can."
             )
 
-    async def _judge_signal(self, stop: Stop, thread: ThreadKey) -> StopInfo | None:
-        if stop.signal == "SIGSTOP" and self._interrupter.is_owed:
-            self._interrupter.is_owed = False
+    async def _on_signal(self, stop: Stop, thread: ThreadKey) -> StopInfo | None:
+        if stop.signal == WAKE_SIGNAL or stop.signal in self.launches.watched_signals:
+            return None
+        if stop.signal == "SIGSTOP" and self.interrupter.is_owed:
+            self.interrupter.is_owed = False
             return None
         if stop.signal == "SIGINT":
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
             is_own = await self._is_programs_sigint(stop)
-            await self._gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
+            await self.gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
             if is_own:
-                return StopInfo("pause", thread, "SIGINT, which the program gets when it resumes")
-            was_ours, self._interrupter.is_owed = self._interrupter.is_owed, False
-            return None if was_ours else StopInfo("pause", thread, "Interrupted")
+                return StopInfo(Reason.PROGRAMS_SIGINT, thread)
+            was_ours, self.interrupter.is_owed = self.interrupter.is_owed, False
+            return None if was_ours else StopInfo(Reason.INTERRUPTED, thread)
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
             return StopInfo.at_fault(thread, fault) if fault else None
@@ -182,13 +140,12 @@ class StopClassifier:
             self.has_kernel_failed = True
             if self._is_assert_shown:
                 return None
-        if stop.signal.startswith("CUDA_EXCEPTION"):
-            return await self._fault_stops.stop_for(
-                stop.meaning, thread, stop.fault_site, stop.message
-            )
+        if stop.is_gpu_exception:
+            name, site = stop.meaning, stop.fault_site
+            return await self.fault_stops.stop_for(name, thread, site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             if self._is_brkpt(stop):
-                return StopInfo("breakpoint", thread, "Breakpoint instruction")
+                return StopInfo(Reason.BREAKPOINT_IN_CODE, thread)
             self.has_kernel_failed = True
             return StopInfo.at_fault(thread, faults.trap(thread.describe()))
         return StopInfo.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
@@ -198,11 +155,11 @@ class StopClassifier:
         if not (frame := stop.frame):
             return False
         line = written_line(frame.line)
-        nearby = self._text_of(frame.file).splitlines()[max(line - 2, 0) : line]
+        nearby = self.text_of(frame.file).splitlines()[max(line - 2, 0) : line]
         return any("brkpt" in each for each in [frame.function, *nearby])
 
     async def _is_programs_sigint(self, stop: Stop) -> bool:
-        target = self._target
+        target = self.target
         if target.is_sent_sigint:
             target.is_sent_sigint = False
             return True
@@ -210,81 +167,53 @@ class StopClassifier:
         takes_any = target.is_attached or target.has_caller or target.never_stops
         if stop.focus and not takes_any:
             return False
-        async with self._selector.at(HostKey(stop.host_thread)) as gdb:
+        async with self.selector.at(HostKey(stop.host_thread)) as gdb:
             sender = await gdb.sender_of_sigint()
         if sender in (0, target.pid):
             return True
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        return takes_any and not (is_ours or (target.is_attached and self._interrupter.is_owed))
+        return takes_any and not (is_ours or (target.is_attached and self.interrupter.is_owed))
 
-    async def _judge_watchpoints(
-        self, hit: set[int], stop: Stop, step: Step | None
-    ) -> StopInfo | None:
-        watched = {**stop.watched, **await self._breakpoints.addresses.look()}
-        alive = await self._breakpoints.drop_expired(set(watched), stop.out_of_scope)
+    async def _on_watchpoints(self, hit: set[int], stop: Stop, plans: PlanStack) -> StopInfo | None:
+        watched = {**stop.watched, **await self.breakpoints.addresses.look()}
+        alive = await self.breakpoints.drop_expired(set(watched), stop.out_of_scope)
         hit = (hit - watched.keys() - stop.out_of_scope) | alive
-        if (stop_info := await self._judge_breakpoints(hit, stop, step)) is None:
+        if (info := await self._on_breakpoints(hit, stop, plans)) is None:
             return None
         changes = []
-        for number in sorted(alive & self._breakpoints.physicals.keys()):
-            logical, (old, new) = self._breakpoints.physicals[number].logical, watched[number]
-            if logical.user.id in stop_info.breakpoint_ids and new:
+        for number in sorted(alive & self.breakpoints.physicals.keys()):
+            logical, (old, new) = self.breakpoints.physicals[number].logical, watched[number]
+            if logical.user.id in info.breakpoint_ids and new:
                 change = f"is {new}" if old is None else f"changed from {old} to {new}"
-                changes.append(f"{str(logical.spec).removeprefix('on ')} {change}")
-                self._editor.say(f"{changes[-1]}.")
-        return replace(stop_info, description="; ".join(changes) or None)
+                changes.append(f"{logical.spec.watched_name} {change}")
+                self.editor.say(f"{changes[-1]}.")
+        return replace(info, note="; ".join(changes))
 
-    async def _judge_breakpoints(
-        self, hit: set[int], stop: Stop, step: Step | None
-    ) -> StopInfo | None:
+    async def _on_breakpoints(self, hit: set[int], stop: Stop, plans: PlanStack) -> StopInfo | None:
         thread = thread_of(stop)
         if stop.breakpoint in self._asserts and stop.focus and stop.frame:
-            self._is_assert_shown, self._grid.assert_entry = True, stop.frame.address
-            return await self._fault_stops.stop_for(faults.ASSERT, thread, None)
-        hit = await self._hooks.run(hit, stop) - self._asserts
-        if step:
-            hit -= set(step.traps.values())
-        own = sorted(hit & self._breakpoints.physicals.keys())
-        if step and own and len(own) == len(hit) and await self._mute(own, thread, step):
+            self._is_assert_shown, self.grid.assert_entry = True, stop.frame.address
+            return await self.fault_stops.stop_for(faults.ASSERT, thread, None)
+        is_entry = self._entry in hit
+        hit = await self.gdb.breakpoints.run_actions(hit, stop)
+        physicals = self.breakpoints.physicals
+        own = {number: physicals[number].logical for number in sorted(hit & physicals.keys())}
+        if own and len(own) == len(hit) and await plans.lets_pass(own, thread):
             return None
-        stop_info = await self._hits.register(self._due(own, thread, step), thread)
-        if self._entry is not None and self._entry in hit:
-            await self._gdb.delete_breakpoint(self._entry)
-            return stop_info or StopInfo("entry", thread)
+        meant = [logical for number, logical in own.items() if physicals[number].is_meant]
+        info = await self.hits.register(self._due(meant, thread, plans.find(Step)), thread)
+        if is_entry:
+            return info or StopInfo(Reason.ENTRY, thread)
         # What is left was set by hand, with `-exec break`.
-        return stop_info or (StopInfo("breakpoint", thread) if len(own) < len(hit) else None)
+        return info or (StopInfo(Reason.BREAKPOINT, thread) if len(own) < len(hit) else None)
 
     def _due(
-        self, numbers: list[int], thread: ThreadKey, step: Step | None
+        self, hit: list[LogicalBreakpoint], thread: ThreadKey, step: Step | None
     ) -> list[LogicalBreakpoint]:
         """Leaves a condition on the GPU to `PendingHits`, which takes the threads in order."""
         is_one_of_many = isinstance(thread, GpuKey) and not (step and step.thread == thread)
-        physicals = (self._breakpoints.physicals[number] for number in numbers)
-        logicals = (physical.logical for physical in physicals if physical.is_meant)
-        due = {
-            each.user.id: each
-            for each in logicals
-            if not (each.tests_each_thread and is_one_of_many)
-        }
-        for logical in due.values():
-            self._pending_hits.settle(logical, thread)
-        return list(due.values())
-
-    async def _mute(self, numbers: list[int], thread: ThreadKey, step: Step) -> bool:
-        """Keeps other warps that reach the breakpoint just left from taking over a GPU step."""
-        logicals = [self._breakpoints.physicals[number].logical for number in numbers]
-        is_old_news = all(
-            each.tests_each_thread or self._pending_hits.is_settled(each) for each in logicals
-        )
-        both_on_gpu = isinstance(thread, GpuKey) and isinstance(step.thread, GpuKey)
-        if not (is_old_news and both_on_gpu and thread != step.thread):
-            return False
-        if not (step.ends_in_python or await step.is_thread_alive()):
-            return False
-        await self._gdb.enable_breakpoints(numbers, False)
-        step.muted += numbers
-        self._editor.warn_once(
-            f"Other GPU threads pass breakpoint {logicals[0].spec} while you step this one."
-        )
-        return True
+        due = [e for e in dict.fromkeys(hit) if not (e.tests_each_thread and is_one_of_many)]
+        for logical in due:
+            self.pending_hits.settle(logical, thread)
+        return due

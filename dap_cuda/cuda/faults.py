@@ -25,7 +25,7 @@ class Fault:
     title: str
     explanation: str
     site: Frame | None = None
-    on_continue: str = ""
+    is_fatal: bool = False
 
     def with_message(self, message: str) -> "Fault":
         """Adds what the driver had to say, if anything."""
@@ -43,10 +43,10 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         return Fault(name, "Managed memory used by the host", f"{meaning}.")
     if thread is None:
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
-        return Fault(name, f"GPU fault: {name}", explanation, on_continue=ENDS_PROGRAM)
+        return Fault(name, f"GPU fault: {name}", explanation, is_fatal=True)
     if name == ASSERT:
         explanation = f"{meaning}, in {thread}."
-        return Fault(name, "Device assert failed", explanation, on_continue=ENDS_PROGRAM)
+        return Fault(name, "Device assert failed", explanation, is_fatal=True)
     tried = bool(attempt) * (
         f" It tried to {attempt}, but what is left does not prove in which lane; compute-sanitizer "
         "can tell."
@@ -62,7 +62,7 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         f"{meaning}. Only the warp is known, that of {thread}; any of its active lanes may be "
         f"the one.{tried} {whereabouts}",
         site,
-        on_continue=ENDS_PROGRAM,
+        is_fatal=True,
     )
 
 
@@ -71,7 +71,7 @@ def trap(thread: str) -> Fault:
         f"A thread ran __trap(), or a breakpoint instruction. Only the warp is known, that of "
         f"{thread}; any of its active lanes may be the one."
     )
-    return Fault(TRAP_SIGNAL, "GPU trap", explanation, on_continue=ENDS_PROGRAM)
+    return Fault(TRAP_SIGNAL, "GPU trap", explanation, is_fatal=True)
 
 
 def api_error(report: str) -> Fault | None:

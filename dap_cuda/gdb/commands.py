@@ -6,8 +6,12 @@ from collections.abc import Awaitable, Callable
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
+from dap_cuda.gdb.breakpoints import (
+    BreakpointManager,
+    at_function,
+)
 from dap_cuda.gdb.process import GdbError, Reply
-from dap_cuda.gdb.records import Frame, GdbBreakpoint, HostThreadInfo
+from dap_cuda.gdb.records import Frame, HostThreadInfo
 from dap_cuda.gdb.unwinding import Unwinder
 from dap_cuda.mi.quoting import on_console, quote
 
@@ -47,8 +51,7 @@ _MAP_FAILED = 2**64 - 1
 class Gdb(Unwinder):
     def __init__(self, trace: Callable[[str, str], None]) -> None:
         super().__init__(trace)
-        # The breakpoints that the adapter set, as against those set with `-exec break`.
-        self.inserted: set[int] = set()
+        self.breakpoints = BreakpointManager(self)
         self.before_user_command: Callable[[str], Awaitable[None]] | None = None
 
     async def configure(self) -> None:
@@ -92,10 +95,6 @@ class Gdb(Unwinder):
             if reply.error is None:
                 return
         raise GdbError(f"This cuda-gdb cannot stop at kernel launches: {reply.error}")
-
-    def step_divergent_lanes(self, enabled: bool) -> None:
-        """Whether a step goes on until its own lane is active again. Old versions always do."""
-        self.post(f"-gdb-set cuda step_divergent_lanes {'on' if enabled else 'off'}")
 
     async def load_program(self, path: str) -> None:
         await self.console(f"file {console_word(path)}")
@@ -166,12 +165,6 @@ class Gdb(Unwinder):
             for each, base in zip(threads, on_x86, strict=True)
         }
 
-    async def catch(self, event: str) -> int:
-        """Such as "load", "fork" or "signal SIGCHLD"."""
-        reply = await self.console(f"catch {event}")
-        self.inserted.add(number := int(re.findall(r"Catchpoint (\d+)", reply.console)[0]))
-        return number
-
     async def describe_addresses(self, addresses: list[int]) -> str:
         """Their symbols and libraries. A frame that has a source line does not name its library."""
         replies = await self.send_all(on_console(f"info symbol {each:#x}") for each in addresses)
@@ -196,8 +189,7 @@ class Gdb(Unwinder):
         """Where the body of the selected top frame's function begins, if that is still ahead."""
         start = await self.function_start()
         # Only a breakpoint tells; it has a location in each function of that name.
-        probe = await self.break_at_function(top.function)
-        await self.delete_breakpoint(probe.number)
+        probe = await self.breakpoints.probe(at_function(top.function))
         addresses = (each.address for each in probe.locations)
         body = min((each for each in addresses if 0 <= each - start < _MAX_PROLOGUE), default=0)
         return body if body > top.address else None
@@ -260,52 +252,6 @@ class Gdb(Unwinder):
     async def complete(self, line: str) -> list[str]:
         reply = await self.send(f"-complete {quote(line)}")
         return list(reply.results.get("matches", []))
-
-    async def break_at_line(self, file: str, line: int) -> GdbBreakpoint:
-        return await self._break(f"--source {quote(file)} --line {line}")
-
-    async def break_at_function(self, name: str) -> GdbBreakpoint:
-        """`*EXPRESSION` is an address, as at cuda-gdb's prompt."""
-        return await self._break(quote(name) if name[0] == "*" else f"--function {quote(name)}")
-
-    async def break_at_symbol(self, name: str) -> GdbBreakpoint:
-        """Unlike `break_at_function`, leaves out functions of that name in a namespace or class."""
-        return await self._break(f"--qualified --function {quote(name)}")
-
-    async def break_at_address(self, address: int, host_thread: int | None = None) -> GdbBreakpoint:
-        return await self._break(f"{f'-p {host_thread} ' if host_thread else ''}*{address:#x}")
-
-    async def watch(self, expression: str, access: str) -> GdbBreakpoint:
-        option = {"write": "", "read": "-r ", "readWrite": "-a "}[access]
-        reply = await self.send(f"-break-watch {option}{quote(expression)}")
-        number = int(next(iter(reply.results.values()))["number"])
-        (row,) = (await self.send(f"-break-info {number}")).results["BreakpointTable"]["body"]
-        if row["type"] == "watchpoint":
-            # This kind single-steps the whole program, which would look like a hang.
-            await self.delete_breakpoint(number)
-            raise GdbError("This machine has no debug register that can watch it.")
-        self.inserted.add(number)
-        return GdbBreakpoint(number, 0, ())
-
-    async def _break(self, location: str) -> GdbBreakpoint:
-        reply = await self.send(f"-break-insert -f {location}")
-        made = GdbBreakpoint.parse(reply.results["bkpt"])
-        self.inserted.add(made.number)
-        return made
-
-    async def set_condition(self, number: int, condition: str) -> GdbBreakpoint:
-        """Not for a pending breakpoint, which a condition disables for good, in silence."""
-        await self.send(f"-break-condition --force {number} {quote(condition)}")
-        reply = await self.send(f"-break-info {number}")
-        return GdbBreakpoint.parse(reply.results["BreakpointTable"]["body"][0])
-
-    async def delete_breakpoint(self, number: int) -> None:
-        self.inserted.discard(number)
-        await self.send_all([f"-break-delete {number}"])
-
-    async def enable_breakpoints(self, numbers: list[int], enabled: bool) -> None:
-        verb = "enable" if enabled else "disable"
-        await self.send_all(f"-break-{verb} {number}" for number in numbers)
 
     async def read_host_memory(self, address: int, count: int) -> bytes:
         """Up to `count` bytes. On device memory this command would give zeros."""

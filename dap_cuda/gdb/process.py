@@ -141,14 +141,19 @@ class GdbProcess:
         self._tasks = [reader, asyncio.create_task(self._watch(self._process, reader))]
 
     async def send(self, command: str) -> Reply:
-        (reply,) = await self.send_all([command])
+        return await self.answer(self.post(command))
+
+    async def answer(self, posted: asyncio.Future[Reply]) -> Reply:
+        (reply,) = await self._replies([posted])
         if reply.error is not None:
             raise GdbError(reply.error)
         return reply
 
     async def send_all(self, commands: Iterable[str]) -> list[Reply]:
         """Pipelines commands. A refusal is returned in its Reply, not raised."""
-        futures = [self.post(command) for command in commands]
+        return await self._replies([self.post(command) for command in commands])
+
+    async def _replies(self, futures: list[asyncio.Future[Reply]]) -> list[Reply]:
         if futures:
             await asyncio.wait(futures[-1:], timeout=ANSWER_TIMEOUT)
             if not futures[-1].done():

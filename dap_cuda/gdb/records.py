@@ -99,6 +99,14 @@ class Stop:
             message=first("message"),
         )
 
+    @classmethod
+    def killed(cls) -> "Stop":
+        return cls.parse({"reason": "exited-signalled", "signal-name": "SIGKILL"})
+
+    @property
+    def is_gpu_exception(self) -> bool:
+        return self.signal.startswith("CUDA_EXCEPTION")
+
     @property
     def ends_step(self) -> bool:
         return bool({"end-stepping-range", "function-finished"} & set(self.reasons))

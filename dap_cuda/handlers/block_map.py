@@ -23,7 +23,7 @@ _LIBRARY_HEADER = re.compile(r"/(?:cuda(?:-[\d.]+)?|targets/[\w-]+|\w+-packages/
 Group = tuple[StackFrame, list[GpuThread]]
 
 
-async def map_block(debuggee: Debuggee, stop_info: StopInfo, number: int, block: Dim3) -> BlockMap:
+async def map_block(debuggee: Debuggee, info: StopInfo, number: int, block: Dim3) -> BlockMap:
     (kernel,) = await debuggee.grid.kernels(Coordinates(kernel=number))
     extent = kernel.block_dim
     rows = await debuggee.grid.threads(Coordinates(number, list(block)))
@@ -34,7 +34,7 @@ async def map_block(debuggee: Debuggee, stop_info: StopInfo, number: int, block:
     threads = (unlinear(rank, extent) for rank in range(math.prod(extent)))
     lanes = [MapLane(thread, short(thread, extent), "exited") for thread in threads]
     places: list[MapPlace] = []
-    for frame, there in await _by_line(debuggee, stop_info, rows):
+    for frame, there in await _by_line(debuggee, info, rows):
         for row in there:
             lane = lanes[linear(row.thread, extent)]
             lane.state, lane.place = _state(row, breakpoints), len(places)
@@ -43,14 +43,14 @@ async def map_block(debuggee: Debuggee, stop_info: StopInfo, number: int, block:
     return BlockMap(kernel, block, short(block, kernel.grid_dim), warps, places)
 
 
-async def _by_line(debuggee: Debuggee, stop_info: StopInfo, rows: list[GpuThread]) -> list[Group]:
+async def _by_line(debuggee: Debuggee, info: StopInfo, rows: list[GpuThread]) -> list[Group]:
     """The stack of one thread speaks for its like, so that a map agrees with the stacks."""
     # A fault is shown at the line that made it, which is not where its warp has got to.
     places = ((row.path or row.pc, row.line, row.warp if row.exception else -1) for row in rows)
     groups: list[Group] = []
     for alike in _grouped(rows, places):
-        (top,), _ = await debuggee.stacks.page(GpuKey.of(alike[0]), stop_info, 0, 1)
-        groups += [(top, alike)] if _is_users(top) else await _by_caller(debuggee, stop_info, alike)
+        (top,), _ = await debuggee.stacks.page(GpuKey.of(alike[0]), info, 0, 1)
+        groups += [(top, alike)] if _is_users(top) else await _by_caller(debuggee, info, alike)
     lines: dict[tuple[str, int, str], Group] = {}
     for frame, alike in groups:
         file = (frame.source.path or frame.source.name or "") if frame.source else ""
@@ -58,13 +58,13 @@ async def _by_line(debuggee: Debuggee, stop_info: StopInfo, rows: list[GpuThread
     return [lines[key] for key in sorted(lines)]
 
 
-async def _by_caller(debuggee: Debuggee, stop_info: StopInfo, rows: list[GpuThread]) -> list[Group]:
+async def _by_caller(debuggee: Debuggee, info: StopInfo, rows: list[GpuThread]) -> list[Group]:
     """For threads in a function such as __syncwarp, which each may have called from elsewhere."""
     question = [f"-stack-list-frames 1 {_DEEPEST_CALLER}"]
     replies = await debuggee.selector.ask_each([(row, 0) for row in rows], question)
     groups = []
     for alike in _grouped(rows, (reply.record.text for (reply,) in replies)):
-        frames, _ = await debuggee.stacks.page(GpuKey.of(alike[0]), stop_info, 0, _DEEPEST_CALLER)
+        frames, _ = await debuggee.stacks.page(GpuKey.of(alike[0]), info, 0, _DEEPEST_CALLER)
         # Python's frames follow the GPU's.
         on_gpu = (each for each in frames if each.instruction_pointer_reference)
         frame = frames[0]

@@ -4,6 +4,7 @@ from typing import Any
 
 from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
 from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, BreakpointSpec
+from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.debuginfo.compiled_texts import program_named_by
 from dap_cuda.errors import UserError
@@ -158,13 +159,13 @@ async def set_exception_breakpoints(
 
 @request("exceptionInfo", ThreadArguments, Policy.READ, supportsExceptionInfoRequest=True)
 async def exception_info(session: Session, arguments: ThreadArguments) -> dict[str, Any]:
-    debuggee, stop_info = session.stopped()
-    if stop_info.fault is None:
+    debuggee, info = session.stopped()
+    if info.fault is None:
         raise UserError("This stop is not an exception.")
-    outlook = stop_info.fault.on_continue if debuggee.target.is_live else ""
+    outlook = ENDS_PROGRAM if info.is_fatal and debuggee.target.is_live else ""
     return {
-        "exceptionId": stop_info.fault.id,
-        "description": f"{stop_info.fault.explanation} {outlook}".strip(),
+        "exceptionId": info.fault.id,
+        "description": f"{info.fault.explanation} {outlook}".strip(),
         "breakMode": "always",
     }
 

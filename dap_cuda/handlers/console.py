@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from dap_cuda.control.execution import State
+from dap_cuda.control.run_state import RunState
 from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
@@ -66,7 +66,7 @@ async def completions(session: Session, arguments: CompletionsArguments) -> dict
     candidates = [name[len(stem) :] for name in (*_COMMANDS, "across") if name.startswith(typed)]
     if typed.startswith("cuda "):
         candidates += LOGICAL + PHYSICAL
-    elif session.debuggee and session.debuggee.execution.state is State.STOPPED:
+    elif session.debuggee and session.debuggee.execution.state is RunState.STOPPED:
         candidates += await _complete_in_program(session, arguments.frame_id, stem, word)
     labels = dict.fromkeys(name for name in candidates if name and name.startswith(word))
     return {"targets": [CompletionItem(label, len(word)) for label in labels]}
@@ -97,7 +97,7 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
     if command == "-eof":
         debuggee.target.write_input(None)
         return ""
-    is_running = debuggee.execution.state is State.RUNNING and not session.is_at_python_stop
+    is_running = debuggee.execution.state.is_running and not session.is_at_python_stop
     if command == "-stdin" or (not command and is_running):
         debuggee.target.write_input(rest.encode("utf-8", "replace") + b"\n")
         return ""
@@ -120,13 +120,13 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
 
 
 async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     thread = (await frame_for(session, frame_id)).thread
     # cuda-gdb's users ask with `cuda block thread`.
     if set(text.split()) <= {*LOGICAL, *PHYSICAL}:
         focus = await debuggee.focus.locate(thread)
     else:
-        focus = (await debuggee.focus.move(parse_coordinates(text), thread, stop_info)).focus
+        focus = (await debuggee.focus.move(parse_coordinates(text), thread, info)).focus
     if focus is None:
         return "The focus is on a host thread. Move it with `cuda block 0 thread 0`."
     return (
@@ -154,29 +154,29 @@ async def _report_array(session: Session, command: str, text: str, frame_id: int
 
 
 async def _toggle_compiled(session: Session) -> str:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     places = debuggee.places
     places.shows_compiled = not places.shows_compiled
-    await debuggee.focus.move_to(debuggee.threads.focus, stop_info)
+    await debuggee.focus.move_to(debuggee.threads.focus, info)
     shown = "the compiled text" if places.shows_compiled else "the strings you wrote"
     return f"Frames now show {shown}. Type -compiled again to go back."
 
 
 async def _toggle_native(session: Session) -> str:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     frozen = debuggee.python.frozen
     frozen.shows_interpreter = not frozen.shows_interpreter
-    await debuggee.focus.move_to(debuggee.threads.focus, stop_info)
+    await debuggee.focus.move_to(debuggee.threads.focus, info)
     shown = "the interpreter's C frames" if frozen.shows_interpreter else "Python's frames"
     return f"Stacks now show {shown}. Type -native again to go back."
 
 
 async def _exec(session: Session, command: str, frame_id: int | None) -> str:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     if removal := _REMOVAL.fullmatch(command.strip()):
         words = (removal[1] or "").split()
         if not words or any(
-            not word.isdecimal() or int(word) in debuggee.gdb.inserted for word in words
+            not word.isdecimal() or int(word) in debuggee.gdb.breakpoints for word in words
         ):
             raise UserError(
                 "That would remove breakpoints of the editor's or the adapter's. Give the number "
@@ -186,9 +186,9 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
     fence = debuggee.evaluator.fenced() if _READING.match(command) else contextlib.nullcontext()
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)), fence:
         output = await debuggee.execution.run_command(command)
-    if debuggee.execution.state is State.STOPPED:
+    if debuggee.execution.state is RunState.STOPPED:
         debuggee.values.objects.invalidate()
         session.editor.variables_changed()
         if (thread := await debuggee.selector.current_thread()) != frame.thread:
-            await debuggee.focus.move_to(thread, stop_info)
+            await debuggee.focus.move_to(thread, info)
     return output.rstrip("\n")

@@ -50,10 +50,10 @@ _AROUND_FOCUS = {
 
 @request("cuda/focus", Coordinates)
 async def focus(session: Session, wanted: Coordinates) -> FocusBody:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     if not given(wanted):
         return await debuggee.focus.current()
-    return await debuggee.focus.move(wanted, debuggee.threads.focus, stop_info)
+    return await debuggee.focus.move(wanted, debuggee.threads.focus, info)
 
 
 @request("cuda/evaluateAcross", AcrossArguments, Policy.READ)
@@ -127,8 +127,8 @@ def _merged(asked: NsightDim3 | None, current: Dim3) -> list[int] | None:
 
 
 async def _with_source(session: Session, row: GpuThread) -> GpuThread:
-    debuggee, stop_info = session.stopped()
-    site = await debuggee.stacks.fault_site(row, stop_info)
+    debuggee, info = session.stopped()
+    site = await debuggee.stacks.fault_site(row, info)
     file, line_number = (site.file, site.line) if site else (row.path or "", row.line or 0)
     place = debuggee.places.locate(file, line_number)
     path = place.source.path if place.source and not place.source.source_reference else None

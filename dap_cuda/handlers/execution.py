@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from dap_cuda.control.execution import State
+from dap_cuda.control.run_state import RunState
 from dap_cuda.control.stepping import StepKind
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
@@ -52,5 +52,5 @@ async def pause(session: Session, arguments: NoArguments) -> None:
 
 async def _still_stopped(session: Session, debuggee: Debuggee) -> None:
     """nvim-dap takes the thread for running as soon as it asks, even if the answer is no."""
-    if session.editor.is_nvim_dap and debuggee.execution.state is State.STOPPED:
+    if session.editor.is_nvim_dap and debuggee.execution.state is RunState.STOPPED:
         await debuggee.focus.move_to(debuggee.threads.focus, debuggee.execution.require_stopped())

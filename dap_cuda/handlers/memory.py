@@ -71,23 +71,21 @@ async def read_array(session: Session, arguments: ReadArrayArguments) -> ArrayBo
 
 @request("disassemble", DisassembleArguments, Policy.READ, supportsDisassembleRequest=True)
 async def disassemble(session: Session, arguments: DisassembleArguments) -> dict[str, Any]:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     address = (
         Location.parse(arguments.memory_reference).address + arguments.offset
     ) % ADDRESS_LIMIT
     first, count = arguments.instruction_offset, arguments.instruction_count
-    return {"instructions": await debuggee.code.page(stop_info, address, first, count)}
+    return {"instructions": await debuggee.code.page(info, address, first, count)}
 
 
 @contextlib.asynccontextmanager
 async def _selected(session: Session, reference: str, offset: int) -> AsyncIterator[Location]:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     location = Location.parse(reference) + offset
     async with contextlib.AsyncExitStack() as stack:
         try:
-            await stack.enter_async_context(
-                debuggee.selector.at(location.thread or stop_info.thread)
-            )
+            await stack.enter_async_context(debuggee.selector.at(location.thread or info.thread))
         except ThreadGone:
             if location.space not in ("", "generic"):
                 raise

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dap_cuda.control.execution import State
+from dap_cuda.control.run_state import RunState
 from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
@@ -12,19 +12,19 @@ from dap_cuda.session.session import Session
 @request("threads", NoArguments)
 async def threads(session: Session, arguments: NoArguments) -> dict[str, Any]:
     debuggee = session.debuggee
-    if debuggee is None or debuggee.execution.state is State.GONE:
+    if debuggee is None or debuggee.execution.state is RunState.EXITED:
         return {"threads": []}
-    if debuggee.execution.state is State.STOPPED:
+    if debuggee.execution.state is RunState.STOPPED:
         return {"threads": await debuggee.threads.at_stop()}
     return {"threads": debuggee.threads.last_host}
 
 
 @request("stackTrace", StackTraceArguments, Policy.READ, supportsDelayedStackTraceLoading=True)
 async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     thread = debuggee.threads.key_of(arguments.thread_id)
     frames, total = await debuggee.stacks.page(
-        thread, stop_info, arguments.start_frame, arguments.levels
+        thread, info, arguments.start_frame, arguments.levels
     )
     return {"stackFrames": frames} | ({} if total is None else {"totalFrames": total})
 

@@ -36,7 +36,7 @@ async def variables(session: Session, arguments: VariablesArguments) -> dict[str
 
 @request("setVariable", SetVariableArguments, supportsSetVariable=True)
 async def set_variable(session: Session, arguments: SetVariableArguments) -> dict[str, Any]:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     node = debuggee.variables.handles.get(arguments.variables_reference)
     if isinstance(node, RegisterScope):
         text = await node.assign(debuggee.selector, arguments.name, arguments.value)
@@ -56,7 +56,7 @@ async def set_variable(session: Session, arguments: SetVariableArguments) -> dic
             f"{arguments.name} is fixed. Set {', '.join(FOCUS_ROWS)} to move the focus."
         )
     wanted = parse_coordinates(f"{FOCUS_ROWS[arguments.name]} {arguments.value}")
-    await debuggee.focus.move(wanted, node.thread, stop_info)
+    await debuggee.focus.move(wanted, node.thread, info)
     return {"value": arguments.value}
 
 
@@ -74,10 +74,10 @@ async def set_expression(session: Session, arguments: SetExpressionArguments) ->
 
 async def frame_for(session: Session, frame_id: int | None) -> FrameRef:
     """With no frame given, the top one of the focused thread."""
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     if frame_id:
         return debuggee.stacks.handles.get(frame_id)
-    return await debuggee.stacks.top(debuggee.threads.focus, stop_info)
+    return await debuggee.stacks.top(debuggee.threads.focus, info)
 
 
 def body_of(variable: Variable, value_key: str) -> dict[str, Any]:

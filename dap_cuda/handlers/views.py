@@ -40,12 +40,12 @@ async def locate(session: Session, arguments: ThreadChoice) -> LocateBody:
 
 @request("cuda/blockMap", ThreadChoice, Policy.READ)
 async def block_map(session: Session, arguments: ThreadChoice) -> BlockMapBody:
-    debuggee, stop_info = session.stopped()
+    debuggee, info = session.stopped()
     _, focus = await _chosen(session, arguments)
     for kernel in await debuggee.grid.kernels() if focus is None else ():
         focus = focus or await debuggee.selector.find(Coordinates(kernel=kernel.kernel))
     return BlockMapBody(
-        await map_block(debuggee, stop_info, focus.kernel, focus.block) if focus else None
+        await map_block(debuggee, info, focus.kernel, focus.block) if focus else None
     )
 
 

@@ -18,7 +18,7 @@ from dap_cuda.gdb.records import Frame
 from dap_cuda.inspection.debugpy_files import is_in_debugpy
 from dap_cuda.inspection.interpreter import Interpreter, runs_python
 from dap_cuda.inspection.spy import PythonFrame, PythonThread, read_stacks
-from dap_cuda.inspection.stop_info import StopInfo
+from dap_cuda.inspection.stop_info import PAUSES, StopInfo
 from dap_cuda.targets.base import Target
 
 # Enough to get from the driver's depths, through a library, to the interpreter.
@@ -151,7 +151,7 @@ class FrozenStacks:
             return None
         merged = self.interpreter.merge(frames, thread.python.frames)
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.
-        if key == stop_info.thread and stop_info.reason != "pause" and merged[:1] != frames[:1]:
+        if key == stop_info.thread and stop_info.reason not in PAUSES and merged[:1] != frames[:1]:
             merged[:0] = self.interpreter.library_call(frames) or frames[:1]
         kept = set(map(id, self.frames_of(thread)))
         return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None

@@ -20,7 +20,7 @@ from dap_cuda.sources.programs import Program
 FIXED_CACHE = "FileStreamProgramCache"
 
 
-class Wishes(Protocol):
+class WantedBreakpoints(Protocol):
     def files(self) -> list[str]: ...
 
     def wants(self, program: Program) -> bool: ...
@@ -67,14 +67,14 @@ class Builds:
     def __init__(
         self,
         kernels: Kernels,
-        specs: Wishes,
+        breakpoints: WantedBreakpoints,
         level: DebugInfo,
         is_python: Callable[[], bool],
         warn: Callable[[str], None],
     ) -> None:
         self._is_python = is_python
         self._kernels = kernels
-        self._specs = specs
+        self._breakpoints = breakpoints
         self.level = level
         self._warn = warn
         self.built_with: dict[str, DebugInfo] = {}
@@ -96,7 +96,7 @@ class Builds:
         `may_guard` is a promise to compile again without the guards, should they not compile.
         """
         programs = [await self._kernels.add(text) for text in texts]
-        is_wanted = any(each.is_users or self._specs.wants(each) for each in programs) or any(
+        is_wanted = any(each.is_users or self._breakpoints.wants(each) for each in programs) or any(
             map(self.level_of_file, files or [])
         )
         level = self.level if is_wanted else "lines"
@@ -143,7 +143,7 @@ class Builds:
         """For the kernels of a file that is compiled as it stands. None leaves them as they are."""
         path = os.path.realpath(path)
         is_foreign = is_installed(path) or path.startswith(os.path.realpath(cache_home()))
-        if is_foreign and path not in self._specs.files():
+        if is_foreign and path not in self._breakpoints.files():
             return None
         # Its lines are those of the file as it is now.
         self._kernels.index.read(path)
@@ -152,7 +152,7 @@ class Builds:
 
     def _guards_for(self, program: Program) -> dict[int, Guard]:
         guards: dict[int, Guard] = {}
-        for line, condition in self._specs.conditions_in(program).items():
+        for line, condition in self._breakpoints.conditions_in(program).items():
             guard = guard_for(program.text, line, condition)
             if guard and all(each.statement != guard.statement for each in guards.values()):
                 guards[line] = guard

@@ -11,8 +11,12 @@ from functools import partial
 from dap_cuda.agent import DOORBELL, UNGUARDED
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.gdb.breakpoints import (
+    Action,
+    at_address,
+    at_symbol,
+)
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.agent_link import AgentLink
@@ -46,7 +50,6 @@ class Capture:
         self,
         gdb: Gdb,
         selector: Selector,
-        hooks: Hooks,
         builds: Builds,
         warn: Callable[[str], None],
         on_log: Callable[[str], None],
@@ -56,7 +59,6 @@ class Capture:
         self._users_caches = users_caches
         self._gdb = gdb
         self._selector = selector
-        self._hooks = hooks
         self._builds = builds
         self._warn = warn
         self._on_log = on_log
@@ -79,14 +81,13 @@ class Capture:
             **({DOORBELL: self._on_question} if has_agent else {}),
         }
         for symbol, action in actions.items():
-            inserted = await self._gdb.break_at_symbol(symbol)
-            self._hooks.add(inserted.number, self._guarded(action))
+            await self._gdb.breakpoints.internal(at_symbol(symbol), self._guarded(action))
 
     async def reserve(self) -> None:
         """For a program that is past its start, but is yet to use the GPU."""
         await self._scratch.reserve()
 
-    def _guarded(self, action: Hooks.Action) -> Hooks.Action:
+    def _guarded(self, action: Action) -> Action:
         async def run(stop: Stop) -> None:
             try:
                 async with self._selector.at(HostKey(stop.host_thread)):
@@ -99,10 +100,10 @@ class Capture:
 
         return run
 
-    async def _on_return(self, stop: Stop, action: Hooks.Action) -> None:
+    async def _on_return(self, stop: Stop, action: Action) -> None:
         (caller,) = await self._gdb.frames(1, 1)
-        inserted = await self._gdb.break_at_address(caller.address, stop.host_thread)
-        self._hooks.add(inserted.number, self._guarded(action), once=True)
+        location = at_address(caller.address, stop.host_thread)
+        await self._gdb.breakpoints.internal(location, self._guarded(action), once=True)
 
     async def _on_start(self, stop: Stop) -> None:
         await self.reserve()

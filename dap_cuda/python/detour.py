@@ -9,7 +9,9 @@ from functools import partial
 
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
-from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.breakpoints import (
+    at_address,
+)
 from dap_cuda.gdb.records import Stop
 
 
@@ -26,14 +28,16 @@ class Call:
     landing: int
 
 
-async def take_detour(selector: Selector, hooks: Hooks, thread: HostKey, call: Call) -> None:
+async def take_detour(selector: Selector, thread: HostKey, call: Call) -> None:
     """The thread must have just returned from a call, so that only its result is in registers."""
     async with selector.at(thread) as gdb:
         is_arm = await gdb.is_on_arm()
         results = ("$x0", "$x1") if is_arm else ("$rax", "$rdx")
         saved = {name: await gdb.evaluate_integer(name) for name in (*results, "$sp", "$pc")}
-        made = await gdb.break_at_address(call.landing, thread.number)
-        hooks.add(made.number, partial(_on_landed, selector, thread, saved), once=True)
+        on_landed = partial(_on_landed, selector, thread, saved)
+        await gdb.breakpoints.internal(
+            at_address(call.landing, thread.number), on_landed, once=True
+        )
         # From there, no state in between can be unwound wrongly.
         await gdb.set_registers({"$pc": call.landing})
         if is_arm:

@@ -10,7 +10,10 @@ from functools import partial
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
-from dap_cuda.gdb.hooks import Hooks
+from dap_cuda.gdb.breakpoints import (
+    BreakpointManager,
+    at_address,
+)
 from dap_cuda.gdb.records import Frame, Stop
 from dap_cuda.inspection.python_stacks import FrozenStacks
 from dap_cuda.python.detour import take_detour
@@ -21,7 +24,7 @@ class ReturnTraps:
     def __init__(
         self,
         selector: Selector,
-        hooks: Hooks,
+        breakpoints: BreakpointManager,
         frozen: FrozenStacks,
         gate: Gate,
         on_return: Callable[[], Awaitable[None]],
@@ -29,7 +32,7 @@ class ReturnTraps:
     ) -> None:
         """They are awaited when a thread has left the code that it was in, and at the gate."""
         self._selector = selector
-        self._hooks = hooks
+        self._breakpoints = breakpoints
         self._frozen = frozen
         self._gate = gate
         self._on_return = on_return
@@ -65,7 +68,7 @@ class ReturnTraps:
 
     async def clear(self) -> None:
         while self._numbers:
-            await self._hooks.remove(self._numbers.popitem()[1])
+            await self._breakpoints.delete(self._numbers.popitem()[1])
 
     async def is_past_users_code(self, thread: HostKey) -> bool:
         """Whether no code with source is left between the thread and Python."""
@@ -80,9 +83,10 @@ class ReturnTraps:
         )
 
     async def _trap(self, thread: HostKey, at: int, then: int | None, stack_pointer: int) -> None:
-        async with self._selector.at(thread) as gdb:
-            self._numbers[thread] = (await gdb.break_at_address(at, thread.number)).number
-        self._hooks.add(self._numbers[thread], partial(self._on_hit, thread, then, stack_pointer))
+        on_hit = partial(self._on_hit, thread, then, stack_pointer)
+        async with self._selector.at(thread):
+            location = at_address(at, thread.number)
+            self._numbers[thread] = await self._breakpoints.internal(location, on_hit)
 
     async def _on_hit(
         self, thread: HostKey, then: int | None, stack_pointer: int, stop: Stop
@@ -90,12 +94,12 @@ class ReturnTraps:
         async with self._selector.at(thread) as gdb:
             if not then and await gdb.evaluate_integer("$sp") < stack_pointer:
                 return  # A deeper call has returned to the same place.
-        await self._hooks.remove(self._numbers.pop(thread))
+        await self._breakpoints.delete(self._numbers.pop(thread))
         await self._on_return()
         if then:
             await self._trap(thread, then, None, stack_pointer)
         elif self._gate.call:
-            await take_detour(self._selector, self._hooks, thread, self._gate.call)
+            await take_detour(self._selector, thread, self._gate.call)
             await self._on_gate(thread)
 
     async def _first_real(self, thread: HostKey, frames: list[Frame]) -> Frame | None:

@@ -11,9 +11,8 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.inspection.python_stacks import FrozenStacks
-from dap_cuda.inspection.stop_info import StopInfo
+from dap_cuda.inspection.stop_info import HITS, Reason, StopInfo
 from dap_cuda.inspection.threads import MAIN
 from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.python.breakpoints import PythonBreakpoints
@@ -40,7 +39,6 @@ class PythonSide:
     target: Target
     selector: Selector
     grid: Grid
-    hooks: Hooks
     filters: ExceptionFilters
     execution: Execution
     editor: Editor
@@ -53,7 +51,7 @@ class PythonSide:
 
     def __post_init__(self) -> None:
         self.lifetime = DebugpyLifetime(self.link, self.breakpoints, self.stops, self.editor)
-        parts = self.selector, self.hooks, self.frozen, self.lifetime.gate
+        parts = self.selector, self.gdb.breakpoints, self.frozen, self.lifetime.gate
         self._traps = ReturnTraps(*parts, self._on_return, self._on_gate)
         # A Step In that waits until cuda-gdb is set to stop at launches.
         self._held_step: Body | None = None
@@ -100,17 +98,15 @@ class PythonSide:
                 self.stops.ask_to_stop("step")
         return True
 
-    async def before_continue(self, stop_info: StopInfo) -> None:
+    async def before_continue(self, info: StopInfo) -> None:
         if not self.link.is_up or self.breakpoints.are_settled or self.stops.stop:
             return
         threads = [each.key for each in (await self.frozen.threads()).values() if each.is_users]
-        if isinstance(stop_info.thread, GpuKey):
-            is_sure = await self._trap_launcher(stop_info.thread) and len(threads) == 1
+        if isinstance(info.thread, GpuKey):
+            is_sure = await self._trap_launcher(info.thread) and len(threads) == 1
         else:
             caught = [await self._traps.set(each) for each in threads[:_MOST_TRAPS]]
-            is_sure = sum(caught) == len(threads) and await self._traps.is_in_python(
-                stop_info.thread
-            )
+            is_sure = sum(caught) == len(threads) and await self._traps.is_in_python(info.thread)
             self.link.start_task(self._clear_traps_when_settled())
         if not is_sure:
             self.editor.warn_once(_MAY_RACE)
@@ -132,77 +128,72 @@ class PythonSide:
         if not (self._traps or self.stops.stop or self.stops.awaited):
             self.stops.ask_to_stop("step")
 
-    async def review(self, stop_info: StopInfo) -> StopInfo | None:
+    async def review(self, info: StopInfo) -> StopInfo | None:
         """None means that the program should go on."""
         self.frozen.clear()
-        if stop_info.reason.endswith(("breakpoint", "launch")) and await self._is_for_display(
-            stop_info
-        ):
+        if info.reason in HITS and await self._is_for_display(info):
             self.editor.warn_once(
                 "Code that ran only to show a Python value has passed a breakpoint. To stop in "
                 "such code, call it from the console."
             )
             return None
-        if stop_info.reason == "kernel launch":
-            return await self._review_launch(stop_info)
-        if stop_info.reason == "step":
-            return await self._review_step(stop_info)
-        if stop_info.reason == "pause" and not stop_info.description:
-            return await self._review_pause(stop_info)
-        return stop_info
+        if info.reason is Reason.KERNEL_LAUNCH:
+            return await self._review_launch(info)
+        if info.reason is Reason.STEP:
+            return await self._review_step(info)
+        if info.reason is Reason.PAUSE:
+            return await self._review_pause(info)
+        return info
 
-    async def on_stop_shown(self, stop_info: StopInfo) -> None:
+    async def on_stop_shown(self, info: StopInfo) -> None:
         self.entering.end()
         self.stops.cover()
-        self.frozen.mention_asynchrony(stop_info)
+        self.frozen.mention_asynchrony(info)
         await self._traps.clear()
 
     def on_stop_left(self) -> None:
         self.frozen.clear()
         self.stops.uncover()
 
-    async def _review_launch(self, stop_info: StopInfo) -> StopInfo | None:
-        if await self.entering.takes(stop_info.thread):
-            return await self._review_step(
-                StopInfo("step", stop_info.thread, "Stepped into the kernel")
-            )
-        return stop_info if self.filters.shows_launches else None
+    async def _review_launch(self, info: StopInfo) -> StopInfo | None:
+        if await self.entering.takes(info.thread):
+            return await self._review_step(StopInfo(Reason.STEP_INTO_KERNEL, info.thread))
+        return info if self.filters.shows_launches else None
 
-    async def _is_for_display(self, stop_info: StopInfo) -> bool:
+    async def _is_for_display(self, info: StopInfo) -> bool:
         """A stop there would hide what is being shown, and come again when it was shown again."""
         if not self.views.is_inspecting:
             return False
-        if isinstance(stop_info.thread, HostKey):
-            cause = (await self.frozen.threads()).get(stop_info.thread.number)
+        if isinstance(info.thread, HostKey):
+            cause = (await self.frozen.threads()).get(info.thread.number)
         else:
             cause = await self.frozen.launcher()
-        return stop_info.reason == "kernel launch" if cause is None else cause.is_run_by_debugpy
+        return info.reason is Reason.KERNEL_LAUNCH if cause is None else cause.is_run_by_debugpy
 
-    async def _review_step(self, stop_info: StopInfo) -> StopInfo | None:
+    async def _review_step(self, info: StopInfo) -> StopInfo | None:
         step = self.execution.current_step
-        if isinstance(stop_info.thread, GpuKey):
+        if isinstance(info.thread, GpuKey):
             if step and step.is_by_instruction:
-                return stop_info
-            if await self.entering.is_before_first_line(stop_info.thread):
-                await self.execution.begin_step("next", stop_info.thread)
+                return info
+            if await self.entering.is_before_first_line(info.thread):
+                await self.execution.begin_step("next", info.thread)
                 return None
-        elif (
-            step and step.ends_in_python and await self._traps.is_past_users_code(stop_info.thread)
-        ):
-            step.is_leaving = True
+        elif step and step.ends_in_python and await self._traps.is_past_users_code(info.thread):
+            self.execution.return_to_python()
             return None
-        return stop_info
+        return info
 
-    async def _review_pause(self, stop_info: StopInfo) -> StopInfo | None:
+    async def _review_pause(self, info: StopInfo) -> StopInfo | None:
         if not self.lifetime.is_here_or_coming:
-            return stop_info
+            return info
         if kernels := await self.grid.kernels():
-            if isinstance(stop_info.thread, GpuKey):
-                return stop_info
+            if isinstance(info.thread, GpuKey):
+                return info
             found = await self.selector.find(Coordinates(kernel=kernels[0].kernel))
-            return StopInfo("pause", GpuKey.of(found)) if found else stop_info
-        if self.execution.is_pause_native or self.execution.current_step or self.stops.stop:
-            return stop_info
+            return StopInfo(Reason.PAUSE, GpuKey.of(found)) if found else info
+        pause = self.execution.pending_pause
+        if (pause and pause.is_native) or self.execution.current_step or self.stops.stop:
+            return info
         self.execution.abandon()
         self.stops.ask_to_stop("pause")
         return None
@@ -222,7 +213,8 @@ class PythonSide:
         step = self.execution.current_step
         if step is None:
             return
-        if isinstance(step.thread, HostKey) or step.is_leaving or not await step.is_thread_alive():
+        is_over = isinstance(step.thread, HostKey) or self.execution.is_returning_to_python
+        if is_over or not await step.is_thread_alive():
             await self.execution.end_step()
             self.stops.awaited = "step"
 

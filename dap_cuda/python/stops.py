@@ -9,7 +9,7 @@ import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from dap_cuda.control.execution import Execution, State
+from dap_cuda.control.execution import Execution
 from dap_cuda.control.focus_view import FocusView
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
@@ -113,7 +113,7 @@ class PythonStops:
             self.leave()
 
     async def _show_if_uncovered(self) -> None:
-        if self.stop and self._execution.state is State.RUNNING:
+        if self.stop and self._execution.state.is_running:
             self._execution.abandon()
             self._show()
 
@@ -146,7 +146,7 @@ class PythonStops:
         await asyncio.sleep(seconds)
         if withdrawal := self._withdraw_pause():
             await asyncio.wait([withdrawal], timeout=_UNCOVER_SECONDS)
-        if self._execution.state is State.RUNNING:
+        if self._execution.state.is_running:
             self._execution.pause(is_native=True)
 
     def _withdraw_pause(self) -> asyncio.Future[Body] | None:

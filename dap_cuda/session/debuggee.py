@@ -15,7 +15,7 @@ from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
-from dap_cuda.control.execution import Execution, State
+from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.focus_view import FocusView
 from dap_cuda.control.hits import Hits
@@ -23,6 +23,8 @@ from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
+from dap_cuda.control.run_state import RunState
+from dap_cuda.control.stepping import Stepper
 from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
@@ -38,7 +40,6 @@ from dap_cuda.debuginfo.uncaptured import Uncaptured
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
@@ -109,7 +110,6 @@ class Debuggee:
         grid = self.grid = Grid(gdb)
         selector = self.selector = Selector(gdb)
         memory = self.memory = Memory(gdb, target.host_map)
-        self._hooks = Hooks(gdb)
         self._listings = Listings(gdb, self._folder)
         self._symbols = Symbols(gdb, table)
         gdb.before_user_command = self._symbols.before_command
@@ -127,14 +127,12 @@ class Debuggee:
         places = self.places = Places(kernels, paths, table.spelling, editor)
         resolver = Resolver(gdb, target, kernels, paths)
         addresses = self.addresses = AddressBreakpoints(
-            gdb, selector, self._hooks, target, numbers, editor.warn_once
+            gdb, selector, target, numbers, editor.warn_once
         )
         self.breakpoints = LogicalBreakpoints(
             gdb, target, table, kernels, resolver, addresses, editor, self._refusal
         )
-        self._launches = LaunchBlocking(
-            gdb, selector, self._hooks, target, editor, config.launch_blocking
-        )
+        self._launches = LaunchBlocking(gdb, selector, target, editor, config.launch_blocking)
         self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
@@ -158,34 +156,45 @@ class Debuggee:
         )
         fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live)
         interrupter = Interrupter(gdb, target)
-        late_signals = LateSignals(gdb, target, selector, grid, self.breakpoints)
-        judges = (
-            self._hooks,
-            self.breakpoints,
-            hits,
-            pending_hits,
-            fault_stops,
-            interrupter,
-            late_signals,
-        )
-        classifier = self._classifier = StopClassifier(
-            gdb, target, selector, grid, *judges, editor, places.text_of
+        self._classifier = StopClassifier(
+            gdb=gdb,
+            target=target,
+            selector=selector,
+            grid=grid,
+            breakpoints=self.breakpoints,
+            hits=hits,
+            pending_hits=pending_hits,
+            fault_stops=fault_stops,
+            interrupter=interrupter,
+            launches=self._launches,
+            editor=editor,
+            text_of=places.text_of,
         )
         self.execution = Execution(
-            gdb, target, selector, classifier, pending_hits, interrupter, late_signals, editor, self
+            gdb=gdb,
+            target=target,
+            classifier=self._classifier,
+            stepper=Stepper(gdb, selector, pending_hits, editor),
+            pending_hits=pending_hits,
+            interrupter=interrupter,
+            late_signals=LateSignals(gdb, target, selector, grid, self.breakpoints),
+            editor=editor,
+            observer=self,
         )
         self.python = self._make_python_side()
         self._workers = self._make_workers()
-        listeners = (
-            self.execution,
-            self.breakpoints,
-            classifier,
-            self._builds,
-            self._symbols,
-            build_check,
-        )
         notifications = Notifications(
-            target, *listeners, interrupter.new_contexts, self.python.lifetime, editor, self._end
+            target=target,
+            execution=self.execution,
+            breakpoints=self.breakpoints,
+            manager=gdb.breakpoints,
+            builds=self._builds,
+            symbols=self._symbols,
+            build_check=build_check,
+            new_contexts=interrupter.new_contexts,
+            debugpy=self.python.lifetime,
+            editor=editor,
+            on_problem=self._end,
         )
         gdb.on_record = notifications.on_record
         self._applied_filters: set[str] = set()
@@ -204,11 +213,11 @@ class Debuggee:
         if self._workers:
             await self._workers.prepare(self._folder)
         await self.kernels.recover(await target.earlier_kernels(self.gdb), target.text_folders)
-        await target.add_hooks(self.gdb, self._hooks)
+        await target.insert_breakpoints(self.gdb)
         if target.is_python and isinstance(target, LaunchTarget):
-            await self._symbols.install(self._hooks)
+            await self._symbols.install()
         if not self._refusal:
-            await self._install_hooks()
+            await self._insert_internal_breakpoints()
             if not target.why_no_debugpy:
                 await self.python.lifetime.prepare(config, self._folder)
             elif target.is_at_start and (config.stop_on_entry or config.stop_at_entry):
@@ -233,12 +242,12 @@ class Debuggee:
             )
 
     async def breakpoints_changed(self) -> None:
-        if self.execution.state in (State.STARTING, State.STOPPED):
+        if self.execution.state in (RunState.STARTING, RunState.STOPPED):
             await self.apply_breakpoints()
             if self._workers:
                 self._workers.on_breakpoints_changed()
-        elif self.execution.state is State.RUNNING:
-            has_work = await self.breakpoints.plan()
+        elif self.execution.state.is_running:
+            has_work = await self.breakpoints.take_changes()
             self.python.breakpoints.sync()
             if self._workers:
                 self._workers.on_breakpoints_changed()
@@ -272,8 +281,8 @@ class Debuggee:
     async def _notice_death(self) -> None:
         # Twice in a row, so that cuda-gdb has had its turn to report an exit that it caused.
         was_dead = False
-        while self.execution.state is not State.GONE:
-            is_dead = self.execution.state is State.STOPPED and self.target.is_dead
+        while self.execution.state is not RunState.EXITED:
+            is_dead = self.execution.state is RunState.STOPPED and self.target.is_dead
             if is_dead and was_dead:
                 self._owner.editor.say("The program was killed while it was stopped.")
                 self._owner.end(exit_code=KILLED)
@@ -291,13 +300,13 @@ class Debuggee:
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
         await self.python.on_breakpoints_applied()
 
-    async def on_stop_shown(self, stop_info: StopInfo) -> None:
-        if isinstance(stop_info.thread, GpuKey):
+    async def on_stop_shown(self, info: StopInfo) -> None:
+        if isinstance(info.thread, GpuKey):
             with contextlib.suppress(ThreadGone, GdbError):
-                (top,) = await self.selector.frames(stop_info.thread, 1)
+                (top,) = await self.selector.frames(info.thread, 1)
                 await self._listings.prepare(top.address)
-        await self.python.on_stop_shown(stop_info)
-        await self.focus.show_stop(stop_info)
+        await self.python.on_stop_shown(info)
+        await self.focus.show_stop(info)
 
     async def on_stop_left(self) -> None:
         self.stacks.clear()
@@ -328,10 +337,10 @@ class Debuggee:
             return "A core dump cannot run, so it has no breakpoints."
         return "The program was started without debugging." if self.config.no_debug else ""
 
-    async def _install_hooks(self) -> None:
+    async def _insert_internal_breakpoints(self) -> None:
         target = self.target
         if self.config.debug_info != "off":
-            tools = self.gdb, self.selector, self._hooks, self._builds
+            tools = self.gdb, self.selector, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
             capture = Capture(*tools, *reports, lambda: target.users_caches)
             await capture.install(has_agent=target.agent_folder is not None)
@@ -357,7 +366,6 @@ class Debuggee:
             target=self.target,
             selector=self.selector,
             grid=self.grid,
-            hooks=self._hooks,
             filters=self._filters,
             execution=execution,
             editor=editor,

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 
 from dap_cuda.breakpoints.lazy_symbols import Symbols
 from dap_cuda.breakpoints.logical import LogicalBreakpoints
-from dap_cuda.control.execution import Execution, State
-from dap_cuda.control.stop_classifier import StopClassifier
+from dap_cuda.control.execution import Execution
+from dap_cuda.control.run_state import RunState
 from dap_cuda.cuda.new_contexts import NewContexts
 from dap_cuda.debuginfo import advice
 from dap_cuda.debuginfo.build_check import BuildCheck
 from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb import problems
+from dap_cuda.gdb.breakpoints import (
+    BreakpointManager,
+)
 from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.jit.builds import Builds
 from dap_cuda.mi.records import Kind, MalformedRecord, Record
@@ -31,7 +34,7 @@ class Notifications:
     target: Target
     execution: Execution
     breakpoints: LogicalBreakpoints
-    classifier: StopClassifier
+    manager: BreakpointManager
     builds: Builds
     symbols: Symbols
     build_check: BuildCheck
@@ -53,7 +56,7 @@ class Notifications:
             # A breakpoint with a command list, set by hand, is reported in a form that is not MI.
             with contextlib.suppress(MalformedRecord):
                 self._on_notification(record)
-        elif record.kind in _TEXT and self.execution.state is not State.STOPPED:
+        elif record.kind in _TEXT and self.execution.state is not RunState.STOPPED:
             # At a stop, text is the answer to a command, and may quote the program's data.
             self._on_text(record.text)
 
@@ -85,7 +88,7 @@ class Notifications:
         if record.name == "breakpoint-modified":
             reported = GdbBreakpoint.parse(record.results["bkpt"])
             self.breakpoints.on_modified(reported)
-            self.classifier.on_modified(reported)
+            self.manager.on_modified(reported)
         elif record.name == "thread-group-started" and self.target.is_live:
             self.target.pid = int(record.results["pid"])
         elif record.name == "library-loaded":
@@ -98,8 +101,7 @@ class Notifications:
                 self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
         elif record.name == "library-unloaded":
             self.symbols.on_unloaded(record.results.get("host-name", ""))
-        elif record.name == "thread-group-exited" and self.execution.state is State.STOPPED:
+        elif record.name == "thread-group-exited" and self.execution.state is RunState.STOPPED:
             # It died while stopped, or in a call from an expression: no stop record follows.
-            killed = {"reason": "exited-signalled", "signal-name": "SIGKILL"}
             exited = {"reason": "exited", "exit-code": record.results.get("exit-code")}
-            self.execution.on_stop(Stop.parse(exited if exited["exit-code"] else killed))
+            self.execution.on_stop(Stop.parse(exited) if exited["exit-code"] else Stop.killed())

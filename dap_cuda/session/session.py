@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 from dap_cuda.breakpoints.table import BreakpointTable
-from dap_cuda.control.execution import State
+from dap_cuda.control.run_state import RunState
 from dap_cuda.editor.editor import Editor, Link
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.stop_info import StopInfo
@@ -56,7 +56,7 @@ class Session:
 
     @property
     def is_at_python_stop(self) -> bool:
-        is_live = self.debuggee and self.debuggee.execution.state is State.RUNNING
+        is_live = self.debuggee and self.debuggee.execution.state.is_running
         return bool(is_live and self.debuggee and self.debuggee.python.stops.is_shown)
 
     def thawed_python(self) -> PythonSide:
@@ -80,7 +80,7 @@ class Session:
         old = self.require_debuggee()
         # Made first, so that a bad configuration leaves the old run as it is.
         new = Debuggee(self._parse(raw, type(old.config)) if raw else old.config, self)
-        if old.execution.state is State.STOPPED:
+        if old.execution.state is RunState.STOPPED:
             old.on_continued(old.threads.focus)
         elif self.is_at_python_stop:
             old.python.stops.leave()
@@ -149,7 +149,7 @@ class Session:
 
     async def _start_if_ready(self) -> None:
         debuggee = self.debuggee
-        if not (self._is_configured and debuggee and debuggee.execution.state is State.STARTING):
+        if not (self._is_configured and debuggee and debuggee.execution.state is RunState.STARTING):
             return
         try:
             await self._starting(debuggee.start)

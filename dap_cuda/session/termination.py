@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
-from dap_cuda.control.execution import State
+from dap_cuda.control.run_state import RunState
 from dap_cuda.editor.editor import Editor
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.notifications import KILLED
@@ -46,13 +46,14 @@ class Termination:
 
     def _can_be_asked(self) -> bool:
         target, execution = self._debuggee.target, self._debuggee.execution
-        fault = execution.stop_info and execution.stop_info.fault
+        is_stopped, pause = execution.state is RunState.STOPPED, execution.pending_pause
         return (
-            execution.state in (State.RUNNING, State.STOPPED)
+            (is_stopped or execution.state.is_running)
+            and not (pause and pause.is_debugger_stuck)
             and bool(target.pid and self._debuggee.config.kill_after)
             and not target.is_attached
             # No handler runs after a GPU fault.
-            and not (fault and fault.on_continue)
+            and not (is_stopped and execution.require_stopped().is_fatal)
         )
 
     def _on_limit(self) -> None:
@@ -65,5 +66,5 @@ class Termination:
 
     def _kill(self) -> None:
         target = self._debuggee.target
-        is_alive = target.pid and self._debuggee.execution.state is not State.GONE
+        is_alive = target.pid and self._debuggee.execution.state is not RunState.EXITED
         self._end(KILLED if is_alive and not target.is_attached else target.exit_code)

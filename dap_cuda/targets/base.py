@@ -11,7 +11,6 @@ from typing import Any
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.problems import has_gpu
 from dap_cuda.gdb.records import Stop
 from dap_cuda.linux import system
@@ -152,8 +151,8 @@ class Target(ABC):
     async def start(self, gdb: Gdb) -> Stop | None:
         """Returns the stop of a debuggee that begins stopped."""
 
-    async def add_hooks(self, gdb: Gdb, hooks: Hooks) -> None:
-        """Sets the hidden breakpoints that this kind of target needs."""
+    async def insert_breakpoints(self, gdb: Gdb) -> None:
+        """Sets the internal breakpoints that this kind of target needs."""
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         """Files that may name texts which were compiled before this debug session."""

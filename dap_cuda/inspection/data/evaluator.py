@@ -135,8 +135,7 @@ class Evaluator:
     @contextlib.asynccontextmanager
     async def _calling(self) -> AsyncIterator[None]:
         """No breakpoint cuts the call short, and it is unwound if it takes too long."""
-        numbers = sorted(self._gdb.inserted)
-        await self._gdb.enable_breakpoints(numbers, False)
+        await self._gdb.breakpoints.disable(self)
         loop = asyncio.get_running_loop()
         deadline, timer = loop.time() + CALL_SECONDS, asyncio.create_task(self._cut_call_short())
         self._target.note_call(True)
@@ -149,7 +148,7 @@ class Evaluator:
             raise GdbError(re.sub(r"\nTo change this behavior.*", "", str(error))) from None
         finally:
             timer.cancel()
-            await self._gdb.enable_breakpoints(numbers, True)
+            await self._gdb.breakpoints.enable(self)
             # Only now that cuda-gdb has answered is the call known to be over.
             self._target.note_call(False)
             await self._target.survey(self._gdb, again=True)

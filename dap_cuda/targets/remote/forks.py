@@ -5,13 +5,12 @@ them, and die at the first that it reached. They are all out of the program at a
 forking thread is stopped at the system call, and taken through it behind cuda-gdb's back.
 """
 
-import re
 from functools import partial
 
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.gdb.breakpoints import at_symbol
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.records import Stop
 
 # The number of `clone`, and the registers of its flags and its result.
@@ -22,28 +21,24 @@ _RESTARTS = range(2**64 - 516, 2**64 - 511)
 
 
 class Forks:
-    def __init__(self, gdb: Gdb, hooks: Hooks, pid: int) -> None:
+    def __init__(self, gdb: Gdb, pid: int) -> None:
         self._gdb = gdb
-        self._hooks = hooks
         self._pid = pid
         self._catchpoints: dict[int, int] = {}
 
     async def install(self) -> None:
         # Watching system calls all the time would slow every one of them.
-        self._hooks.add((await self._gdb.break_at_symbol("fork")).number, self._on_fork)
+        await self._gdb.breakpoints.internal(at_symbol("fork"), self._on_fork)
 
     async def _on_fork(self, stop: Stop) -> None:
         if (thread := stop.host_thread) in self._catchpoints:
             return
         async with Selector(self._gdb).at(HostKey(thread)) as gdb:
             clone, flags, result = _ARM if await gdb.is_on_arm() else _X86
-            made = re.search(
-                r"Catchpoint (\d+)", (await gdb.console(f"catch syscall {clone}")).console
-            )
-            assert made
-            number = self._catchpoints[thread] = int(made[1])
-            await gdb.send(f'-break-condition {number} "$_thread == {thread}"')
-        self._hooks.add(number, partial(self._on_clone, flags, result))
+            on_clone = partial(self._on_clone, flags, result)
+            number = await gdb.breakpoints.catch(f"syscall {clone}", on_clone)
+            self._catchpoints[thread] = number
+            await gdb.breakpoints.set_condition(number, f"$_thread == {thread}")
 
     async def _on_clone(self, flags: str, result: str, stop: Stop) -> None:
         thread = stop.host_thread
@@ -55,4 +50,4 @@ class Forks:
             await gdb.console(f"maint packet vCont;s:p{self._pid:x}.{int(info.system_id):x}")
             await gdb.console("maint flush register-cache")
             if await gdb.evaluate_integer(result) not in _RESTARTS:
-                await self._hooks.remove(self._catchpoints.pop(thread))
+                await self._gdb.breakpoints.delete(self._catchpoints.pop(thread))

@@ -14,8 +14,10 @@ import msgspec
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.breakpoints import (
+    at_symbol,
+)
 from dap_cuda.gdb.commands import Gdb, c_call, console_word
-from dap_cuda.gdb.hooks import Hooks
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.cache import users_caches
@@ -113,11 +115,11 @@ class RemoteTarget(Target):
         await self._arrange_interrupts(gdb)
         self._watchdog.begin(gdb)
 
-    async def add_hooks(self, gdb: Gdb, hooks: Hooks) -> None:
-        await Forks(gdb, hooks, self.pid or 0).install()
+    async def insert_breakpoints(self, gdb: Gdb) -> None:
+        await Forks(gdb, self.pid or 0).install()
         if self.is_at_start and not self._has_our_environment:
-            made = await gdb.break_at_symbol("__libc_start_main")
-            hooks.add(made.number, partial(self._set_environment, gdb), once=True)
+            action = partial(self._set_environment, gdb)
+            await gdb.breakpoints.internal(at_symbol("__libc_start_main"), action, once=True)
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
         return [] if self.is_at_start else await gdb.source_files(NAME_PREFIX)
