@@ -22,7 +22,7 @@ from dap_cuda.mi.quoting import on_console
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.targets.base import Target
 
-_NOT_ON_GPU = (
+NOT_ON_GPU = (
     "The GPU has no data breakpoints. Use a breakpoint with a condition on the line that writes "
     "it, or compute-sanitizer."
 )
@@ -90,7 +90,7 @@ class AddressBreakpoints:
         if not self._target.is_live:
             raise UserError("A core dump cannot run, so it has no breakpoints.")
         if isinstance(thread, GpuKey):
-            raise UserError(_NOT_ON_GPU)
+            raise UserError(NOT_ON_GPU)
         if value.varobj is None:
             raise UserError(f"{value.name} is not one value. Choose a member or an element.")
         pointer = f"$_dap_watch{next(self._numbers)}"
@@ -108,7 +108,7 @@ class AddressBreakpoints:
             (type,) = await gdb.types_of([f"*{pointer}"])
         permissions = self._target.permissions_at(address)
         if "@global" in type or "@constant" in type or (permissions or "").startswith("---"):
-            raise UserError(f"{value.name} is in GPU memory. {_NOT_ON_GPU}")
+            raise UserError(f"{value.name} is in GPU memory. {NOT_ON_GPU}")
         if permissions == "":
             raise UserError(f"{value.name} is at {address:#x}, where the program has no memory.")
         watched = Watched(

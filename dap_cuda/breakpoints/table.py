@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.inspection.stop_info import Reason
+from dap_cuda.linux import system
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
@@ -16,6 +17,7 @@ from dap_cuda.sources.programs import Program
 # The groups that are not a file. No path holds a NUL.
 FUNCTIONS, INSTRUCTIONS, DATA = "", "\0instructions", "\0data"
 
+_CURSOR_SECONDS = 0.25
 _HIT_CONDITION = re.compile(r"\s*(==?|>=|<=|>|<|%)?\s*(\d{1,18})\s*", re.ASCII)
 _HIT_TESTS: dict[str | None, Callable[[int, int], bool]] = {
     **dict.fromkeys([None, "=", "=="], operator.eq),
@@ -104,6 +106,7 @@ class BreakpointTable:
         self._ids = itertools.count(1)
         self._spellings: dict[str, str] = {}
         self.filters: set[str] = set()
+        self._latest: tuple[float, UserBreakpoint] | None = None
 
     def __iter__(self) -> Iterator[UserBreakpoint]:
         return itertools.chain.from_iterable(self._groups.values())
@@ -118,6 +121,17 @@ class BreakpointTable:
         if group not in (FUNCTIONS, INSTRUCTIONS, DATA):
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
+
+    def note_added(self, added: list[UserBreakpoint]) -> None:
+        """Call as the request that set them is answered."""
+        if added:
+            is_one_line = len(added) == 1 and added[0].spec.path and added[0].spec.is_plain
+            self._latest = (system.now(), added[0]) if is_one_line else None
+
+    def take_cursor(self) -> UserBreakpoint | None:
+        """DAP has no Run to Cursor. Editors add a breakpoint and continue, faster than a hand."""
+        latest, self._latest = self._latest, None
+        return latest[1] if latest and system.now() - latest[0] < _CURSOR_SECONDS else None
 
     def files(self) -> list[str]:
         specs = (each.spec for each in self if each.spec.path and not each.spec.in_compiled_text)

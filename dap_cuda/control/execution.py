@@ -9,13 +9,14 @@ from typing import Any, Protocol
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
 from dap_cuda.control.continuing import AskToEnd, Continue, ReturnToPython, RunToCursor
+from dap_cuda.control.gpu_stepping import Stepper
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals, TakeInLateSignal
 from dap_cuda.control.pause import Pause
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.plans import CONTINUE, Move, PlanStack
 from dap_cuda.control.run_state import Event, RunState
-from dap_cuda.control.stepping import Step, StepKind, Stepper
+from dap_cuda.control.stepping import Step, StepKind
 from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
@@ -88,7 +89,7 @@ class Execution:
         self.state = RunState.STARTING
         self.stop_info: StopInfo | None = None
         self.pending_pause: Pause | None = None
-        self._free_run = Continue(self.stepper.selector)
+        self._free_run = Continue(self.stepper.tools.selector)
         self._plans = PlanStack(self._free_run)
         self._until_stop = contextlib.AsyncExitStack()
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()

@@ -169,7 +169,7 @@ class LaneAnalysis:
         lost, own = route.overwritten, self._instruction.writes
         kept = set() if lost is None or own is None else trace.registers.keys() - lost - set(own)
         # The uniform registers are the whole warp's, so another branch may have changed them.
-        names = [name for name in kept if is_converged or not name.startswith("U")]
+        names = [name for name in sorted(kept) if is_converged or not name.startswith("U")]
         replies = await self._gdb.send_all(c_evaluation(f"${name}") for name in names)
         observed = [
             (trace.registers[name], int(text))

@@ -32,6 +32,7 @@ _OPTIONAL_SETTINGS = (
     "mem inaccessible-by-default off",
     "cuda api_failures hide",
     "cuda context_events on",
+    "cuda printf_flushing on",
     "cuda device_resume_on_cpu_dynamic_function_call off",
 )
 # Each of these would read the MI stream as its own input, or replace the debuggee behind our back.

@@ -143,6 +143,8 @@ class GdbBreakpoint:
     number: int
     hits: int
     locations: tuple[Location, ...]
+    # If it has one location.
+    function: str = ""
 
     @classmethod
     def parse(cls, fields: Results) -> "GdbBreakpoint":
@@ -154,7 +156,9 @@ class GdbBreakpoint:
             if each["enabled"] != "n"
             and (address := parse_address(each.get("addr", ""))) is not None
         )
-        return cls(int(fields["number"]), int(fields.get("times", 0)), locations)
+        return cls(
+            int(fields["number"]), int(fields.get("times", 0)), locations, fields.get("func", "")
+        )
 
 
 @dataclass(frozen=True)

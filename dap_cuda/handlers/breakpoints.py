@@ -4,6 +4,7 @@ from typing import Any
 
 from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
 from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, BreakpointSpec
+from dap_cuda.control.run_state import RunState
 from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.debuginfo.compiled_texts import program_named_by
@@ -174,6 +175,8 @@ async def _replace(session: Session, group: str, specs: list[BreakpointSpec]) ->
     users = session.breakpoints.replace(group, specs)
     if session.debuggee:
         await session.debuggee.breakpoints_changed()
+        if session.debuggee.execution.state is RunState.STOPPED:
+            session.breakpoints.note_added([each for each in users if each.shown is None])
     for user in users:
         if session.debuggee:
             user.shown = session.debuggee.breakpoints.status(user)

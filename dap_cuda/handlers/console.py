@@ -6,6 +6,7 @@ import os
 import re
 from typing import Any
 
+from dap_cuda.breakpoints.addresses import NOT_ON_GPU
 from dap_cuda.control.run_state import RunState
 from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
 from dap_cuda.errors import UserError
@@ -13,6 +14,7 @@ from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
+from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
 from dap_cuda.session.session import Session
 
@@ -25,6 +27,9 @@ _GDB_HABIT = re.compile(r"\s*(?:bt|backtrace|p|print|x|info|help|break|set|list|
 _READING = re.compile(
     r"\s*(?:p|pr|pri|prin|print|inspect|printf|call|output|x|disp\w*|dump|append|find|bt|backtrace"
     r"|where|set\s+var\w*|i(?:nfo?)?\s+(?:lo|ar)\w*)\b(?!-)"
+)
+_WATCH = re.compile(
+    r"(?:wa|rw|aw)\w*\s+(?:-l\w*\s+)?(.+?)(?:\s+(?:if|thread|mask)\s.*)?", re.DOTALL
 )
 _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", re.DOTALL)
 
@@ -183,6 +188,8 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
                 "of one that you set with `-exec break`, or use the editor."
             )
     frame = await frame_for(session, frame_id)
+    if watch := _WATCH.fullmatch(command.strip()):
+        await _refuse_gpu_memory(session, frame, watch[1])
     fence = debuggee.evaluator.fenced() if _READING.match(command) else contextlib.nullcontext()
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)), fence:
         output = await debuggee.execution.run_command(command)
@@ -192,3 +199,17 @@ async def _exec(session: Session, command: str, frame_id: int | None) -> str:
         if (thread := await debuggee.selector.current_thread()) != frame.thread:
             await debuggee.focus.move_to(thread, info)
     return output.rstrip("\n")
+
+
+async def _refuse_gpu_memory(session: Session, frame: FrameRef, expression: str) -> None:
+    """cuda-gdb would watch the host's zeros, or single-step the GPU with no way to pause."""
+
+    async def rewritten(text: str) -> str:
+        return text
+
+    evaluator = session.stopped()[0].evaluator
+    is_on_gpu = isinstance(frame.thread, GpuKey)
+    if is_on_gpu or re.search(
+        "@global|@constant", await evaluator.run(frame, expression, rewritten)
+    ):
+        raise UserError(NOT_ON_GPU)

@@ -1,34 +1,47 @@
 """Continue, step and pause."""
 
+import contextlib
 from functools import partial
 from typing import Any
 
+from dap_cuda.breakpoints.logical import LogicalBreakpoint
 from dap_cuda.control.run_state import RunState
-from dap_cuda.control.stepping import StepKind
+from dap_cuda.control.stepping import BY_INSTRUCTION, StepKind
+from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
-from dap_cuda.protocol.dap import NoArguments, StepArguments
+from dap_cuda.protocol.dap import ContinueArguments, NoArguments, StepArguments
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.session import Session
 
-_BY_INSTRUCTION: dict[StepKind, StepKind] = {"next": "next-instruction", "step": "step-instruction"}
 
-
-@request("continue", NoArguments, Policy.RESUME)
-async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
+@request("continue", ContinueArguments, Policy.RESUME)
+async def resume(session: Session, arguments: ContinueArguments) -> dict[str, Any]:
     debuggee = session.require_debuggee()
     try:
-        await debuggee.execution.resume()
+        await debuggee.execution.resume(_cursor(session, debuggee, arguments.thread_id))
     except UserError:
         await _still_stopped(session, debuggee)
         raise
     return {"allThreadsContinued": True}
 
 
+def _cursor(
+    session: Session, debuggee: Debuggee, thread_id: int | None
+) -> tuple[GpuKey, LogicalBreakpoint] | None:
+    """The thread and the goal, if this is a Run to Cursor on the GPU."""
+    user = session.breakpoints.take_cursor()
+    if user and (goal := debuggee.breakpoints.by_id.get(user.id)):
+        with contextlib.suppress(UserError):
+            thread = debuggee.threads.key_of(thread_id) if thread_id else debuggee.threads.focus
+            return (thread, goal) if isinstance(thread, GpuKey) else None
+    return None
+
+
 async def step(kind: StepKind, session: Session, arguments: StepArguments) -> None:
     debuggee = session.require_debuggee()
     if arguments.granularity == "instruction":
-        kind = _BY_INSTRUCTION.get(kind, kind)
+        kind = BY_INSTRUCTION.get(kind, kind)
     try:
         thread = debuggee.threads.key_of(arguments.thread_id)
         if not await debuggee.python.steps_in_python(thread):

@@ -12,6 +12,7 @@ from dap_cuda.handlers import console
 from dap_cuda.handlers.registry import Later, at_python_stop
 from dap_cuda.protocol.dap import (
     CompletionsArguments,
+    ContinueArguments,
     EvaluateArguments,
     NoArguments,
     ThreadArguments,
@@ -63,7 +64,7 @@ async def completions(session: Session, arguments: CompletionsArguments) -> Late
 
 
 @at_python_stop("continue")
-async def resume(session: Session, arguments: NoArguments) -> dict[str, Any]:
+async def resume(session: Session, arguments: ContinueArguments) -> dict[str, Any]:
     session.require_debuggee().python.resume()
     return {"allThreadsContinued": True}
 

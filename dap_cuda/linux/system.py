@@ -7,6 +7,10 @@ import asyncio
 import contextlib
 import os
 import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # By number, as glibc before 2.30 has no function for it.
 _TGKILL = {"x86_64": 234, "aarch64": 131}
@@ -33,6 +37,11 @@ def list_folder(path: str) -> list[str]:
         return os.listdir(path)
     except OSError:
         return []
+
+
+def parse_file(parse: Callable[[str, str], T], path: str, part: str) -> T:
+    """For a large one that cuda-gdb has written. Tuples in the result may come back as lists."""
+    return parse(path, part)
 
 
 def exists(path: str) -> bool:

@@ -120,6 +120,10 @@ class ThreadArguments(Struct):
     thread_id: int
 
 
+class ContinueArguments(Struct):
+    thread_id: int | None = None
+
+
 class StepArguments(ThreadArguments):
     granularity: Literal["statement", "line", "instruction"] = "statement"
 

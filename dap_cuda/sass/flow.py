@@ -8,7 +8,6 @@ from functools import cached_property
 from dap_cuda.sass.instructions import Instruction
 
 _LONGEST_HISTORY = 150
-_INDIRECT = ("BRX", "BRXU", "JMX", "JMXU", "JMP")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,8 @@ class Route:
     @property
     def may_part(self) -> bool:
         return any(
-            each.opcode in ("BRA", "EXIT", "RET", "CALL", *_INDIRECT) for each in self.passed
+            each.is_indirect or each.opcode in ("BRA", "EXIT", "RET", "CALL")
+            for each in self.passed
         )
 
     @property
@@ -46,7 +46,7 @@ class Function:
         self.at = {each.address: each for each in instructions}
         self.entry = instructions[0].address
         # Their targets are not listed, so in such a function nothing is certain.
-        self._has_indirect_jumps = any(each.opcode in _INDIRECT for each in instructions)
+        self._has_indirect_jumps = any(each.is_indirect for each in instructions)
         self._after: dict[int, list[int]] = {}
         self._before: dict[int, list[int]] = defaultdict(list)
         for index, each in enumerate(instructions):
@@ -69,7 +69,7 @@ class Function:
     def route(self, origin: int, position: int) -> Route | None:
         """From the last time that `origin` ran. None if there is no way."""
         onward = _reach(self._after[origin], self._after, origin)
-        if any(self.at[at].opcode in _INDIRECT for at in onward):
+        if any(self.at[at].is_indirect for at in onward):
             return Route(tuple(self.at.values()), False)
         if position not in onward:
             return None

@@ -120,6 +120,33 @@ class Instruction:
         return self.opcode == "WARPSYNC" and is_whole and not self.guard
 
     @property
+    def is_call(self) -> bool:
+        """One to another function. A relative one stays in its own."""
+        return self.opcode == "CALL" and "REL" not in self.modifiers
+
+    @property
+    def is_indirect(self) -> bool:
+        return self.opcode in ("BRX", "BRXU", "JMX", "JMXU", "JMP")
+
+    @property
+    def waits_at_barrier(self) -> bool:
+        return (
+            self.opcode == "BAR" and "ARV" not in self.modifiers
+        ) or self.opcode == "UCGABAR_WAIT"
+
+    @property
+    def is_block_barrier(self) -> bool:
+        """Whether it is `__syncthreads`."""
+        return self.waits_at_barrier and self.operands == ("0x0",)
+
+    @property
+    def polls(self) -> bool:
+        """Whether it looks for what another thread has done, as a volatile load does."""
+        is_strong_load = self.opcode.startswith("LD") and "STRONG" in self.modifiers
+        is_swap = not {"CAS", "EXCH"}.isdisjoint(self.modifiers)
+        return is_strong_load or is_swap or self.opcode in ("SYNCS", "NANOSLEEP")
+
+    @property
     def _width(self) -> int:
         if self.opcode in ("SHF", "USHF"):
             return 1

@@ -18,13 +18,14 @@ from dap_cuda.breakpoints.unbound import UnboundReport
 from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.focus_view import FocusView
+from dap_cuda.control.gpu_stepping import Stepper
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.run_state import RunState
-from dap_cuda.control.stepping import Stepper
+from dap_cuda.control.stepping import StepTools
 from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
@@ -174,7 +175,9 @@ class Debuggee:
             gdb=gdb,
             target=target,
             classifier=self._classifier,
-            stepper=Stepper(gdb, selector, pending_hits, editor),
+            stepper=Stepper(
+                StepTools(gdb, selector, pending_hits, editor, config.just_my_code), grid
+            ),
             pending_hits=pending_hits,
             interrupter=interrupter,
             late_signals=LateSignals(gdb, target, selector, grid, self.breakpoints),

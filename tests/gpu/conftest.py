@@ -12,6 +12,11 @@ def optimised_grid(build):
 
 
 @pytest.fixture(scope="session")
+def waits(build):
+    return build("nvcc", "waits.cu", "-arch=native", "-g", "-G")
+
+
+@pytest.fixture(scope="session")
 def hang(build):
     return build("nvcc", "hang.cu", "-arch=native", "-g", "-G")
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support import GRID, PROGRAMS, Marked, needs
+from tests.support import GRID, PROGRAMS, Marked, needs, python_config
 
 pytestmark = pytest.mark.gpu
 STRINGS = '''\
@@ -55,3 +55,12 @@ async def test_edited_kernel_neither_stops_nor_is_shown(dap, tmp_path):
     await dap.halt()
     assert (dap.stop["reason"], dap.latest(made)["verified"]) == ("exception", False)
     assert "path" not in dap.top["source"]
+
+
+@needs("torch")
+async def test_a_library_that_is_loaded_after_a_kernel_takes_its_breakpoint(dap, build):
+    source = Marked("late_library.c")
+    library = build("cc", "late_library.c", "-g", "-shared", "-fPIC")
+    config = python_config(Marked("late_library.py"), library, debugPython=False)
+    await dap.start(config, {source.path: [source.twice]})
+    assert (await dap.halt(), await dap.value("value")) == (source.twice, "4")

@@ -1,7 +1,7 @@
 // Launches one kernel argv[1] times. Every warp passes each marked line once a lap.
 #include <cstdlib>
 
-__global__ void relay(int lap, int* sums) {
+__global__ void run_lap(int lap, int* sums) {
   sums[threadIdx.x] += lap;  // @first
   __syncthreads();
   sums[threadIdx.x] += 1;    // @second
@@ -10,6 +10,6 @@ __global__ void relay(int lap, int* sums) {
 int main(int, char** argv) {
   int* sums;
   cudaMalloc(&sums, 256 * sizeof(int));
-  for (int lap = 0; lap < atoi(argv[1]); lap++) relay<<<1, 256>>>(lap, sums);
+  for (int lap = 0; lap < atoi(argv[1]); lap++) run_lap<<<1, 256>>>(lap, sums);
   return cudaDeviceSynchronize();  // @wait
 }

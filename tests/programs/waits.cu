@@ -69,6 +69,16 @@ __global__ void flag(volatile int* out) {
   out[1] = 1;                                                       // @flag_seen
 }
 
+__device__ __forceinline__ void await(volatile int* value) {
+  while (*value == 0) {}                                            // @await
+}
+
+__global__ void inlined(int* out) {
+  if (threadIdx.x == blockDim.x - 1) out[blockIdx.x % 512] = 1;     // @post
+  await(out + blockIdx.x % 512);                                    // @inlined
+  out[600] = 1;
+}
+
 __device__ void count(int* out, long long limit) {
   for (long long start = clock64(); clock64() - start < limit;) out[1] += 1;
 }
@@ -120,6 +130,7 @@ int main(int argc, char** argv) {
   RUN(grid_sync);
   RUN(spin_lock);
   RUN(flag);
+  RUN(inlined);
   RUN(endless);
   RUN(calls);
   return cudaDeviceSynchronize();

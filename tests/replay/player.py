@@ -222,7 +222,7 @@ class Player:
         step, _ = self._take("read", question)
         step = step or self._nearest(self._by_key["read", question])
         if step is None:
-            return {"read_file": b"", "read_link": "", "list_folder": [], "exists": False}[name]
+            return {"read_file": b"", "read_link": "", "list_folder": [], "exists": False}.get(name)
         is_text = isinstance(step.value, str) and "<file>" not in question
         answer = self._paths.restore(step.value) if is_text else step.value
         return answer.encode("latin-1") if name == "read_file" else answer

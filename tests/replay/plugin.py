@@ -24,11 +24,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("tape", variants, indirect=True)
 
 
-def pytest_collection_modifyitems(config, items):
-    if config.getoption("--record"):
-        items[:] = [each for each in items if _variant(each) == "gpu"]
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
@@ -49,7 +44,7 @@ def tape(request, tmp_path):
     """The command that starts the adapter, if it is to record or to replay."""
     variant, kept = _variant(request.node), _file_of(request.node)
     if variant == "replay":
-        assert kept.exists(), "This test has no recording. Make one: `pytest -m gpu --record`."
+        assert kept.exists(), f"This test has no recording. {recording.AGAIN}"
         yield adapter_command("replay", kept, tmp_path)
         assert not (problem := (tmp_path / "replay.txt").read_text()), problem
     elif variant == "gpu" and request.config.getoption("--record"):

@@ -6,11 +6,11 @@ import re
 from dap_cuda.editor.editor import Editor
 from dap_cuda.linux import system
 
-READS = ("read_file", "read_link", "list_folder", "exists", "now")
+READS = ("read_file", "read_link", "list_folder", "exists", "now", "parse_file")
 
 
 def question_of(paths, function, arguments):
-    return paths.hide(" ".join([function, *arguments]))
+    return paths.hide(" ".join([function, *filter(lambda each: not callable(each), arguments)]))
 
 
 def signal_command(pid, number, thread=0):

@@ -16,6 +16,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import assigns, calls, check_size
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.inspection.data.text import tidy_value
+from dap_cuda.inspection.data.thread_scopes import FIXED_PC
 from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.sources.device_variables import device_globals
@@ -114,6 +115,8 @@ class Evaluator:
             raise UserError("This function has returned. Choose its caller's frame.")
         async with self.reading(frame.thread, frame.level):
             if not isinstance(frame.thread, HostKey):
+                if assigns(expression) and re.search(r"\$(?:error)?pc\b", expression):
+                    raise UserError(FIXED_PC)
                 return await action(expression)
             if self._pointers.may_exist:
                 # The casts that reach the GPU's memory take the place of names and members.

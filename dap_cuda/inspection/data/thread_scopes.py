@@ -23,6 +23,9 @@ FOCUS_ROWS = {
     "lane": "lane",
 }
 
+# cuda-gdb crashes at an attempt.
+FIXED_PC = "A GPU thread's $pc cannot be changed."
+
 
 @dataclass(frozen=True)
 class CudaScope:
@@ -75,6 +78,8 @@ class RegisterScope:
         async with selector.at(self.thread) as gdb:
             if name not in await registers.values(gdb):
                 raise UserError(f"There is no register named '{name}' here.")
+            if isinstance(self.thread, GpuKey) and name in ("pc", "errorpc"):
+                raise UserError(FIXED_PC)
             if has_effects(new):
                 raise UserError("A register's new value cannot assign or call.")
             await gdb.evaluate(f"${name} = ({new})")
