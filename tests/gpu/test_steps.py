@@ -106,7 +106,8 @@ async def test_a_condition_on_coordinates_and_a_loop_counter_can_be_paused(dap, 
     for turn in range(8):
         await asyncio.sleep(0.013 * turn)
         await dap.request("pause", {"threadId": 1})
-        assert (stop := await dap.stopped())["reason"] == "pause"
+        stop = await dap.stopped()
+        assert stop["reason"] == "pause"
         await dap.request("continue", {"threadId": stop["threadId"]})
     assert "not paused" not in dap.output("console")
 
