@@ -9,13 +9,15 @@ from dap_cuda.control.stepping import BY_INSTRUCTION, FINISH, NEXT, Step, StepKi
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.regions import Region, Regions, function_of
+from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.records import Frame, Stop
 from dap_cuda.inspection.stop_info import Reason, StopInfo
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
-from dap_cuda.sources.compiled_lines import statement_line
+from dap_cuda.sources.compiled_lines import statement_line, written_line
 
 _MOST_INLINED = 32
+STEP = Move("-exec-step")
 
 
 class Stepper:
@@ -53,8 +55,8 @@ class GpuStep(Step):
     inlined_in: set[tuple[str, str]]
     # While the whole GPU runs, the addresses at which the thread is awaited.
     _awaited: list[int] = field(default_factory=list, init=False)
-    # Where it would stand while it waits at a barrier, and has not yet got any further.
-    _behind_barriers: set[int] = field(default_factory=set, init=False)
+    # Those on the way there. One that waits at a barrier stands at the instruction after it.
+    _on_the_way: set[int] = field(default_factory=set, init=False)
     _return_address: int | None = field(default=None, init=False)
 
     async def lets_pass(self, hit: dict[int, LogicalBreakpoint], thread: ThreadKey) -> bool:
@@ -67,10 +69,7 @@ class GpuStep(Step):
             return False
         if not (self.ends_in_python or await self.is_thread_alive()):
             return False
-        await tools.gdb.breakpoints.disable(self, hit)
-        tools.editor.warn_once(
-            f"Other GPU threads pass breakpoint {hit[min(hit)].spec} while you step this one."
-        )
+        await self._disable(hit)
         return True
 
     async def review(self, info: StopInfo, stop: Stop | None) -> StopInfo | None:
@@ -86,7 +85,7 @@ class GpuStep(Step):
         self._check_return(top, calls_deep)
         if top.address in self._awaited:
             self._awaited = []
-        elif self._awaited and (calls_deep > 0 or top.address in self._behind_barriers):
+        elif self._awaited and (calls_deep > 0 or top.address in self._on_the_way):
             return CONTINUE
         return await super()._move_from(top, calls_deep)
 
@@ -107,12 +106,34 @@ class GpuStep(Step):
         if self.kind == "step" and await self._is_entered(top.address):
             # cuda-gdb would let the whole GPU run to take a call, which is slow.
             self._is_partway = (await self.regions.at(top.address))[0].is_call
-            return Move("-exec-step-instruction" if self._is_partway else "-exec-step")
+            return Move("-exec-step-instruction") if self._is_partway else STEP
         region = await self.regions.walk(top.address, self._is_inside)
-        for address in region.exits if self.kind == "step" else ():
-            if await self._is_entered(address):
+        for address in region.exits:
+            if await self._must_stop_at(address):
                 await self._trap(address)
-        return await self._through(top, region, NEXT)
+        # With line tables only, `next` would pass over the functions that are inlined.
+        is_plain = not await self._has_library_code(region)
+        return await self._through(top, region, STEP if self.kind == "step" and is_plain else NEXT)
+
+    async def _must_stop_at(self, exit: int) -> bool:
+        """Whether cuda-gdb must not be left to go on from there by itself."""
+        if self.kind == "step":
+            return await self._is_entered(exit)
+        # With line tables only, what seems to be another line can be an inlined function's.
+        return await self._may_be_inlined(exit) and await self.regions.leads_to_wait(
+            exit, self._may_be_inlined
+        )
+
+    async def _may_be_inlined(self, address: int) -> bool:
+        _, line = await self.regions.at(address)
+        return not self._is_own_file(line.file) or written_line(line.number) < written_line(
+            self.origin.line
+        )
+
+    async def _has_library_code(self, region: Region) -> bool:
+        lines = [(await self.regions.at(each))[1] for each in region.code]
+        has_calls = any(each.is_call for each in region.code.values())
+        return has_calls or any(self._passes_over(each.file) for each in lines)
 
     async def _return_from(self, top: Frame, level: int) -> Move:
         callee, caller = await self.tools.gdb.frames(level, 2)
@@ -133,9 +154,32 @@ class GpuStep(Step):
         self._awaited = [await self._sure_sign_of(each, region) for each in region.exits]
         # From these, the warp can go on alone.
         self._awaited += [each for each in region.ends if each != top.address]
+        self._on_the_way = {*region.code, *region.exits}
         for address in self._awaited:
             await self._trap(address)
-        return await self._let_all_run() if self._awaited or not region.ends else alone
+        if region.ends and not self._awaited:
+            return alone
+        await self._disable_passed(top)
+        return await self._let_all_run()
+
+    async def _disable_passed(self, top: Frame) -> None:
+        """Taking each warp off the breakpoint that it stands at costs a second on a full GPU."""
+        function = await self.regions.summary_at(top.address)
+        passed = {
+            number: each.logical
+            for number, each in self.tools.breakpoints.physicals.items()
+            if any(function.start <= at < function.end for at in each.gpu_addresses)
+            and not each.gpu_addresses & (self._on_the_way - {top.address})
+            and self.tools.pending_hits.is_settled(each.logical)
+        }
+        if passed:
+            await self._disable(passed)
+
+    async def _disable(self, passed: dict[int, LogicalBreakpoint]) -> None:
+        await self.tools.gdb.breakpoints.disable(self, passed)
+        self.tools.editor.warn_once(
+            f"Other GPU threads pass breakpoint {passed[min(passed)].spec} while you step this one."
+        )
 
     async def _let_all_run(self) -> Move:
         await self.tools.pending_hits.mention_untested("This step lets the whole GPU run, and")
@@ -149,7 +193,6 @@ class GpuStep(Step):
         has_room = exit + INSTRUCTION_BYTES < line.end and not self.is_by_instruction
         if not (before and before.waits_at_barrier and is_harmless and has_room):
             return exit
-        self._behind_barriers.add(exit)
         return exit + INSTRUCTION_BYTES
 
     async def _is_inside(self, address: int) -> bool:
@@ -159,10 +202,12 @@ class GpuStep(Step):
         _, line = await self.regions.at(address)
         if not line.number or self._is_own_line(line.file, line.number):
             return True
-        function = await self.regions.function_at(address)
-        return self._is_callee(function) or (
-            self.kind == "finish" and function not in self.inlined_in
-        )
+        if (function := await self.regions.function_at(address)) in self.inlined_in:
+            return False
+        # With line tables only, the file is the one sign that a library's code is inlined.
+        is_library = is_library_code(line.file) and not is_library_code(self.origin.file)
+        is_passed = self._passes_over(line.file) if self.kind == "step" else is_library
+        return is_passed or self.kind == "finish" or self._is_callee(function)
 
     def _is_callee(self, function: tuple[str, str]) -> bool:
         """Whether it is inlined in the step's own function."""
@@ -184,8 +229,12 @@ class GpuStep(Step):
         return bool(first and first.number and not self._passes_over(first.file))
 
     def _is_own_line(self, file: str, number: int) -> bool:
-        is_own_file = os.path.basename(file) == os.path.basename(self.origin.file)
-        return is_own_file and statement_line(number) == statement_line(self.origin.line)
+        return self._is_own_file(file) and statement_line(number) == statement_line(
+            self.origin.line
+        )
+
+    def _is_own_file(self, file: str) -> bool:
+        return os.path.basename(file) == os.path.basename(self.origin.file)
 
     def _check_return(self, top: Frame, calls_deep: int) -> None:
         """On a shared GPU, cuda-gdb can let the thread pass the breakpoint that waits for it."""

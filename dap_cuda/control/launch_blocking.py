@@ -1,8 +1,10 @@
 """Has the host wait for each kernel, by loading the shim as the program starts CUDA.
 
-If the host has an event of its own (a library loaded, a fork, a signal) while the GPU stands at a
+If the host has an event of its own (a library loaded, or a signal) while the GPU stands at a
 breakpoint or an assert, cuda-gdb drops the GPU's. A thread that waits has none. Where launches do
 not wait, such events are made hidden stops, and each of those ends with a look at the GPU.
+
+A fork must not be made one: cuda-gdb then shows the GPU as it was at the stop before.
 """
 
 from dataclasses import dataclass
@@ -20,7 +22,6 @@ from dap_cuda.targets.base import Target
 WAIT_SECONDS = 5
 # cuda-gdb passes these on with no stop.
 _QUIET_SIGNALS = ("SIGCHLD", "SIGALRM", "SIGWINCH", "SIGIO", "SIGPIPE")
-_FORKING = ("fork", "vfork", "posix_spawn", "posix_spawnp")
 
 
 @dataclass
@@ -36,8 +37,6 @@ class LaunchBlocking:
         self._is_loaded = False
         self._before_cuda: int | None = None
         self._time_out: int | None = None
-        self._before_forks: list[int] = []
-        self._at_forks: list[int] = []
 
     async def install(self) -> None:
         """A program that was only attached to is left as it is."""
@@ -57,21 +56,6 @@ class LaunchBlocking:
         self.watched_signals = _QUIET_SIGNALS * is_exposed
         action = "stop" if is_exposed else "noprint"
         await self.gdb.console(f"handle {' '.join(_QUIET_SIGNALS)} {action}")
-        await self._delete(self._before_forks)
-        await self._delete(self._at_forks)
-        # cuda-gdbserver sees no forks.
-        for name in _FORKING if is_exposed and not self.target.run_remotely else ():
-            number = await self.gdb.breakpoints.internal(at_symbol(name), self._catch_fork)
-            self._before_forks.append(number)
-
-    async def _catch_fork(self, stop: Stop) -> None:
-        """Anew each time, as a catchpoint lasts only until the next kernel is loaded."""
-        await self._delete(self._at_forks)
-        self._at_forks = [await self.gdb.breakpoints.catch(each) for each in ("fork", "vfork")]
-
-    async def _delete(self, numbers: list[int]) -> None:
-        while numbers:
-            await self.gdb.breakpoints.delete(numbers.pop())
 
     async def _on_exec(self, stop: Stop) -> None:
         if self._is_loaded:

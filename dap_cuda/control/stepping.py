@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.plans import CONTINUE, Move, Plan
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
@@ -25,6 +26,7 @@ NEXT, FINISH = Move("-exec-next"), Move("-exec-finish")
 class StepTools:
     gdb: Gdb
     selector: Selector
+    breakpoints: LogicalBreakpoints
     pending_hits: PendingHits
     editor: Editor
     just_my_code: bool

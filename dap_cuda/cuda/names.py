@@ -14,6 +14,14 @@ def readable(function: str) -> str:
     return re.sub(r"^_INTERNAL_\w+::", "", function)
 
 
+def qualified_name(function: str) -> str:
+    """`ns::k` for both `ns::k<float>` and `void ns::k<float>(float*)`."""
+    name = function.replace("(anonymous namespace)::", "")
+    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
+        name = shorter
+    return readable(name.partition("(")[0].rpartition(" ")[2])
+
+
 def bare_name(function: str) -> str:
     """`k` for both `k<float>` and `void ns::k<float>(float*)`."""
     head = re.split(r"[<(\[]", function.replace("(anonymous namespace)", ""))[0]

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.grid import Grid
-from dap_cuda.cuda.names import bare_name
+from dap_cuda.cuda.names import qualified_name
 from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.breakpoints import at_address
-from dap_cuda.gdb.call_graph import Call, calls_in
+from dap_cuda.gdb.call_graph import Call, Summary, summarise
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
@@ -27,8 +27,8 @@ from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.sass.flow import targets
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES, Instruction
 
-# How far the other warps of a block are followed on their way to a barrier.
-_MOST_TO_BARRIER = 512
+# How many instructions are looked at beyond a step's own.
+_MOST_AHEAD = 512
 _ENDS = ("RET", "EXIT")
 _LINE = re.compile(r'Line (\d+) of "(.*)" starts at address 0x\w+ .* ends at (0x\w+)')
 
@@ -67,7 +67,7 @@ class Region:
 
 
 def function_of(frame: Frame) -> tuple[str, str]:
-    return bare_name(frame.function), os.path.basename(frame.file)
+    return qualified_name(frame.function), os.path.basename(frame.file)
 
 
 class Regions:
@@ -80,8 +80,7 @@ class Regions:
         self._code: dict[int, tuple[Instruction, Line]] = {}
         self._functions: dict[Line, tuple[str, str]] = {}
         self._calls: dict[int, Call] = {}
-        # Whether the function has a loop, and whether one of its calls polls, by section.
-        self._sections: dict[str, tuple[bool, bool]] = {}
+        self._summaries: dict[str, Summary] = {}
 
     async def at(self, address: int) -> tuple[Instruction, Line]:
         if address not in self._code:
@@ -103,13 +102,13 @@ class Regions:
         _, line = await self.at(address)
         if line not in self._functions:
             name = (await self._gdb.breakpoints.probe(at_address(address))).function
-            self._functions[line] = bare_name(name), os.path.basename(line.file)
+            self._functions[line] = qualified_name(name), os.path.basename(line.file)
         return self._functions[line]
 
     async def call_at(self, address: int) -> Call | None:
         """None if it is not known where the call goes."""
         if address not in self._calls:
-            await self._read_calls(address)
+            await self.summary_at(address)
         return self._calls.get(address)
 
     async def walk(self, start: int, is_inside: Callable[[int], Awaitable[bool]]) -> Region:
@@ -130,16 +129,16 @@ class Regions:
         # The driver prints when the GPU is suspended, which it is not after a step.
         if region.has_loop or any(not each or each.may_wait or each.prints for each in calls):
             return True
-        has_loop, has_polling_call = await self._read_calls(start)
+        function = await self.summary_at(start)
         polls = [each.polls for each in calls if each] + [e.polls for e in region.code.values()]
-        if has_loop and any(polls):
+        if function.has_loop and any(polls):
             return True
         # A warp that waits at a barrier stands at the instruction after it.
         last = (
             [] if await self._gdb.is_at_entry() else [(await self.at(start - INSTRUCTION_BYTES))[0]]
         )
         barriers = [each for each in [*last, *region.code.values()] if each.waits_at_barrier]
-        if not (barriers or (has_loop and has_polling_call)):
+        if not (barriers or (function.has_loop and any(each.polls for each in function.calls))):
             return False
         warps = await self._grid.warps(Coordinates(thread.kernel, list(thread.block)))
         if any(int(each.diverged_lanes_mask, 16) for each in warps):
@@ -149,9 +148,19 @@ class Regions:
         others = sorted({int(each.pc, 16) for each in warps} - {start}) if barriers else []
         return not all([await self._reaches_barrier(each) for each in others])
 
+    async def leads_to_wait(self, start: int, is_inside: Callable[[int], Awaitable[bool]]) -> bool:
+        """Whether a polling loop or a barrier of its own kind comes soon."""
+        budget = iter(range(_MOST_AHEAD))
+
+        async def is_near(address: int) -> bool:
+            return next(budget, None) is not None and await is_inside(address)
+
+        code = (await self.walk(start, is_near)).code.values()
+        return any(e.polls or (e.waits_at_barrier and not e.is_block_barrier) for e in code)
+
     async def _reaches_barrier(self, start: int) -> bool:
         """Or the kernel's end. cuda-gdb takes the block's other warps there as it steps one."""
-        budget = iter(range(_MOST_TO_BARRIER))
+        budget = iter(range(_MOST_AHEAD))
 
         async def is_on_the_way(address: int) -> bool:
             is_barrier = (await self.at(address))[0].is_block_barrier
@@ -171,13 +180,17 @@ class Regions:
     async def _calls_in(self, region: Region) -> list[Call | None]:
         return [await self.call_at(at) for at, each in region.code.items() if each.is_call]
 
-    async def _read_calls(self, address: int) -> tuple[bool, bool]:
+    async def summary_at(self, address: int) -> Summary:
+        """That of the function around the address."""
+        if known := [e for e in self._summaries.values() if e.start <= address < e.end]:
+            return known[0]
         described = await self._gdb.describe_addresses([address])
-        if not (found := re.search(r" in section (\S+) of (/.*)$", described, re.MULTILINE)):
-            return True, False
-        if (section := found[1]) not in self._sections:
-            rows, has_loop = system.parse_file(calls_in, found[2], section) or ([], True)
-            calls = [Call(*each) for each in rows]
-            self._calls |= {each.address: each for each in calls}
-            self._sections[section] = has_loop, any(each.polls for each in calls)
-        return self._sections[section]
+        found = re.search(r" in section (\S+) of (/.*)$", described, re.MULTILINE)
+        if not (found and (read := system.parse_file(summarise, found[2], found[1]))):
+            return Summary(0, 0, True, [])
+        start, end, has_loop, rows = read
+        summary = self._summaries[found[1]] = Summary(
+            start, end, has_loop, [Call(*e) for e in rows]
+        )
+        self._calls |= {each.address: each for each in summary.calls}
+        return summary

@@ -70,7 +70,7 @@ class BreakpointManager:
         return number
 
     async def catch(self, event: str, action: Action | None = None) -> int:
-        """Such as "load" or "fork". cuda-gdb turns it off for good when it next loads a kernel."""
+        """Such as "load". cuda-gdb turns it off for good when it next loads a kernel."""
         reply = await self._gdb.send(on_console(f"catch {event}"))
         number = int(re.findall(r"Catchpoint (\d+)", reply.console)[0])
         self._entries[number] = _Entry(True, action)

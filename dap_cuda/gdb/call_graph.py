@@ -3,6 +3,7 @@
 cuda-gdb's disassembly has wrong targets for them, so the relocations are read.
 """
 
+import io
 import re
 from functools import cache, lru_cache
 from pathlib import Path
@@ -28,25 +29,25 @@ class Call(NamedTuple):
     prints: bool
 
 
-class Calls(NamedTuple):
-    calls: list[Call]
+class Summary(NamedTuple):
+    start: int
+    end: int
     has_loop: bool
+    calls: list[Call]
 
 
-def calls_in(path: str, section: str) -> Calls | None:
+def summarise(path: str, section: str) -> Summary | None:
     """`section` is that of the function. None if the file cannot be read."""
     from elftools.common.exceptions import ELFError
 
     try:
-        return _module(path).calls_in(section)
+        return _module(path).summarise(section)
     except (OSError, ELFError, LookupError):
         return None
 
 
 class _Module:
     def __init__(self, path: str) -> None:
-        import io
-
         from elftools.elf.elffile import ELFFile
 
         elf: Any = ELFFile(io.BytesIO(Path(path).read_bytes()))
@@ -58,7 +59,7 @@ class _Module:
         lines = self._relocations(".debug_line")
         self._with_lines = {self._symbol(each["r_info_sym"])["st_shndx"] for each in lines}
 
-    def calls_in(self, section: str) -> Calls:
+    def summarise(self, section: str) -> Summary:
         function = self._sections[number := self._numbers[section]]
         calls = []
         for offset, symbol in self._callees(number):
@@ -72,7 +73,8 @@ class _Module:
                     prints=any(each.name == "vprintf" for each in reached),
                 )
             )
-        return Calls(calls, opcodes.may_loop(function.data()))
+        start, code = function["sh_addr"], function.data()
+        return Summary(start, start + len(code), opcodes.may_loop(code), calls)
 
     def _reached_from(self, first: Any) -> list[Any]:
         reached, pending = {}, [first]

@@ -176,7 +176,10 @@ class Debuggee:
             target=target,
             classifier=self._classifier,
             stepper=Stepper(
-                StepTools(gdb, selector, pending_hits, editor, config.just_my_code), grid
+                StepTools(
+                    gdb, selector, self.breakpoints, pending_hits, editor, config.just_my_code
+                ),
+                grid,
             ),
             pending_hits=pending_hits,
             interrupter=interrupter,

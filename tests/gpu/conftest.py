@@ -17,6 +17,11 @@ def waits(build):
 
 
 @pytest.fixture(scope="session")
+def optimised_waits(build):
+    return build("nvcc", "waits.cu", "-arch=native", "-g", "-lineinfo")
+
+
+@pytest.fixture(scope="session")
 def hang(build):
     return build("nvcc", "hang.cu", "-arch=native", "-g", "-G")
 

@@ -61,6 +61,16 @@ async def test_a_step_over_a_wait_ends_on_the_next_line(dap, waits, kernel):
     assert await dap.finish() == 0
 
 
+@pytest.mark.parametrize("kernel", ["split_barrier", "inlined"])
+async def test_steps_get_past_a_wait_in_optimised_code(dap, optimised_waits, kernel):
+    first, waiting = WAITING[kernel]
+    await stop_at(dap, optimised_waits, kernel, first)
+    for _ in range(8):
+        if await step(dap) > waiting and dap.top["source"]["path"] == WAITS.path:
+            break
+    assert dap.top["line"] - waiting in (1, 2)
+
+
 async def test_a_step_over_a_wait_in_a_full_gpu(dap, waits):
     await dap.start(
         {"program": waits, "args": ["split_barrier", "4096"]}, {WAITS.path: [WAITS.split_barrier]}
@@ -125,7 +135,8 @@ async def test_step_in_passes_over_cudas_headers(dap, waits):
 async def test_step_in_enters_them_without_just_my_code(dap, waits):
     await stop_at(dap, waits, "calls", WAITS.library, justMyCode=False)
     await step(dap, "stepIn")
-    assert "size" in dap.top["name"]
+    assert dap.top["source"]["path"] != WAITS.path
+    assert dap.stack[-1]["line"] == WAITS.library
 
 
 async def test_printf_shows_after_its_step(dap, waits):

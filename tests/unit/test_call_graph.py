@@ -4,7 +4,7 @@ import pytest
 
 from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.demo.gather import compile_kernel
-from dap_cuda.gdb.call_graph import calls_in
+from dap_cuda.gdb.call_graph import summarise
 from tests.unit.test_sass_compiled import PARAMETERS
 
 SOURCE = """
@@ -49,7 +49,7 @@ def test_calls_that_can_wait_are_told_from_those_that_end(architecture, tmp_path
     )
     found = {}
     for number, statement in enumerate(CASES):
-        calls, has_loop = calls_in(str(module), f".text.k{number}")
+        *_, has_loop, calls = summarise(str(module), f".text.k{number}")
         assert calls
         assert not has_loop
         found[statement] = tuple(map(any, zip(*(each[2:] for each in calls), strict=True)))
@@ -58,8 +58,8 @@ def test_calls_that_can_wait_are_told_from_those_that_end(architecture, tmp_path
 
 def test_a_module_that_cannot_be_read_gives_no_answer(tmp_path):
     (tmp_path / "module").write_text("not ELF")
-    assert calls_in(str(tmp_path / "module"), ".text.k") is None
-    assert calls_in(str(tmp_path / "gone"), ".text.k") is None
+    assert summarise(str(tmp_path / "module"), ".text.k") is None
+    assert summarise(str(tmp_path / "gone"), ".text.k") is None
 
 
 def test_library_code():
