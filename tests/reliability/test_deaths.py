@@ -123,8 +123,10 @@ async def test_frozen_debugpy_blocks_neither_pause_nor_disconnect(dap, mixed, st
     await asyncio.sleep(1 + seconds)
     pending = dap.send("stackTrace", {"threadId": dap.thread})
     if stage == "running":
-        await dap.request("pause", {"threadId": dap.thread})
-        await asyncio.wait_for(dap.halt(), PROMISED_SECONDS)
+        # At its first stop in the interpreter, cuda-gdb can read debug information for seconds.
+        await dap.go("pause")
+        await dap.request("continue", {"threadId": dap.thread})
+        await asyncio.wait_for(dap.go("pause"), PROMISED_SECONDS)
     await asyncio.wait_for(dap.request("threads"), PROMISED_SECONDS)
     assert pending.done() == (stage == "running")
     await asyncio.wait_for(dap.request("disconnect"), PROMISED_SECONDS)
