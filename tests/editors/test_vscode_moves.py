@@ -52,6 +52,11 @@ async def test_walking_lanes_types_nothing_into_the_source(slow_editor, workspac
         assert (workspace / "gather.py").read_text() == demo.SCRIPT.read_text()
         await code.agrees("gather", "1", "63")
 
+        # Each move sets the cursor, and more to thread 63 may be waiting. None follows this one.
+        await gpu.get_by_label("Thread 62:").click()
+        await code.agrees("gather", "1", "62")
+        await gpu.wait_for_function("() => document.hasFocus()")
+
         # The editor is the user's again as soon as they click in it.
         await code.code("import ctypes").click()
         await code.at_line(3)
