@@ -1,6 +1,7 @@
 """How the dap-cuda process begins and ends."""
 
 import contextlib
+import gc
 import os
 import sys
 
@@ -19,6 +20,8 @@ def run() -> int:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
         os._exit(status)
+    # Python would spend a tenth of a second collecting what the exit frees anyway.
+    gc.freeze()
     return status
 
 
