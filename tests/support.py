@@ -195,12 +195,18 @@ def reported(env, command, *arguments, **options):
 
 
 class Dap(Client):
-    def __init__(self, env, log):
+    def __init__(self, env, log, fork_server=None):
         super().__init__(timeout=60, env=env)
+        self.fork_server = fork_server
         self.log = log
         self.received = []
         self.requests = []
         self.on_reverse_request = None
+
+    async def start_adapter(self):
+        if self.fork_server:
+            return await self.fork_server.start(self._env)
+        return await super().start_adapter()
 
     def on_sent(self, message):
         if message["type"] == "request":

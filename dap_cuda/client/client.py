@@ -45,7 +45,12 @@ class Client:
         self._has_disconnected = False
 
     async def __aenter__(self: Self) -> Self:
-        self.process = await asyncio.create_subprocess_exec(
+        self.process = await self.start_adapter()
+        self._reading = asyncio.create_task(self._read())
+        return self
+
+    async def start_adapter(self) -> asyncio.subprocess.Process:
+        return await asyncio.create_subprocess_exec(
             *self.command,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -55,8 +60,6 @@ class Client:
             start_new_session=not self.enter_session,
             preexec_fn=self.enter_session,
         )
-        self._reading = asyncio.create_task(self._read())
-        return self
 
     async def __aexit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None

@@ -21,7 +21,7 @@ def peak_megabytes(dap):
 
 @contextlib.contextmanager
 def not_reading(dap):
-    transport = dap.process._transport.get_pipe_transport(1)
+    transport = dap.process.stdout._transport
     transport.pause_reading()
     try:
         yield
