@@ -26,6 +26,11 @@ def pytest_sessionstart():
     compileall.compile_dir(ROOT / "dap_cuda", quiet=2)
 
 
+def pytest_xdist_auto_num_workers():
+    """Tests spend about half of their time waiting, so `-n auto` starts two workers a core."""
+    return int(os.environ.get("PYTEST_XDIST_AUTO_NUM_WORKERS", 2 * len(os.sched_getaffinity(0))))
+
+
 def pytest_collection_modifyitems(items):
     if not has_gpu():
         for item in items:
