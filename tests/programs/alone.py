@@ -107,10 +107,12 @@ def has_debug_agent():
         threading.Thread(target=time.sleep, args=[60]).start()
         Path("/proc/self/comm").write_text("NvDebugAgent")
         time.sleep(60)
-    while any(
-        "SigBlk:\t0000000000000000" in each.read_text()
-        for each in Path(f"/proc/{agent}/task").glob("*/status")
-    ):
+    # The exact mask, as some may be blocked from the start, and all are as a thread is made.
+    blocked = {signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+    blocked |= signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    mask = f"SigBlk:\t{sum(1 << each - 1 for each in blocked):016x}"
+    threads = Path(f"/proc/{agent}/task")
+    while sum(mask in each.read_text() for each in threads.glob("*/status")) < 2:
         time.sleep(0.01)
     signal.signal(signal.SIGTERM, lambda *_: None)
     os.killpg(0, signal.SIGTERM)
