@@ -1,6 +1,5 @@
 import asyncio
 import compileall
-import contextlib
 import os
 import shutil
 import signal
@@ -14,7 +13,6 @@ import pytest
 from dap_cuda.agent.handover import allow_tracing
 from dap_cuda.gdb.problems import has_gpu
 from tests.family import Family
-from tests.fork_server import ForkServer
 from tests.support import PROGRAMS, ROOT, TAG, Dap, no_run_folder, tagged_processes
 
 pytest_plugins = ["tests.replay.plugin"]
@@ -55,16 +53,10 @@ async def adapter_env(tmp_path):
         assert no_run_folder({"TMPDIR": scratch})
 
 
-@pytest.fixture(scope="session")
-def fork_server():
-    with contextlib.closing(ForkServer()) as server:
-        yield server
-
-
 @pytest.fixture
-async def dap(adapter_env, tmp_path, tape, fork_server):
+async def dap(adapter_env, tmp_path, tape):
     """A client of a real adapter process, which drives the real cuda-gdb or a recording of it."""
-    client = Dap(adapter_env, tmp_path / "traffic.log", None if tape else fork_server)
+    client = Dap(adapter_env, tmp_path / "traffic.log")
     client.command = tape or client.command
     async with client:
         yield client
@@ -104,9 +96,9 @@ def running(adapter_env):
 
 
 @pytest.fixture
-async def family(adapter_env, tmp_path, fork_server):
+async def family(adapter_env, tmp_path):
     """A client that opens child debug sessions when asked to, as an editor does."""
-    async with Family(adapter_env, tmp_path / "traffic.log", fork_server) as client:
+    async with Family(adapter_env, tmp_path / "traffic.log") as client:
         yield client
     client.check_transcript()
 

@@ -8,8 +8,8 @@ from tests.support import Dap, eventually
 
 
 class Family(Dap):
-    def __init__(self, env, log, fork_server=None):
-        super().__init__(env, log, fork_server)
+    def __init__(self, env, log):
+        super().__init__(env, log)
         self.workers = {}
         self.asked = []
         self._breakpoints = None
@@ -46,7 +46,7 @@ class Family(Dap):
         self._openings.append(asyncio.create_task(self._start_child(**request["arguments"])))
 
     async def _start_child(self, request, configuration):
-        child = await self._children.enter_async_context(Dap(self._env, None, self.fork_server))
+        child = await self._children.enter_async_context(Dap(self._env, None))
         child.config = configuration | {"request": request}
         child.breakpoints = await Client.start(child, child.config, self._breakpoints)
         self.workers[configuration["name"]] = child

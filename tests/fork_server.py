@@ -1,12 +1,13 @@
 """Forks adapters from a process that has imported them, as imports are half of a short test.
 
-From `run()` on, each is as real as one from `python -m dap_cuda`. It has the server's interpreter
-settings, though, and /proc shows the server's command line.
+From `run()` on, each is as one from `python -m dap_cuda`, but for its command line in /proc.
 """
 
 import asyncio
+import atexit
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import json
@@ -25,9 +26,13 @@ _IMPORTED = [
     "dap_cuda.targets.attach",
     "dap_cuda.targets.core",
     "dap_cuda.targets.launch",
+    "dap_cuda.targets.remote.target",
+    "dap_cuda.targets.worker",
     "elftools.elf.elffile",
 ]
 _LARGEST_MESSAGE = 1 << 20
+# These have had their effect by the time of the fork.
+_READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_")
 
 
 class ForkedProcess:
@@ -90,6 +95,19 @@ class ForkServer:
         report_reader = await _reader(reports)
         pid = int(await report_reader.readline())
         return ForkedProcess(pid, await _writer(requests), await _reader(answers), report_reader)
+
+
+@functools.cache
+def shared() -> ForkServer:
+    server = ForkServer()
+    atexit.register(server.close)
+    return server
+
+
+def stands_for(command: list[str], env: dict[str, str]) -> bool:
+    changed = {name for name, _ in env.items() ^ os.environ.items()}
+    is_plain = command == [sys.executable, "-m", "dap_cuda"]
+    return is_plain and not any(name.startswith(_READ_AT_START) for name in changed)
 
 
 async def _reader(descriptor: int) -> asyncio.StreamReader:

@@ -18,6 +18,7 @@ import pytest
 
 from dap_cuda.client.client import Client, RequestFailed
 from dap_cuda.gdb.locate import find_debugger, tool_path
+from tests import fork_server
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -136,6 +137,11 @@ def check_message(message):
         _dap_validator(name[0].upper() + name[1:] + kind).validate(message)
 
 
+@functools.lru_cache(maxsize=4096)
+def _check_text(text: str) -> None:
+    check_message(json.loads(text))
+
+
 def tagged_processes(tag):
     found = []
     for process in psutil.process_iter():
@@ -195,17 +201,16 @@ def reported(env, command, *arguments, **options):
 
 
 class Dap(Client):
-    def __init__(self, env, log, fork_server=None):
+    def __init__(self, env, log):
         super().__init__(timeout=60, env=env)
-        self.fork_server = fork_server
         self.log = log
         self.received = []
         self.requests = []
         self.on_reverse_request = None
 
     async def start_adapter(self):
-        if self.fork_server:
-            return await self.fork_server.start(self._env)
+        if fork_server.stands_for(self.command, self._env):
+            return await fork_server.shared().start(self._env)
         return await super().start_adapter()
 
     def on_sent(self, message):
@@ -219,8 +224,10 @@ class Dap(Client):
 
     def check_transcript(self):
         for message in self.received:
-            check_message(message)
-            assert "failed inside" not in json.dumps(message)
+            # The numbers are checked below. Without them, most messages have been seen before.
+            text = json.dumps(message | dict.fromkeys(message.keys() & {"seq", "request_seq"}, 1))
+            _check_text(text)
+            assert "failed inside" not in text
         assert [each["seq"] for each in self.received] == list(range(1, len(self.received) + 1))
         answered = [each["request_seq"] for each in self.received if each["type"] == "response"]
         assert sorted(answered) == self.requests
