@@ -5,9 +5,9 @@ import json
 import msgspec
 
 from dap_cuda.handlers.registry import all_capabilities
-from dap_cuda.protocol.schemas import schemas
 from dap_cuda.server.greeting import CAPABILITIES
 from tests.support import ROOT, own_validator
+from tests.unit.schemas import schemas
 
 FOLDER = ROOT / "schemas"
 
