@@ -6,12 +6,10 @@ import contextlib
 import functools
 import hashlib
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any, Callable
 
 from .. import UNGUARDED, link, workers
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
+from .wrapping import Call
 
 
 def ask_build(
@@ -25,7 +23,7 @@ def ask_build(
     return (answer["texts"], answer["options"]) if answer else (texts, options)
 
 
-def with_fallback(prepare: Callable[[bool], str], call: Callable[[], Any]) -> Any:
+def with_fallback(prepare: Callable[[bool], str], call: Call) -> Any:
     """A breakpoint's condition that does not compile must not fail the program."""
     if UNGUARDED in prepare(True):
         # An error of the user's is raised again below.
@@ -35,7 +33,7 @@ def with_fallback(prepare: Callable[[bool], str], call: Callable[[], Any]) -> An
     return call()
 
 
-def reporting_errors(call: Callable[[], Any]) -> Any:
+def reporting_errors(call: Call) -> Any:
     try:
         return call()
     except Exception as error:

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import watch
 from .builds import digest
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 
 def cuda_core_cache(module: Any) -> None:
     @around(module.FileStreamProgramCache, "__init__", "path")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         # Another worker's binary would spare this one the compile that its debug session must see.
         name = digest((arguments["path"], os.getpid()))
         arguments["path"] = os.path.join(watch.RUN_FOLDER, "cuda-core", name)

@@ -3,21 +3,16 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import link
 from .builds import ask_build, reporting_errors, with_fallback
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 
 def cupy_compiler(module: Any) -> None:
     @around(module, "_compile_with_cache_cuda", "source", "options", "backend")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         backend, text, given = arguments["backend"], arguments["source"], arguments["options"]
         # Jitify must see the text as it is. The adapter names it when it reaches NVRTC.
         uses_jitify = arguments.get("jitify") or "-DCUPY_USE_JITIFY" in given

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import MAX_REGISTERS
 from .builds import level_of
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 _numba_debugged: set[Any] = set()
 
@@ -20,7 +15,7 @@ def numba_dispatcher(module: Any) -> None:
     dispatcher = module.CUDADispatcher
 
     @around(dispatcher, "__init__", "py_func", "targetoptions")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         options, level = arguments["targetoptions"], level_of(arguments["py_func"])
         if level == "full" and not options.get("debug"):
             options.update(debug=True, opt=False, lineinfo=False)
@@ -36,14 +31,14 @@ def numba_dispatcher(module: Any) -> None:
 
     # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.
     @around(module._Kernel, "__init__", "self", "py_func")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         call()
         if arguments["py_func"] in _numba_debugged:
             arguments["self"].debug = False
 
     # Its key leaves out the options, and the files of the functions that a kernel calls.
     @around(dispatcher, "enable_caching", "self")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         return None if level_of(arguments["self"].py_func) else call()
 
 
@@ -53,7 +48,7 @@ def numba_compiler(module: Any) -> None:
 
     # With `debug`, Numba would raise on a division by zero where the program expects infinity.
     @around(module, "compile_extra", "func", "flags")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         if arguments["func"] in _numba_debugged:
             arguments["flags"].error_model = "numpy"
         return call()

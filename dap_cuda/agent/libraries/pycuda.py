@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import link
 from .builds import ask_build, reporting_errors, with_fallback
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 
 def pycuda_compiler(module: Any) -> None:
     @around(module, "compile_plain", "source", "options", "cache_dir")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         text, given = str(arguments["source"]), arguments["options"]
 
         def prepare(may_guard: bool) -> str:

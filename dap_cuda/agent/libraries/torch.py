@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import link
 from .builds import ask_build, digest, reporting_errors
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 
 def torch_extensions(module: Any) -> None:
@@ -33,7 +28,7 @@ def torch_extensions(module: Any) -> None:
         return texts
 
     @around(module, "load_inline", "cpp_sources", "cuda_sources", *shared)
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         host, device = _listed(arguments["cpp_sources"]), _listed(arguments["cuda_sources"])
         texts = build(arguments, host + device, [])
         # The bindings that PyTorch adds are no part of the last text.
@@ -42,7 +37,7 @@ def torch_extensions(module: Any) -> None:
         return reporting_errors(call)
 
     @around(module, "load", "sources", *shared)
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         build(arguments, [], [os.path.abspath(each) for each in _listed(arguments["sources"])])
         return call()
 

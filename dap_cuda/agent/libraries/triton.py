@@ -5,24 +5,19 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from typing import Any, Iterator
 
 from .. import link, watch
 from . import triton_names
 from .builds import digest, level_of
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 _triton_lock = threading.RLock()
 
 
 def triton_compiler(module: Any) -> None:
     @around(module, "compile", "src")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         source = arguments["src"]
         level = level_of(getattr(getattr(source, "fn", None), "fn", None))
         link.restore_cache_variables()

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .. import link, watch
 from .builds import digest, level_of, modified_ns
-from .wrapping import around
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from .wrapping import Arguments
+from .wrapping import Arguments, Call, around
 
 
 def warp_modules(module: Any) -> None:
     @around(module.Module, "register_kernel", "self", "kernel")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         options, function = arguments["self"].options, arguments["kernel"].func
         if level := level_of(function):
             options.update({"mode": "debug"} if level == "full" else {"lineinfo": True})
@@ -30,6 +25,6 @@ def warp_modules(module: Any) -> None:
 
 def warp_cache(module: Any) -> None:
     @around(module, "init_kernel_cache", "path")
-    def _(arguments: Arguments, call: Callable[[], Any]) -> Any:
+    def _(arguments: Arguments, call: Call) -> Any:
         arguments["path"] = link.cache_folder("WARP_CACHE_PATH")
         return call()

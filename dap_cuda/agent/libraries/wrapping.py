@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import TYPE_CHECKING, Any
+from typing import Any, Callable, Dict
 
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    Arguments = dict[str, Any]
-    Wrapper = Callable[[Arguments, Callable[[], Any]], Any]
+Arguments = Dict[str, Any]
+# Calls the original, with the arguments as they are by then.
+Call = Callable[[], Any]
+Wrapper = Callable[[Arguments, Call], Any]
 
 
 def around(owner: Any, name: str, *needed: str) -> Callable[[Wrapper], None]:
