@@ -5,12 +5,13 @@ import importlib.metadata
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from typing import NamedTuple
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import run_probe
 from dap_cuda.gdb.versions import Version, driver_version
+from dap_cuda.targets.command_line import usual_interpreters
 
 _PROBE = "from cuda.bindings import nvrtc; print(*nvrtc.nvrtcVersion()[1:], sep='.')"
 _PROBE_SECONDS = 60
@@ -51,27 +52,15 @@ def _interpreters(preferred: str | None) -> list[str]:
     """Ours, then those that a program would be run with."""
     if preferred and not shutil.which(preferred):
         raise UserError(f"--python names {preferred}, which is not an executable file.")
-    environments = [os.environ.get("VIRTUAL_ENV"), ".venv", os.environ.get("CONDA_PREFIX")]
-    names = [preferred, sys.executable, *(f"{each}/bin/python" for each in environments if each)]
-    found = map(shutil.which, filter(None, [*names, "python3"]))
+    names = [preferred, sys.executable, *usual_interpreters(".", os.environ)]
+    found = map(shutil.which, filter(None, names))
     return list(dict.fromkeys(os.path.abspath(each) for each in found if each))
 
 
 def _nvrtc_version(python: str) -> Version | None:
-    try:
-        # In the working folder, a `cuda.py` of the user's would be imported instead.
-        done = subprocess.run(
-            [python, "-c", _PROBE],
-            cwd="/",
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PROBE_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    return Version.parse(done.stdout.strip().rpartition("\n")[2])
+    # In the working folder, a `cuda.py` of the user's would be imported instead.
+    said, _ = run_probe([python, "-c", _PROBE], _PROBE_SECONDS, cwd="/")
+    return Version.parse(said.rpartition("\n")[2])
 
 
 def _has_cuda_12() -> bool:

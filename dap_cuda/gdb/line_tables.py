@@ -7,7 +7,6 @@ import contextlib
 import io
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from functools import cached_property
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dap_cuda.agent import is_installed
+from dap_cuda.gdb.apart import run_probe
 from dap_cuda.gdb.elf import Elf
 from dap_cuda.sources.built_from import FileEntry
 
@@ -88,11 +88,10 @@ class LineTables:
         if not tool:
             return []
         with tempfile.TemporaryDirectory(prefix="dap-cuda-") as folder:
-            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            with contextlib.suppress(OSError):
                 if os.stat(self.path).st_mtime_ns != self.modified_ns:
                     return []  # It has been rebuilt, and the old code still runs.
-                command = [tool, "--extract-elf", "all", self.path]
-                subprocess.run(command, cwd=folder, capture_output=True, timeout=_UNPACK_SECONDS)
+                run_probe([tool, "--extract-elf", "all", self.path], _UNPACK_SECONDS, cwd=folder)
             return [each.read_bytes() for each in Path(folder).iterdir()]
 
 

@@ -3,8 +3,9 @@
 import ctypes
 import os
 import re
-import subprocess
 from typing import NamedTuple
+
+from dap_cuda.gdb.apart import run_probe
 
 _PROBE_SECONDS = 20
 
@@ -44,21 +45,11 @@ def driver_version() -> Version | None:
 
 def debugger_version(path: str) -> Version | None:
     """None for a program that does not run, or is not cuda-gdb."""
-    try:
-        done = subprocess.run(
-            [path, "--version"],
-            # The user's Python settings can break the interpreter inside cuda-gdb.
-            env={name: text for name, text in os.environ.items() if not name.startswith("PYTHON")},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PROBE_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
-        return None
+    # The user's Python settings can break the interpreter inside cuda-gdb.
+    env = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
+    said, _ = run_probe([path, "--version"], _PROBE_SECONDS, env=env)
     # The toolkit's wrapper script prints a line of its own first.
-    found = re.search(r"cuda-gdb (\d+\.\d+)|(\d+\.\d+) release", done.stdout)
+    found = re.search(r"cuda-gdb (\d+\.\d+)|(\d+\.\d+) release", said)
     return Version.parse(found[1] or found[2]) if found else None
 
 

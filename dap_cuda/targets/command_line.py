@@ -4,11 +4,11 @@ import asyncio
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import run_probe
 from dap_cuda.protocol.config import LaunchConfig, split_words
 
 _PROBE_SECONDS = 20
@@ -111,30 +111,22 @@ def _find_interpreter(named: str, cwd: str, env: Mapping[str, str]) -> str:
         if found := shutil.which(name, path=env.get("PATH")):
             return os.path.abspath(found)
         raise UserError(f'The Python interpreter {named} was not found. Check "python".')
-    environments = [env.get("VIRTUAL_ENV"), os.path.join(cwd, ".venv"), env.get("CONDA_PREFIX")]
-    names = [*(os.path.join(each, "bin", "python") for each in environments if each), "python3"]
-    candidates = (shutil.which(name, path=env.get("PATH")) for name in names)
+    candidates = (shutil.which(name, path=env.get("PATH")) for name in usual_interpreters(cwd, env))
     return os.path.abspath(next(filter(None, candidates), sys.executable))
+
+
+def usual_interpreters(cwd: str, env: Mapping[str, str]) -> list[str]:
+    environments = [env.get("VIRTUAL_ENV"), os.path.join(cwd, ".venv"), env.get("CONDA_PREFIX")]
+    return [*(os.path.join(each, "bin", "python") for each in environments if each), "python3"]
 
 
 async def _real_interpreter(path: str, cwd: str, env: Mapping[str, str]) -> str:
     """cuda-gdb cannot start a shell script, which is what pyenv and others put on PATH."""
     if is_elf(path):
         return path
-    try:
-        probe = await asyncio.to_thread(
-            subprocess.run,
-            [path, "-c", "import sys; print(sys.executable)"],
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-        )
-        real = os.fsdecode(probe.stdout).strip().rpartition("\n")[2]
-        reason = os.fsdecode(probe.stderr).strip()
-    except (OSError, subprocess.TimeoutExpired) as error:
-        real, reason = "", str(error)
+    probe = [path, "-c", "import sys; print(sys.executable)"]
+    said, reason = await asyncio.to_thread(run_probe, probe, _PROBE_SECONDS, cwd=cwd, env=env)
+    real = said.rpartition("\n")[2]
     if not (os.path.isfile(real) and is_elf(real)):
         raise UserError(f'{path} does not start Python. Check "python". {reason}'.strip())
     return real
