@@ -5,6 +5,8 @@ on in the libraries that compile kernels without NVRTC or behind a cache. The fo
 loaded under another name, by any Python from 3.8, so it imports nothing of the adapter's.
 """
 
+import os
+
 PACKAGE = "_dap_cuda_agent"
 # The adapter has a breakpoint on this function of the C library, which nothing else calls.
 DOORBELL = "memfrob"
@@ -39,3 +41,10 @@ SOURCE_SUFFIXES = (
 
 def is_installed(path: str) -> bool:
     return "/site-packages/" in path or "/dist-packages/" in path
+
+
+def modified_ns(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dap_cuda.agent import modified_ns
 from dap_cuda.gdb.line_tables import LineTables
 from dap_cuda.jit.cache import FORMAT, cache_home
-from dap_cuda.jit.snapshots import MAX_FILE_BYTES, modified
+from dap_cuda.jit.snapshots import MAX_FILE_BYTES
 from dap_cuda.sources.built_from import FileEntry, Fit, Text, has_code_at
 
 # A generator's input, such as Cython's, has its lines in the table but not its columns.
@@ -53,7 +54,7 @@ def read_text(path: str) -> Text | None:
     if not (_C_FILE.fullmatch(path) and os.path.isfile(path)):
         return None
     with contextlib.suppress(OSError), open(path, "rb") as file:
-        time, content = modified(path), file.read(MAX_FILE_BYTES + 1)
+        time, content = modified_ns(path), file.read(MAX_FILE_BYTES + 1)
         if len(content) <= MAX_FILE_BYTES:
             return Text(os.path.realpath(path), content, time)
     return None

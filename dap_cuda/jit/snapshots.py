@@ -5,6 +5,7 @@ import os
 import re
 import tokenize
 
+from dap_cuda.agent import modified_ns
 from dap_cuda.sources.c_file import read_c
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.python_file import read_python
@@ -29,7 +30,7 @@ class Snapshots:
         return self._files[path][0]
 
     def read_if_promising(self, path: str) -> SourceFile | None:
-        if path not in self._files and self._unpromising.get(path) != (time := modified(path)):
+        if path not in self._files and self._unpromising.get(path) != (time := modified_ns(path)):
             try:
                 if _PROMISING.search(_content(path)):
                     return self.read(path)
@@ -40,13 +41,17 @@ class Snapshots:
 
     def on_loaded(self, path: str, time: int) -> None:
         """The program has loaded a file anew, and what it got is still there to read."""
-        if path in self._files and time == modified(path) and self.is_edited(self._files[path][0]):
+        if (
+            path in self._files
+            and time == modified_ns(path)
+            and self.is_edited(self._files[path][0])
+        ):
             del self._files[path]
 
     def is_edited(self, file: SourceFile) -> bool:
         """Whether the editor would now show something else."""
         held, time = self._files.get(file.path, (None, 0))
-        if held is file and time == modified(file.path):
+        if held is file and time == modified_ns(file.path):
             return False
         now, time = _load(file.path)
         is_same = (now.text, now.problem) == (file.text, file.problem)
@@ -58,13 +63,6 @@ class Snapshots:
 def read_source(path: str) -> str:
     """With the lines that an editor shows, or "" if it cannot be read."""
     return _load(path)[0].text
-
-
-def modified(path: str) -> int:
-    try:
-        return os.stat(path).st_mtime_ns
-    except OSError:
-        return 0
 
 
 def _content(path: str) -> bytes:
@@ -85,7 +83,7 @@ def _decode_python(content: bytes) -> str:
 
 
 def _load(path: str) -> tuple[SourceFile, int]:
-    time = modified(path)
+    time = modified_ns(path)
     try:
         content = _content(path)
         if path.endswith(".py"):

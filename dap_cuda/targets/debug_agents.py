@@ -9,7 +9,7 @@ import contextlib
 import os
 import signal
 
-from dap_cuda.targets.processes import descendants, read_proc, threads_of
+from dap_cuda.targets.processes import descendants, parent_of, read_proc, threads_of
 from dap_cuda.targets.watchdog import has_signal
 
 _NAME = b"NvDebugAgent\n"
@@ -33,7 +33,7 @@ class DebugAgents:
         """Ends those whose process has gone, in case that a blocked signal was to do that."""
         self._task.cancel()
         for pid, parent in self._parents.items():
-            if is_debug_agent(pid) and _parent_of(pid) != parent:
+            if is_debug_agent(pid) and parent_of(pid) != parent:
                 with contextlib.suppress(OSError):
                     os.kill(pid, signal.SIGKILL)
 
@@ -41,16 +41,11 @@ class DebugAgents:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
             for pid in filter(is_debug_agent, descendants(program)):
-                self._parents[pid] = _parent_of(pid)
+                self._parents[pid] = parent_of(pid)
                 for thread in map(int, threads_of(pid)):
                     status = read_proc(thread, "status")
                     if not all(has_signal(status, b"SigBlk", each) for each in _BLOCKED):
                         await asyncio.to_thread(_block_signals, thread)
-
-
-def _parent_of(pid: int) -> int:
-    fields = read_proc(pid, "stat").rpartition(b")")[2].split()
-    return int(fields[1]) if fields else 0
 
 
 def _block_signals(thread: int) -> None:

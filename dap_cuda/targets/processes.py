@@ -39,6 +39,10 @@ def tracer_in(status: bytes) -> int:
     return int(_parse_status(status).get("TracerPid", 0))
 
 
+def parent_of(pid: int) -> int:
+    return int(_status(pid).get("PPid", 0))
+
+
 def descendants(pid: int) -> Iterator[int]:
     for thread in threads_of(pid):
         for child in map(int, read_proc(pid, f"task/{thread}/children").split()):
@@ -75,7 +79,7 @@ def check_attachable(pid: int) -> None:
         raise UserError(f"The {_name(pid)} has already ended, so there is nothing to attach to.")
     ancestor = os.getpid()
     while ancestor and ancestor != pid:
-        ancestor = int(_status(ancestor).get("PPid", 0))
+        ancestor = parent_of(ancestor)
     if ancestor:
         raise UserError(
             f"The {_name(pid)} is dap-cuda or has started it, and stopping it would stop the "

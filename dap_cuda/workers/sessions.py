@@ -72,7 +72,7 @@ class Workers:
         self._undebugged = Undebugged(breakpoints, editor)
         self._hub = ""
         self._server: asyncio.Server | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         self._awaited: dict[int, asyncio.Future[Caller]] = {}
         self._sessions: list[Caller] = []
         self._seen: set[int] = set()
@@ -121,12 +121,12 @@ class Workers:
         for session in self._sessions:
             with contextlib.suppress(OSError, RuntimeError):
                 session.writer.write_eof()
-        if endings := [self._start(_wait_for(each.done)) for each in self._sessions]:
+        if endings := [self._start(each.done.wait()) for each in self._sessions]:
             await asyncio.wait(endings, timeout=_END_SECONDS)
         for task in self._tasks:
             task.cancel()
 
-    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _start(self, work: Coroutine[None, None, object]) -> asyncio.Task[object]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -230,7 +230,3 @@ class Workers:
                     if self._server
                     else WORKERS_NOT_DEBUGGED
                 )
-
-
-async def _wait_for(event: asyncio.Event) -> None:
-    await event.wait()

@@ -8,7 +8,7 @@ import hashlib
 import os
 from typing import Any, Callable
 
-from .. import UNGUARDED, link, workers
+from .. import UNGUARDED, link, modified_ns, workers
 from .wrapping import Call
 
 
@@ -57,13 +57,6 @@ def _level_in(path: str, modified: int) -> str | None:
     workers.on_gpu_use()
     level: str | None = link.ask("function", path=path)
     return level
-
-
-def modified_ns(path: str) -> int:
-    try:
-        return os.stat(path).st_mtime_ns
-    except OSError:
-        return 0
 
 
 def digest(value: object) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .. import link, watch
-from .builds import digest, level_of, modified_ns
+from .. import link, modified_ns, watch
+from .builds import digest, level_of
 from .wrapping import Arguments, Call, around
 
 

@@ -10,12 +10,12 @@ import json
 import os
 import signal
 import socket
-import struct
 import subprocess
 import uuid
 
 from dap_cuda.cli.headless import group_signals
 from dap_cuda.gdb.apart import script_command
+from dap_cuda.server.peers import user_of
 
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 PASSED_SIGNALS = (
@@ -25,7 +25,6 @@ PASSED_SIGNALS = (
 )
 # Python ignores these as it starts, whatever they were.
 _IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
-_CREDENTIALS = struct.Struct("3I")
 
 
 def ignored_signals() -> set[int]:
@@ -92,8 +91,7 @@ class Caller:
 
     def _hand_over(self) -> None:
         with contextlib.suppress(OSError), self._listener.accept()[0] as link:
-            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
-            if self.has_handed_over or _CREDENTIALS.unpack(peer)[1] not in (os.geteuid(), 0):
+            if self.has_handed_over or user_of(link) not in (os.geteuid(), 0):
                 return
             self.has_handed_over = True
             link.send(json.dumps(self._facts).encode())
