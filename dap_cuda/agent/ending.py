@@ -27,6 +27,8 @@ def unwind_past_evaluations(pydevd: Any) -> None:
 
     variables = sys.modules["_pydevd_bundle.pydevd_vars"]
     evaluate, wait = variables.evaluate_expression, pydevd.PyDB.do_wait_suspend
+    requests = sys.modules["_pydevd_bundle.pydevd_comm"].InternalThreadCommand
+    serve = requests.do_it
     pending: dict[int, BaseException] = {}
 
     def note(debugger: Any, error: BaseException) -> None:
@@ -44,12 +46,22 @@ def unwind_past_evaluations(pydevd: Any) -> None:
             note(debugger, result.result)
         return result
 
+    def serve_and_note(request: Any, debugger: Any) -> None:
+        """The signal can also come before or after the expression, or in another request."""
+        try:
+            serve(request, debugger)
+        except BaseException as error:
+            note(debugger, error)
+            if threading.get_ident() not in pending:
+                raise
+
     def wait_and_raise(*arguments: Any, **options: Any) -> None:
         wait(*arguments, **options)
         if error := pending.pop(threading.get_ident(), None):
             raise error
 
     variables.evaluate_expression = evaluate_and_note  # type: ignore[attr-defined]
+    requests.do_it = serve_and_note
     pydevd.PyDB.do_wait_suspend = wait_and_raise
 
 

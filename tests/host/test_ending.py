@@ -42,8 +42,15 @@ async def test_terminate_at_a_python_stop_runs_only_the_clean_up(dap, tmp_path, 
     assert not (tmp_path / "ready").exists()
 
 
+# The expression is over by then, and debugpy is sending its answer.
+IN_THE_ANSWER = (
+    "w = sys.modules['pydevd'].get_global_debugger().writer\n"
+    "w.add_command = lambda _, w=w: delattr(w, 'add_command') or {}"
+)
+
+
 @pytest.mark.parametrize(("args", "code"), [([], 130), (["handler"], 1)])
-@pytest.mark.parametrize("form", ["{}", "waited = {}"])
+@pytest.mark.parametrize("form", ["{}", "waited = {}", pytest.param(IN_THE_ANSWER, id="answer")])
 async def test_terminate_in_an_evaluation_runs_only_the_clean_up(
     dap, tmp_path, python, args, code, form
 ):
