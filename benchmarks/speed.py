@@ -27,6 +27,7 @@ RUNS = int(os.environ.get("RUNS", "3"))
 STRING, TORCH = PROGRAMS / "string_kernel.py", Path(__file__).resolve().with_name("torch_kernel.py")
 STORE = line_of(SOURCE, "store")
 STEPS = ["next"] * 3 + ["step"] + ["next"] * 3
+WAITS = ["split_barrier", "mbarrier", "named_barrier", "reduce", "grid_sync", "spin_lock"]
 STACK_AND_LOCALS = ["-stack-list-frames", "-stack-list-variables --all-values"]
 _cleanup = contextlib.ExitStack()
 
@@ -154,6 +155,32 @@ async def steps() -> None:
     row("The slowest variables between them", max(looking), "A tenth of a second", 0.1, "1")
 
 
+async def waits() -> None:
+    """cuda-gdb ends none of these steps."""
+    source = PROGRAMS / "waits.cu"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(
+            ["nvcc", "-arch=native", "-g", "-G", source, "-o", f"{folder}/a"], check=True
+        )
+
+        async def step(kernel: str, blocks: int) -> float:
+            config = {"program": f"{folder}/a", "args": [kernel, str(blocks)]}
+            async with started(config, source, line := line_of(source, kernel)) as client:
+                thread = (await client.stopped())["threadId"]
+                await asyncio.sleep(1)
+                began = now()
+                await client.request("next", {"threadId": thread})
+                assert (await client.stopped())["threadId"] == thread
+                took = now() - began
+                assert (await client.frames(thread))[0]["line"] == line + 1
+                return took
+
+        slowest = max([await median(step, each, 2) for each in WAITS])
+        row("The slowest of six steps over a wait, 256 threads", slowest, "A second", 1, "1")
+        full = await median(step, WAITS[0], 8192)
+        row("A step over `cuda::barrier`, 1,048,576 threads", full, "A second", 1, "1")
+
+
 async def plain_run() -> float:
     began = now()
     with subprocess.Popen([sys.executable, TORCH], stdout=subprocess.PIPE) as process:
@@ -204,7 +231,16 @@ async def alone() -> None:
     print(f"| Memory after {adapter_alone.STOPS:,} stops | {figures} | 80 MB |")
 
 
-PARTS = [compiled_condition, coordinate_condition, other_condition, steps, pytorch, stop, alone]
+PARTS = [
+    compiled_condition,
+    coordinate_condition,
+    other_condition,
+    steps,
+    waits,
+    pytorch,
+    stop,
+    alone,
+]
 
 if __name__ == "__main__":
     by_name = {each.__name__: each for each in PARTS}

@@ -47,9 +47,7 @@ class FaultStops:
             attempt = _attempt(report.access) if report else ""
             return thread, faults.gpu_fault(name, thread.describe(), site, attempt)
         self._grid.culprits = {each.thread: name for each in report.culprits}
-        fault = faults.Fault(
-            name, f"GPU fault: {name}", _explain(name, report), site, is_fatal=True
-        )
+        fault = faults.Fault("gpu", name, f"GPU fault: {name}", _explain(name, report), site)
         return report.culprits[0].thread, fault
 
     async def _analyse(self, thread: GpuKey, site: Frame) -> Report | None:

@@ -33,6 +33,8 @@ class FocusView:
             "reason": info.reason.in_dap,
             "description": info.description,
             "text": info.fault.explanation if info.fault else None,
+            "faultKind": info.fault.kind if info.fault else None,
+            "signal": info.signal,
             "hitBreakpointIds": list(info.breakpoint_ids),
         }
         self._show_stopped(body, await self.current())

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from dap_cuda.cuda import exceptions
 from dap_cuda.cuda.names import bare_name
@@ -21,11 +22,15 @@ _ROUTINE_API_ERROR = re.compile(
 
 @dataclass(frozen=True)
 class Fault:
+    kind: Literal["gpu", "assert", "trap", "hostAccess", "api", "signal"]
     id: str
     title: str
     explanation: str
     site: Frame | None = None
-    is_fatal: bool = False
+
+    @property
+    def is_fatal(self) -> bool:
+        return self.kind in ("gpu", "assert", "trap")
 
     def with_message(self, message: str) -> "Fault":
         """Adds what the driver had to say, if anything."""
@@ -40,13 +45,13 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
     """
     meaning = exceptions.meaning(name)
     if name.lower() == exceptions.HOST_ACCESS:
-        return Fault(name, "Managed memory used by the host", f"{meaning}.")
+        return Fault("hostAccess", name, "Managed memory used by the host", f"{meaning}.")
     if thread is None:
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
-        return Fault(name, f"GPU fault: {name}", explanation, is_fatal=True)
+        return Fault("gpu", name, f"GPU fault: {name}", explanation)
     if name == ASSERT:
         explanation = f"{meaning}, in {thread}."
-        return Fault(name, "Device assert failed", explanation, is_fatal=True)
+        return Fault("assert", name, "Device assert failed", explanation)
     tried = bool(attempt) * (
         f" It tried to {attempt}, but what is left does not prove in which lane; compute-sanitizer "
         "can tell."
@@ -57,12 +62,12 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         else "The GPU did not say which instruction faulted; it is at or before the line shown."
     )
     return Fault(
+        "gpu",
         name,
         f"GPU fault: {name}",
         f"{meaning}. Only the warp is known, that of {thread}; any of its active lanes may be "
         f"the one.{tried} {whereabouts}",
         site,
-        is_fatal=True,
     )
 
 
@@ -71,7 +76,7 @@ def trap(thread: str) -> Fault:
         f"A thread ran __trap(), or a breakpoint instruction. Only the warp is known, that of "
         f"{thread}; any of its active lanes may be the one."
     )
-    return Fault(TRAP_SIGNAL, "GPU trap", explanation, is_fatal=True)
+    return Fault("trap", TRAP_SIGNAL, "GPU trap", explanation)
 
 
 def api_error(report: str) -> Fault | None:
@@ -80,14 +85,14 @@ def api_error(report: str) -> Fault | None:
         return None
     call = re.search(r"(\w+) returned \(?(\w+)", report)
     if not call:
-        return Fault("CUDA API error", "CUDA API error", report)
+        return Fault("api", "CUDA API error", "CUDA API error", report)
     detail = report.partition("): ")[2]
     explanation = f"{call[1]} failed with {call[2]}{f': {detail}' if detail else ''}."
-    return Fault(call[2], f"CUDA API error in {call[1]}", explanation)
+    return Fault("api", call[2], f"CUDA API error in {call[1]}", explanation)
 
 
 def host_signal(name: str, meaning: str) -> Fault:
-    return Fault(name, f"Signal {name}", f"The program received {name}: {meaning}.")
+    return Fault("signal", name, f"Signal {name}", f"The program received {name}: {meaning}.")
 
 
 def at_fault_site(frames: list[Frame], site: Frame) -> list[Frame]:

@@ -59,6 +59,13 @@ class StopInfo:
         return self.fault is not None and self.fault.is_fatal
 
     @property
+    def signal(self) -> str:
+        """One that the program gets when it resumes."""
+        if self.fault and self.fault.kind == "signal":
+            return self.fault.id
+        return "SIGINT" if self.reason is Reason.PROGRAMS_SIGINT else ""
+
+    @property
     def description(self) -> str:
         return self.note or (self.fault.title if self.fault else self.reason.description)
 

@@ -44,7 +44,6 @@ _OPTIONS = {
     "processId": "--pid",
     "killAfter": "--kill-after",
 }
-_SIGNAL_TITLE = re.compile(r"(?:Signal )?(SIG\w+)")
 
 
 class Follower(Client):
@@ -276,15 +275,13 @@ class Runner:
         if self._has_asked:
             await self._let_end(follower, event["threadId"])
             return
-        sent = _SIGNAL_TITLE.match(event.get("description", ""))
+        sent = event.get("signal")
         is_hit = event["reason"] not in ("exception", "pause")
-        is_passed = (sent and sent[1] not in _CRASHES) or (
-            is_hit and self._hits >= self._most_stops
-        )
+        is_passed = (sent and sent not in _CRASHES) or (is_hit and self._hits >= self._most_stops)
         if follower.last_look or not is_passed:
             stop = await self._report(follower, event)
             self._hits += is_hit
-            if outcome := self._outcome_of(follower, stop, is_hit):
+            if outcome := self._outcome_of(follower, stop, event.get("faultKind"), is_hit):
                 self._end(outcome)
                 return
             if follower.last_look and not follower.last_look.done():
@@ -300,13 +297,15 @@ class Runner:
             await follower.set_all({path: [] for path in self._job.lines}, [])
         await follower.request("continue", {"threadId": event["threadId"]})
 
-    def _outcome_of(self, follower: Follower, stop: Stop, is_hit: bool) -> Outcome | None:
+    def _outcome_of(
+        self, follower: Follower, stop: Stop, kind: str | None, is_hit: bool
+    ) -> Outcome | None:
         if "coreFile" in follower.config:
             return "dump"
         # After a crash on the host, the program's own handlers and exit status still count.
-        is_on_gpu = stop.is_fault and not stop.title.startswith(("Signal ", "CUDA API"))
+        is_on_gpu = stop.is_fault and kind not in ("signal", "api")
         is_attached = self._root.start_method.startswith("attach")
-        if is_on_gpu and (stop.title.startswith("GPU fault") or not is_attached):
+        if is_on_gpu and (kind == "gpu" or not is_attached):
             return "faulted"
         is_done = is_on_gpu or (self._root.was_running and self._hits >= self._most_stops)
         return "detached" if is_done or (self._root.was_running and not is_hit) else None
