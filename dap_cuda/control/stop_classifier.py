@@ -126,13 +126,12 @@ class StopClassifier:
             self.interrupter.is_owed = False
             return None
         if stop.signal == "SIGINT":
+            reason = await self._reason_for_sigint(stop)
+            is_programs = reason is Reason.PROGRAMS_SIGINT
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
-            is_own = await self._is_programs_sigint(stop)
-            await self.gdb.console(f"handle SIGINT {'pass' if is_own else 'nopass'}")
-            if is_own:
-                return StopInfo(Reason.PROGRAMS_SIGINT, thread)
-            was_ours, self.interrupter.is_owed = self.interrupter.is_owed, False
-            return None if was_ours else StopInfo(Reason.INTERRUPTED, thread)
+            await self.gdb.console(f"handle SIGINT {'pass' if is_programs else 'nopass'}")
+            self.interrupter.is_owed &= is_programs
+            return reason and StopInfo(reason, thread)
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
             return StopInfo.at_fault(thread, fault) if fault else None
@@ -158,22 +157,28 @@ class StopClassifier:
         nearby = self.text_of(frame.file).splitlines()[max(line - 2, 0) : line]
         return any("brkpt" in each for each in [frame.function, *nearby])
 
-    async def _is_programs_sigint(self, stop: Stop) -> bool:
-        target = self.target
+    async def _reason_for_sigint(self, stop: Stop) -> Reason | None:
+        """None for an interrupt of our own."""
+        target, is_owed = self.target, self.interrupter.is_owed
         if target.is_sent_sigint:
             target.is_sent_sigint = False
-            return True
+            return Reason.PROGRAMS_SIGINT
         # In an editor, another process's SIGINT only pauses a launched program, as in GDB.
         takes_any = target.is_attached or target.has_caller or target.never_stops
-        if stop.focus and not takes_any:
-            return False
-        async with self.selector.at(HostKey(stop.host_thread)) as gdb:
-            sender = await gdb.sender_of_sigint()
+        sender = None
+        if takes_any or not stop.focus:
+            async with self.selector.at(HostKey(stop.host_thread)) as gdb:
+                sender = await gdb.sender_of_sigint()
         if sender in (0, target.pid):
-            return True
+            return Reason.PROGRAMS_SIGINT
+        # Two of ours can be on their way at once, if the first lost a race with another stop.
+        if sender in target.interrupters and not stop.focus:
+            return None
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        return takes_any and not (is_ours or (target.is_attached and self.interrupter.is_owed))
+        if takes_any and not (is_ours or (target.is_attached and is_owed)):
+            return Reason.PROGRAMS_SIGINT
+        return None if is_owed else Reason.INTERRUPTED
 
     async def _on_watchpoints(self, hit: set[int], stop: Stop, plans: PlanStack) -> StopInfo | None:
         watched = {**stop.watched, **await self.breakpoints.addresses.look()}

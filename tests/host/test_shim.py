@@ -72,4 +72,5 @@ async def test_host_events_are_hidden_stops_while_launches_do_not_wait(dap, driv
     await start(dap, driver, "chores", launchBlocking=False)
     assert await seen(dap) == {"signals": 2, "child": 3}
     log = dap.log.read_text()
-    assert all(each in log for each in ('reason="fork"', 'reason="vfork"', "(signal SIGCHLD)"))
+    assert 'signal-name="SIGCHLD"' in log
+    assert 'reason="fork"' not in log
