@@ -1,10 +1,11 @@
 """Has the host wait for each kernel, by loading the shim as the program starts CUDA.
 
-If the host has an event of its own (a library loaded, or a signal) while the GPU stands at a
+If the host has an event of its own (a library loaded, a fork, a signal) while the GPU stands at a
 breakpoint or an assert, cuda-gdb drops the GPU's. A thread that waits has none. Where launches do
 not wait, such events are made hidden stops, and each of those ends with a look at the GPU.
 
-A fork must not be made one: cuda-gdb then shows the GPU as it was at the stop before.
+For a fork the stop comes just before. At the fork itself, cuda-gdb would show the GPU as it was at
+the stop before.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from dap_cuda.targets.base import Target
 WAIT_SECONDS = 5
 # cuda-gdb passes these on with no stop.
 _QUIET_SIGNALS = ("SIGCHLD", "SIGALRM", "SIGWINCH", "SIGIO", "SIGPIPE")
+_FORKING = ("fork", "vfork", "posix_spawn", "posix_spawnp")
 
 
 @dataclass
@@ -37,6 +39,7 @@ class LaunchBlocking:
         self._is_loaded = False
         self._before_cuda: int | None = None
         self._time_out: int | None = None
+        self._before_forks: list[int] = []
 
     async def install(self) -> None:
         """A program that was only attached to is left as it is."""
@@ -56,6 +59,10 @@ class LaunchBlocking:
         self.watched_signals = _QUIET_SIGNALS * is_exposed
         action = "stop" if is_exposed else "noprint"
         await self.gdb.console(f"handle {' '.join(_QUIET_SIGNALS)} {action}")
+        while self._before_forks:
+            await self.gdb.breakpoints.delete(self._before_forks.pop())
+        for name in _FORKING * is_exposed:
+            self._before_forks.append(await self.gdb.breakpoints.internal(at_symbol(name)))
 
     async def _on_exec(self, stop: Stop) -> None:
         if self._is_loaded:

@@ -63,8 +63,9 @@ async def test_a_step_over_a_wait_ends_on_the_next_line(dap, waits, kernel):
 
 @pytest.mark.parametrize("kernel", ["split_barrier", "inlined"])
 async def test_steps_get_past_a_wait_in_optimised_code(dap, optimised_waits, kernel):
-    first, waiting = WAITING[kernel]
-    await stop_at(dap, optimised_waits, kernel, first)
+    # A line that only calls inlined code has no address of its own.
+    waiting = WAITING[kernel][1]
+    await stop_at(dap, optimised_waits, kernel, waiting - (2 if kernel == "split_barrier" else 1))
     for _ in range(8):
         if await step(dap) > waiting and dap.top["source"]["path"] == WAITS.path:
             break

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 from pathlib import Path
 
 import pytest
@@ -73,4 +74,5 @@ async def test_host_events_are_hidden_stops_while_launches_do_not_wait(dap, driv
     assert await seen(dap) == {"signals": 2, "child": 3}
     log = dap.log.read_text()
     assert 'signal-name="SIGCHLD"' in log
+    assert re.search(r'stopped,reason="breakpoint-hit".*func="\w*fork"', log)
     assert 'reason="fork"' not in log
