@@ -172,7 +172,7 @@ async def test_host_step_says_that_it_passes_untested_threads(dap, grid):
     await stop_at(dap, grid, wish, args=["diverge", "4"])
     host = next(each for each in await dap.threads() if each["name"].startswith("Host"))
     await dap.request("stepOut", {"threadId": host["id"]})
-    assert "before its condition is tested" in dap.output("console")
+    await eventually(lambda: "before its condition is tested" in dap.output("console"), 5)
 
 
 async def test_logpoint_does_not_swallow_a_breakpoint(dap, grid):

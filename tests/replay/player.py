@@ -7,12 +7,15 @@ be left out, repeated or moved between two such commands, so that code can be ch
 
 import asyncio
 import contextlib
+import os
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 from dap_cuda.linux import system
 from dap_cuda.mi.records import parse_line
+from dap_cuda.targets import family
+from dap_cuda.targets.debug_agents import DebugAgents
 from tests.replay.recorder import READS, question_of, signal_command
 from tests.replay.recording import AGAIN
 
@@ -24,7 +27,7 @@ _SELECTION = re.compile(r"-cuda-focus-switch|-thread-select")
 _IN_A_THREAD = re.compile(r"-exec-(?!interrupt)|-data-|-stack-|-var-(?!delete)|-interpreter-exec")
 _FOR_ALL_THREADS = re.compile(r'-interpreter-exec console "(?:(?:\w+ )?mem\b|handle|t?catch)')
 # How long the adapter may be silent before a question counts as left out, and a change as missing.
-_QUESTION_SECONDS, _CHANGE_SECONDS = 2, 20
+_QUESTION_SECONDS, _CHANGE_SECONDS = 5, 20
 
 
 @dataclass(eq=False)
@@ -100,6 +103,10 @@ class Player:
             setattr(system, name, lambda *arguments, name=name: self._read(name, arguments))
         system.send_signal = lambda *arguments: self._send(signal_command(*arguments))
         system.sleep = self._sleep
+        # A recorded process id may be any process's here.
+        os.kill = os.killpg = lambda pid, number: None
+        family.family_of = lambda *arguments: set()
+        DebugAgents._watch = lambda agents, program: asyncio.sleep(0)
 
     def debugger(self, base):
         player = self

@@ -1,10 +1,12 @@
 """Notes what a real run takes in and gives out."""
 
 import asyncio
+import contextlib
 import re
 
 from dap_cuda.editor.editor import Editor
 from dap_cuda.linux import system
+from dap_cuda.targets.debug_agents import DebugAgents
 
 READS = ("read_file", "read_link", "list_folder", "exists", "now", "parse_file")
 
@@ -15,6 +17,12 @@ def question_of(paths, function, arguments):
 
 def signal_command(pid, number, thread=0):
     return f"<signal {number:d} to {pid} {thread}>"
+
+
+def _is_watching_agents():
+    with contextlib.suppress(RuntimeError, AttributeError):
+        return asyncio.current_task().get_coro().cr_code is DebugAgents._watch.__code__
+    return False
 
 
 class Recorder:
@@ -75,6 +83,9 @@ class Recorder:
     def _noting_reads(self, name, function):
         def read(*arguments):
             answer = function(*arguments)
+            # That task keeps its own time, and a replay leaves it out.
+            if _is_watching_agents():
+                return answer
             question = question_of(self._paths, name, arguments)
             kept = answer.decode("latin-1") if isinstance(answer, bytes) else answer
             is_text = isinstance(kept, str) and "<file>" not in question

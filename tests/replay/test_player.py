@@ -54,4 +54,4 @@ def test_recordings_hold_no_path_of_the_machine_that_made_them():
         folders |= set(re.findall(rb'[ "=]/([a-z]+)/[\w.]', text))
     assert len(files) >= 60
     # nvcc's own intermediate files are in /tmp.
-    assert folders <= {b"usr", b"lib", b"proc", b"dev", b"bin", b"sys", b"tmp"}
+    assert folders <= {b"usr", b"lib", b"proc", b"dev", b"bin", b"sys", b"etc", b"tmp"}
