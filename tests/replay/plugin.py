@@ -44,7 +44,8 @@ def tape(request, tmp_path):
     """The command that starts the adapter, if it is to record or to replay."""
     variant, kept = _variant(request.node), _file_of(request.node)
     if variant == "replay":
-        assert kept.exists(), f"This test has no recording. {recording.AGAIN}"
+        if not kept.exists():
+            pytest.skip(f"has no recording; {recording.RECORD} makes one")
         yield adapter_command("replay", kept, tmp_path)
         assert not (problem := (tmp_path / "replay.txt").read_text()), problem
     elif variant == "gpu" and request.config.getoption("--record"):

@@ -18,7 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = Path(__file__).with_name("recordings")
-AGAIN = "If that is meant, record again on a GPU: `pytest -m 'gpu and recorded' --record`."
+RECORD = "`pytest -m 'gpu and recorded' --record`"
+AGAIN = f"If that is meant, record again on a GPU: {RECORD}."
 # These differ from run to run, and no answer needs them back.
 _VARYING = {
     r"dap-cuda-[a-z0-9_]{8}\b": "dap-cuda-run",
