@@ -157,12 +157,12 @@ class Execution:
                 self.editor.say("dap-cuda detaches, so that the assert fails as it does alone.")
                 self.target.detach()
                 return
+        await self.observer.python.before_continue(info)
         if info.is_fatal:
             self.editor.say(faults.ENDS_PROGRAM)
         elif run_to:
             parts = self._free_run, self.classifier.breakpoints, self.editor
             self._plans.push(RunToCursor(*parts, *run_to))
-        await self.observer.python.before_continue(info)
         self._note(Event.LEAVE)
         await self.observer.on_stop_left()
         self.submit(partial(self._proceed, info))

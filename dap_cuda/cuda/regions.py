@@ -98,7 +98,7 @@ class Regions:
         return Line("", 0, address + INSTRUCTION_BYTES)
 
     async def function_at(self, address: int) -> tuple[str, str]:
-        """The innermost that is inlined there. Line tables alone give it no name."""
+        """The innermost that is inlined there. With line tables only, it is the outermost."""
         _, line = await self.at(address)
         if line not in self._functions:
             name = (await self._gdb.breakpoints.probe(at_address(address))).function
