@@ -115,8 +115,8 @@ class StopClassifier:
         if at(address - INSTRUCTION_BYTES) and not at(address):
             self.editor.warn_once(
                 "A GPU thread stands one instruction past a breakpoint. If other programs are "
-                "using this GPU, cuda-gdb may have lost its hold, and will then skip every GPU "
-                "breakpoint from here on. If so, restart, on a GPU of your own if you can."
+                "using this GPU, that can be a cuda-gdb bug after which no GPU "
+                "breakpoint stops. If so, restart, on a GPU of your own if you can."
             )
 
     async def _on_signal(self, stop: Stop, thread: ThreadKey) -> StopInfo | None:

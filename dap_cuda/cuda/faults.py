@@ -12,7 +12,7 @@ API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
 TRAP_SIGNAL = "SIGTRAP"
 ENDS_PROGRAM = "A program cannot go on after a GPU fault, so it is ended."
-RAN_PAST = "What the faulting line was to produce is not valid, and the warp ran a little past it."
+RAN_PAST = "Values written by this line, and by the next few, may be wrong."
 
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
 _ROUTINE_API_ERROR = re.compile(
@@ -53,8 +53,8 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
         explanation = f"{meaning}, in {thread}."
         return Fault("assert", name, "Device assert failed", explanation)
     tried = bool(attempt) * (
-        f" It tried to {attempt}, but what is left does not prove in which lane; compute-sanitizer "
-        "can tell."
+        f" It tried to {attempt}, but the registers no longer show in which lane. "
+        "compute-sanitizer can tell."
     )
     whereabouts = (
         RAN_PAST
