@@ -1,7 +1,7 @@
 """The plans that let every thread run."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,6 @@ from dap_cuda.control.plans import CONTINUE, Move, Plan
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.editor.editor import Editor
-from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Stop
 from dap_cuda.inspection.stop_info import StopInfo
 
@@ -39,16 +38,6 @@ class ReturnToPython(Plan):
     async def next_move(self, until_stop: AsyncExitStack) -> Move:
         self.on_move()
         return await self.free_run.next_move(until_stop)
-
-
-@dataclass(eq=False)
-class AskToEnd(Plan):
-    gdb: Gdb
-    ask: Callable[[], Awaitable[None]]
-
-    async def next_move(self, until_stop: AsyncExitStack) -> None:
-        await self.gdb.breakpoints.disable(self)
-        await self.ask()
 
 
 @dataclass(eq=False)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
-from dap_cuda.control.continuing import AskToEnd, Continue, ReturnToPython, RunToCursor
+from dap_cuda.control.continuing import Continue, ReturnToPython, RunToCursor
 from dap_cuda.control.gpu_stepping import Stepper
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals, TakeInLateSignal
@@ -89,6 +89,8 @@ class Execution:
         self.state = RunState.STARTING
         self.stop_info: StopInfo | None = None
         self.pending_pause: Pause | None = None
+        # Not a plan, as Python or the end of a step can drop those before the next stop.
+        self._ask_to_end: Callable[[], Awaitable[None]] | None = None
         self._free_run = Continue(self.stepper.tools.selector)
         self._plans = PlanStack(self._free_run)
         self._until_stop = contextlib.AsyncExitStack()
@@ -217,7 +219,7 @@ class Execution:
                 await self.observer.on_stop_left()
                 self.submit(partial(self._proceed, self.stop_info))
             self._plans.abandon()
-            self._plans.push(AskToEnd(self.gdb, ask))
+            self._ask_to_end = ask
             self.interrupt()
             return None
 
@@ -307,6 +309,10 @@ class Execution:
         await self._until_stop.aclose()
         await self.observer.apply_breakpoints()
         await self._plans.drop_abandoned()
+        if ask := self._ask_to_end:
+            self._ask_to_end = None
+            await self.gdb.breakpoints.disable(ask)
+            await ask()
         is_doomed = leaving is not None and leaving.is_fatal
         if not (
             self._is_stepping_gpu or is_doomed or self.pending_pause or self.target.never_stops
