@@ -93,7 +93,7 @@ class LaunchBlocking:
             )
         await self.target.survey(self.gdb, again=True)
         self.target.blocks_launches |= waits
-        # From here on `catch load` can end, and with it the reading of symbols on demand.
+        # Loading a kernel turns `catch load` off, and symbols are read on demand at these stops.
         await self.gdb.send("-gdb-set stop-on-solib-events 1")
         if waits and self._time_out is None:
             signal = at_symbol(loader.TIME_OUT_SIGNAL)

@@ -35,7 +35,7 @@ CONTINUE = Move("-exec-continue")
 class Plan:
     # False for one that moves a single warp or thread.
     is_free_run = True
-    # It is popped at the next stop, as that takes commands.
+    # If so, it is popped at the next stop. Undoing its changes needs the program stopped.
     is_abandoned = False
 
     async def next_move(self, until_stop: AsyncExitStack) -> Move | StopInfo | None:

@@ -184,13 +184,10 @@ class Regions:
         """That of the function around the address."""
         if known := [e for e in self._summaries.values() if e.start <= address < e.end]:
             return known[0]
-        described = await self._gdb.describe_addresses([address])
-        found = re.search(r" in section (\S+) of (/.*)$", described, re.MULTILINE)
-        if not (found and (read := system.parse_file(summarise, found[2], found[1]))):
+        section, module = await self._gdb.section_at(address) or ("", "")
+        if not (module and (read := system.parse_file(summarise, module, section))):
             return Summary(0, 0, True, [])
         start, end, has_loop, rows = read
-        summary = self._summaries[found[1]] = Summary(
-            start, end, has_loop, [Call(*e) for e in rows]
-        )
+        summary = self._summaries[section] = Summary(start, end, has_loop, [Call(*e) for e in rows])
         self._calls |= {each.address: each for each in summary.calls}
         return summary

@@ -171,6 +171,12 @@ class Gdb(Unwinder):
         replies = await self.send_all(on_console(f"info symbol {each:#x}") for each in addresses)
         return "".join(reply.console for reply in replies)
 
+    async def section_at(self, address: int) -> tuple[str, str] | None:
+        """Its name, and the file that it is in. For GPU code, that is cuda-gdb's copy."""
+        described = await self.describe_addresses([address])
+        found = re.search(r" in section (\S+) of (/.*)$", described, re.MULTILINE)
+        return (found[1], found[2]) if found else None
+
     async def sender_of_sigint(self) -> int | None:
         """For the selected host thread. It is 0 for the terminal, and None if unknown."""
         # A sender outside the program's container has the id 0 there.

@@ -8,7 +8,6 @@ is ready, and otherwise runs the real tool.
 import asyncio
 import contextlib
 import os
-import re
 import shlex
 import shutil
 import signal
@@ -63,9 +62,9 @@ class Listings:
 
     async def prepare(self, address: int) -> None:
         """Begins on the module that holds this GPU address."""
-        found = re.search(r" of (/.*)$", await self._gdb.describe_addresses([address]), re.M)
-        if self._tool and found and found[1] not in self._tasks:
-            self._tasks[found[1]] = asyncio.create_task(self._make(self._tool, Path(found[1])))
+        _, module = await self._gdb.section_at(address) or ("", "")
+        if self._tool and module and module not in self._tasks:
+            self._tasks[module] = asyncio.create_task(self._make(self._tool, Path(module)))
 
     async def close(self) -> None:
         for task in self._tasks.values():
