@@ -15,6 +15,8 @@ TOOLS = {
     "old": "cuda-gdb 12.9.*",
     "oldest": "cuda-gdb 12.4.*",
     "nvim": "nvim 0.12.*",
+    # PyPI's build would bring 3 GB of CUDA's libraries, and move the versions of ours.
+    "torch": "python=3.12, pytorch 2.13.* cpu_generic*, numpy, ninja, pip, pytest, setuptools",
     # It brings the node and npm that build the extension.
     "vscode": "code-server 4.114.*",
 }
@@ -22,7 +24,7 @@ TOOLS = {
 
 async def install(prefix: Path, spec: str) -> None:
     machine = rattler.VirtualPackage.detect()
-    records = await rattler.solve(["conda-forge"], [spec], virtual_packages=machine)
+    records = await rattler.solve(["conda-forge"], spec.split(", "), virtual_packages=machine)
     await rattler.install(records, target_prefix=prefix, show_progress=False)
 
 

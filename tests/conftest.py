@@ -1,9 +1,11 @@
 import asyncio
 import compileall
+import importlib.util
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import uuid
 
@@ -101,6 +103,13 @@ async def family(adapter_env, tmp_path):
     async with Family(adapter_env, tmp_path / "traffic.log") as client:
         yield client
     client.check_transcript()
+
+
+@pytest.fixture(scope="session")
+def torch_python():
+    """An interpreter that has PyTorch and Triton. A build for the CPU will do."""
+    own = importlib.util.find_spec("torch") and sys.executable
+    return os.environ.get("DAP_CUDA_TORCH_PYTHON", own) or pytest.skip("needs PyTorch")
 
 
 @pytest.fixture(scope="session")
