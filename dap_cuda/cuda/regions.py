@@ -81,6 +81,7 @@ class Regions:
         self._functions: dict[Line, tuple[str, str]] = {}
         self._calls: dict[int, Call] = {}
         self._summaries: dict[str, Summary] = {}
+        self._polling: dict[int, bool] = {}
 
     async def at(self, address: int) -> tuple[Instruction, Line]:
         if address not in self._code:
@@ -138,7 +139,11 @@ class Regions:
             [] if await self._gdb.is_at_entry() else [(await self.at(start - INSTRUCTION_BYTES))[0]]
         )
         barriers = [each for each in [*last, *region.code.values()] if each.waits_at_barrier]
-        if not (barriers or (function.has_loop and any(each.polls for each in function.calls))):
+        # If the warp is split, cuda-gdb may run its other lanes first, until all meet again.
+        may_spin = function.has_loop and await self._polls(function)
+        if may_spin and any(len(each) > 1 for each in region.following.values()):
+            return True
+        if not (barriers or may_spin):
             return False
         warps = await self._grid.warps(Coordinates(thread.kernel, list(thread.block)))
         if any(int(each.diverged_lanes_mask, 16) for each in warps):
@@ -176,6 +181,15 @@ class Regions:
             or any(region.code[each].opcode != "EXIT" for each in region.ends)
             or any(not each or each.may_wait for each in await self._calls_in(region))
         )
+
+    async def _polls(self, function: Summary) -> bool:
+        if function.start not in self._polling:
+            code = await disassembly.between(self._gdb, function.start, function.end)
+            parsed = [Instruction.parse(each.address, each.text) for each in code]
+            self._polling[function.start] = any(
+                [e.polls for e in parsed] + [e.polls for e in function.calls]
+            )
+        return self._polling[function.start]
 
     async def _calls_in(self, region: Region) -> list[Call | None]:
         return [await self.call_at(at) for at, each in region.code.items() if each.is_call]
