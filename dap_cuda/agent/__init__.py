@@ -31,6 +31,8 @@ MAX_REGISTERS = 64
 # By variable: the folder for this run, and the one that later runs share. Without it, compiles
 # are left alone.
 CACHES_FILE = "caches.json"
+# With a process id after it, this link leads to the address of that process's `sys.modules`.
+MODULES_FILE = "modules."
 # Each entry is `exec` or `open`, a space, a modification time, a space, a path and a NUL.
 LOADED_LOG = "loaded"
 SOURCE_SUFFIXES = (

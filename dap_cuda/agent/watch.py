@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from . import CACHES_FILE, LOADED_LOG, SOURCE_SUFFIXES, is_installed
+from . import CACHES_FILE, LOADED_LOG, MODULES_FILE, SOURCE_SUFFIXES, is_installed
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,10 +33,20 @@ _patched: dict[str, Runner] = {}
 
 def start(patched: dict[str, Runner]) -> None:
     sys.meta_path.insert(0, _Finder())
+    _note_modules()
+    os.register_at_fork(after_in_child=_note_modules)
     if os.path.exists(os.path.join(RUN_FOLDER, CACHES_FILE)):
         _patched.update(patched)
         _log(b"")
         sys.addaudithook(_on_event)
+
+
+def _note_modules() -> None:
+    """The adapter finds a frozen frame's globals there."""
+    try:  # noqa: SIM105
+        os.symlink(str(id(sys.modules)), os.path.join(RUN_FOLDER, f"{MODULES_FILE}{os.getpid()}"))
+    except OSError:  # This is a child that has outlived the debug session.
+        pass
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:

@@ -64,6 +64,8 @@ class LogicalBreakpoint:
     # Whether the adapter tests the condition. On the GPU, cuda-gdb would report only the first
     # thread that matches, and could not be interrupted; it is left those in loaded host code.
     tests_each_thread: bool = False
+    # In a probed Triton kernel, its statement's. The optimised build can have it on another.
+    probed_line: int = 0
 
     @property
     def spec(self) -> BreakpointSpec:
@@ -161,6 +163,11 @@ class LogicalBreakpoints:
 
         return [each for each in self.by_id.values() if is_in(each.context)]
 
+    def bind_to_probe(self, logical: LogicalBreakpoint, line: int) -> None:
+        logical.is_bound = logical.has_gpu_code = logical.was_on_gpu = True
+        logical.probed_line = line if logical.spec.path else 0
+        self.publish(logical)
+
     def on_modified(self, reported: GdbBreakpoint) -> None:
         physical = self.physicals.get(reported.number)
         if physical and physical.locations != reported.locations:
@@ -194,7 +201,7 @@ class LogicalBreakpoints:
 
     def status(self, user: UserBreakpoint) -> Breakpoint:
         logical = self.by_id.get(user.id) or LogicalBreakpoint(user, SourceContext(user.spec))
-        line = logical.line or user.spec.line
+        line = logical.probed_line or logical.line or user.spec.line
         shown_line = self._editor.line_out(line) if user.spec.path else None
         if logical.is_bound:
             address = None if user.spec.address is None else f"{user.spec.address:#x}"

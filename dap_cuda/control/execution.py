@@ -15,6 +15,8 @@ from dap_cuda.control.late_signals import LateSignals, TakeInLateSignal
 from dap_cuda.control.pause import Pause
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.plans import CONTINUE, Move, PlanStack
+from dap_cuda.control.program_hits import ProgramHits
+from dap_cuda.control.program_stepping import ProgramStep
 from dap_cuda.control.run_state import Event, RunState
 from dap_cuda.control.stepping import Step, StepKind
 from dap_cuda.control.stop_classifier import StopClassifier
@@ -80,6 +82,7 @@ class Execution:
     classifier: StopClassifier
     stepper: Stepper
     pending_hits: PendingHits
+    program_hits: ProgramHits
     interrupter: Interrupter
     late_signals: LateSignals
     editor: Editor
@@ -162,6 +165,9 @@ class Execution:
         await self.observer.python.before_continue(info)
         if info.is_fatal:
             self.editor.say(faults.ENDS_PROGRAM)
+        elif run_to and (program := await self.program_hits.programs.of(run_to[0])):
+            tools = self.stepper.tools, self.program_hits
+            self._plans.push(ProgramStep.begin(*tools, program, None, ends_in_python=False))
         elif run_to:
             parts = self._free_run, self.classifier.breakpoints, self.editor
             self._plans.push(RunToCursor(*parts, *run_to))
@@ -192,7 +198,13 @@ class Execution:
     async def begin_step(self, kind: StepKind, thread: ThreadKey) -> None:
         await self.end_step()
         ends_in_python = await self.observer.python.before_step(thread)
-        self._plans.push(step := await self.stepper.begin(kind, thread, ends_in_python))
+        step: Step
+        if program := await self.program_hits.programs.of(thread):
+            tools = self.stepper.tools, self.program_hits
+            step = ProgramStep.begin(*tools, program, kind, ends_in_python)
+        else:
+            step = await self.stepper.begin(kind, thread, ends_in_python)
+        self._plans.push(step)
         if step.has_no_caller:
             self.return_to_python()
 
@@ -314,12 +326,12 @@ class Execution:
             await self.gdb.breakpoints.disable(ask)
             await ask()
         is_doomed = leaving is not None and leaving.is_fatal
-        if not (
-            self._is_stepping_gpu or is_doomed or self.pending_pause or self.target.never_stops
-        ):
-            if info := await self._plans.review(await self.pending_hits.next_stop()):
+        finders: list[ProgramHits | PendingHits] = [self.program_hits]
+        finders += [] if self._is_stepping_gpu else [self.pending_hits]
+        for finder in () if is_doomed or self.pending_pause or self.target.never_stops else finders:
+            if info := await self._plans.review(await finder.next_stop()):
                 return info
-            if self.pending_hits.has_backlog:
+            if finder.has_backlog:
                 self._announce_leaving(leaving)
                 self.submit(self._proceed)
                 return None
@@ -358,6 +370,7 @@ class Execution:
     async def _make(self, move: Move) -> None:
         is_taking_in = self._plans.find(TakeInLateSignal) is not None
         if not is_taking_in:
+            await self.program_hits.before_move(self.target.never_stops)
             await self.late_signals.stop_at_leftover(self._until_stop)
         if is_taking_in or (move == CONTINUE and isinstance(self._free_run.stopped_in, GpuKey)):
             # cuda-gdb steps the warp off its breakpoint. Should the warp turn to other lanes then,
@@ -410,6 +423,7 @@ class Execution:
         if (step := self.current_step) and (note := await step.remark_on(info)):
             info = replace(info, note=note)
         self.pending_hits.progress.end()
+        info = await self.program_hits.on_stop_shown(info)
         await self._end_plans()
         await self.target.survey(self.gdb)
         await self.observer.apply_breakpoints()

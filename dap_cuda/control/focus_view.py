@@ -3,9 +3,10 @@
 from typing import Any
 
 from dap_cuda.cuda import residency
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.coordinates import PHYSICAL, GpuKey, ThreadKey, given
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import Programs
 from dap_cuda.editor.editor import Editor
 from dap_cuda.inspection.stop_info import Reason, StopInfo
 from dap_cuda.inspection.threads import Threads
@@ -13,7 +14,10 @@ from dap_cuda.protocol.cuda import Coordinates, Focus, FocusBody
 
 
 class FocusView:
-    def __init__(self, selector: Selector, grid: Grid, threads: Threads, editor: Editor) -> None:
+    def __init__(
+        self, selector: Selector, grid: Grid, programs: Programs, threads: Threads, editor: Editor
+    ) -> None:
+        self._programs = programs
         self._selector = selector
         self._grid = grid
         self._threads = threads
@@ -69,7 +73,10 @@ class FocusView:
 
     async def move(self, wanted: Coordinates, base: ThreadKey, info: StopInfo) -> FocusBody:
         focus = await residency.resolve(self._selector, self._grid, wanted, await self.locate(base))
-        await self.move_to(GpuKey.of(focus), info)
+        # In a probed Triton kernel, a block stands for its program unless a thread is named.
+        is_whole = not given(wanted, ("thread", *PHYSICAL))
+        program = await self._programs.of(GpuKey.of(focus)) if is_whole else None
+        await self.move_to(program.key if program else GpuKey.of(focus), info)
         return await self.current()
 
     async def move_to(self, thread: ThreadKey, info: StopInfo) -> None:

@@ -2,24 +2,27 @@
 
 from dap_cuda.breakpoints.log_messages import split_log_message
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects, truth_of
 from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.inspection.data.evaluator import Evaluator
+from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.inspection.stop_info import StopInfo
 
 
 class Hits:
-    def __init__(self, evaluator: Evaluator, editor: Editor) -> None:
+    def __init__(self, evaluator: Evaluator, python: PythonValues, editor: Editor) -> None:
+        self._python = python
         self._evaluator = evaluator
         self._editor = editor
 
     async def register(
-        self, logicals: list[LogicalBreakpoint], thread: ThreadKey
+        self, logicals: list[LogicalBreakpoint], thread: ThreadKey, is_known: bool = False
     ) -> StopInfo | None:
-        stopping = [each for each in logicals if await self._stops(each, thread)]
+        """`is_known` says that their conditions hold."""
+        stopping = [each for each in logicals if await self._stops(each, thread, is_known)]
         if not stopping:
             return None
         reason = min((each.spec.stop_reason for each in stopping), key=lambda each: each.name)
@@ -32,16 +35,24 @@ class Hits:
         except GdbError:
             return "1"  # `register` says why it cannot be evaluated.
 
-    async def _stops(self, logical: LogicalBreakpoint, thread: ThreadKey) -> bool:
+    async def _holds(self, logical: LogicalBreakpoint, thread: ThreadKey) -> bool:
         spec = logical.spec
+        if isinstance(thread, ProgramKey):
+            return not spec.condition or await self._python.frames.holds(thread, spec.condition)
         # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
         is_tested = logical.tests_each_thread or (
             spec.condition and not has_effects(spec.condition)
         )
+        return not is_tested or await self._evaluator.text(thread, truth_of(spec.condition)) != "0"
+
+    async def _stops(self, logical: LogicalBreakpoint, thread: ThreadKey, is_known: bool) -> bool:
+        spec = logical.spec
         try:
-            if is_tested and await self._evaluator.text(thread, truth_of(spec.condition)) == "0":
+            if not (is_known or await self._holds(logical, thread)):
                 return False
-        except GdbError as error:
+        except GdbGone:
+            raise
+        except UserError as error:
             logical.has_stopped = True
             self._editor.say(
                 f"Breakpoint {spec} stopped because its condition `{spec.condition}` "
@@ -55,13 +66,16 @@ class Hits:
             await self._log(spec.log_message, thread)
         return not spec.log_message
 
+    async def _formatted(self, thread: ThreadKey, expression: str) -> str:
+        if isinstance(thread, ProgramKey):
+            return await self._python.frames.formatted(thread, expression)
+        return await self._evaluator.formatted(thread, expression)
+
     async def _log(self, message: str, thread: ThreadKey) -> None:
         parts = [f"[{thread.describe()}] "] if isinstance(thread, GpuKey) else []
         for text, expression in split_log_message(message):
             try:
-                parts.append(
-                    await self._evaluator.formatted(thread, expression) if expression else text
-                )
+                parts.append(await self._formatted(thread, expression) if expression else text)
             except GdbGone:
                 raise
             except UserError as error:

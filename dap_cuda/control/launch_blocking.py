@@ -37,6 +37,9 @@ class LaunchBlocking:
     def __post_init__(self) -> None:
         self.watched_signals: tuple[str, ...] = ()
         self._is_loaded = False
+        # The addresses of the shim's variables.
+        self.shim: dict[str, int] = {}
+        self._suspended_limit = b""
         self._before_cuda: int | None = None
         self._time_out: int | None = None
         self._before_forks: list[int] = []
@@ -64,9 +67,15 @@ class LaunchBlocking:
         for name in _FORKING * is_exposed:
             self._before_forks.append(await self.gdb.breakpoints.internal(at_symbol(name)))
 
+    async def suspend(self, is_on: bool) -> None:
+        if (address := self.shim.get("wait_limit")) and is_on != bool(self._suspended_limit):
+            limit = self._suspended_limit or bytes(8)
+            self._suspended_limit = await self.gdb.read_host_memory(address, 8) if is_on else b""
+            await self.gdb.write_host_memory(address, limit)
+
     async def _on_exec(self, stop: Stop) -> None:
         if self._is_loaded:
-            self._is_loaded = False
+            self._is_loaded, self.shim = False, {}
             await loader.forget(self.gdb)
             await self._await_cuda()
 
@@ -84,7 +93,7 @@ class LaunchBlocking:
         self._before_cuda, self._is_loaded = None, True
         waits = self.is_wanted and not self.target.sets_launch_blocking
         try:
-            await loader.load(self.gdb, WAIT_SECONDS * waits)
+            self.shim = await loader.load(self.gdb, WAIT_SECONDS * waits)
         except GdbError as error:
             waits = False
             self.editor.warn_once(

@@ -20,6 +20,7 @@ from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import Programs
 from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.progress import Progress
 from dap_cuda.inspection.stop_info import StopInfo
@@ -44,6 +45,7 @@ class PendingHits:
         selector: Selector,
         fence: Fence,
         hits: Hits,
+        programs: Programs,
         editor: Editor,
     ) -> None:
         self._breakpoints = breakpoints
@@ -51,6 +53,7 @@ class PendingHits:
         self._selector = selector
         self._fence = fence
         self._hits = hits
+        self._programs = programs
         self._editor = editor
         self._arrivals = Arrivals(selector)
         self._backlog: deque[_Standing] | None = None
@@ -153,7 +156,8 @@ class PendingHits:
         ]
         if not physicals:
             return []
-        kernels = await self._grid.kernels()
+        probed = {each.kernel for each in await self._programs.resident()}
+        kernels = [each for each in await self._grid.kernels() if each.kernel not in probed]
         self._arrivals.keep_only(resident := [each.kernel for each in kernels])
         self._conditions = {k: text for k, text in self._conditions.items() if k[1] in resident}
         filters = {

@@ -17,6 +17,7 @@ from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import Programs, is_probed
 from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb.breakpoints import at_function, at_symbol
 from dap_cuda.gdb.commands import Gdb
@@ -37,6 +38,7 @@ class StopClassifier:
     breakpoints: LogicalBreakpoints
     hits: Hits
     pending_hits: PendingHits
+    programs: Programs
     fault_stops: FaultStops
     interrupter: Interrupter
     launches: LaunchBlocking
@@ -68,6 +70,7 @@ class StopClassifier:
         hit = self.gdb.breakpoints.take_hits(stop)
         self.grid.assert_entry, self.grid.culprits = None, {}
         self.pending_hits.look_again()
+        self.programs.look_again()
         thread = thread_of(stop)
         if plans.explains(stop):
             return None
@@ -97,6 +100,8 @@ class StopClassifier:
     async def classify_first(self, stop: Stop) -> StopInfo:
         """The stop that a dump or an attached process is found in."""
         thread = thread_of(stop)
+        if isinstance(thread, GpuKey) and stop.frame:
+            await self.programs.find_build(thread, stop.frame)
         if self.target.is_live and not stop.is_gpu_exception:
             # The host of a hung kernel only waits.
             async with self.selector.on_side(False, thread):
@@ -204,6 +209,9 @@ class StopClassifier:
         hit = await self.gdb.breakpoints.run_actions(hit, stop)
         physicals = self.breakpoints.physicals
         own = {number: physicals[number].logical for number in sorted(hit & physicals.keys())}
+        # One on a probed kernel's name is for its first statement, where `ProgramHits` has it.
+        if is_probed(stop.frame) and all(each.spec.function for each in own.values()):
+            hit, own = hit - own.keys(), {}
         if own and len(own) == len(hit) and await plans.lets_pass(own, thread):
             return None
         meant = [logical for number, logical in own.items() if physicals[number].is_meant]

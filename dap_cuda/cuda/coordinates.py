@@ -61,6 +61,22 @@ class GpuKey:
         )
 
 
+@dataclass(frozen=True)
+class ProgramKey(GpuKey):
+    """A program of a Triton kernel, which is a block. To cuda-gdb it is that block's thread 0."""
+
+    @classmethod
+    def at(cls, kernel: int, block: Dim3) -> "ProgramKey":
+        return cls(kernel, block, (0, 0, 0))
+
+    def describe(self, kernel: Kernel | None = None) -> str:
+        return f"program {short(self.block, kernel.grid_dim if kernel else None)}"
+
+    def condition(self, kernel: Kernel) -> str:
+        axes = [axis for axis in range(3) if not axis or kernel.grid_dim[axis] > 1]
+        return " and ".join(f"tl.program_id({axis}) == {self.block[axis]}" for axis in axes)
+
+
 ThreadKey = HostKey | GpuKey
 
 

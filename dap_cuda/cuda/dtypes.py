@@ -21,6 +21,14 @@ VECTOR = re.compile(
 )
 # Not in NumPy itself: these are the names that ml_dtypes gives them.
 NARROW = ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+ALL = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("bool", "float16", "float32", "float64", "complex64", "complex128", *NARROW),
+)
+
+
+def size_of(dtype: str) -> int:
+    return 1 if dtype == "bool" else int(re.findall(r"\d+", dtype)[0]) // 8
 
 
 def dtype_of(name: str, size: int) -> tuple[str, tuple[int, ...]] | None:

@@ -46,6 +46,16 @@ def summarise(path: str, section: str) -> Summary | None:
         return None
 
 
+def symbol_address(path: str, name: str) -> int:
+    """Of a variable in the module, or 0."""
+    from elftools.common.exceptions import ELFError
+
+    try:
+        return _module(path).address_of(name)
+    except (OSError, ELFError, LookupError):
+        return 0
+
+
 class _Module:
     def __init__(self, path: str) -> None:
         from elftools.elf.elffile import ELFFile
@@ -75,6 +85,10 @@ class _Module:
             )
         start, code = function["sh_addr"], function.data()
         return Summary(start, start + len(code), opcodes.may_loop(code), calls)
+
+    def address_of(self, name: str) -> int:
+        symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)
+        return int(symbols[0]["st_value"]) if symbols else 0
 
     def _reached_from(self, first: Any) -> list[Any]:
         reached, pending = {}, [first]

@@ -8,7 +8,7 @@ from typing import Any
 
 from dap_cuda.breakpoints.addresses import NOT_ON_GPU
 from dap_cuda.control.run_state import RunState
-from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, parse_coordinates
+from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, full, parse_coordinates
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.process import GdbError
@@ -70,7 +70,7 @@ async def completions(session: Session, arguments: CompletionsArguments) -> dict
     stem = typed[: len(typed) - len(word)]
     candidates = [name[len(stem) :] for name in (*_COMMANDS, "across") if name.startswith(typed)]
     if typed.startswith("cuda "):
-        candidates += LOGICAL + PHYSICAL
+        candidates += [*LOGICAL, *PHYSICAL, "program"]
     elif session.debuggee and session.debuggee.execution.state is RunState.STOPPED:
         candidates += await _complete_in_program(session, arguments.frame_id, stem, word)
     labels = dict.fromkeys(name for name in candidates if name and name.startswith(word))
@@ -127,15 +127,21 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
 async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
     debuggee, info = session.stopped()
     thread = (await frame_for(session, frame_id)).thread
+    if text.split()[:1] == ["program"]:
+        if not (programs := await debuggee.programs.resident()):
+            raise UserError("No Triton kernel that has a breakpoint is on the GPU.")
+        block = thread.block if isinstance(thread, GpuKey) else next(iter(programs)).block
+        text = f"block {text.strip().removeprefix('program') or full(block)}"
     # cuda-gdb's users ask with `cuda block thread`.
     if set(text.split()) <= {*LOGICAL, *PHYSICAL}:
         focus = await debuggee.focus.locate(thread)
     else:
         focus = (await debuggee.focus.move(parse_coordinates(text), thread, info)).focus
-    if focus is None:
+        thread = debuggee.threads.focus
+    if focus is None or not isinstance(thread, GpuKey):
         return "The focus is on a host thread. Move it with `cuda block 0 thread 0`."
     return (
-        f"kernel {focus.kernel} {GpuKey.of(focus).describe()} "
+        f"kernel {focus.kernel} {thread.describe()} "
         f"(device {focus.device} sm {focus.sm} warp {focus.warp} lane {focus.lane})"
     )
 

@@ -31,11 +31,10 @@ async def locate(session: Session, arguments: ThreadChoice) -> LocateBody:
     debuggee, _ = session.stopped()
     thread, focus = await _chosen(session, arguments)
     thread_id = debuggee.threads.id_of(thread)
-    if focus is None:
+    if focus is None or not isinstance(thread, GpuKey):
         return LocateBody(thread_id, None)
     (kernel,) = await debuggee.grid.kernels(Coordinates(kernel=focus.kernel))
-    key = GpuKey.of(focus)
-    return LocateBody(thread_id, focus, kernel, key.describe(kernel), key.condition(kernel))
+    return LocateBody(thread_id, focus, kernel, thread.describe(kernel), thread.condition(kernel))
 
 
 @request("cuda/blockMap", ThreadChoice, Policy.READ)

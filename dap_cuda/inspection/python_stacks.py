@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
 
-from dap_cuda.agent import is_installed
+from dap_cuda.agent import MODULES_FILE, is_installed
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
@@ -19,6 +21,7 @@ from dap_cuda.inspection.debugpy_files import is_in_debugpy
 from dap_cuda.inspection.interpreter import Interpreter, runs_python
 from dap_cuda.inspection.spy import PythonFrame, PythonThread, read_stacks
 from dap_cuda.inspection.stop_info import PAUSES, StopInfo
+from dap_cuda.linux import system
 from dap_cuda.targets.base import Target
 
 # Enough to get from the driver's depths, through a library, to the interpreter.
@@ -29,6 +32,15 @@ _NOT_THE_LAUNCH = (
     "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
     "not where the kernel was launched. Start the program with CUDA_LAUNCH_BLOCKING=1 to see that."
 )
+
+
+class Process(NamedTuple):
+    """What it takes to read the program's objects."""
+
+    read: Callable[[int, int], bytes]
+    minor: int
+    # The address of `sys.modules`, which only the agent can tell.
+    modules: int
 
 
 @dataclass
@@ -83,6 +95,10 @@ class FrozenStacks:
         self._threads = self._interpreter = None
 
     @property
+    def is_python(self) -> bool:
+        return self._target.is_python
+
+    @property
     def is_merging(self) -> bool:
         return self._target.is_python and not self.shows_interpreter
 
@@ -97,6 +113,18 @@ class FrozenStacks:
         if self._threads is None:
             self._threads = await self._read() if self._target.is_python else {}
         return self._threads
+
+    def process(self) -> Process | None:
+        target = self._target
+        host_map = None if target.run_remotely or not target.is_python else target.host_map()
+        files = " ".join(each.file for each in host_map.mappings) if host_map else ""
+        # An interpreter with no GIL has a `t` there, and lays its objects out in another way.
+        version = re.search(r"(?:/(?:lib)?python3\.|\.cpython-3)(\d+)(t?)", files)
+        if not (version and target.pid) or version[2] or int(version[1]) not in range(8, 15):
+            return None
+        link = f"{target.agent_folder}/{MODULES_FILE}{target.pid}"
+        modules = int((target.agent_folder and system.read_link(link)) or 0)
+        return Process(partial(system.read_memory, target.pid), int(version[1]), modules)
 
     async def native_frames(self, thread: HostKey) -> list[Frame]:
         """The innermost ones. A stack that cannot be unwound must not spoil the GPU's."""

@@ -17,6 +17,7 @@ READ_SECONDS = 10
 
 class Local(msgspec.Struct, frozen=True):
     name: str
+    addr: int = 0
     repr: str | None = None
 
     @property

@@ -1,13 +1,14 @@
 """Call stacks, as the user should see them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_frame, is_nameless_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import Program, Programs
 from dap_cuda.debuginfo.places import Place, Places
 from dap_cuda.debuginfo.uncaptured import Uncaptured
 from dap_cuda.editor.editor import Editor
@@ -38,6 +39,12 @@ class FrameRef:
     # A Python frame that was read from outside, and its place in the stack that is shown.
     python: PythonFrame | None = None
     position: int = 0
+    # In a probed Triton kernel, the statement that it is at.
+    site: int = 0
+
+    @property
+    def speaks_python(self) -> bool:
+        return bool(self.python or self.site)
 
 
 class Stacks:
@@ -48,6 +55,7 @@ class Stacks:
         places: Places,
         uncaptured: Uncaptured,
         frozen: FrozenStacks,
+        programs: Programs,
         editor: Editor,
         numbers: Iterator[int],
     ) -> None:
@@ -56,6 +64,7 @@ class Stacks:
         self._places = places
         self._uncaptured = uncaptured
         self._frozen = frozen
+        self._programs = programs
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
@@ -69,6 +78,9 @@ class Stacks:
     ) -> tuple[list[StackFrame], int | None]:
         """Returns the frames, and their total if the end of the stack was reached."""
         end = start + (count or MAX_FRAMES)
+        if (program := await self._programs.of(thread)) and program.stack:
+            whole = await self._program_stack(thread, program)
+            return whole[start:end], len(whole)
         # Python's frames can be placed only in a whole stack.
         is_merged = isinstance(thread, HostKey) and self._frozen.is_merging
         wanted = MAX_FRAMES if is_merged else _FIRST_READ
@@ -113,6 +125,16 @@ class Stacks:
         origin = await self._grid.thread(stop_info.thread)
         warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
         return site if len(warps) == 1 else None
+
+    async def _program_stack(self, thread: ThreadKey, program: Program) -> list[StackFrame]:
+        layout, shown = program.build.layout, []
+        for number, site in ((each, layout.sites[each]) for each in program.stack):
+            place = self._places.locate(site.path, site.line)
+            place = replace(place, function=site.function, note=layout.note * (site.depth == 1))
+            reference = FrameRef(thread, 0, file=site.path, line=site.line, site=number)
+            shown.append(self._show(reference, Frame(0, 0, site.function, site.path, 0), place))
+        rows = await self._launch_rows() if self._frozen.is_merging else []
+        return shown + [self._show_python(thread, *each) for each in enumerate(rows, len(shown))]
 
     async def _launch_rows(self) -> list[PythonFrame | str]:
         if (launcher := await self._frozen.launcher()) is None:
@@ -171,7 +193,7 @@ class Stacks:
             column=int(place.source is not None and self._editor.traits.columns_start_at1),
             source=place.source,
             presentation_hint="subtle" if is_subtle else None,
-            instruction_pointer_reference=f"{frame.address:#x}",
+            instruction_pointer_reference=None if reference.site else f"{frame.address:#x}",
         )
 
 

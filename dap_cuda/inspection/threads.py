@@ -2,10 +2,11 @@
 
 import itertools
 
-from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ProgramKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_name, is_driver_stack
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import Programs
 from dap_cuda.cuda.window import choose_window, thread_name
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -29,6 +30,7 @@ class Threads:
         grid: Grid,
         selector: Selector,
         frozen: FrozenStacks,
+        programs: Programs,
         limit: int,
     ) -> None:
         self._gdb = gdb
@@ -37,6 +39,7 @@ class Threads:
         self._limit = limit
         self._target = target
         self._frozen = frozen
+        self._programs = programs
         self._numbers = itertools.count(1)
         self._ids: dict[ThreadKey, int] = {}
         self._keys: dict[int, ThreadKey] = {}
@@ -79,19 +82,31 @@ class Threads:
     async def at_stop(self) -> list[Thread]:
         kernels = {each.kernel: each for each in await self._grid.kernels()}
         self._forget_kernels_except(kernels)
-        window = await self._window(kernels)
+        programs = await self._programs.resident()
+        probed = {each.kernel for each in programs}
+        window = await self._window({k: v for k, v in kernels.items() if k not in probed})
+        window = [e for e in window if e.kernel not in probed or GpuKey.of(e) in self._chosen]
         self._selector.expect(window)
         gpu = [
             Thread(self.id_of(GpuKey.of(row)), thread_name(row, kernels.get(row.kernel)))
             for row in window
         ]
+        for key in sorted(programs, key=lambda each: each not in self._chosen)[: self._limit]:
+            name = f"{kernels[key.kernel].name}: {key.describe(kernels[key.kernel])}"
+            gpu.append(
+                Thread(self.id_of(key), name + " (running)" * (not programs[key].is_waiting))
+            )
         if self._target.is_live:
             self.last_host = await self._host_threads()
         focused = self.id_of(self.focus)
         return sorted(gpu + self.last_host, key=lambda thread: thread.id != focused)
 
+    @property
+    def _chosen(self) -> list[ThreadKey]:
+        return [self.focus, *self._visited]
+
     async def _window(self, kernels: dict[int, Kernel]) -> list[GpuThread]:
-        anchors = [self.focus] if isinstance(self.focus, GpuKey) else []
+        anchors = [self.focus] if type(self.focus) is GpuKey else []
         # Kernels without the focus, such as one that runs on while the host is stopped, get a row.
         for number in list(kernels)[: self._limit]:
             is_listed = any(each.kernel == number for each in anchors)
@@ -102,9 +117,8 @@ class Threads:
         anchor = anchors[0]
         block = await self._grid.threads(Coordinates(anchor.kernel, list(anchor.block)))
         rows = {GpuKey.of(row): row for row in block}
-        others = [
-            rows.get(key) or await self._grid.thread(key) for key in self._visited + anchors[1:]
-        ]
+        visited = [each for each in self._visited if not isinstance(each, ProgramKey)]
+        others = [rows.get(key) or await self._grid.thread(key) for key in visited + anchors[1:]]
         return choose_window(anchor, block, [row for row in others if row], self._limit)
 
     async def _read_host_threads(self) -> list[HostThreadInfo]:

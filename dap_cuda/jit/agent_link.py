@@ -1,5 +1,6 @@
 """The adapter's side of the agent: loading it into a Python program, and answering it."""
 
+import inspect
 import json
 import os
 import shutil
@@ -31,12 +32,25 @@ def install_agent(
 
 
 class AgentLink:
+    """Each kind of question has a function, which is given its fields by name."""
+
     def __init__(
         self, builds: Builds, warn: Callable[[str], None], on_log: Callable[[str], None]
     ) -> None:
-        self._builds = builds
-        self._warn = warn
-        self._on_log = on_log
+        async def build(**question: Any) -> dict[str, list[str]]:
+            texts, options = await builds.for_library(**question)
+            return {"texts": texts, "options": options}
+
+        self.answers: dict[str, Callable[..., Any]] = {
+            "build": build,
+            "function": builds.level_of_file,
+            "failed": lambda log: on_log(log),
+            "workers": lambda: warn(WORKERS_NOT_DEBUGGED),
+            "unsupported": lambda module, error: warn(
+                f"This version of {module} is not known to dap-cuda ({error}), so its kernels may "
+                "lack debug information."
+            ),
+        }
 
     async def answer(self, text: str) -> bytes | None:
         """What to write over the question, or None if the call was not the agent's."""
@@ -44,22 +58,7 @@ class AgentLink:
             return None
         question = json.loads(text.removeprefix(QUESTION))
         kind, size = question.pop("kind"), question.pop("size")
-        answer = f"{ANSWER}{json.dumps(await self._handle(kind, question))}\0".encode()
+        result = self.answers[kind](**question)
+        result = await result if inspect.isawaitable(result) else result
+        answer = f"{ANSWER}{json.dumps(result)}\0".encode()
         return answer if len(answer) <= size else None
-
-    async def _handle(self, kind: str, question: dict[str, Any]) -> Any:
-        if kind == "build":
-            texts, options = await self._builds.for_library(**question)
-            return {"texts": texts, "options": options}
-        if kind == "function":
-            return self._builds.level_of_file(question["path"])
-        if kind == "failed":
-            self._on_log(question["log"])
-        elif kind == "workers":
-            self._warn(WORKERS_NOT_DEBUGGED)
-        else:
-            self._warn(
-                f"This version of {question['module']} is not known to dap-cuda "
-                f"({question['error']}), so its kernels may lack debug information."
-            )
-        return None

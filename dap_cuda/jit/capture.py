@@ -62,7 +62,7 @@ class Capture:
         self._builds = builds
         self._warn = warn
         self._on_log = on_log
-        self._agent = AgentLink(builds, warn, on_log)
+        self.agent = AgentLink(builds, warn, on_log)
         self._calls = Calls(gdb)
         self._scratch = Scratch(gdb)
         # By nvrtcProgram handle, until it is destroyed.
@@ -219,7 +219,7 @@ class Capture:
     async def _on_question(self, stop: Stop) -> None:
         address, length = await self._calls.arguments(2)
         question = await self._calls.text_at(address) if address and not length else ""
-        if answer := await self._agent.answer(question):
+        if answer := await self.agent.answer(question):
             await self._gdb.write_host_memory(address, answer)
 
     async def _put_pointers(self, pointers: list[int]) -> int:

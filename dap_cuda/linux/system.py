@@ -25,6 +25,15 @@ def read_file(path: str) -> bytes:
         return b""
 
 
+def read_memory(pid: int, address: int, count: int) -> bytes:
+    """Of a process that is held. Far faster than through cuda-gdb, for many small reads."""
+    try:
+        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+            return os.pread(file.fileno(), count, address)
+    except (OSError, OverflowError):
+        return b""
+
+
 def read_link(path: str) -> str:
     try:
         return os.readlink(path)

@@ -8,6 +8,7 @@ from dap_cuda.control.execution import Execution
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.programs import is_probed
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -156,6 +157,13 @@ class PythonSide:
         self.stops.uncover()
 
     async def _review_launch(self, info: StopInfo) -> StopInfo | None:
+        hits = self.execution.program_hits
+        if hits.is_tuning and not self.filters.shows_launches:
+            return None
+        if is_probed((await self.selector.frames(info.thread, 1))[0]):
+            is_entered = self.entering.awaits_launch
+            hits.stop_at_entry(Reason.STEP_INTO_KERNEL if is_entered else info.reason)
+            return None
         if await self.entering.takes(info.thread):
             return await self._review_step(StopInfo(Reason.STEP_INTO_KERNEL, info.thread))
         return info if self.filters.shows_launches else None

@@ -24,6 +24,7 @@ from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
+from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.control.run_state import RunState
 from dap_cuda.control.stepping import StepTools
 from dap_cuda.control.stop_classifier import StopClassifier
@@ -32,6 +33,7 @@ from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
+from dap_cuda.cuda.programs import Programs
 from dap_cuda.debuginfo import advice
 from dap_cuda.debuginfo.build_check import BuildCheck
 from dap_cuda.debuginfo.compiled_texts import source_of
@@ -39,6 +41,7 @@ from dap_cuda.debuginfo.places import Places
 from dap_cuda.debuginfo.source_paths import SourcePaths
 from dap_cuda.debuginfo.uncaptured import Uncaptured
 from dap_cuda.editor.editor import Editor
+from dap_cuda.editor.handles import Handles
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.listings import Listings
@@ -51,8 +54,9 @@ from dap_cuda.inspection.data.describing import Describer
 from dap_cuda.inspection.data.evaluator import Evaluator
 from dap_cuda.inspection.data.objects import Objects
 from dap_cuda.inspection.data.values import Values
-from dap_cuda.inspection.data.variables import Variables
+from dap_cuda.inspection.data.variables import Parent, Variables
 from dap_cuda.inspection.python_stacks import FrozenStacks
+from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.inspection.stacks import Stacks
 from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.inspection.threads import Threads
@@ -72,6 +76,7 @@ from dap_cuda.python.views import PythonViews
 from dap_cuda.session.notifications import KILLED, Notifications
 from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
+from dap_cuda.session.triton_answers import triton_answers
 from dap_cuda.sources.programs import Program
 from dap_cuda.targets.choice import choose_target
 from dap_cuda.targets.context import Context
@@ -140,20 +145,26 @@ class Debuggee:
         describer = Describer(gdb, varobjs, objects, memory)
         values = self.values = Values(gdb, varobjs, objects, describer, places.text_of)
         evaluator = self.evaluator = Evaluator(gdb, target, selector, pointers, memory, values)
-        self.arrays = Arrays(values, evaluator, memory)
+        programs = self.programs = Programs(selector, grid, memory)
+        frozen = self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
+        handles: Handles[Parent] = Handles("Variable reference", numbers)
+        python = self.python_values = PythonValues(grid, memory, programs, frozen, handles.add)
+        self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)
         self.variables = Variables(
-            selector, grid, values, evaluator, self.across, numbers, self._why_no_variables
+            selector, grid, values, evaluator, self.across, python, handles, self._why_no_variables
         )
         self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
-        self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
-        self.stacks = Stacks(selector, grid, places, uncaptured, self._frozen, editor, numbers)
-        self.threads = Threads(gdb, target, grid, selector, self._frozen, config.max_gpu_threads)
-        self.focus = FocusView(selector, grid, self.threads, editor)
-        hits = Hits(evaluator, editor)
+        self.stacks = Stacks(selector, grid, places, uncaptured, frozen, programs, editor, numbers)
+        self.threads = Threads(
+            gdb, target, grid, selector, frozen, programs, config.max_gpu_threads
+        )
+        self.focus = FocusView(selector, grid, programs, self.threads, editor)
+        hits = Hits(evaluator, python, editor)
+        self._program_hits = ProgramHits(gdb, memory, programs, self.breakpoints, hits)
         pending_hits = self.pending_hits = PendingHits(
-            self.breakpoints, grid, selector, memory.fence, hits, editor
+            self.breakpoints, grid, selector, memory.fence, hits, programs, editor
         )
         fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live)
         interrupter = Interrupter(gdb, target)
@@ -165,6 +176,7 @@ class Debuggee:
             breakpoints=self.breakpoints,
             hits=hits,
             pending_hits=pending_hits,
+            programs=programs,
             fault_stops=fault_stops,
             interrupter=interrupter,
             launches=self._launches,
@@ -182,6 +194,7 @@ class Debuggee:
                 grid,
             ),
             pending_hits=pending_hits,
+            program_hits=self._program_hits,
             interrupter=interrupter,
             late_signals=LateSignals(gdb, target, selector, grid, self.breakpoints),
             editor=editor,
@@ -297,17 +310,18 @@ class Debuggee:
 
     async def apply_breakpoints(self) -> None:
         await self._symbols.catch_up()
-        for logical in await self.breakpoints.sync():
+        for logical in (new := await self.breakpoints.sync()):
             # Threads that already stand there have not hit it, but a condition is a search.
             self.pending_hits.settle(logical)
             self.pending_hits.look_again()
         await self._launches.sync(bool(self.breakpoints.physicals))
         self._applied_filters = self._owner.breakpoints.filters
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
+        await self._program_hits.sync(new, self._filters.stops_at_launch)
         await self.python.on_breakpoints_applied()
 
     async def on_stop_shown(self, info: StopInfo) -> None:
-        if isinstance(info.thread, GpuKey):
+        if type(info.thread) is GpuKey:
             with contextlib.suppress(ThreadGone, GdbError):
                 (top,) = await self.selector.frames(info.thread, 1)
                 await self._listings.prepare(top.address)
@@ -349,6 +363,8 @@ class Debuggee:
             tools = self.gdb, self.selector, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
             capture = Capture(*tools, *reports, lambda: target.users_caches)
+            parts = self._program_hits, self._launches, self._owner.editor
+            capture.agent.answers |= triton_answers(*parts, self.config.debug_info == "full")
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()

@@ -41,8 +41,11 @@ class Image:
             return cls(segment.data(), segment["p_memsz"], offsets)
 
 
-async def load(gdb: Gdb, wait_seconds: float) -> None:
-    """Needs a host thread selected. A failure leaves the driver as it was."""
+async def load(gdb: Gdb, wait_seconds: float) -> dict[str, int]:
+    """Needs a host thread selected. A failure leaves the driver as it was.
+
+    Returns the addresses of its variables.
+    """
     if await gdb.is_on_arm():
         raise GdbError("that takes an x86-64 host.")
     image = Image.read()
@@ -64,6 +67,7 @@ async def load(gdb: Gdb, wait_seconds: float) -> None:
     for name, slot in zip(names, slots, strict=True):
         if (offset := image.offsets.get(FUNCTION_PREFIX + name)) is not None:
             await gdb.write_host_memory(slot, _word(base + offset))
+    return {name: base + offset for name, offset in image.offsets.items()}
 
 
 async def forget(gdb: Gdb) -> None:

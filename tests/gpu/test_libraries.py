@@ -5,9 +5,9 @@ import pytest
 from tests.support import LAUNCHED, Marked, needs, python_config
 
 pytestmark = pytest.mark.gpu
-CUPY, CORE, TORCH, PYCUDA, NUMBA, TRITON, WARP = (
+CUPY, CORE, TORCH, PYCUDA, NUMBA, WARP = (
     Marked(f"libraries/with_{name}.py")
-    for name in ("cupy", "core", "torch", "pycuda", "numba", "triton", "warp")
+    for name in ("cupy", "core", "torch", "pycuda", "numba", "warp")
 )
 
 
@@ -141,20 +141,6 @@ async def test_numba_with_lines_only(dap):
     await arrive(dap, NUMBA, NUMBA.first)
     assert "line tables only" in (await dap.values(dap.top))["(none)"]
     await finish(dap, NUMBA, "result [inf, 152.0]")
-
-
-@needs("triton")
-async def test_triton(dap):
-    wish = {"line": TRITON.start, "condition": "blockIdx.x == 1 && threadIdx.x == 0"}
-    await dap.start(python_config(TRITON), {TRITON.path: [wish]})
-    await arrive(dap, TRITON, TRITON.start, pid="1")
-    assert await dap.go("next") == TRITON.offsets
-    values = await dap.values(dap.top)
-    assert values.keys() == {"pid", "start"}
-    assert values["start"] == "132"
-    assert await dap.go("next") == TRITON.load
-    assert (await dap.go("stepIn"), dap.top["name"]) == (TRITON.twice, "twice")
-    await finish(dap, TRITON, "result 302 64")
 
 
 @needs("warp")

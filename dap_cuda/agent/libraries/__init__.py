@@ -18,8 +18,9 @@ _PATCHES = {
     "torch.utils.cpp_extension": "torch.torch_extensions",
     "numba.cuda.compiler": "numba.numba_compiler",
     "numba.cuda.dispatcher": "numba.numba_dispatcher",
-    "triton.compiler.code_generator": "triton.triton_generator",
-    "triton.compiler.compiler": "triton.triton_compiler",
+    "triton.compiler.code_generator": "triton.compiling.triton_generator",
+    "triton.compiler.compiler": "triton.compiling.triton_compiler",
+    "triton.runtime.autotuner": "triton.launching.triton_autotuner",
     "warp._src.build": "warp.warp_cache",
     "warp._src.context": "warp.warp_modules",
 }
@@ -30,7 +31,7 @@ def _run_and_patch(module: ModuleType, loader: Any) -> None:
 
     from .. import link
 
-    file, function = _PATCHES[module.__name__].split(".")
+    file, function = _PATCHES[module.__name__].rsplit(".", 1)
     patch = getattr(import_module(f".{file}", __name__), function)
     # The program may have pointed them at its own caches meanwhile.
     link.restore_cache_variables()

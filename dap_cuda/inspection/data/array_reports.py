@@ -1,6 +1,7 @@
 """An array's summary, view and `.npy` file. This imports NumPy, so import it only when needed."""
 
 import os
+from functools import cache
 from typing import Any
 
 import numpy
@@ -15,13 +16,13 @@ Numbers = numpy.ndarray[Any, Any]
 
 
 def summarise(array: Array) -> str:
-    numbers = _numbers(array)
+    numbers = numbers_of(array)
     title = f"{array.dtype} {array.shape}" + ", by magnitude" * (numbers.dtype.kind == "c")
     return f"{title}: {_facts(_real(numbers), [0] * numbers.ndim)}"
 
 
 def view(cutout: Cutout) -> ArrayViewBody:
-    window, numbers = cutout.window, _numbers(cutout.array)
+    window, numbers = cutout.window, numbers_of(cutout.array)
     if numbers.shape[-1] > len(window[-1]):
         numbers = numbers[..., window[-1].start : window[-1].stop]
     corner, real = [each.start for each in window], _real(numbers)
@@ -68,7 +69,7 @@ def _facts(numbers: Numbers, corner: list[int]) -> str:
 
 
 def save(array: Array, path: str) -> str:
-    numbers = _numbers(array)
+    numbers = numbers_of(array)
     try:
         with open(path, "xb") as file:
             try:
@@ -87,10 +88,15 @@ def save(array: Array, path: str) -> str:
     return f"Saved {array.dtype} {array.shape} to {path}{widened}."
 
 
-def _numbers(array: Array) -> Numbers:
+def numbers_of(array: Array) -> Numbers:
     if array.dtype not in dtypes.NARROW:
         return numpy.frombuffer(array.data, array.dtype).reshape(array.shape)
-    width = 16 if array.dtype == "bfloat16" else 8
-    table = numpy.array([dtypes.decode(array.dtype, bits) for bits in range(1 << width)], "float32")
-    numbers: Numbers = table[numpy.frombuffer(array.data, f"uint{width}")]
+    bits = numpy.frombuffer(array.data, f"u{dtypes.size_of(array.dtype)}")
+    numbers: Numbers = _values_of(array.dtype)[bits]
     return numbers.reshape(array.shape)
+
+
+@cache
+def _values_of(dtype: str) -> Numbers:
+    patterns = range(1 << 8 * dtypes.size_of(dtype))
+    return numpy.array([dtypes.decode(dtype, bits) for bits in patterns], "float32")

@@ -1,7 +1,9 @@
 """Whole arrays, as typed bytes."""
 
 import math
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.memory import Memory
@@ -9,6 +11,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
 from dap_cuda.inspection.data.elements import Elements, packed
 from dap_cuda.inspection.data.evaluator import Evaluator
+from dap_cuda.inspection.data.in_python import PythonValues
 from dap_cuda.inspection.data.text import tidy_type
 from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.data.windows import choose_window
@@ -17,6 +20,8 @@ from dap_cuda.inspection.stacks import FrameRef
 # Also the limit on the memory that a strided array is spread over.
 MAX_BYTES = 256 << 20
 _GUESSED_LENGTH = 64
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,10 @@ class Cutout:
 
 
 class Arrays:
-    def __init__(self, values: Values, evaluator: Evaluator, memory: Memory) -> None:
+    def __init__(
+        self, values: Values, evaluator: Evaluator, memory: Memory, python: PythonValues
+    ) -> None:
+        self._python = python
         self._values = values
         self._evaluator = evaluator
         self._memory = memory
@@ -54,17 +62,15 @@ class Arrays:
     ) -> Array:
         """An integer `start` counts elements in C's order, and a list is an index."""
 
-        async def read(expression: str) -> Array:
-            elements = await self._elements(frame, expression)
+        async def read(elements: Elements) -> Array:
             return await self._read(elements, limit, None if shape is None else tuple(shape), start)
 
-        return await self._evaluator.run(frame, expression, read, may_call=False)
+        return await self._with_elements(frame, expression, shape is not None, read)
 
     async def cut_out(
         self, frame: FrameRef, expression: str, shape: list[int] | None, part: str
     ) -> Cutout:
-        async def read(expression: str) -> Cutout:
-            elements = await self._elements(frame, expression)
+        async def read(elements: Elements) -> Cutout:
             is_guessed = elements.is_endless and shape is None
             if shape is not None:
                 elements = _reshaped(elements, tuple(shape))
@@ -83,11 +89,26 @@ class Arrays:
             array = await self._read(elements, MAX_BYTES, extents, corner)
             return Cutout(array, whole, window, is_guessed)
 
-        return await self._evaluator.run(frame, expression, read, may_call=False)
+        return await self._with_elements(frame, expression, shape is not None, read)
 
-    async def _elements(self, frame: FrameRef, expression: str) -> Elements:
-        value = await self._values.evaluate(frame, expression)
-        return await self._values.expressions.elements(value)
+    async def _with_elements(
+        self,
+        frame: FrameRef,
+        expression: str,
+        has_shape: bool,
+        read: Callable[[Elements], Awaitable[T]],
+    ) -> T:
+        if frame.speaks_python:
+            return await read(await self._python.frames.elements(frame, expression, has_shape))
+        await self._python.look(frame)
+
+        async def in_c(expression: str) -> T:
+            value = await self._values.evaluate(frame, expression)
+            elements = await self._values.expressions.elements(value)
+            is_bare = elements.is_endless and not has_shape
+            return await read(self._python.shaped(elements) if is_bare else elements)
+
+        return await self._evaluator.run(frame, expression, in_c, may_call=False)
 
     async def _read(
         self, elements: Elements, limit: int, shape: tuple[int, ...] | None, start: int | list[int]
@@ -114,28 +135,34 @@ class Arrays:
             raise UserError(
                 f"That is {wanted:,} bytes, over the limit of {limit >> 20} MiB. Read it in parts."
             )
-        data = await self._gather(elements) if wanted else b""
+        data = await gather(self._memory, elements) if wanted else b""
         return Array(found[0], shape + found[1], data[skipped : skipped + wanted])
 
-    async def _gather(self, elements: Elements) -> bytes:
-        reaches = [(n - 1) * step for n, step in zip(elements.shape, elements.strides, strict=True)]
-        lowest = sum(min(each, 0) for each in reaches)
-        extent = sum(map(abs, reaches)) + elements.item_size
-        if max(extent, elements.size * elements.item_size) > MAX_BYTES:
-            raise UserError(
-                f"Those elements are spread over more than the limit of {MAX_BYTES >> 20} MiB. "
-                "Read them in parts."
-            )
-        data = await self._memory.read_exactly(elements.location + lowest, extent)
-        if elements.is_contiguous:
-            return data
-        import numpy
 
-        item = f"V{elements.item_size}"
-        return numpy.ndarray(elements.shape, item, data, -lowest, elements.strides).tobytes()
+async def gather(memory: Memory, elements: Elements) -> bytes:
+    reaches = [(n - 1) * step for n, step in zip(elements.shape, elements.strides, strict=True)]
+    lowest = sum(min(each, 0) for each in reaches)
+    extent = sum(map(abs, reaches)) + elements.item_size
+    if max(extent, elements.size * elements.item_size) > MAX_BYTES:
+        raise UserError(
+            f"Those elements are spread over more than the limit of {MAX_BYTES >> 20} MiB. "
+            "Read them in parts."
+        )
+    if elements.data is None:
+        data = await memory.read_exactly(elements.location + lowest, extent)
+    else:
+        data = elements.data[(start := elements.location.address + lowest) : start + extent]
+    if elements.is_contiguous:
+        return data
+    import numpy
+
+    item = f"V{elements.item_size}"
+    return numpy.ndarray(elements.shape, item, data, -lowest, elements.strides).tobytes()
 
 
 def _dtype(elements: Elements) -> tuple[str, tuple[int, ...]]:
+    if elements.item_type in dtypes.ALL:
+        return elements.item_type, ()
     item_type = type_names.unqualified(elements.item_type)
     if (found := dtypes.dtype_of(item_type, elements.item_size)) is None:
         raise UserError(

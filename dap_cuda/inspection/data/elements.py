@@ -1,7 +1,7 @@
 """An array in the program's memory, of any shape and strides."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dap_cuda.cuda.memory import Location
 from dap_cuda.errors import UserError
@@ -23,6 +23,8 @@ class Elements:
     offset: int = 0
     # The index that a slice's first element had before.
     first: int = 0
+    # For one that the adapter holds itself. Its addresses are offsets in these bytes.
+    data: bytes | None = field(default=None, repr=False)
 
     @property
     def is_endless(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
+from dap_cuda.cuda.coordinates import GpuKey, HostKey, ProgramKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.memory import Memory
@@ -24,9 +24,10 @@ from dap_cuda.targets.base import Target
 
 CALL_SECONDS = 5
 FROZEN = (
-    "Python is frozen while cuda-gdb has the program stopped, so only the locals listed for this "
-    "frame can be read. Step Out, or continue to a Python breakpoint, to run Python."
+    "Python is frozen while cuda-gdb has the program stopped, so its values can only be read. "
+    "Step Out, or continue to a Python breakpoint, to run Python."
 )
+COPIES = "A Triton program's variables are shown from copies, so they cannot be changed."
 
 T = TypeVar("T")
 
@@ -109,8 +110,8 @@ class Evaluator:
             raise UserError(
                 "Looking at a value does not change the program. Assign in the console."
             )
-        if frame.python:
-            raise UserError(FROZEN)
+        if frame.python or isinstance(frame.thread, ProgramKey):
+            raise UserError(FROZEN if frame.python else COPIES)
         if frame.level < 0:
             raise UserError("This function has returned. Choose its caller's frame.")
         async with self.reading(frame.thread, frame.level):

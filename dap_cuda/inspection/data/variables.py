@@ -1,11 +1,11 @@
 """The variables tree: scopes, handles and paging."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.cuda.coordinates import GpuKey, ProgramKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.editor.handles import Handles
@@ -14,9 +14,10 @@ from dap_cuda.gdb import type_names
 from dap_cuda.inspection.data import warp_view
 from dap_cuda.inspection.data.across import Across
 from dap_cuda.inspection.data.elements import ENDLESS
-from dap_cuda.inspection.data.evaluator import FROZEN, Evaluator
+from dap_cuda.inspection.data.evaluator import COPIES, FROZEN, Evaluator
 from dap_cuda.inspection.data.formatters import formatter_for, narrow_float, vector_type
-from dap_cuda.inspection.data.rows import READ_ONLY, read_only
+from dap_cuda.inspection.data.in_python import PythonValues
+from dap_cuda.inspection.data.rows import GROUP, MAX_PAGE, READ_ONLY, Rows, read_only
 from dap_cuda.inspection.data.text import tidy_type
 from dap_cuda.inspection.data.thread_scopes import CudaScope, RegisterScope
 from dap_cuda.inspection.data.value import Value
@@ -24,11 +25,7 @@ from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import Scope, Variable, VariablesArguments
 
-# An array that is asked for whole comes in groups of this many, since nvim-dap does not page.
-GROUP = 100
-MAX_PAGE = 10_000
-
-_NO_PYTHON_LOCALS = "Only a function's own locals can be read while Python is frozen."
+_NO_PYTHON_LOCALS = "None can be read here while Python is frozen."
 _RETURNED = "The function returned before the GPU stopped, so its variables are gone."
 
 
@@ -49,7 +46,7 @@ class WarpScope:
     frame: FrameRef
 
 
-Parent = Node | CudaScope | RegisterScope | WarpScope | list[Variable]
+Parent = Node | CudaScope | RegisterScope | WarpScope | Rows | list[Variable]
 
 
 class Variables:
@@ -60,7 +57,8 @@ class Variables:
         values: Values,
         evaluator: Evaluator,
         across: Across,
-        numbers: Iterator[int],
+        python: PythonValues,
+        handles: Handles[Parent],
         why_no_variables: Callable[[str], str],
     ) -> None:
         """`why_no_variables` is given the file of a GPU frame that has none."""
@@ -69,14 +67,15 @@ class Variables:
         self._grid = grid
         self._values = values
         self._evaluator = evaluator
-        self.handles: Handles[Parent] = Handles("Variable reference", numbers)
+        self._python = python
+        self.handles = handles
         self._warp = warp_view.WarpView(across, values, evaluator, self.handles.add)
 
     def scopes(self, frame: FrameRef) -> list[Scope]:
         if frame.python and not frame.python.filename:
             return []
         scopes = [Scope("Locals", self.handles.add(Node(frame)), False, "locals")]
-        if frame.python:
+        if frame.python or isinstance(frame.thread, ProgramKey):
             return scopes
         if isinstance(frame.thread, GpuKey):
             scopes.append(Scope("CUDA", self.handles.add(CudaScope(frame.thread)), False))
@@ -86,6 +85,8 @@ class Variables:
 
     async def expand(self, arguments: VariablesArguments) -> list[Variable]:
         node = self.handles.get(arguments.variables_reference)
+        if isinstance(node, Rows):
+            return await node.expand(arguments)
         start, count = arguments.start, arguments.count
         page = slice(start, start + count if count else None)
         if not isinstance(node, Node) or node.span is None:
@@ -103,10 +104,14 @@ class Variables:
     async def evaluate(self, frame: FrameRef, expression: str, may_call: bool) -> Variable:
         if command := warp_view.COMMAND.fullmatch(expression):
             return await self._warp.command(frame, command)
-        if frame.python:
-            known = {each.name: each.text for each in frame.python.locals or ()}
-            if expression.strip() in known:
-                return read_only(expression, known[expression.strip()])
+        if frame.speaks_python:
+            try:
+                return await self._python.frames.evaluate(frame, expression)
+            except UserError:
+                # A hardware thread also has registers, and its coordinates.
+                if frame.python or isinstance(frame.thread, ProgramKey):
+                    raise
+        await self._python.look(frame)
         return self._show(await self.value_of(frame, expression, may_call))
 
     async def value_of(self, frame: FrameRef, expression: str, may_call: bool) -> Value:
@@ -121,8 +126,8 @@ class Variables:
         return await self._list(Node(frame), None)
 
     async def child(self, node: Node, name: str) -> Value:
-        if node.frame.python:
-            raise UserError(FROZEN)
+        if node.frame.speaks_python:
+            raise UserError(FROZEN if node.frame.python else COPIES)
         if name not in node.listed and node.frame.level >= 0:
             await self._list(node, _element(node, name))
         if name not in node.listed:
@@ -136,6 +141,7 @@ class Variables:
         return self._show(value)
 
     async def _named(self, node: Parent) -> list[Variable]:
+        assert not isinstance(node, Rows)
         if isinstance(node, list):
             return node
         if isinstance(node, CudaScope):
@@ -143,9 +149,10 @@ class Variables:
         if isinstance(node, RegisterScope):
             return await node.rows(self._selector, self.handles.add)
         frame = node.frame
-        if frame.python:
-            rows = [read_only(each.name, each.text) for each in frame.python.locals or ()]
-            return rows or [read_only("(none)", _NO_PYTHON_LOCALS)]
+        if frame.speaks_python and isinstance(node, Node):
+            rows = await self._python.frames.locals(frame)
+            return rows or [read_only("(none)", _NO_PYTHON_LOCALS)] * bool(frame.python)
+        await self._python.look(frame)
         if frame.level < 0:
             return [read_only("(none)", _RETURNED)]
         if isinstance(node, WarpScope):
@@ -207,7 +214,7 @@ class Variables:
         node = Node(value.frame, value, span)
         return Variable(
             name=value.name,
-            value=value.text,
+            value=value.text + (self._python.whose(value) if value.is_pointer else ""),
             variables_reference=self.handles.add(node) if value.has_children else 0,
             type=tidy_type(declared) or None,
             evaluate_name=value.alias or value.expression or None,
