@@ -142,8 +142,10 @@ class LogicalBreakpoints:
         has_compiled = self._kernels.changes > self._changes_seen
         self._changes_seen = self._kernels.changes
         for logical in list(self.by_id.values()) if has_compiled else new:
+            if context := self._resolver.as_kernel_line(logical.context):
+                logical.context, logical.failure = context, ""
             if not logical.failure and logical.context.side is not Side.PYTHON:
-                await self._insert(logical, is_new=logical in new)
+                await self._insert(logical, is_new=logical in new or bool(context))
             self.publish(logical)
         await self.addresses.look()
         return new
@@ -237,6 +239,10 @@ class LogicalBreakpoints:
         has_missed_compiles = not (self._target.is_at_start or self._target.is_worker)
         if has_missed_compiles and logical.context.literals and not logical.context.is_native:
             self._editor.warn_once(COMPILED_BEFORE)
+        file = logical.context.file
+        if problem := file and self._kernels.python_lines.get((file.path, spec.line)):
+            logical.caveat = problem
+            self._editor.warn_once(f"Breakpoint {spec}: {problem}")
         if self._resolver.is_lost_somewhere(logical.context):
             self._editor.warn_once(
                 f"Breakpoint {spec} is on a placeholder whose text cannot always be told from its "

@@ -2,9 +2,10 @@
 
 import ast
 import os
+import re
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from dap_cuda.breakpoints.table import BreakpointSpec
@@ -22,6 +23,8 @@ from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.sides import Side, side_of
 from dap_cuda.targets.base import Target
+
+_COORDINATE = re.compile(r"(?<![\w.])(?:threadIdx|blockIdx|blockDim|gridDim)\b")
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,21 @@ class Resolver:
                 f"for the GPU. {self._target.why_no_debugpy}"
             )
         side = side_of(file, spec.line) if has_debugpy and not failure else Side.NATIVE
-        return SourceContext(spec, file, literals, function, function is not None, failure, side)
+        if side in (Side.PYTHON, Side.EITHER) and (meant := _function_meant_for_gpu(spec, file)):
+            function, side = meant, Side.NATIVE
+        context = SourceContext(spec, file, literals, function, function is not None, failure, side)
+        return self.as_kernel_line(context) or context
+
+    def as_kernel_line(self, context: SourceContext) -> SourceContext | None:
+        """For a line of a plain Python function, once a library has compiled it for the GPU."""
+        file, line = context.file, context.spec.line
+        if not file or context.python_function or self._kernels.index.snapshots.is_edited(file):
+            return None
+        around = file.functions_at(line)
+        if not around or (file.path, line) not in self._kernels.python_lines:
+            return None
+        side = Side.NATIVE if context.side is Side.NATIVE else Side.EITHER
+        return replace(context, python_function=around[0], is_native=True, failure="", side=side)
 
     async def native(self, context: SourceContext) -> list[LocationSpec]:
         spec = context.spec
@@ -194,6 +211,14 @@ def syntax_problem(file: SourceFile) -> str:
             f"it: {getattr(error, 'msg', error)}."
         )
     return ""
+
+
+def _function_meant_for_gpu(spec: BreakpointSpec, file: SourceFile) -> Function | None:
+    """Python runs a kernel as it traces it, but could not evaluate the GPU's coordinates there."""
+    names = set(_COORDINATE.findall(f"{spec.condition} {spec.log_message}"))
+    if names - set(_COORDINATE.findall(file.text)):
+        return next(iter(file.functions_at(spec.line)), None)
+    return None
 
 
 def _holds_kernel_line(literal: Literal, line: int) -> bool:

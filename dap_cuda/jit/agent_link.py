@@ -55,9 +55,11 @@ class AgentLink:
             return self._builds.level_of_file(question["path"])
         if kind == "failed":
             self._on_log(question["log"])
+        elif kind == "python_lines":
+            self._builds.note_python_lines(**question)
         elif kind == "workers":
             self._warn(WORKERS_NOT_DEBUGGED)
-        else:
+        elif kind == "unsupported":
             self._warn(
                 f"This version of {question['module']} is not known to dap-cuda "
                 f"({question['error']}), so its kernels may lack debug information."

@@ -150,6 +150,10 @@ class Builds:
         self.has_debug_build |= self.level == "full"
         return self.level
 
+    def note_python_lines(self, lines: list[tuple[str, int]], problem: str) -> None:
+        self._kernels.python_lines |= {(os.path.realpath(at), line): problem for at, line in lines}
+        self._kernels.changes += 1
+
     def _guards_for(self, program: Program) -> dict[int, Guard]:
         guards: dict[int, Guard] = {}
         for line, condition in self._breakpoints.conditions_in(program).items():

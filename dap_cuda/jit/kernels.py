@@ -21,6 +21,9 @@ class Kernels:
         self.programs: dict[str, Program] = {}
         # Those that every build of a program has had, by the line of their breakpoint.
         self.guards: dict[str, dict[int, Guard]] = {}
+        # The Python lines that a library has compiled for the GPU, decorated or not, by file and
+        # line. Each has the reason why it cannot stop there, or none.
+        self.python_lines: dict[tuple[str, int], str] = {}
         # Goes up whenever a program is added, is mapped anew, or loses a guard.
         self.changes = 0
         self.on_added: Callable[[Program], None] = lambda program: None

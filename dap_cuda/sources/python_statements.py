@@ -8,7 +8,7 @@ from dap_cuda.sources.literals import Blocks, Function
 from dap_cuda.sources.python_tokens import Token, tokens
 
 _COMPILING_DECORATOR = re.compile(
-    r"@(?!jax\.|torch\.)[\w.]*(?:jit|kernel|vectorize|overload|\.func|\.reduce|\.fuse)"
+    r"@(?!jax\.|torch\.)[\w.]*(?:jit|kernel|vectorize|overload|\.(?:func|reduce|fuse|prim_func|macro))"
 )
 _COMPILED_BY_CALL = re.compile(r"\b(?:jit|kernel)(?:\([^\n]{0,200}?\))??\(\s*(\w+)\s*[,)]")
 _BLOCK_WORDS = frozenset({"if", "elif", "else", "for", "while", "case", "except"})

@@ -70,6 +70,7 @@ def test_functions_that_may_be_kernels():
         "def b():\n    pass\n@jax.jit\nasync def c(): pass\n"
         "class K:\n    @wp.func\n    def d(): pass\n"
         "def e(): pass\nkernel = cuda.jit('void()')(e)\n"
+        "@T.prim_func\ndef f(): pass\n"
     )
     found = {f.name: (f.lines, f.may_be_kernel) for f in read_python("a.py", source).functions}
     assert found == {
@@ -79,6 +80,7 @@ def test_functions_that_may_be_kernels():
         "c": (range(9, 11), False),
         "d": (range(12, 14), True),
         "e": (range(14, 15), True),
+        "f": (range(16, 18), True),
     }
 
 
