@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import json
 import os
 from typing import Any
@@ -45,6 +46,8 @@ def keep_cache(variable: str) -> None:
     os.environ[variable] = shared
 
 
+# A child may still compile once the session has ended, and the file has gone.
+@functools.lru_cache(maxsize=None)
 def _caches() -> dict[str, tuple[str, str]]:
     try:
         with open(os.path.join(RUN_FOLDER, CACHES_FILE)) as file:

@@ -43,11 +43,11 @@ def reporting_errors(call: Call) -> Any:
 
 def level_of(function: Any) -> str | None:
     code = getattr(function, "__code__", None)
-    return (
-        _level_in(os.path.abspath(code.co_filename), modified_ns(code.co_filename))
-        if code
-        else None
-    )
+    return level_of_file(code.co_filename) if code else None
+
+
+def level_of_file(path: str) -> str | None:
+    return _level_in(os.path.abspath(path), modified_ns(path))
 
 
 @functools.lru_cache(maxsize=None)
