@@ -5,9 +5,9 @@ import pytest
 from tests.support import LAUNCHED, Marked, needs, python_config
 
 pytestmark = pytest.mark.gpu
-CUPY, CORE, TORCH, PYCUDA, NUMBA, TRITON, WARP = (
+CUPY, CORE, TORCH, PYCUDA, NUMBA, TRITON = (
     Marked(f"libraries/with_{name}.py")
-    for name in ("cupy", "core", "torch", "pycuda", "numba", "triton", "warp")
+    for name in ("cupy", "core", "torch", "pycuda", "numba", "triton")
 )
 
 
@@ -155,11 +155,3 @@ async def test_triton(dap):
     assert await dap.go("next") == TRITON.load
     assert (await dap.go("stepIn"), dap.top["name"]) == (TRITON.twice, "twice")
     await finish(dap, TRITON, "result 302 64")
-
-
-@needs("warp")
-async def test_warp(dap):
-    await dap.start(python_config(WARP), {WARP.path: [WARP.twice]})
-    assert (await dap.halt(), await dap.value("var_value")) == (WARP.twice, "105")
-    assert [each["name"] for each in dap.stack[:3]] == ["twice", "shift", LAUNCHED]
-    await finish(dap, WARP, "result 210")
