@@ -28,7 +28,14 @@ _LIBRARY_CACHES = {
     "PYTORCH_KERNEL_CACHE_PATH": ("jiterator", False),
     "TRITON_CACHE_DIR": ("triton", False),
     "WARP_CACHE_PATH": ("warp", False),
+    "TILELANG_CACHE_DIR": ("tilelang", False),
+    "CUTE_DSL_CACHE_DIR": ("cute", True),
+    "CUDA_TILE_CACHE_DIR": ("cutile", True),
+    "HELION_CACHE_DIR": ("helion", True),
+    # Only the agent reads it. JAX's own variable would turn on a cache that the program has off.
+    "DAP_CUDA_JAX_CACHE_DIR": ("jax", True),
     "NUMBA_CACHE_DIR": ("numba", True),
+    "NUMBA_CUDA_MLIR_CACHE_DIR": ("numba-mlir", True),
     "TORCH_EXTENSIONS_DIR": ("torch-extensions", True),
     "TORCHINDUCTOR_CACHE_DIR": ("inductor", True),
 }

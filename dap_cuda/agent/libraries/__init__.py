@@ -20,8 +20,32 @@ _PATCHES = {
     "numba.cuda.dispatcher": "numba.numba_dispatcher",
     "triton.compiler.code_generator": "triton.triton_generator",
     "triton.compiler.compiler": "triton.triton_compiler",
-    "warp._src.build": "warp.warp_cache",
+    "warp._src.build": "warp.warp_builds",
+    "warp._src.codegen": "warp.warp_kernels",
     "warp._src.context": "warp.warp_modules",
+    "helion.runtime.kernel": "helion.helion_kernels",
+    "jax._src.compilation_cache": "pallas.jax_cache",
+    "jax._src.compiler": "pallas.xla_caches",
+    "jax._src.pallas.mosaic_gpu.lowering": "pallas.mosaic_lowering",
+    "jax._src.pallas.triton.lowering": "pallas.triton_lowering",
+    "cuda.tile._compile": "cutile.cutile_compiler",
+    "cuda.tile._passes.ast2hir": "cutile.cutile_functions",
+    "tilelang.env": "tilelang.tilelang_settings",
+    "tilelang.jit": "tilelang.tilelang_compiler",
+    "tilelang.autotuner.tuner": "tilelang.tilelang_tuner",
+    "cutlass.base_dsl.dsl": "cute.cute_compiler",
+    "numba_cuda_mlir.descriptor": "numba_mlir.numba_mlir_dispatcher",
+}
+# A module above that has moved would never be patched, so it is looked for along with its library.
+# By what the program imports: a name that tells the library from a namesake, and its package.
+_LIBRARIES = {
+    "warp": ("launch", "warp"),
+    "helion": ("kernel", "helion"),
+    "jax.experimental.pallas": ("pallas_call", "jax"),
+    "cuda.tile": ("kernel", "cuda.tile"),
+    "tilelang": ("jit", "tilelang"),
+    "cutlass.cute": ("kernel", "cutlass"),
+    "numba_cuda_mlir": ("__path__", "numba_cuda_mlir"),
 }
 
 
@@ -41,4 +65,13 @@ def _run_and_patch(module: ModuleType, loader: Any) -> None:
         link.ask("unsupported", module=module.__name__, error=repr(error))
 
 
-RUNNERS = dict.fromkeys(_PATCHES, _run_and_patch)
+def _run_and_check(module: ModuleType, loader: Any) -> None:
+    from .versions import check_modules
+
+    loader.exec_module(module)
+    sign, package = _LIBRARIES[module.__name__]
+    if sign in vars(module) and "__path__" in vars(module):
+        check_modules(package, [each for each in _PATCHES if each.startswith(f"{package}.")])
+
+
+RUNNERS = {**dict.fromkeys(_PATCHES, _run_and_patch), **dict.fromkeys(_LIBRARIES, _run_and_check)}

@@ -1,0 +1,56 @@
+"""With a path, writes the kernel's library there, with no GPU. `fault` overruns the array."""
+
+import sys
+
+import tilelang
+import tilelang.language as T
+import torch
+
+UNCHECKED = {tilelang.PassConfigKey.TL_DISABLE_SAFE_MEMORY_ACCESS: True}
+Row = T.Tensor((128,), "float32")
+
+
+@T.macro
+def twice(y, i, value):
+    y[i] = T.sqrt(value) * 2  # @twice
+
+
+@T.prim_func
+def shift(x: Row, y: Row, stride: T.int32):
+    with T.Kernel(1, threads=128):
+        i = T.get_thread_binding()
+        value = x[i * stride]  # @load
+        twice(y, i, value + 100)
+        x[i] = -value  # @store
+
+
+@tilelang.jit(out_idx=-1)
+def product(size):
+    Square = T.Tensor((size, size), "float16")
+
+    @T.prim_func
+    def multiply(a: Square, b: Square, c: Square):
+        with T.Kernel(size // 64, size // 64, threads=128) as (column, row):
+            left, right = T.alloc_shared((64, 64), "float16"), T.alloc_shared((64, 64), "float16")
+            total = T.alloc_fragment((64, 64), "float32")
+            T.clear(total)
+            for k in T.Pipelined(size // 64, num_stages=2):
+                T.copy(a[row * 64, k * 64], left)
+                T.copy(b[k * 64, column * 64], right)
+                T.gemm(left, right, total)  # @gemm
+            T.copy(total, c[row * 64, column * 64])
+
+    return multiply
+
+
+if sys.argv[-1].endswith(".cubin"):
+    target = {"kind": "cuda", "arch": "sm_90"}
+    kernel = tilelang.compile(shift, target=target, pass_configs=UNCHECKED)
+    kernel.export_library(sys.argv[-1])
+elif "product" in sys.argv:
+    a, b = torch.randint(-3, 4, (2, 256, 256), device="cuda").half()
+    print("equal", torch.equal(product(256)(a, b), a @ b))
+else:
+    x, y = torch.arange(128.0, device="cuda"), torch.zeros(128, device="cuda")
+    tilelang.compile(shift, pass_configs=UNCHECKED)(x, y, 1 << 24 if "fault" in sys.argv else 1)
+    print("result", round(float(y[21])))
