@@ -33,6 +33,8 @@ MAX_REGISTERS = 64
 CACHES_FILE = "caches.json"
 # With a process id after it, this link leads to the address of that process's `sys.modules`.
 MODULES_FILE = "modules."
+# With a process id after it, a line of JSON for each kernel that was recorded into a graph.
+GRAPH_LOG = "graphs."
 # Each entry is `exec` or `open`, a space, a modification time, a space, a path and a NUL.
 LOADED_LOG = "loaded"
 SOURCE_SUFFIXES = (

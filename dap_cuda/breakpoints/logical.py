@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from dap_cuda.breakpoints.addresses import AddressBreakpoints
-from dap_cuda.breakpoints.no_gpu import why_no_gpu
+from dap_cuda.breakpoints.no_gpu import TRITONS_INTERPRETER, why_no_gpu
 from dap_cuda.breakpoints.resolver import LocationSpec, Resolver, SourceContext
 from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable, UserBreakpoint
 from dap_cuda.debuginfo.advice import COMPILED_BEFORE
@@ -144,8 +144,10 @@ class LogicalBreakpoints:
         has_compiled = self._kernels.changes > self._changes_seen
         self._changes_seen = self._kernels.changes
         for logical in list(self.by_id.values()) if has_compiled else new:
+            if context := self._resolver.as_kernel_line(logical.context):
+                logical.context, logical.failure = context, ""
             if not logical.failure and logical.context.side is not Side.PYTHON:
-                await self._insert(logical, is_new=logical in new)
+                await self._insert(logical, is_new=logical in new or bool(context))
             self.publish(logical)
         await self.addresses.look()
         return new
@@ -210,13 +212,22 @@ class LogicalBreakpoints:
         if logical.failure:
             return Breakpoint(user.id, False, shown_line, logical.failure, "failed")
         if logical.is_in_kernel and self.why_no_gpu:
-            return Breakpoint(user.id, False, shown_line, self.why_no_gpu, "pending")
+            return Breakpoint(user.id, False, shown_line, self.why_no_gpu_for(logical), "pending")
         is_jit = user.spec.in_python or user.spec.in_compiled_text
         awaited = "this kernel is compiled" if is_jit else "its code is loaded"
         if logical.context.side is Side.PYTHON:
             awaited = "Python runs"
         message = f"Waiting until {awaited}.{self.doubt_about(logical)}"
         return Breakpoint(user.id, False, shown_line, message, "pending")
+
+    def why_no_gpu_for(self, logical: LogicalBreakpoint) -> str:
+        file, function = logical.context.file, logical.context.python_function
+        lines = (
+            file.text.split("\n")[function.lines[0] - 1 : function.body]
+            if file and function
+            else []
+        )
+        return self.why_no_gpu + TRITONS_INTERPRETER * any("@triton." in each for each in lines)
 
     def doubt_about(self, logical: LogicalBreakpoint) -> str:
         """With no GPU, a sentence to add for one that may or may not be a kernel's."""
@@ -244,6 +255,10 @@ class LogicalBreakpoints:
         has_missed_compiles = not (self._target.is_at_start or self._target.is_worker)
         if has_missed_compiles and logical.context.literals and not logical.context.is_native:
             self._editor.warn_once(COMPILED_BEFORE)
+        file = logical.context.file
+        if problem := file and self._kernels.python_lines.get((file.path, spec.line)):
+            logical.caveat = problem
+            self._editor.warn_once(f"Breakpoint {spec}: {problem}")
         if self._resolver.is_lost_somewhere(logical.context):
             self._editor.warn_once(
                 f"Breakpoint {spec} is on a placeholder whose text cannot always be told from its "

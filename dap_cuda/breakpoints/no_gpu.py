@@ -3,6 +3,10 @@
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.launch import LaunchTarget
 
+TRITONS_INTERPRETER = (
+    ' Triton can run this kernel in Python, on tensors of the CPU: set "tritonInterpreter".'
+)
+
 
 def why_no_gpu(target: Target) -> str:
     """Empty if one may."""

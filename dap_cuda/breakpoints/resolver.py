@@ -2,9 +2,10 @@
 
 import ast
 import os
+import re
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from dap_cuda.breakpoints.table import BreakpointSpec
@@ -22,6 +23,8 @@ from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
 from dap_cuda.sources.sides import Side, side_of
 from dap_cuda.targets.base import Target
+
+_COORDINATE = re.compile(r"(?<![\w.])(?:threadIdx|blockIdx|blockDim|gridDim)\b")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ class LocationSpec:
     device_function: range | None = None
     # Whether the line may be compiled for the GPU as well as for the host.
     is_shared: bool = False
+    # Whether the file is Python that a compiler has written for the user's line.
+    is_generated: bool = False
 
     @property
     def is_marker(self) -> bool:
@@ -99,7 +104,21 @@ class Resolver:
                 f"for the GPU. {self._target.why_no_debugpy}"
             )
         side = side_of(file, spec.line) if has_debugpy and not failure else Side.NATIVE
-        return SourceContext(spec, file, literals, function, function is not None, failure, side)
+        if side in (Side.PYTHON, Side.EITHER) and (meant := _function_meant_for_gpu(spec, file)):
+            function, side = meant, Side.NATIVE
+        context = SourceContext(spec, file, literals, function, function is not None, failure, side)
+        return self.as_kernel_line(context) or context
+
+    def as_kernel_line(self, context: SourceContext) -> SourceContext | None:
+        """For a line of a plain Python function, once a library has compiled it for the GPU."""
+        file, line = context.file, context.spec.line
+        if not file or context.python_function or self._kernels.index.snapshots.is_edited(file):
+            return None
+        around = file.functions_at(line)
+        if not around or (file.path, line) not in self._kernels.python_lines:
+            return None
+        side = Side.NATIVE if context.side is Side.NATIVE else Side.EITHER
+        return replace(context, python_function=around[0], is_native=True, failure="", side=side)
 
     async def native(self, context: SourceContext) -> list[LocationSpec]:
         spec = context.spec
@@ -118,7 +137,14 @@ class Resolver:
         if spec.in_compiled_text:
             program = programs.get(spec.path)
             return [self._locspec(spec, program, spec.line, None)] if program else []
-        return [
+        own = context.file and (context.file.path, spec.line)
+        # The last is the likeliest to have code of its own.
+        generated = [
+            LocationSpec(path, lines[-1], is_generated=True)
+            for path, origins in self._kernels.generated.items()
+            if (lines := [line for line, origin in origins.items() if origin == own])
+        ]
+        return generated + [
             self._locspec(spec, program, line, literal)
             for literal in context.literals
             for program in self._kernels.variants(literal)
@@ -127,9 +153,9 @@ class Resolver:
 
     def judge(self, context: SourceContext, locspec: LocationSpec) -> Verdict | None:
         """Whether the code that is loaded was built from the text that the user clicked on."""
-        return (
-            None if locspec.literal else self._paths.build_check.judge(locspec.file, context.text)
-        )
+        if locspec.literal or locspec.is_generated:
+            return None
+        return self._paths.build_check.judge(locspec.file, context.text)
 
     def is_lost_somewhere(self, context: SourceContext) -> bool:
         return any(
@@ -149,6 +175,10 @@ class Resolver:
         if function and not is_on_gpu and location.line not in function[1:-1]:
             return None
         line = location.line or locspec.line
+        if locspec.is_generated:
+            origins = self._kernels.generated[locspec.file]
+            is_own = origins.get(line) == origins[locspec.line]
+            return context.spec.line if is_own else None
         if is_program_name(locspec.file):
             # From past the last statement it slides to one of the lines that have an offset.
             is_meant = offset_of(line) not in (HEAD, MARKER) and locspec.line <= written_line(line)
@@ -194,6 +224,14 @@ def syntax_problem(file: SourceFile) -> str:
             f"it: {getattr(error, 'msg', error)}."
         )
     return ""
+
+
+def _function_meant_for_gpu(spec: BreakpointSpec, file: SourceFile) -> Function | None:
+    """Python runs a kernel as it traces it, but could not evaluate the GPU's coordinates there."""
+    names = set(_COORDINATE.findall(f"{spec.condition} {spec.log_message}"))
+    if names - set(_COORDINATE.findall(file.text)):
+        return next(iter(file.functions_at(spec.line)), None)
+    return None
 
 
 def _holds_kernel_line(literal: Literal, line: int) -> bool:

@@ -58,7 +58,8 @@ class UnboundReport:
                 file = (
                     logical.context.file if logical.spec.in_python and not logical.numbers else None
                 )
-                logical.failure = (file and self._why_not_run(file)) or breakpoints.why_no_gpu
+                problem = file and self._why_not_run(file)
+                logical.failure = problem or breakpoints.why_no_gpu_for(logical)
             elif not logical.failure:
                 logical.failure = await self._explain(logical) + breakpoints.doubt_about(logical)
             breakpoints.publish(logical)

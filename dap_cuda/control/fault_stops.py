@@ -1,7 +1,8 @@
 """Turns a GPU fault into a stop on the thread that caused it, where that can be shown."""
 
+from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.cuda import faults
-from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, linear, short, summarise
 from dap_cuda.cuda.culprit import LaneAnalysis, Report
 from dap_cuda.cuda.exceptions import key_of, may_be_bad_address
 from dap_cuda.cuda.focus import Selector
@@ -25,7 +26,9 @@ class FaultStops:
         memory: Memory,
         editor: Editor,
         is_live: bool,
+        causes: FaultCauses,
     ) -> None:
+        self._causes = causes
         self._parts = gdb, selector, grid, memory, is_live
         self._grid = grid
         self._editor = editor
@@ -35,6 +38,8 @@ class FaultStops:
     ) -> StopInfo:
         """`name` is the exception's, and `thread` the one that cuda-gdb has focused."""
         thread, fault = await self._find(name, thread, site)
+        if isinstance(thread, GpuKey):
+            fault = await self._causes.add_to(fault, thread)
         return StopInfo.at_fault(thread, fault.with_message(message))
 
     async def _find(
@@ -47,7 +52,8 @@ class FaultStops:
             attempt = _attempt(report.access) if report else ""
             return thread, faults.gpu_fault(name, thread.describe(), site, attempt)
         self._grid.culprits = {each.thread: name for each in report.culprits}
-        fault = faults.Fault("gpu", name, f"GPU fault: {name}", _explain(name, report), site)
+        texts = f"GPU fault: {name}", _explain(name, report)
+        fault = faults.Fault("gpu", name, *texts, site, _other_addresses(report))
         return report.culprits[0].thread, fault
 
     async def _analyse(self, thread: GpuKey, site: Frame) -> Report | None:
@@ -66,17 +72,24 @@ def _explain(name: str, report: Report) -> str:
     access, thread = report.access, first.thread.describe(report.kernel)
     sentences = [f"GPU {thread} tried to {_attempt(access)}{_whereabouts(name, access, first)}."]
     if others:
-        listed = "; ".join(
-            short(each.thread.thread, report.kernel.block_dim)
-            + ("" if each.address in (None, first.address) else f" at {each.address:#x}")
-            for each in others
-        )
+        size, threads = report.kernel.block_dim, (each.thread.thread for each in others)
+        listed = summarise((linear(each, size), short(each, size)) for each in threads)
         sentences.append(f"So did {len(others)} more of its warp: thread {listed}.")
     if any(each.is_reread for each in report.culprits):
         sentences.append("Part of that address was read from memory again, after the fault.")
     if not report.is_complete:
         sentences.append("Other lanes of the warp may have done so too.")
     return " ".join([*sentences, faults.RAN_PAST])
+
+
+def _other_addresses(report: Report) -> str:
+    first, *others = report.culprits
+    listed = "; ".join(
+        f"thread {short(each.thread.thread, report.kernel.block_dim)} at {each.address:#x}"
+        for each in others
+        if each.address not in (None, first.address)
+    )
+    return listed and f"The other addresses: {listed}."
 
 
 def _attempt(access: Access) -> str:

@@ -38,6 +38,7 @@ class FocusView:
             "description": info.description,
             "text": info.fault.explanation if info.fault else None,
             "faultKind": info.fault.kind if info.fault else None,
+            "related": [each._asdict() for each in info.fault.related] if info.fault else None,
             "signal": info.signal,
             "hitBreakpointIds": list(info.breakpoint_ids),
         }

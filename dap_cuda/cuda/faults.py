@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from dap_cuda.cuda import exceptions
 from dap_cuda.cuda.names import bare_name
@@ -20,6 +20,14 @@ _ROUTINE_API_ERROR = re.compile(
 )
 
 
+class Related(NamedTuple):
+    """Another place that has a part in a fault."""
+
+    role: Literal["recorded"]
+    path: str
+    line: int
+
+
 @dataclass(frozen=True)
 class Fault:
     kind: Literal["gpu", "assert", "trap", "hostAccess", "api", "signal"]
@@ -27,6 +35,9 @@ class Fault:
     title: str
     explanation: str
     site: Frame | None = None
+    # What would make the explanation too long for a first look.
+    more: str = ""
+    related: tuple[Related, ...] = ()
 
     @property
     def is_fatal(self) -> bool:

@@ -59,7 +59,16 @@ class Places:
         name = os.path.basename(file)
         return self._kernels.programs.get(self.adopted.get(name, name))
 
+    def origin_of(self, file: str, line: int) -> tuple[str, int] | None:
+        """The user's line behind one of a generated file."""
+        generated = self._kernels.generated
+        return generated.get(os.path.realpath(file), {}).get(line) if generated else None
+
     def locate(self, file: str, line: int, function: str = "") -> Place:
+        if (origin := self.origin_of(file, line)) and not self.shows_compiled:
+            place, made = self._in_file(*origin), self._source(file)
+            source = place.source and msgspec.structs.replace(place.source, sources=[made])
+            return replace(place, source=source, note=function)
         if program := self.program_at(file):
             place = self._in_program(program, written_line(line), function)
             return replace(place, note=", ".join(filter(None, [place.note, macros_in(file)])))

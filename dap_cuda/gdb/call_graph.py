@@ -56,6 +56,16 @@ def symbol_address(path: str, name: str) -> int:
         return 0
 
 
+def layout_of(path: str, section: str) -> tuple[int, bool]:
+    """The section's address, and whether cuda-gdb has more than line tables to go by."""
+    from elftools.common.exceptions import ELFError
+
+    try:
+        return _module(path).layout_of(section)
+    except (OSError, ELFError, LookupError):
+        return 0, True
+
+
 class _Module:
     def __init__(self, path: str) -> None:
         from elftools.elf.elffile import ELFFile
@@ -85,6 +95,9 @@ class _Module:
             )
         start, code = function["sh_addr"], function.data()
         return Summary(start, start + len(code), opcodes.may_loop(code), calls)
+
+    def layout_of(self, section: str) -> tuple[int, bool]:
+        return self._sections[self._numbers[section]]["sh_addr"], ".debug_info" in self._numbers
 
     def address_of(self, name: str) -> int:
         symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)

@@ -168,6 +168,7 @@ async def exception_info(session: Session, arguments: ThreadArguments) -> dict[s
         "exceptionId": info.fault.id,
         "description": f"{info.fault.explanation} {outlook}".strip(),
         "breakMode": "always",
+        **({"details": {"message": info.fault.more}} if info.fault.more else {}),
     }
 
 

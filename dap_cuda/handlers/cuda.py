@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from dap_cuda.cuda import residency
-from dap_cuda.cuda.coordinates import given
+from dap_cuda.cuda.coordinates import GpuKey, given
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.paging import thread_page
 from dap_cuda.errors import UserError
@@ -130,6 +130,9 @@ async def _with_source(session: Session, row: GpuThread) -> GpuThread:
     debuggee, info = session.stopped()
     site = await debuggee.stacks.fault_site(row, info)
     file, line_number = (site.file, site.line) if site else (row.path or "", row.line or 0)
+    if program := await debuggee.programs.of(GpuKey.of(row)):
+        statement = program.build.layout.sites[program.site]
+        file, line_number = statement.path, statement.line
     place = debuggee.places.locate(file, line_number)
     path = place.source.path if place.source and not place.source.source_reference else None
     line = session.editor.line_out(place.line) if path else None

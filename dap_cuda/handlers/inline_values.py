@@ -17,15 +17,14 @@ async def inline_values(debuggee: Debuggee, frame: FrameRef, editor: Editor) -> 
     source = places.locate(frame.file, frame.line).source
     mentions = _mentions(debuggee, frame) if source and frame.level >= 0 else {}
     found = []
-    for value in await debuggee.variables.locals(frame) if mentions else ():
+    for name, text in (await debuggee.variables.texts(frame) if mentions else {}).items():
         # An address says nothing at a glance, unless it is one that no memory has.
-        is_address = value.is_pointer and re.match(r"0x[0-9a-f]{5}", value.text)
-        if value.name not in mentions or value.is_missing or is_address:
+        if name not in mentions or re.match(r"0x[0-9a-f]{5}", text):
             continue
-        place = places.locate(frame.file, mentions[value.name])
+        place = places.locate(frame.file, mentions[name])
         if source and place.source and place.source.path == source.path:
-            text = value.text if len(value.text) <= _LONGEST else f"{value.text[:_LONGEST]}…"
-            found.append(InlineValue(editor.line_out(place.line), value.name, text))
+            text = text if len(text) <= _LONGEST else f"{text[:_LONGEST]}…"
+            found.append(InlineValue(editor.line_out(place.line), name, text))
     return InlineValuesBody(sorted(found, key=lambda each: each.line), source)
 
 

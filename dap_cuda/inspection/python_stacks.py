@@ -16,7 +16,7 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.gdb.records import Frame
+from dap_cuda.gdb.records import Frame, HostThreadInfo
 from dap_cuda.inspection.debugpy_files import is_in_debugpy
 from dap_cuda.inspection.interpreter import Interpreter, runs_python
 from dap_cuda.inspection.spy import PythonFrame, PythonThread, read_stacks
@@ -27,6 +27,8 @@ from dap_cuda.targets.base import Target
 # Enough to get from the driver's depths, through a library, to the interpreter.
 _TOP_FRAMES = 128
 _STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
+# What `torch.compile` writes to launch its kernels.
+_GENERATED = re.compile(r"/(?:torch)?inductor[^/]*/\w\w/\w{40,}\.py$")
 _OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
 _NOT_THE_LAUNCH = (
     "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
@@ -49,9 +51,12 @@ class HostThread:
     python: PythonThread
     # The innermost native frames, read only while a kernel is resident.
     top: Sequence[Frame] = ()
+    is_autograds: bool = False
 
     @property
     def name(self) -> str:
+        if self.is_autograds:
+            return "autograd thread"
         return self.python.thread_name or "thread"
 
     @property
@@ -147,6 +152,15 @@ class FrozenStacks:
             return None
         return None if any(_OTHER_CALL.match(each.function) for each in waiter.top) else waiter
 
+    async def launch_stack(self) -> list[PythonFrame]:
+        """A backward pass goes on into the frames of the thread that has asked for it."""
+        if (launcher := await self.launcher()) is None:
+            return []
+        others = (self.frames_of(e) for e in (await self.threads()).values() if e is not launcher)
+        asking = [each for each in others if each and each[0].name == "_engine_run_backward"]
+        is_theirs = launcher.is_autograds and len(asking) == 1
+        return self.frames_of(launcher) + (asking[0] if is_theirs else [])
+
     async def describe(self, thread: HostThread) -> str:
         own = (each for each in self.frames_of(thread) if not is_library(each))
         if not self._kernel_count or (frame := next(own, None)) is None:
@@ -177,6 +191,8 @@ class FrozenStacks:
             if self._problem and any(map(runs_python, frames)):
                 self._editor.warn_once(f"The Python stack cannot be read. {self._problem}")
             return None
+        if not thread.python.frames:
+            return None
         merged = self.interpreter.merge(frames, thread.python.frames)
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.
         if key == stop_info.thread and stop_info.reason not in PAUSES and merged[:1] != frames[:1]:
@@ -201,18 +217,28 @@ class FrozenStacks:
             )
         except UserError as error:
             stacks, self._problem = [], str(error)
+        infos = await self._gdb.host_threads() if any(each.frames for each in stacks) else []
         threads = {
             number: HostThread(HostKey(number), stack)
-            for number, stack in await self._match([each for each in stacks if each.frames])
+            for number, stack in await self._match([e for e in stacks if e.frames], infos)
         }
         self._kernel_count = len(await self._grid.kernels())
+        # PyTorch's own, which runs a backward pass, and has Python frames only in a custom op.
+        for info in (each for each in infos if each.name.startswith("pt_autograd")):
+            if self._kernel_count or info.number in threads:
+                bare = HostThread(HostKey(info.number), PythonThread(0, []))
+                threads.setdefault(info.number, bare).is_autograds = True
         for thread in threads.values():
             if self._kernel_count and thread.is_users:
-                thread.top = self.interpreter.called_code(await self.native_frames(thread.key))
+                native = await self.native_frames(thread.key)
+                thread.top = (
+                    self.interpreter.called_code(native) if thread.python.frames else native
+                )
         return threads
 
-    async def _match(self, stacks: list[PythonThread]) -> list[tuple[int, PythonThread]]:
-        infos = await self._gdb.host_threads() if stacks else []
+    async def _match(
+        self, stacks: list[PythonThread], infos: list[HostThreadInfo]
+    ) -> list[tuple[int, PythonThread]]:
         if all(each.os_thread_id for each in stacks):
             numbers = {int(each.system_id or 0): each.number for each in infos}
             found = [(numbers.get(each.os_thread_id or 0), each) for each in stacks]
@@ -223,4 +249,5 @@ class FrozenStacks:
 
 
 def is_library(frame: PythonFrame) -> bool:
-    return is_installed(frame.filename) or _STANDARD_LIBRARY.search(frame.filename) is not None
+    path = frame.filename
+    return bool(is_installed(path) or _STANDARD_LIBRARY.search(path) or _GENERATED.search(path))

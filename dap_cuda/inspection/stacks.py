@@ -13,6 +13,7 @@ from dap_cuda.debuginfo.places import Place, Places
 from dap_cuda.debuginfo.uncaptured import Uncaptured
 from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.handles import Handles
+from dap_cuda.gdb.inline_chains import InlineChains
 from dap_cuda.gdb.records import Frame
 from dap_cuda.inspection.frame_names import frame_name
 from dap_cuda.inspection.python_stacks import FrozenStacks, is_library
@@ -56,6 +57,7 @@ class Stacks:
         uncaptured: Uncaptured,
         frozen: FrozenStacks,
         programs: Programs,
+        chains: InlineChains,
         editor: Editor,
         numbers: Iterator[int],
     ) -> None:
@@ -65,6 +67,7 @@ class Stacks:
         self._uncaptured = uncaptured
         self._frozen = frozen
         self._programs = programs
+        self._chains = chains
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
@@ -139,7 +142,7 @@ class Stacks:
     async def _launch_rows(self) -> list[PythonFrame | str]:
         if (launcher := await self._frozen.launcher()) is None:
             return []
-        return [f"[Launched by Python's {launcher.name}]", *self._frozen.frames_of(launcher)]
+        return [f"[Launched by Python's {launcher.name}]", *await self._frozen.launch_stack()]
 
     async def _tidy(
         self, frames: list[Frame], thread: ThreadKey, stop_info: StopInfo
@@ -148,8 +151,13 @@ class Stacks:
             return _fold_driver_frames(frames)
         row = await self._grid.thread(thread) if stop_info.fault else None
         if row and (site := await self.fault_site(row, stop_info)):
-            return faults.at_fault_site(frames, site)
-        return faults.without_assert_machinery(frames)
+            frames = faults.at_fault_site(frames, site)
+        else:
+            frames = faults.without_assert_machinery(frames)
+        if len(frames) > 1 or not frames[0].file.endswith(".py"):
+            return frames
+        async with self._selector.at(thread):
+            return await self._chains.frames_at(frames[0])
 
     async def _has_asserted(self, thread: ThreadKey, stop_info: StopInfo) -> bool:
         if not (isinstance(thread, GpuKey) and stop_info.fault):

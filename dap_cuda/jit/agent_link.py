@@ -44,6 +44,8 @@ class AgentLink:
         self.answers: dict[str, Callable[..., Any]] = {
             "build": build,
             "function": builds.level_of_file,
+            "python_lines": builds.note_python_lines,
+            "generated": builds.note_generated,
             "failed": lambda log: on_log(log),
             "workers": lambda: warn(WORKERS_NOT_DEBUGGED),
             "unsupported": lambda module, error: warn(

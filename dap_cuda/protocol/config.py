@@ -107,6 +107,9 @@ class LaunchConfig(Config):
         bool, _doc("Give each worker process that uses the GPU a child debug session.")
     ] = False
     ranks: Annotated[list[Natural], _doc("With subProcess, debug only these ranks.")] = []
+    triton_interpreter: Annotated[
+        bool, _doc("Run Triton's kernels in Python, where they stop with no GPU.")
+    ] = False
     environment: Annotated[list[EnvironmentEntry], _doc("Nsight's form of env.")] = []
     caller: Annotated[str, _doc("Set by `dap-cuda run`, whose streams the program inherits.")] = (
         msgspec.field(default="", name="__caller")

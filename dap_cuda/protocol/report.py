@@ -21,6 +21,7 @@ class Frame(Part):
     name: str
     path: str | None
     line: int | None
+    is_library: bool = False
 
 
 class SourceLine(Part):
@@ -56,6 +57,14 @@ class OtherThreads(Part):
     host: list[HostThread]
 
 
+class Related(Part):
+    """Another place that has a part in a fault."""
+
+    role: str
+    path: str
+    line: int
+
+
 class Stop(Part):
     reason: Annotated[str, Meta(description="DAP's word: breakpoint, exception, pause, ...")]
     title: str
@@ -67,7 +76,7 @@ class Stop(Part):
     focus: Annotated[Focus | None, Meta(description="Null in a host thread.")]
     frames: list[Frame]
     source_frame: Annotated[
-        int, Meta(description="The first frame with a source, which the next three are of.")
+        int, Meta(description="The first of `frames` that has a source, or else 0.")
     ]
     source: list[SourceLine]
     locals: dict[str, str]
@@ -75,6 +84,12 @@ class Stop(Part):
     other_threads: OtherThreads
     python_stack: list[Frame]
     dump: Annotated[str | None, Meta(description="The core dump that --dump wrote.")] = None
+    place: Annotated[
+        Frame | None,
+        Meta(description="The user's innermost frame, which source, locals and prints are of."),
+    ] = None
+    more: Annotated[str, Meta(description="What `detail` leaves out, to stay short.")] = ""
+    related: list[Related] = []
 
 
 class Report(Part):

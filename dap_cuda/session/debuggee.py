@@ -16,6 +16,7 @@ from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
 from dap_cuda.control.execution import Execution
+from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.focus_view import FocusView
 from dap_cuda.control.gpu_stepping import Stepper
@@ -44,6 +45,7 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.handles import Handles
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.inline_chains import InlineChains
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
@@ -148,7 +150,7 @@ class Debuggee:
         programs = self.programs = Programs(selector, grid, memory)
         frozen = self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
         handles: Handles[Parent] = Handles("Variable reference", numbers)
-        python = self.python_values = PythonValues(grid, memory, programs, frozen, handles.add)
+        python = PythonValues(grid, memory, programs, frozen, index, handles.add)
         self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)
         self.variables = Variables(
@@ -156,7 +158,9 @@ class Debuggee:
         )
         self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
-        self.stacks = Stacks(selector, grid, places, uncaptured, frozen, programs, editor, numbers)
+        self.stacks = Stacks(
+            selector, grid, places, uncaptured, frozen, programs, InlineChains(gdb), editor, numbers
+        )
         self.threads = Threads(
             gdb, target, grid, selector, frozen, programs, config.max_gpu_threads
         )
@@ -166,7 +170,8 @@ class Debuggee:
         pending_hits = self.pending_hits = PendingHits(
             self.breakpoints, grid, selector, memory.fence, hits, programs, editor
         )
-        fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live)
+        causes = FaultCauses(target, selector, grid, memory, places, frozen, python)
+        fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live, causes)
         interrupter = Interrupter(gdb, target)
         self._classifier = StopClassifier(
             gdb=gdb,
@@ -365,6 +370,7 @@ class Debuggee:
             capture = Capture(*tools, *reports, lambda: target.users_caches)
             parts = self._program_hits, self._launches, self._owner.editor
             capture.agent.answers |= triton_answers(*parts, self.config.debug_info == "full")
+            capture.agent.answers["shim"] = lambda name: self._launches.shim.get(name)
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()

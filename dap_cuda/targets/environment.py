@@ -42,7 +42,7 @@ def is_same_folder(one: str, other: str) -> bool:
 
 
 def environment_changes(config: LaunchConfig, cwd: str) -> dict[str, str | None]:
-    changes: dict[str, str | None] = {}
+    changes: dict[str, str | None] = {"TRITON_INTERPRET": "1"} if config.triton_interpreter else {}
     if config.env_file:
         changes |= read_env_file(Path(cwd, os.path.expanduser(config.env_file)))
     changes |= {entry.name: entry.value for entry in config.environment}

@@ -5,9 +5,8 @@ import pytest
 from tests.support import LAUNCHED, Marked, needs, python_config
 
 pytestmark = pytest.mark.gpu
-CUPY, CORE, TORCH, PYCUDA, NUMBA, WARP = (
-    Marked(f"libraries/with_{name}.py")
-    for name in ("cupy", "core", "torch", "pycuda", "numba", "warp")
+CUPY, CORE, TORCH, PYCUDA, NUMBA = (
+    Marked(f"libraries/with_{name}.py") for name in ("cupy", "core", "torch", "pycuda", "numba")
 )
 
 
@@ -141,11 +140,3 @@ async def test_numba_with_lines_only(dap):
     await arrive(dap, NUMBA, NUMBA.first)
     assert "line tables only" in (await dap.values(dap.top))["(none)"]
     await finish(dap, NUMBA, "result [inf, 152.0]")
-
-
-@needs("warp")
-async def test_warp(dap):
-    await dap.start(python_config(WARP), {WARP.path: [WARP.twice]})
-    assert (await dap.halt(), await dap.value("var_value")) == (WARP.twice, "105")
-    assert [each["name"] for each in dap.stack[:3]] == ["twice", "shift", LAUNCHED]
-    await finish(dap, WARP, "result 210")

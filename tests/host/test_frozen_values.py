@@ -27,8 +27,8 @@ async def stop(dap, python):
 async def test_objects_and_numpy_arrays(dap):
     values = await stop(dap, sys.executable)
     assert (
-        values["turned"]
-        == "float64 (6, 4) strides=(-1, 6) cpu [[5.0, 11.0, 17.0, 23.0], [4.0, 10.0, 16.0, 22.0], ...]"
+        values["turned"] == "float64 (6, 4) strides=(-1, 6) cpu "
+        "[[5.0, 11.0, 17.0, 23.0], [4.0, 10.0, 16.0, 22.0], ...]"
     )
     assert (
         values["theirs"]

@@ -9,6 +9,7 @@ import msgspec
 
 from dap_cuda.client.client import Body, Client, RequestFailed
 from dap_cuda.cuda.coordinates import linear, short, summarise
+from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.jit.snapshots import read_source
 from dap_cuda.protocol import report
 from dap_cuda.protocol.cuda import MAX_PAGE, Focus, GpuThread, Kernel, Warp
@@ -37,7 +38,10 @@ class Gatherer:
         frames, python = frames[:label], frames[label + 1 :]
         # A crash in a library is read in the code that called it.
         readable = [each for each in frames if _has_source(each)]
-        shown = next(iter(readable or frames), None)
+        # So is a fault in a library's kernel, in the Python code that launched it.
+        own = [each for each in readable if not is_library_code(_frame(each).path or "")]
+        own += filter(_has_source, python)
+        shown = next(iter(own or readable or frames), None)
         is_exception = self._event["reason"] == "exception"
         info = await self._ask("exceptionInfo", threadId=self._thread) if is_exception else {}
         return report.Stop(
@@ -50,12 +54,15 @@ class Gatherer:
             thread=next((each["name"] for each in threads if each["id"] == self._thread), ""),
             focus=focus,
             frames=list(map(_frame, frames)),
-            source_frame=frames.index(shown) if shown else 0,
-            source=await self._source(shown) if shown and readable else [],
+            source_frame=frames.index(shown) if shown in frames else 0,
+            source=await self._source(shown) if shown and _has_source(shown) else [],
             locals=await self._locals(shown) if shown else {},
             prints=[await self._print(each, shown) for each in prints],
             other_threads=await self._others(focus, threads, frames),
             python_stack=list(map(_frame, python or await self._python_stack(threads, focus))),
+            place=_frame(shown) if shown else None,
+            more=info.get("details", {}).get("message", "") if "faultKind" in self._event else "",
+            related=msgspec.convert(self._event.get("related", []), list[report.Related]),
         )
 
     async def _ask(self, command: str, **arguments: object) -> Body:
@@ -131,7 +138,8 @@ class Gatherer:
             top = next(iter([*filter(_has_source, frames), *frames]), None)
             host.append(report.HostThread(thread["name"], _frame(top) if top else None))
         others = report.OtherThreads([], [], host)
-        if focus:
+        # A Triton program's frames have no address, and its threads are all at one statement.
+        if focus and stack and "instructionPointerReference" in stack[0]:
             with contextlib.suppress(RequestFailed):
                 (kernel,) = await self._rows("kernels", Kernel, kernel=focus.kernel)
                 where = {"kernel": focus.kernel, "block": focus.block}
@@ -214,7 +222,8 @@ def _has_source(frame: Body) -> bool:
 def _frame(frame: Body) -> report.Frame:
     source = frame.get("source") or {}
     path = source.get("path") or source.get("name")
-    return report.Frame(frame["name"], path, frame["line"] if path else None)
+    is_library = frame.get("presentationHint") == "subtle" or is_library_code(path or "")
+    return report.Frame(frame["name"], path, frame["line"] if path else None, is_library)
 
 
 def _valid(text: str) -> str:

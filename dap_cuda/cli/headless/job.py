@@ -123,7 +123,8 @@ def _from_options(options: dict[str, Any]) -> Body:
     variables, words = _leading_variables(words)
     config = (_program(words) if words else {}) | ({"env": variables} if variables else {})
     keys = {"process": "processId", "pid": "processId", "ssh": "ssh", "sysroot": "sysroot"}
-    for option, key in (keys | {"kill_after": "killAfter"}).items():
+    keys |= {"kill_after": "killAfter", "triton_interpreter": "tritonInterpreter"}
+    for option, key in keys.items():
         if option in options:
             config[key] = options[option]
     for option, key in (("file", "coreFile"), ("log", "logFile")):

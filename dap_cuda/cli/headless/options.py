@@ -19,6 +19,12 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     run.add_argument(
         "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, once it is asked to"
     )
+    run.add_argument(
+        "--triton-interpreter",
+        action="store_const",
+        const=True,
+        help="run Triton's kernels in Python, with no GPU",
+    )
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
     attach.add_argument("process", nargs="?", metavar="PID", help="the same as --pid")
@@ -56,6 +62,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     where = "where a folder of sources is now"
     _add_repeated(parser, "--source-map", "source_map", "THERE=HERE", where)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="leave no frame, thread or local out"
+    )
     parser.add_argument("--cwd", metavar="DIR", help="the working folder, and where sources are")
     parser.add_argument("--config", metavar="FILE", help="start from a launch.json")
     parser.add_argument("--name", help="the configuration in it")

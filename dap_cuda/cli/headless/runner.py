@@ -43,6 +43,7 @@ _OPTIONS = {
     "logFile": "--log",
     "processId": "--pid",
     "killAfter": "--kill-after",
+    "tritonInterpreter": "--triton-interpreter",
 }
 
 
@@ -378,7 +379,7 @@ class Runner:
 
 async def headless(arguments: Namespace) -> int:
     report = Report(VERSION, "error", [], None, [], None)
-    screen = Screen(arguments.json, arguments.command == "run")
+    screen = Screen(arguments.json, arguments.verbose, arguments.command == "run")
     progress = asyncio.create_task(screen.show_progress())
     try:
         await Runner(job_of(arguments), screen, report).run()

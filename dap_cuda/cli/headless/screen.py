@@ -18,7 +18,8 @@ _FIRST_LOGGED_SECONDS = 30.0
 
 
 class Screen:
-    def __init__(self, is_json: bool, runs_program: bool) -> None:
+    def __init__(self, is_json: bool, is_verbose: bool, runs_program: bool) -> None:
+        self._is_verbose = is_verbose
         self.is_json = is_json
         # Standard output is the program's.
         self._reports = sys.stderr if runs_program else sys.stdout
@@ -48,7 +49,7 @@ class Screen:
     def report(self, stop: Stop) -> None:
         # Whether there is colour goes by sys.stdout.
         with contextlib.redirect_stdout(self._reports):
-            self._add_to_report(describe_stop(stop))
+            self._add_to_report(describe_stop(stop, self._is_verbose))
 
     def ending(self, text: str, has_reported: bool) -> None:
         if has_reported:

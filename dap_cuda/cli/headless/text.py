@@ -1,5 +1,6 @@
 """A stop as a person would paste it into a bug report."""
 
+import itertools
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ from dap_cuda.protocol.report import Crowd, Frame, Report, Stop
 
 _WIDTH = 100
 _MOST_ROWS = 12
+_MOST_LOCALS = 16
 # The program's data must not drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _ENDINGS = {
@@ -25,15 +27,16 @@ _SIGNAL_OF_STATUS = {
 }
 
 
-def describe_stop(stop: Stop) -> str:
+def describe_stop(stop: Stop, is_verbose: bool) -> str:
     who = f"process {stop.pid}" if stop.pid else ""
     who = who if stop.rank is None else f"rank {stop.rank}, {who}"
     heading = styled(RED if stop.is_fault else BOLD, _safe(stop.title))
     lines = [f"{heading} ({who})" if who else heading]
-    lines += textwrap.wrap(_safe(stop.detail), _WIDTH)
+    for text in (stop.detail, stop.more * is_verbose):
+        lines += textwrap.wrap(_safe(text), _WIDTH)
     if stop.thread:
-        lines.append(f"Thread: {_safe(stop.thread)}")
-    for title, rows in _sections(stop):
+        lines.append(f"Thread: {_name(stop.thread, is_verbose)}")
+    for title, rows in _sections(stop, is_verbose):
         if rows:
             lines += ["", styled(BOLD, title), *(f"  {row}".rstrip() for row in rows)]
     return "\n".join(["", *lines, ""])
@@ -50,13 +53,14 @@ def describe_ending(report: Report) -> str:
     return _ENDINGS.get(report.outcome, "")
 
 
-def _sections(stop: Stop) -> Iterator[tuple[str, list[str]]]:
-    middle = _frame_shown(stop)
-    yield _place(middle.path, middle.line) if middle else "", list(_source(stop, middle))
-    yield "Stack", list(map(_frame, stop.frames))
-    is_top = middle is None or middle is stop.frames[0]
-    rows = [f"{styled(CYAN, _safe(name))} = {_safe(value)}" for name, value in stop.locals.items()]
-    yield "Locals" if middle is None or is_top else f"Locals of {_safe(middle.name)}", rows
+def _sections(stop: Stop, is_verbose: bool) -> Iterator[tuple[str, list[str]]]:
+    place = stop.place if stop.source else None
+    yield _place(place.path, place.line) if place else "", list(_source(stop, place))
+    is_top = place is None or [place] == stop.frames[:1]
+    names = list(stop.locals) if is_verbose else _locals_that_matter(stop)
+    rows = [f"{styled(CYAN, _safe(name))} = {_safe(stop.locals[name])}" for name in names]
+    rows += _left_out(len(stop.locals) - len(names), "more")
+    yield "Locals" if place is None or is_top else f"Locals of {_safe(place.name)}", rows
     yield (
         "Printed",
         [
@@ -65,22 +69,49 @@ def _sections(stop: Stop) -> Iterator[tuple[str, list[str]]]:
             for each in stop.prints
         ],
     )
-    others = stop.other_threads
-    yield "Threads of this block", _crowds(others.block, "thread")
-    yield "Warps of this kernel on the GPU", _crowds(others.grid, "warp")
-    yield (
-        "Host threads",
-        [
-            f"{_safe(each.name)}{f' in {_frame(each.frame)}' if each.frame else ''}"
-            for each in others.host
-        ],
-    )
-    yield "Python stack", list(map(_frame, stop.python_stack))
+    yield "Stack", _stack(stop.frames, is_verbose)
+    yield "Python stack", _stack(stop.python_stack, is_verbose)
+    # What everyone else is doing explains a hang. Otherwise it tells something only if they differ.
+    others, shows_all = stop.other_threads, is_verbose or stop.reason == "pause"
+    if shows_all or len(others.block) > 1:
+        yield "Threads of this block", _crowds(others.block, "thread")
+    if shows_all:
+        yield "Warps of this kernel on the GPU", _crowds(others.grid, "warp")
+        hosts = [each for each in others.host if is_verbose or _is_users(each.frame)]
+        rows = [_safe(e.name) + (f" in {_frame(e.frame)}" if e.frame else "") for e in hosts]
+        yield "Host threads", rows + _left_out(len(others.host) - len(hosts), "in library code")
     yield "Core dump", [_safe(stop.dump)] if stop.dump else []
 
 
-def _frame_shown(stop: Stop) -> Frame | None:
-    return stop.frames[stop.source_frame] if stop.source and stop.frames else None
+def _locals_that_matter(stop: Stop) -> list[str]:
+    """All of a few. Of many, or of Python's at a kernel's fault, those that the source shows."""
+    is_launch = stop.place is not None and stop.place not in stop.frames
+    if not stop.source or not (is_launch or len(stop.locals) > _MOST_LOCALS):
+        return list(stop.locals)
+    lines = [e for e in stop.source if not is_launch or (stop.place and e.line == stop.place.line)]
+    words = set(re.findall(r"\w+", " ".join(each.text for each in lines)))
+    return [name for name in stop.locals if name in words]
+
+
+def _stack(frames: list[Frame], is_verbose: bool) -> list[str]:
+    rows: list[str] = []
+    has_own = any(map(_is_users, frames))
+    for is_shown, group in itertools.groupby(frames, lambda each: is_verbose or _is_users(each)):
+        run = list(group)
+        # The innermost says what failed, and with none of the user's, the others are all there is.
+        kept = len(run) if is_shown or not has_own else int(not rows)
+        kept += len(run) == kept + 1
+        rows += [_frame(each, is_verbose) for each in run[:kept]]
+        rows += _left_out(len(run) - kept, "frames of library code")
+    return rows
+
+
+def _is_users(frame: Frame | None) -> bool:
+    return frame is not None and frame.path is not None and not frame.is_library
+
+
+def _left_out(count: int, what: str) -> list[str]:
+    return [styled(DIM, f"({count} {what}; --verbose shows them)")] if count else []
 
 
 def _source(stop: Stop, frame: Frame | None) -> Iterator[str]:
@@ -102,8 +133,17 @@ def _crowds(crowds: list[Crowd], unit: str) -> list[str]:
     return rows + [f"{rest} more elsewhere"] * bool(rest)
 
 
-def _frame(frame: Frame) -> str:
-    return _safe(frame.name) + (f" at {_place(frame.path, frame.line)}" if frame.path else "")
+def _frame(frame: Frame, is_verbose: bool = False) -> str:
+    return _name(frame.name, is_verbose) + (
+        f" at {_place(frame.path, frame.line)}" if frame.path else ""
+    )
+
+
+def _name(name: str, is_verbose: bool) -> str:
+    """A library's kernel can have a screenful of template arguments."""
+    if len(name) > _WIDTH and not is_verbose:
+        name = re.sub(r"<.*>", "<...>", name, count=1)
+    return _safe(name)
 
 
 def _place(path: str | None, line: int | None) -> str:

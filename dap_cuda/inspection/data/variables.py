@@ -122,8 +122,12 @@ class Variables:
 
         return await self._evaluator.run(frame, expression, evaluate, may_call)
 
-    async def locals(self, frame: FrameRef) -> list[Value]:
-        return await self._list(Node(frame), None)
+    async def texts(self, frame: FrameRef) -> dict[str, str]:
+        """Of the locals that have a value."""
+        if frame.speaks_python:
+            return {each.name: each.value for each in await self._python.frames.locals(frame)}
+        values = await self._list(Node(frame), None)
+        return {each.name: each.text for each in values if not each.is_missing}
 
     async def child(self, node: Node, name: str) -> Value:
         if node.frame.speaks_python:

@@ -16,9 +16,11 @@ from dap_cuda.inspection.data.rows import Rows
 from dap_cuda.inspection.data.value import Value
 from dap_cuda.inspection.python_stacks import FrozenStacks
 from dap_cuda.inspection.stacks import FrameRef
+from dap_cuda.jit.index import Index
 
 if TYPE_CHECKING:
     from dap_cuda.inspection.python_values.frames import PythonFrames
+    from dap_cuda.inspection.python_values.launch_line import LaunchLine
 
 
 @dataclass
@@ -27,6 +29,7 @@ class PythonValues:
     memory: Memory
     programs: Programs
     stacks: FrozenStacks
+    index: Index
     keep: Callable[[Rows], int]
     _knows_arrays: bool = False
 
@@ -37,6 +40,12 @@ class PythonValues:
 
         arrays = NamedArrays(self.stacks)
         return PythonFrames(self.grid, self.memory, self.programs, arrays, self.keep)
+
+    @cached_property
+    def launch_line(self) -> "LaunchLine":
+        from dap_cuda.inspection.python_values.launch_line import LaunchLine
+
+        return LaunchLine(self.frames, self.index)
 
     async def look(self, frame: FrameRef) -> None:
         """Call before asking about the pointers of a frame, and before selecting it."""

@@ -13,7 +13,13 @@ from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.python_values.frozen_frames import Frozen
-from dap_cuda.inspection.python_values.functions import FUNCTIONS, MODULES, Library, dtype_named
+from dap_cuda.inspection.python_values.functions import (
+    FUNCTIONS,
+    MODULES,
+    Library,
+    dtype_named,
+    leaves_unread,
+)
 from dap_cuda.inspection.python_values.tensors import Opaque, Pointers, Record, Tensor
 from dap_cuda.protocol.cuda import Dim3
 
@@ -53,7 +59,14 @@ class Evaluation:
         except SyntaxError as error:
             example = ", such as tl.program_id(0) == 3 and k > 0" if self.program else ""
             raise UserError(f"Here an expression is Python{example}: {error.msg}.") from None
-        except (ArithmeticError, LookupError, TypeError, ValueError, MemoryError) as error:
+        except (
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+            MemoryError,
+        ) as error:
             raise UserError(f"{type(error).__name__}: {error}") from None
         except RecursionError:
             raise UserError("That expression is nested too deeply.") from None
@@ -192,14 +205,9 @@ class Evaluation:
             return await values[0].load(self.memory, *rest, **named)
         if name not in FUNCTIONS:
             raise UserError(f"{name} cannot be called here. These can: {', '.join(FUNCTIONS)}.")
-        apply, reads_data = FUNCTIONS[name]
-        given = [
-            each
-            if isinstance(each, Tensor | Frozen) and not (at or reads_data)
-            else await self.numbers(each)
-            for at, each in enumerate(values)
-        ]
-        return apply(*given[:1], *map(_plain, given[1:]), **named)
+        first = [e if leaves_unread(name, e) else await self.numbers(e) for e in values[:1]]
+        rest = [_plain(await self.numbers(each)) for each in values[1:]]
+        return FUNCTIONS[name](*first, *rest, **named)
 
 
 def _plain(value: Any) -> Any:

@@ -26,6 +26,7 @@ from dap_cuda.inspection.python_values.objects import Unreadable
 from dap_cuda.inspection.python_values.showing import PREVIEW, WHOLE, Showing
 from dap_cuda.inspection.python_values.tensors import Opaque, Pointers, Tensor
 from dap_cuda.inspection.python_values.triton_frames import variables_of
+from dap_cuda.inspection.spy import PythonFrame
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.protocol.dap import Variable, VariablesArguments
@@ -78,7 +79,7 @@ class PythonFrames:
         """The values to list, and a way to evaluate among them."""
         await self.arrays.look()
         if frame.python:
-            return self._frozen_scope(frame)
+            return self.frozen_scope(frame.python)
         if (program := await self.programs.of(frame.thread)) is None:
             raise ThreadGone("That program has finished.")
         values = await variables_of(program, frame.site, self.memory)
@@ -86,9 +87,8 @@ class PythonFrames:
         place = program.key.block, kernel.grid_dim
         return values, Evaluation(values.__getitem__, self.memory, place)
 
-    def _frozen_scope(self, frame: FrameRef) -> tuple[dict[str, Any], Evaluation]:
-        python, frames = frame.python, self.arrays.frames
-        assert python
+    def frozen_scope(self, python: PythonFrame) -> tuple[dict[str, Any], Evaluation]:
+        frames = self.arrays.frames
         listed: dict[str, Any] = {each.name: Opaque(each.text) for each in python.locals or ()}
         if frames is None:
             return listed, Evaluation(listed.__getitem__, self.memory)

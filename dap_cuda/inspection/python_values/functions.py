@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy
 
 from dap_cuda.cuda import dtypes
 from dap_cuda.errors import UserError
+from dap_cuda.inspection.data.elements import packed
 from dap_cuda.inspection.python_values.frozen_frames import Frozen
 from dap_cuda.inspection.python_values.tensors import Tensor
 
@@ -54,7 +55,17 @@ def _by_axis(sizes: tuple[int, ...], axis: int | None = None) -> Any:
 
 
 def _reshape(values: Any, *shape: Any) -> Any:
-    return numpy.reshape(values, shape[0] if len(shape) == 1 else shape)
+    wanted = shape[0] if len(shape) == 1 else shape
+    if not isinstance(values, Tensor):
+        return numpy.reshape(values, wanted)
+    sizes = numpy.broadcast_to(0, values.shape).reshape(wanted).shape
+    strides = packed(sizes, values.elements.item_size)
+    return replace(values, elements=replace(values.elements, shape=sizes, strides=strides))
+
+
+def _unsqueeze(values: Any, dim: int) -> Any:
+    shape = numpy.expand_dims(numpy.broadcast_to(0, _shape(values)), dim).shape
+    return _reshape(values, shape)
 
 
 _ON_DATA: dict[str, Callable[..., Any]] = {
@@ -75,9 +86,6 @@ _ON_DATA: dict[str, Callable[..., Any]] = {
     "nonzero": numpy.argwhere,
     "dot": lambda a, b: numpy.matmul(*(e.astype(numpy.result_type(e, "f4")) for e in (a, b))),
     "trans": numpy.transpose,
-    "unsqueeze": numpy.expand_dims,
-    "flatten": numpy.ravel,
-    **dict.fromkeys(["reshape", "view"], _reshape),
     **dict.fromkeys(["to", "astype"], _cast),
     "float": lambda value: _cast(value, "float32") if hasattr(value, "dtype") else float(value),
     "long": lambda values: _cast(values, "int64"),
@@ -90,5 +98,17 @@ _ON_SHAPE: dict[str, Callable[..., Any]] = {
     "size": lambda values, *axis: _by_axis(_shape(values), *axis),
     "stride": lambda values, *axis: _by_axis(values.strides, *axis),
 }
-# With whether each reads the elements of its first argument.
-FUNCTIONS = {name: (each, name in _ON_DATA) for name, each in (_ON_DATA | _ON_SHAPE).items()}
+_RESHAPING: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["reshape", "view"], _reshape),
+    **dict.fromkeys(["contiguous", "detach"], lambda values: values),
+    "flatten": lambda values: _reshape(values, -1),
+    "unsqueeze": _unsqueeze,
+}
+FUNCTIONS = _ON_DATA | _ON_SHAPE | _RESHAPING
+
+
+def leaves_unread(name: str, first: Any) -> bool:
+    """Whether the function takes its first argument as it is, however large."""
+    if isinstance(first, Tensor) and name in _RESHAPING:
+        return first.elements.is_contiguous
+    return isinstance(first, Tensor | Frozen) and name in _ON_SHAPE

@@ -18,6 +18,7 @@ class NamedArrays:
         self.frames: FrozenFrames | None = None
         # The innermost first.
         self.launch_stack: list[PythonFrame] = []
+        self._searched: list[PythonFrame] = []
         self._threads: object = None
         self._found: list[tuple[str, Tensor]] | None = None
 
@@ -28,8 +29,7 @@ class NamedArrays:
         self._threads, self._found = threads, None
         process = self.stacks.process()
         self.frames = process and FrozenFrames(Heap(process.read, process.minor), process.modules)
-        launcher = await self.stacks.launcher()
-        self.launch_stack = self.stacks.frames_of(launcher) if launcher else []
+        self.launch_stack = await self.stacks.launch_stack()
         users = [each for each in threads.values() if each.is_users]
         others = [frame for each in users for frame in self.stacks.frames_of(each)]
         self._searched = [each for each in [*self.launch_stack, *others] if not is_library(each)]

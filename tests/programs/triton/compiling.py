@@ -28,6 +28,7 @@ ARGUMENTS = {
     "matmul": ["*fp16", "*fp16", "*fp16", "i32", True, 64, 32],
     "attention": ["*bf16", "*bf16", "*bf16", "*bf16", "i32", "fp32", 64, 64, 64],
     "single": ["*i32"],
+    "stray": ["*fp32", "i64", 128],
     "ordered": ["*i32", "*i64", 8],
 }
 

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
 import re
+import sys
 import threading
-from glob import escape, glob
 from pathlib import Path
 from typing import Any, Iterator
 
 from ... import link, watch
 from ..builds import digest, level_of
+from ..versions import tolerating
 from ..wrapping import Arguments, Call, around
-from . import launching, probes, ptx
+from . import inlining, launching, probes, ptx
 
 _lock = threading.RLock()
 
@@ -23,6 +25,10 @@ def triton_compiler(module: Any) -> None:
     from triton.backends.nvidia.compiler import CUDABackend
 
     original = module.compile
+    own_folder = os.path.join(os.path.dirname(os.path.dirname(module.__file__)), "")
+    # For PTX that does not assemble, it would print all of it among the program's output.
+    backend = sys.modules[CUDABackend.__module__]
+    vars(backend)["print"] = lambda *words, **more: probes.current.build or print(*words, **more)
 
     @around(module, "compile", "src", "options")
     def _(arguments: Arguments, call: Call) -> Any:
@@ -32,7 +38,7 @@ def triton_compiler(module: Any) -> None:
         if level:
             # Triton's key has each function's text and line, but not its file.
             files = sorted({*watch.loaded, source.fn.fn.__code__.co_filename})
-            key = digest((source.hash(), files))
+            key = digest((source.hash(), files, _version()))
             source.hash = lambda: key
         with _line_tables() if level else contextlib.nullcontext():
             kernel = call()
@@ -40,10 +46,17 @@ def triton_compiler(module: Any) -> None:
         kernel._dap_cuda_probed = lambda wanted: _probed(original, kernel, options, wanted)
         return kernel
 
-    @around(CUDABackend, "make_ptx", "metadata")
+    @around(CUDABackend, "make_ptx", "src", "metadata")
     def _(arguments: Arguments, call: Call) -> Any:
         if (build := probes.current.build) is None:
-            return call()
+            ptx_text = call()
+            with tolerating("triton"):
+                files = re.findall(
+                    r'DIFile\(filename: "(.*?)", directory: "(.*?)"', arguments["src"]
+                )
+                paths = {os.path.join(folder, name) for name, folder in files}
+                return inlining.with_call_sites(ptx_text, paths, own_folder)
+            return ptx_text
         metadata, cells = arguments["metadata"], build.cells
         metadata.update(dap_cuda_slot_bytes=cells.size, shared=max(metadata["shared"], 8))
         layout = {"sites": build.sites, "slot_bytes": cells.size, "arguments": cells.arguments}
@@ -59,11 +72,9 @@ def triton_generator(module: Any) -> None:
 
 def _probed(compile: Any, kernel: Any, options: dict[str, Any], wanted: probes.Conditions) -> Any:
     source = copy.copy(kernel.src)
-    own = sorted(glob(os.path.join(escape(os.path.dirname(__file__)), "*.p[yt]*")))
-    version = [Path(each).read_bytes() for each in own]
     # A library's kernel has got here through a breakpoint in a function that it calls.
     files = sorted(set(re.findall(r'loc\("(/[^"]*)":', kernel.asm["source"])))
-    key = digest((kernel.src.hash(), files, wanted, launching.current.note, version))
+    key = digest((kernel.src.hash(), files, wanted, launching.current.note, _version()))
     source.hash = lambda: key
     probes.current.build = probes.Build(wanted)
     try:
@@ -71,6 +82,12 @@ def _probed(compile: Any, kernel: Any, options: dict[str, Any], wanted: probes.C
             return compile(source, kernel.metadata.target, {**options, "num_stages": 1})
     finally:
         probes.current.build = None
+
+
+@functools.lru_cache(maxsize=None)
+def _version() -> str:
+    """Of the code here, which a cached binary was built with."""
+    return digest([each.read_bytes() for each in sorted(Path(__file__).parent.glob("*.p[yt]*"))])
 
 
 @contextlib.contextmanager
