@@ -31,7 +31,8 @@ class Stepping:
 
     program: Program
     # It waits at its next statement that is at most this deep. The kernel's end has depth 0.
-    depth: int
+    # None once it is to wait no more, as the next program in its slot must not.
+    depth: int | None
     holds_others: bool = True
     # Breakpoints that no program waits at meanwhile.
     passed: set[LogicalBreakpoint] = field(default_factory=set)
@@ -170,14 +171,15 @@ class ProgramHits:
 
     def _orders(self, build: ProbedBuild, programs: list[Program], never_stops: bool) -> bytes:
         step = self.stepping if self.stepping and not never_stops else None
-        slot = step.program.slot + 1 if step and step.program.build is build else 0
+        is_here = step and step.depth is not None and step.program.build is build
+        slot = step.program.slot + 1 if step and is_here else 0
         holds_others = step is not None and step.holds_others
         waiting = [each for each in programs if each.is_waiting]
         # Those have not been looked at, so they stay, and ask again at once.
         has_news = not (holds_others or never_stops) and any(map(self._unsettled, waiting))
         if not has_news and (slot or not holds_others):
             self._releases[build] = self._releases.get(build, 0) + 1
-        depth = step.depth if step else 0
+        depth = (step and step.depth) or 0
         releases = self._releases.get(build, 0)
         return probe_format.ORDERS.pack(releases, slot * holds_others, slot, depth, has_news)
 

@@ -47,7 +47,7 @@ class ProgramStep(Step):
         parts = tools, kind or "next", program.key, site.depth, origin, ends_in_python
         step = cls(*parts, hits, Stepping(program, max(depths[kind], 0)))
         if step.has_no_caller and ends_in_python:
-            step._let_others_run()
+            step._end()
         return step
 
     async def is_thread_alive(self) -> bool:
@@ -62,7 +62,7 @@ class ProgramStep(Step):
 
     async def next_move(self, until_stop: AsyncExitStack) -> Move | StopInfo:
         if not await self.is_thread_alive():
-            self._let_others_run()
+            self._end()
             raise ThreadGone(f"{self.subject} has finished.")
         if await self._has_arrived():
             return StopInfo(Reason.STEP, self.thread)
@@ -78,6 +78,10 @@ class ProgramStep(Step):
     async def leave(self) -> None:
         self.hits.stepping = None
 
+    def _end(self) -> None:
+        self.order.depth = None
+        self._let_others_run()
+
     def _let_others_run(self) -> None:
         self.order.holds_others = False
         self.order.passed = self.hits.stopped_at_in(self.order.program.build)
@@ -90,4 +94,4 @@ class ProgramStep(Step):
         is_library = self.tools.just_my_code and is_library_code(site.path)
         is_passed = is_library and not is_library_code(self.origin.file)
         has_moved = now.waits != self.order.program.waits
-        return has_moved and site.depth <= self.order.depth and not is_passed
+        return has_moved and site.depth <= (self.order.depth or 0) and not is_passed

@@ -314,6 +314,8 @@ class Debuggee:
             await system.sleep(_DEATH_CHECK_SECONDS)
 
     async def apply_breakpoints(self) -> None:
+        if self.execution.state is not RunState.STOPPED:
+            self._frozen.clear()
         await self._symbols.catch_up()
         for logical in (new := await self.breakpoints.sync()):
             # Threads that already stand there have not hit it, but a condition is a search.

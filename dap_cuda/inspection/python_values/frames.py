@@ -44,6 +44,7 @@ class PythonFrames:
         self._showing = Showing(self.memory, self.arrays.starting_at)
 
     async def locals(self, frame: FrameRef) -> list[Variable]:
+        await self.arrays.look()
         values = (await self._scope(frame))[0]
         return [await self._row(name, name, each) for name, each in values.items()]
 
@@ -52,6 +53,7 @@ class PythonFrames:
         return await self._row(expression, expression, value, WHOLE)
 
     async def value_of(self, frame: FrameRef, expression: str) -> Any:
+        await self.arrays.look()
         return await (await self._scope(frame))[1].of(expression)
 
     async def holds(self, program: ProgramKey, condition: str) -> bool:
@@ -77,8 +79,8 @@ class PythonFrames:
 
     async def _scope(self, frame: FrameRef) -> tuple[dict[str, Any], Evaluation]:
         """The values to list, and a way to evaluate among them."""
-        await self.arrays.look()
         if frame.python:
+            await self.arrays.look()
             return self.frozen_scope(frame.python)
         if (program := await self.programs.of(frame.thread)) is None:
             raise ThreadGone("That program has finished.")

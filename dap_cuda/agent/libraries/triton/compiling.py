@@ -42,8 +42,9 @@ def triton_compiler(module: Any) -> None:
             source.hash = lambda: key
         with _line_tables() if level else contextlib.nullcontext():
             kernel = call()
-        options = dict(arguments["options"] or {})
-        kernel._dap_cuda_probed = lambda wanted: _probed(original, kernel, options, wanted)
+        if hasattr(source, "fn"):
+            options = dict(arguments["options"] or {})
+            launching.offer(kernel, functools.partial(_probed, original, options))
         return kernel
 
     @around(CUDABackend, "make_ptx", "src", "metadata")
@@ -70,7 +71,7 @@ def triton_generator(module: Any) -> None:
     probes.install(module)
 
 
-def _probed(compile: Any, kernel: Any, options: dict[str, Any], wanted: probes.Conditions) -> Any:
+def _probed(compile: Any, options: dict[str, Any], kernel: Any, wanted: probes.Conditions) -> Any:
     source = copy.copy(kernel.src)
     # A library's kernel has got here through a breakpoint in a function that it calls.
     files = sorted(set(re.findall(r'loc\("(/[^"]*)":', kernel.asm["source"])))

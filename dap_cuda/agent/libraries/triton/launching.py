@@ -9,10 +9,12 @@ import re
 import threading
 from dataclasses import dataclass, field
 from typing import Any, Callable
+from weakref import WeakKeyDictionary
 
 from ... import link, probe_format, workers
 from .. import driver
 from ..wrapping import Arguments, Call, around
+from .probes import Conditions
 
 # The adapter adds 1 whenever the breakpoints change, which spares a question at each launch.
 _changes = ctypes.c_uint32(1)
@@ -33,10 +35,22 @@ current = _Current()
 class _Choice:
     """For one compiled kernel."""
 
+    # Compiles it with probes, given the conditions.
+    compile: Callable[[Any, Conditions], Any]
     changes: int = 0
     chosen: Any = None
     # By their conditions. None is for one that could not be made.
     builds: dict[str, Any] = field(default_factory=dict)
+
+
+# Not in the kernels themselves, which Inductor pickles.
+_choices: WeakKeyDictionary[Any, _Choice] = WeakKeyDictionary()
+
+
+def offer(kernel: Any, compile: Callable[[Any, Conditions], Any]) -> None:
+    # Inductor keeps the launchers of the kernels that it has written, and looks into them.
+    if not str(getattr(kernel.src.fn, "__module__", "")).startswith("torch._inductor"):
+        _choices[kernel] = _Choice(compile)
 
 
 def install(compiled_kernel: Any) -> None:
@@ -44,20 +58,17 @@ def install(compiled_kernel: Any) -> None:
 
     def run(kernel: Any) -> Callable[..., Any]:
         plain: Callable[..., Any] = launcher_of(kernel)
-        if current.is_tuning or not hasattr(kernel, "_dap_cuda_probed"):
+        if current.is_tuning or (choice := _choices.get(kernel)) is None:
             return plain
 
         def launch(x: int, y: int, z: int, stream: int, *rest: Any) -> Any:
-            if current.is_tuning or (probed := _choose(kernel)) is None:
+            if current.is_tuning or (probed := _choose(kernel, choice)) is None:
                 return plain(x, y, z, stream, *rest)
             return probed.run(x, y, z, stream, probed.function, probed.packed_metadata, *rest[2:])
 
         return launch
 
-    # Inductor keeps a kernel's launcher, and looks into it.
-    compiled_kernel.run = property(
-        lambda kernel: launcher_of(kernel) if _is_generated(kernel) else run(kernel)
-    )
+    compiled_kernel.run = property(run)
 
 
 def triton_autotuner(module: Any) -> None:
@@ -80,24 +91,18 @@ def triton_autotuner(module: Any) -> None:
             link.ask("tuning", is_on=before)
 
 
-def _is_generated(kernel: Any) -> bool:
-    function = getattr(kernel.src, "fn", None)
-    return str(getattr(function, "__module__", "")).startswith("torch._inductor")
-
-
-def _choose(kernel: Any) -> Any:
-    choice = kernel.__dict__.get("_dap_cuda") or kernel.__dict__.setdefault("_dap_cuda", _Choice())
+def _choose(kernel: Any, choice: _Choice) -> Any:
     if choice.changes != _changes.value:
         with _lock:
             workers.on_gpu_use()
-            changes, conditions = _changes.value, conditions_for(kernel)
+            changes, conditions = _changes.value, _conditions_for(kernel)
             if conditions is not None and repr(conditions) not in choice.builds:
                 choice.builds[repr(conditions)] = _make(kernel, conditions)
             choice.changes, choice.chosen = changes, choice.builds.get(repr(conditions))
     return choice.chosen
 
 
-def conditions_for(kernel: Any) -> dict[str, dict[int, str]] | None:
+def _conditions_for(kernel: Any) -> Conditions | None:
     """Those of its breakpoints, by file and line. None if it has no breakpoint."""
     # Before it is optimised, the IR has a line of each function that the kernel calls.
     source = kernel.asm.get("source", "")
@@ -108,7 +113,7 @@ def conditions_for(kernel: Any) -> dict[str, dict[int, str]] | None:
     answer = link.ask("probes", functions=functions, changes=ctypes.addressof(_changes))
     if answer is None:
         return None
-    conditions: dict[str, dict[int, str]] = {}
+    conditions: Conditions = {}
     for path, line, condition in answer:
         conditions.setdefault(path, {})[line] = condition
     return conditions
@@ -119,22 +124,22 @@ def _name_on(path: str, line: int) -> str:
     return found[1] if found else ""
 
 
-def build(kernel: Any, conditions: dict[str, dict[int, str]]) -> Any:
+def build(kernel: Any, conditions: Conditions) -> Any:
     if kernel.src.fn.is_gluon() or kernel.metadata.num_ctas > 1:
         raise NotImplementedError("it is a Gluon kernel, or has num_ctas over 1")
     config = getattr(current.tuner, "best_config", None)
     settings = {**config.kwargs, "num_warps": config.num_warps} if config else {}
     current.note = ", ".join(f"{name}={value}" for name, value in settings.items())
     try:
-        return kernel._dap_cuda_probed(conditions)
+        return _choices[kernel].compile(kernel, conditions)
     except Exception:
         if not conditions:
             raise
     # The adapter then tests them, and says what is wrong with one.
-    return kernel._dap_cuda_probed({})
+    return _choices[kernel].compile(kernel, {})
 
 
-def _make(kernel: Any, conditions: dict[str, dict[int, str]]) -> Any:
+def _make(kernel: Any, conditions: Conditions) -> Any:
     try:
         probed = build(kernel, conditions)
         # cuda-gdb would put its breakpoint in only one of the copies.
