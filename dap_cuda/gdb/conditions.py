@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.gdb.expressions import TOKEN, arguments_at, has_effects
+from dap_cuda.gdb.intrinsics import INTRINSICS
+from dap_cuda.gdb.math_functions import function_named
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 NAME, NUMBER, UNKNOWN = "name", "number", "unknown"
@@ -18,6 +20,9 @@ _TOKEN = re.compile(
 )
 # These bind more loosely than `&&`, or can hide brackets and operators.
 _UNREADABLE = re.compile(r"""[?,"'{}]|\bor\b|>\s*::""")
+_METHOD = re.compile(
+    r"size|stride|extent|numel|dim|length|empty|thread_rank|num_threads|meta_group_(?:rank|size)"
+)
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,29 @@ class Term:
 
 def parse_condition(condition: str) -> Term:
     """One with side effects is all UNKNOWN, as no part of it may be skipped."""
+    condition = _without_pure_calls(condition)
     tokens = list(_TOKEN.finditer(condition))
     if len(tokens) > _MOST_TOKENS or _UNREADABLE.search(condition) or has_effects(condition):
         return Term(UNKNOWN)
     return _parse(tokens)
+
+
+def needs_adapter(condition: str) -> bool:
+    """Whether it has a call that cuda-gdb would get wrong, or a name that looks like a macro's."""
+    has_macro = re.search(r"\b[A-Z][A-Z_\d]*\b", re.sub(r""""[^"]*"|'[^']*'""", "", condition))
+    return bool(has_macro) or _without_pure_calls(condition) != condition.rstrip()
+
+
+def _without_pure_calls(condition: str) -> str:
+    """Each call that the adapter works out becomes a subscript, which is an UNKNOWN term."""
+    tokens = TOKEN.findall(condition)
+    for at in reversed(range(len(tokens) if len(tokens) <= _MOST_TOKENS else 0)):
+        name, is_member = tokens[at].strip(), at > 0 and tokens[at - 1].strip() in (".", "->")
+        is_function = function_named(name) or f"#define {name}(" in INTRINSICS
+        is_pure = _METHOD.fullmatch(name) if is_member else is_function
+        if is_pure and (call := arguments_at(tokens, at + 1)):
+            tokens[at : call[1]] = [f" _[{']['.join(call[0])}]"]
+    return "".join(tokens)
 
 
 def _parse(tokens: Sequence[re.Match[str]]) -> Term:

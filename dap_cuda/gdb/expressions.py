@@ -14,6 +14,12 @@ NAME = (
     rf"{_LITERAL}|"
     r"(?<![\w.$>:@])(?P<name>(?:::)?[A-Za-z_]\w*(?:::[A-Za-z_]\w*)*)(?![\w(])"
 )
+# Each has the space that came before it.
+TOKEN = re.compile(
+    rf"\s*(?:{_LITERAL}|\.?\d(?:[eEpP][-+]|[\w.])*"
+    r"|(?:::)?[A-Za-z_$][\w$]*(?:::[A-Za-z_]\w*)*"
+    r"|->|\+\+|--|&&|\|\||(?:<<|>>|[-+*/%&|^<>=!])=?|\S)"
+)
 OPERAND = re.compile(rf"{NAME}(?P<path>(?:{STEP})*)")
 
 
@@ -27,6 +33,23 @@ def check_size(expression: str) -> None:
         raise UserError(f"An expression can chain at most {MAX_CHAINED_SUBSCRIPTS} subscripts.")
 
 
+def arguments_at(tokens: list[str], start: int) -> tuple[list[str], int] | None:
+    """If a call's bracket opens at `start`: its arguments, and the position after them."""
+    if start >= len(tokens) or tokens[start].strip() != "(":
+        return None
+    arguments, depth = [""], 1
+    for at in range(start + 1, len(tokens)):
+        word = tokens[at].strip()
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if not depth:
+            return [each.strip() for each in arguments if arguments != [""]], at + 1
+        if depth == 1 and word == ",":
+            arguments.append("")
+        else:
+            arguments[-1] += tokens[at]
+    return None
+
+
 def assigns(expression: str) -> bool:
     code = re.sub(_LITERAL, "0", expression)
     return re.search(r"(?<![=!<>])=(?!=)|<<=|>>=|\+\+|--", code) is not None
@@ -35,7 +58,7 @@ def assigns(expression: str) -> bool:
 def calls(expression: str) -> bool:
     """An overloaded operator is a call too, but the text does not show it."""
     # cuda-gdb also takes a function's name in single quotes.
-    code = re.sub(r"\b(?:sizeof|typeof)\b|\(\*\)", "", re.sub(_LITERAL, "0", expression))
+    code = re.sub(r"\b(?:sizeof|typeof)\b|\(\*\)|\$_dap_\w+", "", re.sub(_LITERAL, "0", expression))
     return re.search(r"[\w>]\s*\(", code) is not None
 
 
