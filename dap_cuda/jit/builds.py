@@ -1,7 +1,8 @@
 """Decides how each text is compiled: under which name, and with how much debug information."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -128,6 +129,7 @@ class Builds:
     ) -> tuple[list[str], list[str]]:
         """For a compile that a cache may answer, so its key must show all that the binary does."""
         build = await self.plan(texts, files, may_guard)
+        self.note_options(build, options, files)
         digest = headers_digest("\n".join(texts), options, cwd)
         if compiler == "nvrtc":
             return build.texts(), build.nvrtc_options(options) + _key_option(digest)
@@ -138,6 +140,12 @@ class Builds:
             *_key_option(digest),
         ]
         return build.texts(str(self._kernels.recordings.folder)), options
+
+    def note_options(self, build: Build, options: list[str], files: Sequence[str] = ()) -> None:
+        """They tell which macros a text was given, unless another text may have given it more."""
+        defining = {each.name for each in build.programs if re.search(r"#\s*define", each.text)}
+        names = [each.name for each in build.programs if defining <= {each.name}]
+        self._kernels.note_options([*names, *map(os.path.realpath, files)], options)
 
     def level_of_file(self, path: str) -> DebugInfo | None:
         """For the kernels of a file that is compiled as it stands. None leaves them as they are."""

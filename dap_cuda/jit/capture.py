@@ -177,6 +177,7 @@ class Capture:
                 for at in await self._calls.pointers_at(array, count)
                 if at
             ]
+            self._builds.note_options(plan, given)
             given += [f"-D{UNGUARDED}"] * (handle in self._unguarded)
             options = [
                 await self._scratch.put(_c_string(each)) for each in plan.nvrtc_options(given)

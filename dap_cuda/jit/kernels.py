@@ -10,7 +10,7 @@ from dap_cuda.jit.guards import Guard
 from dap_cuda.jit.index import Index
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import Literal, SourceFile
-from dap_cuda.sources.naming import is_program_name, program_name
+from dap_cuda.sources.naming import is_program_name, macros_in, program_name, variant_options
 from dap_cuda.sources.programs import Program
 
 
@@ -21,6 +21,8 @@ class Kernels:
         self.programs: dict[str, Program] = {}
         # Those that every build of a program has had, by the line of their breakpoint.
         self.guards: dict[str, dict[int, Guard]] = {}
+        # The options of each build, by a program's name or a file's real path.
+        self._options: dict[str, dict[tuple[str, ...], None]] = {}
         # Goes up whenever a program is added, is mapped anew, or loses a guard.
         self.changes = 0
         self.on_added: Callable[[Program], None] = lambda program: None
@@ -36,6 +38,21 @@ class Kernels:
         if not known:
             self.on_added(program)
         return program
+
+    def note_options(self, names: Iterable[str], options: list[str]) -> None:
+        for name in names:
+            self._options.setdefault(name, {})[tuple(options)] = None
+
+    def options_of(self, file: str) -> list[list[str]]:
+        """Those of each build in this run that a file of the debug information may be from."""
+        program = self.programs.get(os.path.basename(file))
+        builds = [
+            *map(list, self._options.get(program.name if program else os.path.realpath(file), {}))
+        ]
+        if not (program and macros_in(file)):
+            return builds
+        ending = f'{macros_in(file)}/{program.name}"'
+        return [e for e in builds if "".join(variant_options(program.text, e)).endswith(ending)]
 
     def note_guards(self, program: Program, guards: dict[int, Guard]) -> None:
         before = self.guards.get(program.name, guards)

@@ -8,11 +8,13 @@ import ast
 import re
 from collections.abc import Iterator
 from enum import Enum, auto
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from dap_cuda.sources import syntax
+
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 _LOOPS = ("for_statement", "for_range_loop", "while_statement", "do_statement")
 _FUNCTIONS = ("function_definition", "lambda_expression")
@@ -35,7 +37,7 @@ def c_locals(text: str, line: int, has_begun: bool) -> dict[str, list[State]]:
     """By name, from the innermost scope outwards. `has_begun`: some of the line has run."""
     row = line - 1
     scopes: list[Node] = []
-    node = _tree(text)
+    node = syntax.tree(text)
     while inner := next((each for each in node.children if _holds(each, row)), None):
         node = inner
         if node.type in _FUNCTIONS and (not scopes or node.start_point.row < row):
@@ -218,16 +220,3 @@ def _all(node: "Node") -> Iterator["Node"]:
         each = pending.pop()
         pending += each.children
         yield each
-
-
-@lru_cache(maxsize=8)
-def _tree(text: str) -> "Node":
-    return _parser().parse(text.encode("utf-8", "replace")).root_node
-
-
-@cache
-def _parser() -> "Parser":
-    import tree_sitter_cuda
-    from tree_sitter import Language, Parser
-
-    return Parser(Language(tree_sitter_cuda.language()))
