@@ -17,6 +17,7 @@ from dap_cuda.gdb.breakpoints import (
     at_line,
 )
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.conditions import needs_adapter
 from dap_cuda.gdb.expressions import follows_pointers
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import GdbBreakpoint, Location
@@ -279,7 +280,7 @@ class LogicalBreakpoints:
         if spec.in_python or spec.function or locspec.device_function:
             return False
         # cuda-gdb would take the bytes of a class for the type that it is cast to.
-        if _MAY_CAST.search(spec.condition):
+        if _MAY_CAST.search(spec.condition) or needs_adapter(spec.condition):
             return False
         # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
         if self._target.may_have_gpu and (locspec.is_shared or follows_pointers(spec.condition)):

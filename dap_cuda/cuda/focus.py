@@ -10,6 +10,7 @@ from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey, to_mi
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import truth_of
+from dap_cuda.gdb.math_functions import resolved
 from dap_cuda.gdb.process import GdbError, Reply
 from dap_cuda.gdb.records import Frame, parse_focus
 from dap_cuda.protocol.cuda import Coordinates, Focus, GpuThread, Warp
@@ -77,18 +78,25 @@ class Selector:
         self, frames: Sequence[tuple[GpuThread, int]], commands: list[str]
     ) -> list[list[Reply]]:
         """The replies to the same commands in a frame of each thread, all pipelined."""
-        batches = []
-        for position, (row, level) in enumerate(frames):
-            # A switch selects the top frame, unless it is to the thread that is selected already.
-            selection = [f"-stack-select-frame {level}"] * bool(level or not position)
-            batches.append([_switch(row, row.lane), *selection, *commands])
+        return await self._ask([[*each, *commands] for each in _selections(frames)], len(commands))
+
+    async def evaluate_each(
+        self, frames: Sequence[tuple[GpuThread, int]], expression: str
+    ) -> list[Reply]:
+        selections = _selections(frames)
+        texts = await resolved(self._gdb, expression, selections)
+        batches = [[*each, evaluation(text)] for each, text in zip(selections, texts, strict=True)]
+        return [reply for (reply,) in await self._ask(batches, 1)]
+
+    async def _ask(self, batches: list[list[str]], count: int) -> list[list[Reply]]:
+        """Each batch selects a frame, and ends with `count` questions."""
         replies = iter(await self._gdb.send_all(each for batch in batches for each in batch))
         answers = []
         for batch in batches:
             got = [next(replies) for _ in batch]
             # After a failed switch, the answers would be another thread's.
-            failure = next((each for each in got[: -len(commands)] if each.error is not None), None)
-            answers.append([failure] * len(commands) if failure else got[-len(commands) :])
+            failure = next((each for each in got[:-count] if each.error is not None), None)
+            answers.append([failure] * count if failure else got[-count:])
         return answers
 
     async def find(self, coordinates: Coordinates) -> Focus | None:
@@ -110,15 +118,24 @@ class Selector:
 
     async def lanes_where(self, warp: Warp, lanes: list[int], condition: str) -> list[GpuKey]:
         """Those of the lanes in which the condition holds, or cannot be evaluated."""
-        test = evaluation(truth_of(condition))
-        commands = (each for lane in lanes for each in (_switch(warp, lane), test))
-        replies = await self._gdb.send_all(commands)
+        switches = [_switch(warp, lane) for lane in lanes]
+        tests = await resolved(self._gdb, truth_of(condition), [[each] for each in switches])
+        pairs = zip(switches, map(evaluation, tests), strict=True)
+        replies = await self._gdb.send_all(each for pair in pairs for each in pair)
         return [
             GpuKey.of(focus)
             for switch, answer in zip(replies[::2], replies[1::2], strict=True)
             # Nearly every answer is this one, which is not worth parsing.
             if answer.record.text != 'value="0"' and (focus := parse_focus(switch.results))
         ]
+
+
+def _selections(frames: Sequence[tuple[GpuThread, int]]) -> list[list[str]]:
+    # A switch selects the top frame, unless it is to the thread that is selected already.
+    return [
+        [_switch(row, row.lane), *[f"-stack-select-frame {level}"] * bool(level or not position)]
+        for position, (row, level) in enumerate(frames)
+    ]
 
 
 def _switch(warp: Warp | GpuThread, lane: int) -> str:
