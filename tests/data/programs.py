@@ -3,15 +3,19 @@ import base64
 import ml_dtypes  # noqa: F401 (it gives NumPy the narrow dtypes)
 import numpy
 
+from dap_cuda.client.client import RequestFailed
 from tests.support import PROGRAMS, Marked
 
 FOLDER = str(PROGRAMS / "inspect")
+ACCESSORS = Marked("inspect/accessors.cu")
 ARRAYS = Marked("inspect/arrays.py")
 CLASSES = Marked("inspect/classes.cu")
 CONCURRENT = Marked("inspect/concurrent.cu")
 FAULTS = Marked("inspect/faults.cu")
+FORMULAS = Marked("inspect/formulas.cu")
 STATE = Marked("inspect/state.cu")
 TYPES = Marked("inspect/types.cu")
+TORCH_FLAGS = ("-std=c++20", "--expt-relaxed-constexpr")
 
 # What `portable` in types.cu makes, on the host and on the GPU.
 PORTABLE = {
@@ -71,6 +75,14 @@ async def write_memory(dap, reference, data, offset=0, **more):
 async def evaluated(dap, expression, frame=None):
     arguments = {"expression": expression, "frameId": (frame or dap.top)["id"], "context": "watch"}
     return await dap.request("evaluate", arguments)
+
+
+async def answer(dap, expression):
+    """Its value, or why it has none."""
+    try:
+        return await dap.value(expression, context="repl")
+    except RequestFailed as error:
+        return str(error)
 
 
 async def shown(dap, parent, **paging):

@@ -4,8 +4,7 @@ import importlib.metadata
 
 import pytest
 
-from dap_cuda.client.client import RequestFailed
-from tests.data.programs import CLASSES, FOLDER, shown
+from tests.data.programs import CLASSES, FOLDER, answer, shown
 from tests.support import DUMPS
 
 VALUES = {
@@ -50,8 +49,10 @@ VALUES = {
     "half * 2": "-5",
     "(float)tiny": "5.96046448e-08",
     "(float)endless": "inf",
-    "torch_e4m3 + 1": "449",
-    "torch_e5m2 * torch_e5m2": "36",
+    "torch_e4m3 + 1": "448",
+    "torch_e4m3 + 1.f": "449",
+    "(scalar_t)1.3f": "1.296875",
+    "torch_e5m2 * torch_e5m2": "32",
     "(float)big": "448",
     "big * 2": "896",
     "pair[0] + pair[1]": "-255.25",
@@ -68,7 +69,7 @@ REFUSALS = {
     "static_cast<int>(p)": "cannot convert Derived to int",
     "(Tag)length": "cannot convert Metres to Tag",
     "(Derived)*tag": "cannot convert Tag to Derived",
-    "(scalar_t)1.5f": "cannot convert float to",
+    "torch_e4m3 * 2": "overflows e4m3",
     "length ? 1 : 0": "cannot convert Metres to bool",
     "xv = 1.5": "cannot convert double to",
     "assigned = length": "cannot convert Metres to int",
@@ -96,13 +97,6 @@ async def stopped(request, dap, nvcc):
         await dap.start({"program": program}, {CLASSES.path: [CLASSES.portable]})
     assert await dap.halt() == CLASSES.portable
     return dap
-
-
-async def answer(dap, expression):
-    try:
-        return await dap.value(expression, context="repl")
-    except RequestFailed as error:
-        return str(error)
 
 
 async def test_a_value_is_true_or_is_refused(stopped):

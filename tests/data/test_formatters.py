@@ -39,7 +39,7 @@ async def test_library_types_on_the_gpu(stop_in):
 async def test_python_libraries_arrays(stop_in, library):
     dap = await stop_in(library)
     view = await evaluated(dap, "view")
-    assert view["result"] == "shape=(3, 4) strides=(64, 8)"
+    assert view["result"].startswith("shape=(3, 4) strides=(64, 8) {{1, 3, 5, 7}, {17, 19, 21,")
     assert (await shown(dap, view))["[2]"] == "size=4 {33, 35, 37, 39}"
     assert await dap.value("view[1, 2]") == "21"
     numpy.testing.assert_array_equal(await read_array(dap, "view"), VIEW, strict=True)
@@ -49,7 +49,7 @@ async def test_python_libraries_arrays(stop_in, library):
 async def test_thrust_vector_from_the_host(dap, nvcc):
     await dap.start({"program": nvcc(TYPES)}, {TYPES.path: [TYPES.host]})
     await dap.halt()
-    assert await dap.value("on_device") == "size=24 {0, 1, 2, 3, 4, 5, 6, 7, ...}"
+    assert await dap.value("on_device") == f"size=24 {{{', '.join(map(str, range(24)))}}}"
     assert await dap.set_variable(await evaluated(dap, "on_device"), "[20]", "-1") == "-1"
     found = await read_array(dap, "on_device[19:22]")
     assert (found.tolist(), await dap.value("on_device[23]")) == ([19, -1, 21], "23")

@@ -60,7 +60,11 @@ def test_dtypes(name, size, expected):
         ),
         ([n % 2 for n in range(32)], "0 in lanes 0, 2, …, 30; 1 in lanes 1, 3, …, 31"),
         ([n // 16 for n in range(32)], "0 in lanes 0-15; 1 in lanes 16-31"),
-        ([*(n * n for n in range(31)), math.nan], "0, 1, 4, 9, … (min 0, max 900, nan in 1)"),
+        ([3, 1, 4, 0, 5, 0, 2, 6], "3, 1, 4, 0, 5, 0, 2, 6"),
+        (
+            [*(n * n for n in range(1, 60)), 0, 0, 0, 0, math.nan],
+            "1, 4, 9, 16, … (min 0, max 3481); 0 in lanes 59-62; nan in lane 63",
+        ),
         ([1, 2], "1 in lane 0; 2 in lane 1"),
     ],
 )

@@ -188,12 +188,12 @@ class Across:
     async def _all_at_once(self, lanes: list[Lane], expression: str) -> dict[Dim3, str | UserError]:
         lanes = [each for each in lanes if not each.needs_care]
         frames = [(each.row, each.level or 0) for each in lanes]
-        replies = await self._selector.ask_each(frames, [evaluation(expression)])
+        replies = await self._selector.evaluate_each(frames, expression)
         return {
             lane.row.thread: UserError(error)
             if (error := reply.error) is not None
             else printed_value(reply.value)
-            for lane, (reply,) in zip(lanes, replies, strict=True)
+            for lane, reply in zip(lanes, replies, strict=True)
         }
 
     async def _alone(self, asked: FrameRef, lane: Lane, expression: str) -> str | UserError:

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, replace
 
 from dap_cuda.cuda import device_pointers, dtypes
-from dap_cuda.gdb import type_names
+from dap_cuda.gdb import math_functions, type_names
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import assigns, truth_of
 from dap_cuda.gdb.process import GdbError
@@ -29,6 +29,12 @@ class Operand:
     # For `&object`, the object.
     addressed: "Operand | None" = None
     is_literal: bool = False
+    # The dtype that it has in C++, if it is a narrow float that has been widened to a `float`.
+    narrow: str = ""
+
+    @classmethod
+    def rounded(cls, dtype: str, text: str) -> "Operand":
+        return cls(math_functions.call(dtype, "float", "float", text), narrow=dtype)
 
 
 class Classes:
@@ -95,12 +101,15 @@ class Classes:
                 return operand
             field = await self.member(replace(operand, text=text), ".", fields[0])
             if not type_names.is_built_in(await self.type_of(field.text)):
-                return await self.number(field)
-            return Operand(dtypes.as_float(dtype, field.text))
+                return replace(await self.number(field), narrow=dtype)
+            # CUDA's fp8 types have no arithmetic of their own.
+            return Operand(dtypes.as_float(dtype, field.text), narrow=dtype * ("fp8" not in type))
         if dtype == "float8_e4m3fn":
             # cuda-gdb takes its largest exponent for Inf and NaN. `+` makes a copy to reinterpret.
             return Operand(dtypes.as_float(dtype, f"((unsigned char[1])+{text})[0]"))
-        return Operand(f"((float){text})") if dtype == "float8_e5m2" else operand
+        if dtype is None:
+            return operand
+        return Operand(f"((float){text})", narrow=dtype * (dtype != "float8_e5m2"))
 
     async def cast(self, type: str, operand: Operand, is_reinterpreted: bool = False) -> Operand:
         """`type` is as `spelling` gives it."""
@@ -113,9 +122,12 @@ class Classes:
             pointer = await self.cast(f"{type.rstrip('& ')}*", address, is_reinterpreted)
             return Operand(f"(*{pointer.text})", pointer.space)
         type = type.rstrip("& ")
-        if not type_names.is_record(goal):
+        dtype = dtypes.narrow_dtype(_name(goal)) or ""
+        if dtype.endswith("float16") or not type_names.is_record(goal):
             operand = await self.number(operand)
         source = await self.type_of(operand.text)
+        if dtype.endswith("float16") and source and not type_names.is_record(source):
+            return Operand.rounded(dtype, operand.text)
         if not source or type_names.unqualified(goal) == "void":
             return plain
         if type_names.is_record(goal) or type_names.is_record(source):
@@ -211,7 +223,8 @@ class Classes:
     async def _definition(self, expression: str) -> str:
         """This evaluates nothing."""
         if expression not in self._definitions:
-            (reply,) = await self._gdb.send_all([on_console(f"ptype/rmt ({expression})")])
+            question = f"ptype/rmt ({math_functions.outline(expression)})"
+            (reply,) = await self._gdb.send_all([on_console(question)])
             self._definitions[expression] = "" if reply.error else reply.console
         return self._definitions[expression]
 

@@ -1,19 +1,22 @@
 """The text beside a value's name. Needs the value's frame selected."""
 
 import contextlib
+import math
 import re
+from dataclasses import replace
 from functools import partial
 
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb, evaluation
-from dap_cuda.gdb.process import GdbGone
+from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.gdb.varobjs import Varobj, Varobjs
+from dap_cuda.inspection.data import whole
 from dap_cuda.inspection.data.elements import Elements
-from dap_cuda.inspection.data.formatters import formatter_for
+from dap_cuda.inspection.data.formatters import formatter_for, formatters_for
 from dap_cuda.inspection.data.objects import Objects
-from dap_cuda.inspection.data.raw import Raw, Tools
+from dap_cuda.inspection.data.raw import Raw, Shown, Tools
 from dap_cuda.inspection.data.text import preview, printed_value, tidy_value
 from dap_cuda.inspection.data.value import Value
 
@@ -24,6 +27,10 @@ _PREVIEWED_CHARACTERS = 4096
 NO_PREVIEW = 2
 _FORMATTED_DEPTH = 6
 _SHARED_MEMORY_LIMIT = 1 << 20
+MOST_ENTRIES = 1000
+_REST = "[...]"
+# What a formatter may raise on a value that is not as it expects, or is not constructed yet.
+_MISREAD = (UserError, LookupError, ValueError, ArithmeticError)
 
 
 class Describer:
@@ -41,35 +48,90 @@ class Describer:
         replies = await self._gdb.send_all(evaluation(value.expression) for value in wanting)
         for value, reply in zip(wanting, replies, strict=True):
             if reply.error is None:
-                value.text = printed_value(reply.value)
+                value.text = preview(printed_value(reply.value))
             elif await self._objects.reread_as_global(value):
                 await self.describe([value], depth)
             elif value.varobj and (not value.varobj.value or "access memory" in reply.error):
                 value.text = f"<error: {await self._memory.explained(reply.error)}>"
 
-    async def format(self, value: Value, depth: int = 0) -> bool:
-        """Returns whether a formatter has taken it."""
-        if (formatter := formatter_for(value.type)) is None or depth > _FORMATTED_DEPTH:
+    async def format(self, value: Value, depth: int = 0, most: int = _PREVIEWED_ELEMENTS) -> bool:
+        """Returns whether a formatter has taken it. `most` limits the entries that are listed."""
+        if (shown := await self.shown(value, depth)) is None:
             return False
-        describe = partial(self.describe, depth=depth + 1)
-        try:
-            shown = await formatter(
-                Raw(value, Tools(self._objects, self._varobjs, self._memory, describe))
-            )
-        except GdbGone:
-            raise
-        except (UserError, LookupError, ValueError, ArithmeticError):
-            return False
-        value.text, value.elements = preview(shown.text), shown.elements
-        if shown.members is not None:
-            value.members = [each.value for each in shown.members.values()]
-            for name, member in zip(shown.members, value.members, strict=True):
-                member.name = name
+        text, members = shown.text, list((shown.members or {}).items())
+        if shown.entries:
+            try:
+                members = [each async for each in shown.entries(most * (depth < NO_PREVIEW))]
+                texts = [f"{name} = " * shown.is_keyed + await e.text() for name, e in members]
+            except GdbGone:
+                raise
+            except _MISREAD:
+                return False
+            rest = ["..."] * (len(members) < (shown.length or 0))
+            listed = f"{{{', '.join(texts + rest)}}}"
+            text = f"size={shown.length} {listed if most == MOST_ENTRIES else preview(listed)}"
+        value.text, value.elements = preview(text), shown.elements
+        if shown.members is not None or shown.entries:
+            value.members = [each.value for _, each in members]
+            for name, member in members:
+                member.value.name = name
+        if shown.entries and (left := (shown.length or 0) - len(members)):
+            assert value.members is not None
+            value.members.append(Value(value.frame, _REST, "", None, f"{left:,} more"))
         if shown.elements and not shown.elements.shape:
             value.elements = shown.elements.shaped((1,), (0,))
-        elif shown.elements:
-            value.text = await self._array_text(value, shown.elements, shown.text, depth)
+        if value.elements and (shown.text or (shown.elements and shown.elements.shape)):
+            value.text = await self._array_text(value, value.elements, shown.text, depth)
         return True
+
+    async def shown(self, value: Value, depth: int) -> Shown | None:
+        describe = partial(self.describe, depth=depth + 1)
+        raw = Raw(value, Tools(self._objects, self._varobjs, self._memory, describe))
+        for formatter in formatters_for(value.type) if depth <= _FORMATTED_DEPTH else ():
+            try:
+                return await formatter(raw)
+            except GdbGone:
+                raise
+            except _MISREAD:
+                continue
+        return None
+
+    async def list_entries(self, value: Value) -> None:
+        """A preview has listed only the first few."""
+        if value.members and value.members[-1].name == _REST:
+            await self.format(value, 0, MOST_ENTRIES)
+
+    async def spell_out(self, value: Value) -> None:
+        """For a value that was asked for: all that it holds, unless that is very much."""
+        if value.members and value.text.endswith("...}") and value.text.startswith("size="):
+            await self.format(value, 0, MOST_ENTRIES)
+        elements, (head, _, shown) = value.elements, value.text.partition(" {")
+        is_cut = elements and (shown.endswith("...}") or len(elements.shape) > 1)
+        if (
+            value.varobj
+            and value.varobj.is_array
+            and re.fullmatch(r"\[\d+\]|\{.*\.\.\.\}", value.text)
+        ):
+            # One that is in registers has no elements to read.
+            with contextlib.suppress(GdbError):
+                is_short = math.prod(type_names.dimensions(value.type)) <= whole.LONGEST
+                elements = await self._objects.elements(value) if is_short else None
+                head, is_cut = "", True
+        if not (elements and is_cut and 0 < elements.size <= whole.LONGEST):
+            return
+        try:
+            texts = await whole.numbers(self._memory, elements)
+        except GdbGone:
+            raise
+        except UserError:
+            texts = None  # One by one, those that can be read are.
+        if texts is None:
+            places = (elements.offset + each for each in whole.offsets(elements))
+            paths = [replace(elements, offset=each).expression for each in places]
+            items = await self._objects.roots(value.frame, paths, paths, elements.item_type)
+            await self.describe(items, 1)
+            texts = [each.text for each in items]
+        value.text = f"{head} {whole.nested(texts, elements.shape)}".strip()
 
     async def _describe(self, value: Value, depth: int) -> bool:
         """Returns False if cuda-gdb's own text for its expression is still to be fetched."""

@@ -4,20 +4,23 @@ import itertools
 import math
 import re
 from dataclasses import replace
+from functools import partial
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.expressions import OPERAND, STEP, has_effects
+from dap_cuda.gdb.expressions import has_effects
+from dap_cuda.gdb.math_functions import resolved
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.inspection.data import subscripts
+from dap_cuda.inspection.data.containers import Containers
 from dap_cuda.inspection.data.describing import NO_PREVIEW, Describer
 from dap_cuda.inspection.data.elements import Elements
-from dap_cuda.inspection.data.formatters import formatter_for
 from dap_cuda.inspection.data.lowering import lower
 from dap_cuda.inspection.data.objects import Objects
+from dap_cuda.inspection.data.source_names import SourceNames
 from dap_cuda.inspection.data.value import Value
 from dap_cuda.inspection.stacks import FrameRef
 
@@ -25,18 +28,25 @@ RESULT = "$_dap"
 
 
 class Expressions:
-    def __init__(self, gdb: Gdb, varobjs: Varobjs, objects: Objects, describer: Describer) -> None:
+    def __init__(
+        self, gdb: Gdb, varobjs: Varobjs, objects: Objects, describer: Describer, names: SourceNames
+    ) -> None:
         self._gdb = gdb
         self._varobjs = varobjs
         self._objects = objects
         self._describer = describer
+        self.names = names
         self._results = itertools.count(1)
 
     async def evaluate(self, frame: FrameRef, expression: str, depth: int = 0) -> Value:
-        if value := await self._in_notation(frame, expression, depth):
+        expanded = await self.names.expand(frame, expression)
+        if value := await self._in_notation(frame, expanded, depth):
+            value.name = expression
             return value
-        in_c = await self.lowered(frame, await self._with_elements(frame, expression))
-        value = await self._in_c(frame, in_c, depth)
+        in_c = await self._lowered(frame, expanded, self._containers(frame))
+        (final,) = await resolved(self._gdb, in_c)
+        value = await self._in_c(frame, final, depth)
+        value.alias = value.alias if final == in_c else in_c
         repeated = re.fullmatch(r"([^@]+)@([^@]+)", expression)
         if repeated and value.varobj and value.text.startswith("<error"):
             # One by one, the elements that can be read are.
@@ -45,7 +55,23 @@ class Expressions:
         return value
 
     async def lowered(self, frame: FrameRef, expression: str) -> str:
-        return await lower(self._gdb, self._varobjs, isinstance(frame.thread, GpuKey), expression)
+        """On the GPU, it serves every thread at this place. `resolved` makes plain C of it."""
+        containers = None if isinstance(frame.thread, GpuKey) else self._containers(frame)
+        return await self._lowered(frame, await self.names.expand(frame, expression), containers)
+
+    async def printed(self, frame: FrameRef, expression: str) -> str:
+        """cuda-gdb's own text for its value."""
+        expanded = await self.names.expand(frame, expression)
+        in_c = await self._lowered(frame, expanded, self._containers(frame))
+        return await self._gdb.evaluate(*await resolved(self._gdb, in_c))
+
+    async def _lowered(self, frame: FrameRef, text: str, containers: Containers | None) -> str:
+        is_on_gpu = isinstance(frame.thread, GpuKey)
+        return await lower(self._gdb, self._varobjs, is_on_gpu, text, containers)
+
+    def _containers(self, frame: FrameRef) -> Containers:
+        integer, printed = partial(self._integer, frame), partial(self.printed, frame)
+        return Containers(frame, self._objects, self._describer, integer, printed)
 
     async def elements(self, value: Value) -> Elements:
         """Of anything that is like an array."""
@@ -55,22 +81,6 @@ class Expressions:
         if value.is_unset or (value.elements is None and value.varobj is None):
             raise GdbError(f"{value.name} is {value.text}, which is not an array in memory.")
         return value.elements or await self._objects.elements(value)
-
-    async def _with_elements(self, frame: FrameRef, expression: str) -> str:
-        """Puts plain C in place of a container's elements, as in `points[i].x + 1`."""
-        for match in reversed(list(OPERAND.finditer(expression))):
-            text, is_partial = match["name"], False
-            for step in re.findall(STEP, match["path"] or ""):
-                item = None
-                if step[0] == "[" and not has_effects(text + step):
-                    (type,) = await self._gdb.types_of([text])
-                    if is_partial or "," in step or formatter_for(type_names.referent(type)):
-                        item = await self._in_notation(frame, text + step, NO_PREVIEW)
-                is_partial = item is not None and not item.expression
-                text = f"({item.expression})" if item and item.expression else text + step
-            if text:
-                expression = expression[: match.start()] + text + expression[match.end() :]
-        return expression
 
     async def _in_notation(self, frame: FrameRef, expression: str, depth: int) -> Value | None:
         notation = subscripts.parse(expression)
@@ -130,9 +140,7 @@ class Expressions:
         self, frame: FrameRef, elements: Elements, parts: list[list[str]]
     ) -> Elements:
         if len(parts) > len(elements.shape) or any(len(each) > 2 for each in parts):
-            raise UserError(
-                f"Give up to {len(elements.shape)} subscripts, each an index or start:stop."
-            )
+            raise subscripts.too_many(len(elements.shape))
         # From the last axis, so that dropping one does not renumber those still to do.
         for axis, (start, *stop) in reversed(list(enumerate(parts))):
             if not stop:
@@ -146,6 +154,4 @@ class Expressions:
     async def _integer(self, frame: FrameRef, expression: str) -> int:
         if re.fullmatch(r"-?[1-9][0-9]{0,17}|0", expression):
             return int(expression)
-        return int(
-            await self._gdb.evaluate(await self.lowered(frame, f"(long long)({expression})"))
-        )
+        return int(await self.printed(frame, f"(long long)({expression})"))

@@ -11,7 +11,10 @@ from dap_cuda.protocol.cuda import LaneValue, Mark
 _MOST_ODD_ONES = 4
 _MOST_GROUPS = 4
 _LISTED = 4
-_RUNS_SHOWN = 5
+_LISTED_WHOLE = 32
+_FEWEST_IN_A_STRIDE = 6
+# A warp can have no more.
+_RUNS_SHOWN = 16
 _FEWEST_FOR_QUARTILES = 8
 # Tukey's fence for values that are "far out", in interquartile ranges.
 _FAR_OUT = 3
@@ -100,14 +103,19 @@ def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[in
         return "; ".join([summary, *(f"{named([at])}: {texts[at]}" for at in odd)])
     if len(groups) <= _MOST_GROUPS:
         return "; ".join(f"{text} in {named(positions)}" for text, positions in groups.items())
+    if len(texts) <= _LISTED_WHOLE:
+        return ", ".join(texts.values())
     listed = ", ".join(list(texts.values())[:_LISTED]) + ", …"
-    if not numbers:
-        return listed
-    lowest, highest = (texts[pick(numbers, key=numbers.__getitem__)] for pick in (min, max))
-    others = Counter(text for at, text in texts.items() if at not in numbers)
-    facts = [f"min {lowest}", f"max {highest}"]
-    facts += [f"{text} in {count}" for text, count in others.most_common(_MOST_GROUPS)]
-    return f"{listed} ({', '.join(facts)})"
+    if numbers:
+        lowest, highest = (texts[pick(numbers, key=numbers.__getitem__)] for pick in (min, max))
+        listed += f" (min {lowest}, max {highest})"
+    # Zeros, NaNs and infinities are what a bug leaves, and so is a value that many threads share.
+    notable = [
+        text
+        for text, positions in groups.items()
+        if (numbers and not numbers.get(positions[0])) or len(positions) >= len(texts) / 8
+    ]
+    return "; ".join([listed, *(f"{e} in {named(groups[e])}" for e in notable[:_RUNS_SHOWN])])
 
 
 def _number(text: str) -> float | None:
@@ -143,7 +151,7 @@ def _progression(numbers: dict[int, float]) -> tuple[float, list[int]]:
 
 def name_positions(positions: list[int], noun: str, label: Label) -> str:
     gaps = {after - before for before, after in pairwise(positions)}
-    if len(positions) > _RUNS_SHOWN and len(gaps) == 1 and gaps != {1}:
+    if len(positions) >= _FEWEST_IN_A_STRIDE and len(gaps) == 1 and gaps != {1}:
         return f"{noun}s {label(positions[0])}, {label(positions[1])}, …, {label(positions[-1])}"
     runs: list[list[int]] = []
     for at in positions:

@@ -1,30 +1,32 @@
 """Rewrites the parts of a C++ expression that cuda-gdb would get wrong. Needs the frame selected.
 
-Only operands are parsed. What lies between them is passed on, and so is anything unknown. The
-result holds no address, so it serves every thread that stands at the same place.
+Only operands are parsed. What lies between them is passed on, and so is anything unknown. Unless
+`Containers` are given, the result holds nothing that was read from the program, so it serves every
+thread that stands at the same place.
 """
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from dap_cuda.cuda import dtypes
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.expressions import assigns
+from dap_cuda.gdb.expressions import TOKEN, arguments_at, assigns, has_effects
+from dap_cuda.gdb.math_functions import function_named
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.inspection.data import arithmetic, device_methods, subscripts
 from dap_cuda.inspection.data.classes import Classes, Operand
+from dap_cuda.inspection.data.containers import Containers
+from dap_cuda.inspection.data.formatters import formatter_for
 
-_TOKEN = re.compile(
-    r"""\s*(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\.?\d(?:[eEpP][-+]|[\w.])*"""
-    r"|(?:::)?[A-Za-z_$][\w$]*(?:::[A-Za-z_]\w*)*"
-    r"|->|\+\+|--|&&|\|\||(?:<<|>>|[-+*/%&|^<>=!])=?|\S)"
-)
 _NAME = re.compile(r"(?:::)?[A-Za-z_$].*")
 _LITERAL = re.compile(r"""["'\d].*|\.\d.*""", re.DOTALL)
 _TYPE = re.compile(r"[@\w:][@\w: ]*(?:<.*>[\w: ]*)?(?:[*&][@\w ]*)*(?:\(\*\) ?)?(?:\[\d+\])*")
 _NUMERIC_TYPE = re.compile(r"bool|char|short|int|long|unsigned|float|double")
 _CONVENIENCE = re.compile(r"\$\w+")
+_POINTER_CAST = re.compile(r"\([^()]*(?:\*|\(\*\)[\[\]\d]*)\)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "sizeof")
 _NAMED_CASTS = ("static_cast", "const_cast", "reinterpret_cast")
@@ -32,22 +34,32 @@ _ARITHMETIC = {*"+-*/%<>?", "<=", ">=", "==", "!=", "&&", "||"}
 _DEEPEST = 64
 
 
-async def lower(gdb: Gdb, varobjs: Varobjs, is_on_gpu: bool, expression: str) -> str:
+@dataclass(frozen=True)
+class _Scope:
+    classes: Classes
+    varobjs: Varobjs
+    is_on_gpu: bool
+    # In a member function of a derived class, the names of its locals.
+    hiding: set[str] | None
+    containers: Containers | None
+
+
+async def lower(
+    gdb: Gdb, varobjs: Varobjs, is_on_gpu: bool, expression: str, containers: Containers | None
+) -> str:
     classes = Classes(gdb, is_on_gpu)
     inherits = is_on_gpu and await classes.has_bases("*this")
     hiding = {each.name for each in await varobjs.locals()} if inherits else None
-    parser = _Parser(classes, _TOKEN.findall(expression), hiding)
-    return (await parser.sequence(None)).text
+    scope = _Scope(classes, varobjs, is_on_gpu, hiding, containers)
+    return (await _Parser(scope, expression, 0).sequence(None)).text
 
 
 class _Parser:
-    def __init__(self, classes: Classes, tokens: list[str], hiding: set[str] | None) -> None:
-        """In a member function of a derived class, `hiding` has the names of its locals."""
-        self._classes = classes
-        # Each has the space that came before it.
-        self._tokens = tokens
-        self._hiding = hiding
-        self._position = self._depth = 0
+    def __init__(self, scope: _Scope, expression: str, depth: int) -> None:
+        self._scope = scope
+        self._classes = scope.classes
+        self._tokens = TOKEN.findall(expression)
+        self._position, self._depth = 0, depth
 
     async def sequence(self, closer: str | None) -> Operand:
         """Operands and operators, up to `closer` or the end."""
@@ -64,6 +76,11 @@ class _Parser:
             if isinstance(part, Operand) and (is_number or (assigns(before) and before != "=")):
                 is_truth = after == "?" and before not in _ARITHMETIC - {"?", "&&", "||"}
                 parts[at] = await self._number(part, is_truth)
+        if any(isinstance(each, Operand) and each.narrow for each in parts):
+            parts = await arithmetic.rounded_sums(self._classes, parts)
+            words = [each.strip() if isinstance(each, str) else "" for each in parts]
+            if len(parts) == 1 and isinstance(parts[0], Operand):
+                return parts[0]
         for at in range(1, len(parts) - 1):
             if isinstance(target := parts[at - 1], Operand) and assigns(words[at]):
                 end = words.index(",", at) if "," in words[at:] else len(parts)
@@ -87,7 +104,7 @@ class _Parser:
 
     async def _number(self, operand: Operand, is_truth: bool = False) -> Operand:
         number = await self._classes.number(operand)
-        if number is not operand and assigns(operand.text):
+        if number.text != operand.text and assigns(operand.text):
             raise GdbError("A half or fp8 value cannot be assigned and used in one expression.")
         if is_truth and not number.is_literal:
             # Only for the refusal: cuda-gdb would ask whether any of a class's bytes is set.
@@ -121,8 +138,15 @@ class _Parser:
             address = await self._classes.address_of(operand)
             return replace(address, text=prefix.removesuffix("&") + address.text)
         if operator == "*":
-            return Operand(prefix + operand.text, operand.space)
-        return Operand(prefix + operand.text, is_literal=operand.is_literal)
+            held = await self._of_container(operand, "operator*", [])
+            return held or Operand(prefix + operand.text, operand.space)
+        narrow = operand.narrow * (operator in ("-", "+"))
+        is_negated = operator == "-" and not operand.is_literal
+        type = await self._classes.type_of(operand.text) if is_negated else ""
+        if type_names.unqualified(type) in ("float", "double"):
+            # cuda-gdb subtracts from zero, and so loses the sign of a zero.
+            return Operand(f"(-1 * {operand.text})", narrow=narrow)
+        return Operand(prefix + operand.text, is_literal=operand.is_literal, narrow=narrow)
 
     async def _cast(self) -> Operand | None:
         if self._peek() != "(" or (end := self._closing(0, "(", ")")) is None:
@@ -150,6 +174,8 @@ class _Parser:
         if _NUMERIC_TYPE.fullmatch(word) and self._peek(1) == "(" and self._peek(2) != "*":
             self._take()
             return _grouped(await self._classes.cast(word, await self._bracketed()))
+        if self._peek(1) == "(" and (call := await self._call(word)):
+            return call
         end = self._closing(1, "<", ">") if word in _NAMED_CASTS and self._peek(1) == "<" else None
         type = (
             end and self._peek(end + 1) == "(" and await self._classes.spelling(self._text(2, end))
@@ -161,13 +187,125 @@ class _Parser:
                 await self._classes.cast(type, await self._bracketed(), is_reinterpreted)
             )
         name = self._take()
-        is_member = self._hiding is not None and word not in self._hiding and word.isidentifier()
+        hiding = self._scope.hiding
+        is_member = hiding is not None and word not in hiding and word.isidentifier()
         return Operand((is_member and await self._classes.inherited("this->", word)) or name)
+
+    async def _call(self, name: str) -> Operand | None:
+        """Of a maths function, or of a narrow float's constructor."""
+        dtype = dtypes.narrow_dtype(name.rpartition("::")[2]) or ""
+        found = arguments_at(self._tokens, self._position + 1)
+        if not (found and (function_named(name) or dtype.endswith("float16"))):
+            return None
+        if (
+            name == "abs"
+            and not self._scope.is_on_gpu
+            and re.fullmatch(r"-?\d+", "".join(found[0]))
+        ):
+            return None  # With no variable in it, its only use is as a call into the program.
+        if name in {each.name for each in await self._scope.varobjs.locals()}:
+            return None
+        arguments = [await self._parsed(each) for each in found[0]]
+        if dtype and len(arguments) == 1:
+            result = Operand.rounded(dtype, (await self._classes.number(arguments[0])).text)
+        elif dtype or not (call := await arithmetic.function_call(self._classes, name, arguments)):
+            # Another function of that name. Its arguments are not to be gone through again.
+            result = Operand(f" {name}({', '.join(each.text for each in arguments)})")
+        elif any(map(assigns, found[0])):
+            raise GdbError(f"An argument of {name} cannot assign. Do that first.")
+        else:
+            result = call
+        self._position = found[1]
+        return result
+
+    async def _method(self, whole: Operand) -> Operand | None:
+        """The position is at the `.` or `->` before its name."""
+        name = self._peek(1)
+        # `data_ptr<float>()` names the type that its elements have anyway.
+        end = (
+            self._closing(2, "<", ">") if name.endswith("data_ptr") and self._peek(2) == "<" else 1
+        )
+        if not (end and (found := arguments_at(self._tokens, self._position + end + 1))):
+            return None
+        whole = Operand(f"(*{whole.text})") if self._peek() == "->" else whole
+        type = await self._classes.type_of(whole.text)
+        in_c = self._scope.is_on_gpu and device_methods.method(type, whole.text, name, found[0])
+        result = (
+            _grouped(await self._parsed(in_c))
+            if in_c
+            else await self._of_container(whole, name, found[0])
+        )
+        self._position = found[1] if result else self._position
+        return result
+
+    async def _element(self, whole: Operand) -> Operand | None:
+        """Of an accessor or a container, if the subscripts ahead are enough to reach one."""
+        indices: list[str] = []
+        # How far ahead it goes on, by the number of indices that are used.
+        ends, ahead = {}, 0
+        while self._peek(ahead) == "[" and (end := self._closing(ahead, "[", "]")):
+            parsed = subscripts.parse(f"_[{self._text(ahead + 1, end)}]")
+            if not isinstance(parsed, subscripts.Subscripted) or parsed.has_slice:
+                break
+            indices += [index for (index,) in parsed.subscripts]
+            ahead = ends[len(indices)] = end + 1
+        if not (type := await self._library_type(whole)):
+            return await self._on_axes(whole, indices, ends)
+        rank, containers = device_methods.accessor_rank(type), self._scope.containers
+        if self._scope.is_on_gpu and rank in ends:
+            self._position += ends[rank]
+            return await self._parsed(device_methods.accessor_element(whole.text, indices[:rank]))
+        is_asked = indices and not (has_effects(whole.text) or any(map(assigns, indices)))
+        if containers and is_asked and (found := await containers.element(whole.text, indices)):
+            if found[1] not in ends:
+                raise subscripts.too_many(found[1])
+            self._position += ends[found[1]]
+            return found[0]
+        return None
+
+    async def _on_axes(
+        self, whole: Operand, indices: list[str], ends: dict[int, int]
+    ) -> Operand | None:
+        """For `rows[1, 2]` on an array of C's, which would take that for `rows[2]`."""
+        count = min(ends, default=1)
+        type = await self._classes.type_of(whole.text) if count > 1 else ""
+        if not (rank := len(re.findall(r"\[\d*\]", type)) + type_names.is_pointer(type)):
+            return None
+        if count > rank:
+            raise subscripts.too_many(rank)
+        self._position += ends[count]
+        steps = [f"[{(await self._parsed(each)).text}]" for each in indices[:count]]
+        return Operand(whole.text + "".join(steps), whole.space)
+
+    async def _of_container(self, whole: Operand, name: str, given: list[str]) -> Operand | None:
+        containers = self._scope.containers
+        if containers and not has_effects(whole.text) and await self._library_type(whole):
+            return await containers.method(whole.text, name, given)
+        return None
+
+    async def _library_type(self, whole: Operand) -> str:
+        """Its type, if that is a class with a formatter."""
+        path = subscripts.ungrouped(whole.text)
+        # A sum, or what has been cast to a pointer, is a plain one.
+        if not subscripts.is_postfix(path.lstrip("*")) or _POINTER_CAST.match(path):
+            return ""
+        type = await self._classes.type_of(whole.text)
+        return type if type_names.is_record(type) and formatter_for(type) else ""
+
+    async def _parsed(self, text: str) -> Operand:
+        return await _Parser(self._scope, text, self._depth).sequence(None)
 
     async def _postfix(self, operand: Operand) -> Operand:
         while True:
             word = self._peek()
-            if word in (".", "->") and _NAME.match(self._peek(1)) and self._peek(2) != "(":
+            if word == "->" and (held := await self._of_container(operand, "operator*", [])):
+                operand, word = held, "."
+                self._tokens[self._position] = word
+            if word in (".", "->") and (result := await self._method(operand)):
+                operand = result
+            elif word == "[" and (element := await self._element(operand)):
+                operand = element
+            elif word in (".", "->") and _NAME.match(self._peek(1)) and self._peek(2) != "(":
                 self._take()
                 operand = await self._classes.member(operand, word, self._take().strip())
             elif word in (".", "->") and _NAME.match(self._peek(1)):

@@ -1,10 +1,10 @@
 """What a formatter is given, and what it gives back."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from dap_cuda.cuda.memory import Memory
+from dap_cuda.cuda.memory import Location, Memory
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
@@ -101,8 +101,44 @@ class Raw:
             found = await found.find(name)
         return found
 
-    async def integers(self) -> tuple[int, ...]:
+    async def integers(self, count: int = 0) -> tuple[int, ...]:
+        """Its members, or the first `count` that it points at."""
+        if self.value.is_pointer:
+            return tuple([(await self.item(index)).integer for index in range(count)])
         return tuple(each.integer for each in await self.members())
+
+    async def item(self, index: int) -> "Raw":
+        """Of those that it points at."""
+        objects = self.tools.objects
+        elements = await objects.elements(self.value)
+        (found,) = await objects.items(self.value.frame, elements, range(index, index + 1))
+        return Raw(found, self.tools)
+
+    async def at(self, type: str, address: int) -> "Raw":
+        """What is at an address of the host."""
+        return await self._made(type, f"(*({{}} *){address:#x})")
+
+    async def pointer(self, type: str, address: int) -> "Raw":
+        """To a value of that type."""
+        return await self._made(type, f"(({{}} *){address:#x})")
+
+    async def alignment_of(self, type: str) -> int:
+        return (await self._made(type, "alignof({})")).integer
+
+    async def read(self, address: int, size: int = 8) -> int:
+        """An unsigned number, from memory."""
+        data = await self.tools.memory.read_exactly(Location(address), size)
+        return int.from_bytes(data, "little")
+
+    async def _made(self, type: str, form: str) -> "Raw":
+        # cuda-gdb cannot parse every name that it prints, but it finds one that is in quotes.
+        for spelling in (type, f"'{type}'"):
+            (value,) = await self.tools.objects.roots(
+                self.value.frame, [""], [form.format(spelling)]
+            )
+            if value.varobj:
+                return Raw(value, self.tools)
+        raise Unexpected(f"no type {type}")
 
     async def array(self, *shape: int, strides: Sequence[int] | None = None) -> Elements:
         """What it points at, or its own elements. `strides` are in bytes."""
@@ -114,11 +150,32 @@ class Raw:
 
 @dataclass(frozen=True)
 class Shown:
-    """With `elements` or `members`, those are its children, and its fields are under `[raw]`."""
+    """Any `elements`, `members` or `entries` are its children, with its fields under `[raw]`."""
 
     text: str = ""
     elements: Elements | None = None
     members: dict[str, Raw] | None = None
+    # For a container whose items are not an array: gives up to so many, each with its name.
+    entries: Callable[[int], AsyncIterator[tuple[str, Raw]]] | None = None
+    length: int | None = None
+    # Whether the names of the entries are keys.
+    is_keyed: bool = False
+    # What those with no arguments return: a part of it, or an expression.
+    methods: Mapping[str, Raw | str] = field(default_factory=dict)
 
 
 Formatter = Callable[[Raw], Awaitable[Shown]]
+
+
+async def optional_of(held: Raw | None) -> Shown:
+    if held is None:
+        return Shown("nullopt", members={}, methods={"has_value": "false"})
+    methods: dict[str, Raw | str] = {"has_value": "true", "value": held, "operator*": held}
+    return Shown(await held.text(), members={"value": held}, methods=methods)
+
+
+def number_in(argument: str) -> int:
+    """For a template's argument."""
+    if not (digits := re.fullmatch(r"(?:\([\w ]+\))?(\d+)[uUlL]*", argument)):
+        raise Unexpected(argument)
+    return int(digits[1])

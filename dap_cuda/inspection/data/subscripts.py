@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from dap_cuda.errors import UserError
+
+_MOST_BRACKETS = 8
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|::|->|.""", re.DOTALL)
 
 
@@ -24,12 +27,21 @@ class Subscripted:
     def is_plain_c(self) -> bool:
         return len(self.subscripts) == len(self.subscripts[0]) == 1
 
+    @property
+    def has_slice(self) -> bool:
+        return any(len(each) > 1 for each in self.subscripts)
+
 
 def parse(expression: str) -> Shaped | Subscripted | None:
-    text = expression.strip()
+    text = ungrouped(expression)
     base, *counts = _split(text, "@")
     # `x[0]@10` and `*x@10` keep cuda-gdb's meaning.
     if len(counts) == 1 and is_postfix(base) and not base.endswith("]"):
+        # In `x@(4,6)[1]`, the subscript is of the shaped array.
+        tokens = [token for _, token in _outermost(counts[0])]
+        if tokens[:1] == ["("] and set(tokens[1:]) == {"["}:
+            end = next(at for at, token in _outermost(counts[0]) if token == "[")
+            return parse(f"({base}@{counts[0][:end]}){counts[0][end:]}")
         is_tuple = re.fullmatch(r"\(.*\)", counts[0]) and len(list(_outermost(counts[0]))) == 1
         return Shaped(base, _split(counts[0][1:-1], ",") if is_tuple else counts)
     position, last = [(0, ""), *_outermost(text)][-1]
@@ -37,6 +49,19 @@ def parse(expression: str) -> Shaped | Subscripted | None:
         return None
     subscripts = [_split(each, ":") for each in _split(text[position + 1 : -1], ",")]
     return Subscripted(text[:position].strip(), subscripts)
+
+
+def ungrouped(expression: str) -> str:
+    text = expression.strip()
+    for _ in range(_MOST_BRACKETS):
+        if not text.endswith(")") or [token for _, token in _outermost(text)] != ["("]:
+            break
+        text = text[1:-1].strip()
+    return text
+
+
+def too_many(rank: int) -> UserError:
+    return UserError(f"Give up to {rank} subscripts, each an index or start:stop.")
 
 
 def is_postfix(text: str) -> bool:

@@ -31,7 +31,7 @@ def tidy_value(value: str) -> str:
 def printed_value(value: str) -> str:
     """For what cuda-gdb prints for a whole expression. A reference's address is left out."""
     text = tidy_value(re.sub(r"^(?:\(.*? &\) )?@0x\w+: ", "", value))
-    return preview(_BASE_LABEL.sub(lambda match: match[1] or "", text) if text[:1] == "{" else text)
+    return _BASE_LABEL.sub(lambda match: match[1] or "", text) if text[:1] == "{" else text
 
 
 def tidy_type(name: str) -> str:

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.coordinates import ThreadKey
@@ -12,6 +11,7 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import NAME
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
+from dap_cuda.inspection.data.source_names import placed
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.sources.compiled_lines import TEST, written_line
 from dap_cuda.sources.unset import State, c_locals, python_locals
@@ -33,7 +33,7 @@ class UnsetLocals:
     async def among(self, frame: FrameRef, names: Collection[str]) -> set[str]:
         if not names:
             return set()
-        frame = await self._placed(frame)
+        frame = await placed(self._gdb, frame)
         text, line = self._text_of(frame.file), written_line(frame.line)
         if not (text and line):
             return set()
@@ -81,13 +81,7 @@ class UnsetLocals:
             await self.note_assigned(frame, name)
 
     async def note_assigned(self, frame: FrameRef, name: str) -> None:
-        self._assigned.add((frame.thread, (await self._placed(frame)).file, name))
-
-    async def _placed(self, frame: FrameRef) -> FrameRef:
-        if frame.file:
-            return frame
-        selected = await self._gdb.selected_frame()
-        return replace(frame, file=selected.file, line=selected.line)
+        self._assigned.add((frame.thread, (await placed(self._gdb, frame)).file, name))
 
     async def _has_begun(self, frame: FrameRef) -> bool:
         if frame.line >= TEST:

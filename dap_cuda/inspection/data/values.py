@@ -14,6 +14,7 @@ from dap_cuda.inspection.data.describing import Describer
 from dap_cuda.inspection.data.expressions import Expressions
 from dap_cuda.inspection.data.formatters import formatter_for
 from dap_cuda.inspection.data.objects import Objects
+from dap_cuda.inspection.data.source_names import SourceNames, has_names, placed
 from dap_cuda.inspection.data.text import as_expression, preview, tidy_value
 from dap_cuda.inspection.data.unset import UnsetLocals
 from dap_cuda.inspection.data.value import NOT_SET, Value
@@ -36,6 +37,7 @@ class Values:
         objects: Objects,
         describer: Describer,
         text_of: Callable[[str], str],
+        options_of: Callable[[str], list[list[str]]],
     ) -> None:
         """`text_of` gives the source of a file in the debug information, or ""."""
         self._gdb = gdb
@@ -43,7 +45,8 @@ class Values:
         self.objects = objects
         self._describer = describer
         self.text_of = text_of
-        self.expressions = Expressions(gdb, varobjs, objects, describer)
+        names = SourceNames(gdb, text_of, options_of)
+        self.expressions = Expressions(gdb, varobjs, objects, describer, names)
         self._unset = UnsetLocals(gdb, varobjs, text_of)
 
     async def locals(self, frame: FrameRef) -> list[Value]:
@@ -68,20 +71,30 @@ class Values:
             if not (path["steps"] and type_names.is_pointer(type)):
                 (value,) = await self.objects.roots(frame, [path[0]], [path[0]])
                 return _as_unset(value)
-        await self.check(frame, expression)
-        return await self.expressions.evaluate(frame, expression)
+        value = await self.expressions.evaluate(await self.check(frame, expression), expression)
+        await self._describer.spell_out(value)
+        return value
 
-    async def check(self, frame: FrameRef, expression: str) -> None:
-        """Refuses an expression that reads a local for which cuda-gdb would give a false value."""
+    async def check(self, frame: FrameRef, expression: str) -> FrameRef:
+        """Refuses an expression that reads a local for which cuda-gdb would give a false value.
+
+        Returns the frame with its line, on which the meaning of a name depends.
+        """
         lost = await self._lost(frame)
+        frame = await placed(self._gdb, frame) if has_names(expression) else frame
+        expression = await self.expressions.names.expand(frame, expression)
         if used := lost.keys() & re.findall(r"(?<![\w.>])\w+", expression):
             raise GdbError(f"{min(used)} is {lost[min(used)]}")
         await self._unset.check(frame, expression)
+        return frame
 
     async def in_c(self, frame: FrameRef, expression: str) -> str:
         """For cuda-gdb to evaluate by itself, in any thread that stands at the same place."""
-        await self.check(frame, expression)
-        return await self.expressions.lowered(frame, expression)
+        return await self.expressions.lowered(await self.check(frame, expression), expression)
+
+    async def printed(self, frame: FrameRef, expression: str) -> str:
+        """cuda-gdb's own text for its value."""
+        return await self.expressions.printed(await self.check(frame, expression), expression)
 
     async def members(self, value: Value, span: range | None = None) -> list[Value]:
         """The named children. `span` picks among those that a printer gives."""
@@ -93,6 +106,7 @@ class Values:
                     each.name = f"[{key.text}]"
             return found[1::2] if value.is_map else found
         if value.is_formatted or value.varobj is None:
+            await self._describer.list_entries(value)
             found = list(value.members or ())
         elif value.is_pointer and formatter_for(type_names.pointee(value.type)):
             found = await self.objects.items(
@@ -144,7 +158,7 @@ class Values:
         if target:
             assignment = f"({target}) = {as_expression(new)}"
             await self._unset.check(value.frame, new)
-            await self._gdb.evaluate(await self.expressions.lowered(value.frame, assignment))
+            await self.expressions.printed(value.frame, assignment)
         else:
             await self._varobjs.assign(varobj.name, as_expression(new))
         await self._unset.note_assigned(value.frame, value.expression)

@@ -1,38 +1,15 @@
-"""How library types are shown. To add one, write a function here.
-
-A pattern is matched against the whole type name, without its namespaces, as nvcc leaves those out.
-A value that does not have the fields that its formatter looks for is shown raw.
-"""
+"""CUDA's own types, and those of libcu++ and Thrust."""
 
 import math
 import re
-from collections.abc import Callable
-from functools import lru_cache
 
 from dap_cuda.cuda import dtypes
 from dap_cuda.gdb import type_names
-from dap_cuda.inspection.data.raw import Formatter, Raw, Shown, Unexpected
-from dap_cuda.inspection.data.text import quoted
+from dap_cuda.inspection.data.formatters.registry import formats
+from dap_cuda.inspection.data.raw import Raw, Shown, Unexpected, number_in, optional_of
 
 _DYNAMIC = 2**64 - 1
-_LONGEST_STRING = 4096
-_SHOWN_FLAGS = 64
 _STREAMS = {0: "default", 1: "legacy", 2: "per-thread", 2**64 - 1: "invalid"}
-_FORMATTERS: list[tuple[re.Pattern[str], Formatter]] = []
-
-
-def formats(pattern: str) -> Callable[[Formatter], Formatter]:
-    def register(function: Formatter) -> Formatter:
-        _FORMATTERS.append((re.compile(pattern), function))
-        return function
-
-    return register
-
-
-@lru_cache(maxsize=1024)
-def formatter_for(type: str) -> Formatter | None:
-    name = re.sub(r"^(?:\w+::)+", "", type_names.unqualified(type))
-    return next((each for pattern, each in _FORMATTERS if pattern.fullmatch(name)), None)
 
 
 @formats(dtypes.VECTOR.pattern)
@@ -60,7 +37,7 @@ async def narrow_float(value: Raw) -> Shown:
 
 @formats(r"span<.*>")
 async def span(value: Raw) -> Shown:
-    extent = _number(value.arguments[1])
+    extent = number_in(value.arguments[1])
     length = (await value.find("__size_")).integer if extent == _DYNAMIC else extent
     return Shown(elements=await (await value.find("__data_")).array(length))
 
@@ -90,7 +67,7 @@ async def mdspan(value: Raw) -> Shown:
 def _extents(mdspan: Raw, fields: list[Raw]) -> list[int]:
     """nvcc names them only in the mangled name of a base class."""
     if "extents<" in mdspan.arguments[1]:
-        return [_number(each) for each in type_names.template_arguments(mdspan.arguments[1])[1:]]
+        return [number_in(each) for each in type_names.template_arguments(mdspan.arguments[1])[1:]]
     if mangled := re.search(r"7extentsI\wJ((?:Lm\d+E)+)E", fields[0].label):
         return [int(each) for each in re.findall(r"\d+", mangled[1])]
     raise Unexpected("no extents")
@@ -98,7 +75,7 @@ def _extents(mdspan: Raw, fields: list[Raw]) -> list[int]:
 
 @formats(r"array<.*>")
 async def array(value: Raw) -> Shown:
-    if not (length := _number(value.arguments[1])):
+    if not (length := number_in(value.arguments[1])):
         return Shown("size=0 {}", members={})
     (storage,) = await value.members()
     if storage.label not in ("__elems_", "_M_elems"):
@@ -120,17 +97,18 @@ async def tuple_(value: Raw) -> Shown:
 
 @formats(r"optional<.*>")
 async def optional(value: Raw) -> Shown:
-    if not (await value.find("__engaged_")).integer:
-        return Shown("nullopt", members={})
-    held = await value.find("__val_")
-    return Shown(await held.text(), members={"value": held})
+    is_engaged = (await value.find("__engaged_")).integer
+    return await optional_of(await value.find("__val_") if is_engaged else None)
 
 
 @formats(r"complex<.*>")
 async def complex_(value: Raw) -> Shown:
-    real, imaginary = await value.find("__re_"), await value.find("__im_")
+    is_torchs = "real_" in [each.label for each in await value.members()]
+    fields = ("real_", "imag_") if is_torchs else ("__re_", "__im_")
+    real, imaginary = [await value.find(each) for each in fields]
     text = f"{await real.text()} + {await imaginary.text()}i".replace("+ -", "- ")
-    return Shown(text, members={"real": real, "imag": imaginary})
+    parts = {"real": real, "imag": imaginary}
+    return Shown(text, members=parts, methods=parts)
 
 
 @formats(r"atomic<.*>")
@@ -165,60 +143,3 @@ async def thrust_vector(value: Raw) -> Shown:
     if not (fields and sizes):
         raise Unexpected("not Thrust's")
     return Shown(elements=await fields[0].array(sizes[-1].integer))
-
-
-@formats(r"vector<bool,.*>")
-async def bit_vector(value: Raw) -> Shown:
-    start, end = await value.find("_M_start", "_M_p"), await value.find("_M_finish", "_M_p")
-    length = (
-        8 * (end.integer - start.integer) + (await value.find("_M_finish", "_M_offset")).integer
-    )
-    count = min(length, _SHOWN_FLAGS)
-    data = await value.tools.memory.read_exactly(
-        (await start.array(length)).location, -(-count // 8)
-    )
-    flags = "".join(str(data[at // 8] >> at % 8 & 1) for at in range(count))
-    return Shown(f"size={length} {{{flags}{'...' * (count < length)}}}", members={})
-
-
-@formats(r"vector<.*>")
-async def vector(value: Raw) -> Shown:
-    start, end = await value.find("_M_start"), await value.find("_M_finish")
-    length, rest = divmod(end.integer - start.integer, (await start.array(0)).item_size)
-    if rest or end.integer > (await value.find("_M_end_of_storage")).integer:
-        raise Unexpected("not constructed yet")
-    return Shown(elements=await start.array(length))
-
-
-@formats(r"basic_string<char,.*>")
-async def string(value: Raw) -> Shown:
-    characters = await (await value.find("_M_p")).array(
-        (await value.find("_M_string_length")).integer
-    )
-    count = min(characters.size, _LONGEST_STRING)
-    data = await value.tools.memory.read_exactly(characters.location, count)
-    return Shown(quoted(data) + "..." * (count < characters.size), members={})
-
-
-@formats(r"CArray<.*>")
-async def cupy_array(value: Raw) -> Shown:
-    return await _strided(value, "data_", "shape_", "strides_")
-
-
-@formats(r"(?:(?:readonly|unaligned) )*array\(.*\)")
-async def numba_array(value: Raw) -> Shown:
-    if not (await value.find("itemsize")).integer:
-        return Shown("<no data: Numba has not recorded this array here>", members={})
-    return await _strided(value, "data", "shape", "strides")
-
-
-async def _strided(value: Raw, *fields: str) -> Shown:
-    data, *counts = [await value.find(each) for each in fields]
-    shape, strides = [await each.integers() for each in counts]
-    return Shown(f"shape={shape} strides={strides}", await data.array(*shape, strides=strides))
-
-
-def _number(argument: str) -> int:
-    if not (digits := re.fullmatch(r"(?:\([\w ]+\))?(\d+)[uUlL]*", argument)):
-        raise Unexpected(argument)
-    return int(digits[1])
