@@ -138,7 +138,8 @@ class Debuggee:
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
         describer = Describer(gdb, varobjs, objects, memory)
-        values = self.values = Values(gdb, varobjs, objects, describer, places.text_of)
+        values = Values(gdb, varobjs, objects, describer, places.text_of, kernels.options_of)
+        self.values = values
         evaluator = self.evaluator = Evaluator(gdb, target, selector, pointers, memory, values)
         self.arrays = Arrays(values, evaluator, memory)
         self.across = Across(selector, grid, values, evaluator)

@@ -51,11 +51,7 @@ class Evaluator:
     async def text(self, thread: ThreadKey, expression: str) -> str:
         """cuda-gdb's own, in the top frame."""
         frame = FrameRef(thread, 0)
-
-        async def evaluate(expression: str) -> str:
-            return await self._gdb.evaluate(await self._values.in_c(frame, expression))
-
-        return tidy_value(await self.run(frame, expression, evaluate))
+        return tidy_value(await self.run(frame, expression, partial(self._values.printed, frame)))
 
     async def in_c(self, thread: GpuKey, expression: str) -> str:
         """For cuda-gdb to evaluate by itself, in any thread that stands where this one does."""
