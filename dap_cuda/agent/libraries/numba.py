@@ -52,3 +52,16 @@ def numba_compiler(module: Any) -> None:
         if arguments["func"] in _numba_debugged:
             arguments["flags"].error_model = "numpy"
         return call()
+
+
+def numba_lowering(module: Any) -> None:
+    # Numba fills a variable with zeros after its last use, which only reference counts need.
+    @around(module.CUDALower, "delvar", "self", "name")
+    def _(arguments: Arguments, call: Call) -> Any:
+        lower, name = arguments["self"], arguments["name"]
+        context = lower.context
+        # One that is assigned again goes on as `name.1`, and what `name` holds is out of date.
+        is_final = name.isidentifier() and not any(
+            each.startswith(f"{name}.") for each in lower.fndesc.typemap
+        )
+        return None if context.enable_debuginfo and is_final and not context.enable_nrt else call()
