@@ -18,6 +18,7 @@ _PATCHES = {
     "torch.utils.cpp_extension": "torch.torch_extensions",
     "numba.cuda.compiler": "numba.numba_compiler",
     "numba.cuda.dispatcher": "numba.numba_dispatcher",
+    "numba.cuda.lowering": "numba.numba_lowering",
     "triton.compiler.code_generator": "triton.triton_generator",
     "triton.compiler.compiler": "triton.triton_compiler",
     "warp._src.build": "warp.warp_cache",
