@@ -1,11 +1,13 @@
 """What the text of a C expression says about its operands and side effects."""
 
 import re
+from itertools import accumulate
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.base import MAX_CODE_LENGTH
 
 MAX_CHAINED_SUBSCRIPTS = 32
+MAX_DEPTH = 64
 
 STEP = r"(?:\.|->)[A-Za-z_]\w*(?![\w(])|\[[^\[\]]*\]"
 _LITERAL = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
@@ -31,6 +33,9 @@ def check_size(expression: str) -> None:
         raise UserError(f"An expression can have at most {MAX_CODE_LENGTH:,} characters.")
     if len(re.findall(r"\]\s*\[", expression)) >= MAX_CHAINED_SUBSCRIPTS:
         raise UserError(f"An expression can chain at most {MAX_CHAINED_SUBSCRIPTS} subscripts.")
+    brackets = re.findall(r"[][()]", re.sub(_LITERAL, "0", expression))
+    if max(accumulate(1 if each in "([" else -1 for each in brackets), default=0) > MAX_DEPTH:
+        raise UserError(f"An expression can be nested at most {MAX_DEPTH} deep.")
 
 
 def arguments_at(tokens: list[str], start: int) -> tuple[list[str], int] | None:

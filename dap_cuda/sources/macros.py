@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MOST_HEADERS = 64
-_DEEPEST = 32
+_DEEPEST = 16
+_LONGEST = 512
+_UNKNOWN = "_unknown"
+_NAME = re.compile(r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))|\b(?!true\b)[A-Za-z_]\w*")
 _PIECE = re.compile(
     r"""(?P<blank>//(?:\\\n|[^\n])*|/\*.*?(?:\*/|\Z)|\\\r?\n"""
     r"""|\bR"(?P<fence>\w*)\(.*?(?:\)(?P=fence)"|\Z))|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])'|\n""",
@@ -120,7 +123,7 @@ class _Reader:
         if directive.word == "else":
             return True
         if not directive.word.endswith("def"):
-            value = self._value(directive.rest, 0)
+            value = self._value(directive.rest)
             return None if value is None else bool(value)
         defined = [_definition(each.rest) for each in following if each.word == "define"]
         if directive.word == "ifndef" and name not in self.macros:
@@ -138,19 +141,18 @@ class _Reader:
         is_known = self._has_all_options and self._has_all_headers and not name.startswith("_")
         return False if is_known else None
 
-    def _value(self, condition: str, depth: int) -> int | None:
-        def replaced(match: re.Match[str], depth: int = depth) -> str:
+    def _value(self, condition: str) -> int | None:
+        def replaced(match: re.Match[str]) -> str:
             is_defined = self._is_defined(match[1] or match[2] or match[0])
             macro = self.macros.get(match[0])
-            if is_defined is None or depth > _DEEPEST or (macro and macro.parameters is not None):
-                return "unknown"
-            return names(macro.body, depth + 1) if macro else str(int(is_defined))
+            if is_defined is None or (macro and macro.parameters is not None):
+                return _UNKNOWN
+            return f" {macro.body} " if macro else str(int(is_defined))
 
-        def names(text: str, depth: int) -> str:
-            name = r"\bdefined\s*(?:\(\s*(\w+)\s*\)|(\w+))|\b(?!true\b)[A-Za-z_]\w*"
-            return re.sub(name, lambda match: replaced(match, depth), text)
-
-        root = tree(f"int _ = ({names(condition, depth)});")
+        # A name that is left after that is of a macro that refers to itself, and has no value.
+        for _ in range(_DEEPEST):
+            condition = _NAME.sub(replaced, condition) if len(condition) < _LONGEST else _UNKNOWN
+        root = tree(f"int _ = ({condition});")
         declarator = None if root.has_error else root.children[0].child_by_field_name("declarator")
         return _evaluated(declarator and declarator.child_by_field_name("value"))
 

@@ -46,14 +46,25 @@ async def test_an_attached_programs_hidden_page_is_refused(dap, running, build):
 
 
 @needs("torch")
-async def test_casts_in_a_custom_op(dap):
+async def test_values_in_a_custom_op(dap):
     dap.timeout = 400
-    wish = {"line": OP.sum, "condition": "blockIdx.x == 0 && (float)xv == 2.5"}
-    await dap.start(python_config(OP), {OP.path: [wish]})
-    for _ in ("bfloat16", "float16"):
-        await dap.halt()
+    wish = {"line": OP.sum, "condition": "blockIdx.x == 0 && x[row][d] * 2 == 5 && !isnan(xv)"}
+    await dap.start(python_config(OP), {OP.path: [OP.host, wish]})
+    for dtype in ("bfloat16", "float16"):
+        assert await dap.halt() == OP.host
+        assert (
+            await dap.value("x") == f"shape=(64, 128) strides=(128, 1) dtype={dtype} device=cuda:0"
+        )
+        assert await dap.value("x[0][10] * x.size(0)") == "160"
+        await dap.go()
         assert await dap.where() == (0, 10)
-        wanted = {"(float)xv": "2.5", "(float)gy[5]": "1.5", "xv * 2": "5", "x.sizes_[1]": "128"}
+        wanted = {"(float)xv": "2.5", "(float)gy[5]": "1.5", "xv * 2": "5", "x.size(1)": "128"}
+        wanted |= {
+            "isnan(xf)": "false",
+            "BLOCK": "128",
+            "x[0][5]": "1.25",
+            "warp.thread_rank()": "10",
+        }
         assert {each: await dap.value(each) for each in wanted} == wanted
         assert await dap.value("ss") == "<not set yet>"
         await dap.request("continue", {"threadId": dap.thread})

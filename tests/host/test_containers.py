@@ -55,6 +55,10 @@ VALUES = {
     "numbers[numbers.size() - 1] + numbers.front() + span.back()": "80",
     "numbers.data()[1]": "20",
     "max(numbers[0], span[0])": "20",
+    "4 < numbers.size() && numbers[4] > 0 || turn && map[4]": "false",
+    "unique && !null && null == nullptr && chain->next != NULL": "true",
+    "named[pair.second]": 'There is no element ["two"].',
+    "1 + numbers[4]": "There is no element 4: the length is 4.",
     "atomic.load()": "4",
 }
 
@@ -71,6 +75,7 @@ async def test_containers(dap, program):
     assert {name: re.sub(r"0x\w+", "@", variables[name]) for name in SHOWN} == SHOWN
     assert {each: await answer(dap, each) for each in VALUES} == VALUES
     assert await answer(dap, "map[4]") == "There is no element [4]."
+    assert "nested" in await answer(dap, "1 + " + "span[" * 2000 + "0" + "]" * 2000)
     assert await dap.value("map") == SHOWN["map"]
     assert (await dap.value("deque")).endswith("147, 148, 149}")
     listed = await dap.children(await dap.scope(dap.top))

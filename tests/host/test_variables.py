@@ -177,3 +177,12 @@ async def test_a_command_of_cuda_gdbs_gets_a_hint(dap, host, habit):
     await dap.start({"program": host}, {HOST.path: [HOST.loop]})
     await dap.halt()
     assert "-exec" in await dap.refused("evaluate", {"expression": habit, "context": "repl"})
+
+
+async def test_maths_functions_in_c_take_doubles(dap, host):
+    wanted = {"line": HOST.square, "condition": "!isnan(value) && sqrt(value) > 1.4"}
+    await dap.start({"program": host}, {HOST.path: [wanted]})
+    await dap.halt()
+    expressions = ("value", "isinf(1.f / 0)", "sqrt(2.f)", "sqrtf(value)")
+    answers = ["2", "1", "1.4142135623730951", "1.41421354"]
+    assert [await dap.value(each, context="hover") for each in expressions] == answers

@@ -17,8 +17,10 @@ async def function_call(classes: Classes, name: str, arguments: list[Operand]) -
     types = [await _promoted(classes, each) for each in texts]
     if len(types) != ARITY[function] or not all(types):
         return None
+    # C has neither `bool` nor overloads.
+    truth = await classes.type_of("0 < 1")
     if function in TESTS:
-        return Operand(call(function, "bool", "double", *texts))
+        return Operand(call(function, truth, "double", *texts))
     if function in BITS:
         bits = "unsigned long long" if "long" in types[0] else "unsigned"
         return Operand(call(function, "int", bits, *texts))
@@ -29,7 +31,7 @@ async def function_call(classes: Classes, name: str, arguments: list[Operand]) -
             function = f"f{function}"  # CUDA's pass over a NaN, and the standard ones do not.
         narrow = numbers[0].narrow * (numbers[0].narrow == numbers[-1].narrow)
         return Operand(call(function, common, common, *texts), narrow=narrow)
-    if function in LIBM and set(types) == {"float"}:
+    if function in LIBM and set(types) == {"float"} and truth == "bool":
         function += "f"
     type = "double" if function in LIBM else "float"
     return Operand(call(function, type, type, *texts))

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from dap_cuda.gdb.process import GdbError
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.inspection.data.classes import Operand
 from dap_cuda.inspection.data.describing import MOST_ENTRIES, NO_PREVIEW, Describer
 from dap_cuda.inspection.data.elements import Elements
@@ -22,20 +23,29 @@ class Containers:
     objects: Objects
     describer: Describer
     integer: Callable[[str], Awaitable[int]]
-    text: Callable[[str], Awaitable[str]]
+    evaluate: Callable[[str], Awaitable[Value]]
+    # Why elements could not be found. Each has become a division by zero, which `&&` may skip.
+    failures: list[UserError] = field(default_factory=list)
 
     async def element(self, whole: str, indices: list[str]) -> tuple[Operand, int] | None:
         """Also says how many of the indices it has used."""
         shown = await self._shown(whole)
-        if shown.entries:
-            return await self._entry(shown, indices[0]), 1
         if "get" in shown.methods:
             return Operand(f"{_operand(shown.methods['get']).text}[{indices[0]}]"), 1
-        if not (elements := shown.elements) or len(indices) < len(elements.shape):
+        elements = shown.elements
+        rank = len(elements.shape) if elements else int(shown.entries is not None)
+        if not 0 < rank <= len(indices):
             return None
-        rank = len(elements.shape)
-        for index in indices[:rank]:
-            elements = elements.at(await self.integer(index))
+        try:
+            if elements is None:
+                return await self._entry(shown, indices[0]), 1
+            for index in indices[:rank]:
+                elements = elements.at(await self.integer(index))
+        except GdbGone:
+            raise
+        except UserError as error:
+            self.failures.append(error)
+            return Operand("(1 / 0)"), rank
         return await self._first(elements), rank
 
     async def method(self, whole: str, name: str, arguments: list[str]) -> Operand | None:
@@ -76,7 +86,7 @@ class Containers:
     async def _entry(self, shown: Shown, index: str) -> Operand:
         assert shown.entries
         is_text = re.fullmatch(r'\s*".*"\s*', index)
-        key = f"[{index.strip() if is_text else await self.text(index)}]"
+        key = f"[{index.strip() if is_text else (await self.evaluate(index)).text}]"
         async for name, entry in shown.entries(MOST_ENTRIES):
             if name == key:
                 return _operand(entry)

@@ -5,6 +5,7 @@ import math
 import re
 from dataclasses import replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
@@ -28,7 +29,6 @@ NO_PREVIEW = 2
 _FORMATTED_DEPTH = 6
 _SHARED_MEMORY_LIMIT = 1 << 20
 MOST_ENTRIES = 1000
-_REST = "[...]"
 # What a formatter may raise on a value that is not as it expects, or is not constructed yet.
 _MISREAD = (UserError, LookupError, ValueError, ArithmeticError)
 
@@ -41,6 +41,8 @@ class Describer:
         self._memory = memory
         # The aggregate types that hold nothing with a formatter, and how deep that was looked for.
         self._plain: set[tuple[str, int]] = set()
+        # Of the containers whose entries are listed one by one.
+        self._lengths: WeakKeyDictionary[Value, int] = WeakKeyDictionary()
 
     async def describe(self, values: list[Value], depth: int = 0) -> None:
         """Sets `text`, and what a formatter shows as children."""
@@ -75,9 +77,10 @@ class Describer:
             value.members = [each.value for _, each in members]
             for name, member in members:
                 member.value.name = name
-        if shown.entries and (left := (shown.length or 0) - len(members)):
-            assert value.members is not None
-            value.members.append(Value(value.frame, _REST, "", None, f"{left:,} more"))
+        if shown.entries and value.members is not None:
+            self._lengths[value] = length = shown.length or 0
+            if left := length - len(members):
+                value.members.append(Value(value.frame, "[...]", "", None, f"{left:,} more"))
         if shown.elements and not shown.elements.shape:
             value.elements = shown.elements.shaped((1,), (0,))
         if value.elements and (shown.text or (shown.elements and shown.elements.shape)):
@@ -98,13 +101,13 @@ class Describer:
 
     async def list_entries(self, value: Value) -> None:
         """A preview has listed only the first few."""
-        if value.members and value.members[-1].name == _REST:
+        if value in self._lengths:
             await self.format(value, 0, MOST_ENTRIES)
 
     async def spell_out(self, value: Value) -> None:
         """For a value that was asked for: all that it holds, unless that is very much."""
-        if value.members and value.text.endswith("...}") and value.text.startswith("size="):
-            await self.format(value, 0, MOST_ENTRIES)
+        if 0 < self._lengths.get(value, 0) <= MOST_ENTRIES:
+            await self.list_entries(value)
         elements, (head, _, shown) = value.elements, value.text.partition(" {")
         is_cut = elements and (shown.endswith("...}") or len(elements.shape) > 1)
         if (

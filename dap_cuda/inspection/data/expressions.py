@@ -9,7 +9,7 @@ from functools import partial
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
-from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.commands import Gdb, evaluation
 from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.math_functions import resolved
 from dap_cuda.gdb.process import GdbError
@@ -18,7 +18,7 @@ from dap_cuda.inspection.data import subscripts
 from dap_cuda.inspection.data.containers import Containers
 from dap_cuda.inspection.data.describing import NO_PREVIEW, Describer
 from dap_cuda.inspection.data.elements import Elements
-from dap_cuda.inspection.data.lowering import lower
+from dap_cuda.inspection.data.lowering import HasContainer, lower
 from dap_cuda.inspection.data.objects import Objects
 from dap_cuda.inspection.data.source_names import SourceNames
 from dap_cuda.inspection.data.value import Value
@@ -55,9 +55,12 @@ class Expressions:
         return value
 
     async def lowered(self, frame: FrameRef, expression: str) -> str:
-        """On the GPU, it serves every thread at this place. `resolved` makes plain C of it."""
-        containers = None if isinstance(frame.thread, GpuKey) else self._containers(frame)
-        return await self._lowered(frame, await self.names.expand(frame, expression), containers)
+        """It reads nothing, and so serves every thread at this place, once it is `resolved`."""
+        expanded = await self.names.expand(frame, expression)
+        try:
+            return await self._lowered(frame, expanded, None)
+        except HasContainer:
+            return expanded
 
     async def printed(self, frame: FrameRef, expression: str) -> str:
         """cuda-gdb's own text for its value."""
@@ -67,11 +70,17 @@ class Expressions:
 
     async def _lowered(self, frame: FrameRef, text: str, containers: Containers | None) -> str:
         is_on_gpu = isinstance(frame.thread, GpuKey)
-        return await lower(self._gdb, self._varobjs, is_on_gpu, text, containers)
+        in_c = await lower(self._gdb, self._varobjs, is_on_gpu, text, containers)
+        if containers and containers.failures:
+            trial = [] if has_effects(in_c) else await resolved(self._gdb, in_c)
+            replies = await self._gdb.send_all(map(evaluation, trial))
+            if not replies or "Division by zero" in (replies[0].error or ""):
+                raise containers.failures[0]
+        return in_c
 
     def _containers(self, frame: FrameRef) -> Containers:
-        integer, printed = partial(self._integer, frame), partial(self.printed, frame)
-        return Containers(frame, self._objects, self._describer, integer, printed)
+        integer, evaluate = partial(self._integer, frame), partial(self.evaluate, frame)
+        return Containers(frame, self._objects, self._describer, integer, evaluate)
 
     async def elements(self, value: Value) -> Elements:
         """Of anything that is like an array."""

@@ -12,7 +12,7 @@ from dap_cuda.cuda import dtypes
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.gdb.expressions import TOKEN, arguments_at, assigns, has_effects
+from dap_cuda.gdb.expressions import MAX_DEPTH, TOKEN, arguments_at, assigns, has_effects
 from dap_cuda.gdb.math_functions import function_named
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.varobjs import Varobjs
@@ -27,11 +27,15 @@ _TYPE = re.compile(r"[@\w:][@\w: ]*(?:<.*>[\w: ]*)?(?:[*&][@\w ]*)*(?:\(\*\) ?)?
 _NUMERIC_TYPE = re.compile(r"bool|char|short|int|long|unsigned|float|double")
 _CONVENIENCE = re.compile(r"\$\w+")
 _POINTER_CAST = re.compile(r"\([^()]*(?:\*|\(\*\)[\[\]\d]*)\)")
+_OWNER = re.compile(r"[\w ]*std::(?:unique|shared)_ptr<")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "sizeof")
 _NAMED_CASTS = ("static_cast", "const_cast", "reinterpret_cast")
 _ARITHMETIC = {*"+-*/%<>?", "<=", ">=", "==", "!=", "&&", "||"}
-_DEEPEST = 64
+
+
+class HasContainer(Exception):
+    """On the host, what is around a container's element cannot be rewritten without reading it."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,9 @@ class _Parser:
             await self._classes.check_assignment(target, text)
 
     async def _number(self, operand: Operand, is_truth: bool = False) -> Operand:
+        is_plain = operand.is_literal or operand.addressed
+        if not is_plain and _OWNER.match(await self._classes.type_of(operand.text)):
+            operand = await self._of_container(operand, "get", []) or operand
         number = await self._classes.number(operand)
         if number.text != operand.text and assigns(operand.text):
             raise GdbError("A half or fp8 value cannot be assigned and used in one expression.")
@@ -113,8 +120,8 @@ class _Parser:
 
     async def _operand(self) -> Operand | None:
         self._depth += 1
-        if self._depth > _DEEPEST:
-            raise UserError(f"An expression can be nested at most {_DEEPEST} deep.")
+        if self._depth > MAX_DEPTH:
+            raise UserError(f"An expression can be nested at most {MAX_DEPTH} deep.")
         try:
             if self._peek() in _PREFIXES:
                 return await self._prefixed(self._take())
@@ -158,10 +165,12 @@ class _Parser:
             return None
         start = self._position
         self._position += end + 1
+        # In `(char[1])+x`, the `+` only makes a copy, and must leave a narrow float's bytes alone.
+        copy = self._take() if type.endswith("]") and self._peek() == "+" else ""
         if (operand := await self._operand()) is None:
             self._position = start
             return None
-        return await self._classes.cast(type, operand)
+        return await self._classes.cast(type, replace(operand, text=copy + operand.text))
 
     async def _primary(self) -> Operand | None:
         word = self._peek()
@@ -197,11 +206,8 @@ class _Parser:
         found = arguments_at(self._tokens, self._position + 1)
         if not (found and (function_named(name) or dtype.endswith("float16"))):
             return None
-        if (
-            name == "abs"
-            and not self._scope.is_on_gpu
-            and re.fullmatch(r"-?\d+", "".join(found[0]))
-        ):
+        is_constant = re.fullmatch(r"-?\d+", "".join(found[0]))
+        if name == "abs" and is_constant and not self._scope.is_on_gpu:
             return None  # With no variable in it, its only use is as a call into the program.
         if name in {each.name for each in await self._scope.varobjs.locals()}:
             return None
@@ -222,9 +228,8 @@ class _Parser:
         """The position is at the `.` or `->` before its name."""
         name = self._peek(1)
         # `data_ptr<float>()` names the type that its elements have anyway.
-        end = (
-            self._closing(2, "<", ">") if name.endswith("data_ptr") and self._peek(2) == "<" else 1
-        )
+        has_type = name.endswith("data_ptr") and self._peek(2) == "<"
+        end = self._closing(2, "<", ">") if has_type else 1
         if not (end and (found := arguments_at(self._tokens, self._position + end + 1))):
             return None
         whole = Operand(f"(*{whole.text})") if self._peek() == "->" else whole
@@ -279,7 +284,7 @@ class _Parser:
 
     async def _of_container(self, whole: Operand, name: str, given: list[str]) -> Operand | None:
         containers = self._scope.containers
-        if containers and not has_effects(whole.text) and await self._library_type(whole):
+        if not has_effects(whole.text) and await self._library_type(whole) and containers:
             return await containers.method(whole.text, name, given)
         return None
 
@@ -290,7 +295,11 @@ class _Parser:
         if not subscripts.is_postfix(path.lstrip("*")) or _POINTER_CAST.match(path):
             return ""
         type = await self._classes.type_of(whole.text)
-        return type if type_names.is_record(type) and formatter_for(type) else ""
+        if not (type_names.is_record(type) and formatter_for(type)):
+            return ""
+        if not (self._scope.containers or self._scope.is_on_gpu):
+            raise HasContainer
+        return type
 
     async def _parsed(self, text: str) -> Operand:
         return await _Parser(self._scope, text, self._depth).sequence(None)

@@ -63,12 +63,16 @@ class SourceNames:
                 return await self._argument(classes, parameter)
             if (value := constants(text, line).get(name)) and not await classes.type_of(name):
                 return Macro(value)
-        if macro and name not in _built_in() and not await classes.type_of(name):
+        built_in = _built_in().get(name)
+        is_function = built_in and built_in.parameters is not None
+        if is_function or not (macro or built_in) or await classes.type_of(name):
+            return built_in if is_function else None
+        if macro and not built_in:
             raise GdbError(
                 f"The macro {name} depends on `{macro.doubt}`, and it is not known how the "
                 "compiler decided that. Write its value instead."
             )
-        return _built_in().get(name)
+        return built_in
 
     async def _argument(self, classes: Classes, parameter: Parameter) -> Macro | None:
         """Read from the name of the function."""
