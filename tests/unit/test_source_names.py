@@ -68,7 +68,10 @@ def test_options_and_headers_decide_a_default():
             st.builds("!{}".format, inner)
             | st.builds("({})".format, inner)
             | st.builds(
-                "{} {} {}".format, inner, st.sampled_from("&& || == < >= + - * & |".split()), inner
+                "{} {} {}".format,
+                inner,
+                st.sampled_from(["&&", "||", "==", "<", ">=", "+", "-", "*", "&", "|"]),
+                inner,
             )
         ),
         max_leaves=6,

@@ -1,5 +1,6 @@
 """What a formatter is given, and what it gives back."""
 
+import contextlib
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -114,31 +115,27 @@ class Raw:
         (found,) = await objects.items(self.value.frame, elements, range(index, index + 1))
         return Raw(found, self.tools)
 
-    async def at(self, type: str, address: int) -> "Raw":
-        """What is at an address of the host."""
-        return await self._made(type, f"(*({{}} *){address:#x})")
-
     async def pointer(self, type: str, address: int) -> "Raw":
-        """To a value of that type."""
-        return await self._made(type, f"(({{}} *){address:#x})")
+        """One of the host's, to a type that is named as cuda-gdb prints it."""
+        # Before 13.2, it finds a type only without its namespace, and so may find a namesake.
+        bare = re.sub(r"^(?:\w+::)+", "", type)
+        for spelling in dict.fromkeys([type, f"'{type}'", f"struct '{bare}'", bare]):
+            with contextlib.suppress(Unexpected):
+                found = await self.evaluated(f"(({spelling} *){address:#x})")
+                if type.removesuffix(bare) in found.type:
+                    return found
+        raise Unexpected(f"no type {type}")
 
-    async def alignment_of(self, type: str) -> int:
-        return (await self._made(type, "alignof({})")).integer
+    async def evaluated(self, expression: str) -> "Raw":
+        (value,) = await self.tools.objects.roots(self.value.frame, [""], [expression])
+        if value.varobj is None:
+            raise Unexpected(value.text)
+        return Raw(value, self.tools)
 
     async def read(self, address: int, size: int = 8) -> int:
         """An unsigned number, from memory."""
         data = await self.tools.memory.read_exactly(Location(address), size)
         return int.from_bytes(data, "little")
-
-    async def _made(self, type: str, form: str) -> "Raw":
-        # cuda-gdb cannot parse every name that it prints, but it finds one that is in quotes.
-        for spelling in (type, f"'{type}'"):
-            (value,) = await self.tools.objects.roots(
-                self.value.frame, [""], [form.format(spelling)]
-            )
-            if value.varobj:
-                return Raw(value, self.tools)
-        raise Unexpected(f"no type {type}")
 
     async def array(self, *shape: int, strides: Sequence[int] | None = None) -> Elements:
         """What it points at, or its own elements. `strides` are in bytes."""

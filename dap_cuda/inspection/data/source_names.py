@@ -83,7 +83,11 @@ class SourceNames:
             return None
         argument = arguments[parameter.position]
         if parameter.is_type:
-            return Macro(await classes.spelling(argument) or argument)
+            # `BFloat16` alone may find the enumerator of that name.
+            spelling = await classes.spelling(argument) or await classes.spelling(
+                f"struct {argument}"
+            )
+            return Macro(spelling or argument)
         return Macro(f"({argument})")
 
 

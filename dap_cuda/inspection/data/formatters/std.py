@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Callable
 
+from dap_cuda.cuda.memory import Location
 from dap_cuda.gdb import type_names
 from dap_cuda.inspection.data.formatters.registry import formats
 from dap_cuda.inspection.data.raw import Raw, Shown, Unexpected, number_in, optional_of
@@ -56,12 +57,13 @@ async def string_view(value: Raw) -> Shown:
 
 
 async def _text(start: Raw, length: Raw) -> Shown:
-    characters = await start.array(length.integer)
-    count = min(characters.size, _LONGEST_STRING)
-    data = await start.tools.memory.read_exactly(characters.location, count)
-    text = quoted(data) + "..." * (count < characters.size)
+    if not 0 <= length.integer < 1 << 40:
+        raise Unexpected("not constructed yet")
+    count = min(length.integer, _LONGEST_STRING)
+    data = await start.tools.memory.read_exactly(Location(start.integer), count)
+    text = quoted(data) + "..." * (count < length.integer)
     methods = dict.fromkeys(["c_str", "data"], start)
-    return Shown(text, members={}, length=characters.size, methods=methods)
+    return Shown(text, members={}, length=length.integer, methods=methods)
 
 
 @formats(r"pair<.*>")
@@ -200,12 +202,15 @@ def _nodes(value: Raw, length: int, nodes: Callable[[], AsyncIterator[int]], lin
         raise Unexpected("not constructed yet")
 
     async def entries(most: int) -> AsyncIterator[tuple[str, Raw]]:
-        found = nodes()
-        alignment = await value.alignment_of(type) if length else 1
+        if not min(length, most):
+            return
+        found, null = nodes(), (await value.pointer(type, 0)).value.expression
+        cast = null.removesuffix("0x0)")
+        alignment = (await value.evaluated(f"alignof(typeof(*{null}))")).integer
         for index in range(min(length, most)):
             if (node := await anext(found, None)) is None:
                 raise Unexpected("shorter than it says")
-            item = await value.at(type, node + links + -links % alignment)
+            item = await value.evaluated(f"(*{cast}{node + links + -links % alignment:#x}))")
             if is_map:
                 yield f"[{await (await item.find('first')).text()}]", await item.find("second")
             else:
