@@ -49,10 +49,15 @@ class Kernels:
         builds = [
             *map(list, self._options.get(program.name if program else os.path.realpath(file), {}))
         ]
-        if not (program and macros_in(file)):
+        if program is None or Path(file).parent == self.recordings.folder:
             return builds
-        ending = f'{macros_in(file)}/{program.name}"'
-        return [e for e in builds if "".join(variant_options(program.text, e)).endswith(ending)]
+
+        # NVRTC's builds have their macros in their names, but nvcc's do not.
+        def macros_of(options: list[str]) -> str:
+            named = "".join(variant_options(program.text, options))
+            return macros_in(named.partition("=")[2].strip('"'))
+
+        return [each for each in builds if macros_of(each) == macros_in(file)]
 
     def note_guards(self, program: Program, guards: dict[int, Guard]) -> None:
         before = self.guards.get(program.name, guards)
