@@ -113,7 +113,7 @@ def _fold_values(texts: dict[int, str], total: int, named: Callable[[Iterable[in
     notable = [
         text
         for text, positions in groups.items()
-        if (numbers and not numbers.get(positions[0])) or len(positions) >= len(texts) / 8
+        if (numbers and not numbers.get(positions[0])) or len(positions) >= len(texts) / 4
     ]
     return "; ".join([listed, *(f"{e} in {named(groups[e])}" for e in notable[:_RUNS_SHOWN])])
 

@@ -88,6 +88,11 @@ class SourceNames:
                 f"struct {argument}"
             )
             return Macro(spelling or argument)
+        # nvcc leaves out an enum that no variable has.
+        if (cast := re.fullmatch(r"\((.+)\)(-?\d+)", argument)) and not await classes.spelling(
+            cast[1]
+        ):
+            argument = cast[2]
         return Macro(f"({argument})")
 
 
