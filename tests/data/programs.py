@@ -2,9 +2,10 @@ import base64
 
 import ml_dtypes  # noqa: F401 (it gives NumPy the narrow dtypes)
 import numpy
+import pytest
 
 from dap_cuda.client.client import RequestFailed
-from tests.support import PROGRAMS, Marked
+from tests.support import DUMPS, PROGRAMS, Marked
 
 FOLDER = str(PROGRAMS / "inspect")
 ACCESSORS = Marked("inspect/accessors.cu")
@@ -52,6 +53,13 @@ PORTABLE = {
     "legacy": "legacy stream",
     "per_thread": "per-thread stream",
 }
+
+
+def dump_of(name):
+    """The configuration that opens it."""
+    if not (path := DUMPS / f"{name}.nvcudmp.xz").exists():
+        pytest.skip("has no dump; `python -m tests.dumps.make` makes one, on a GPU")
+    return {"coreFile": str(path), "cwd": FOLDER}
 
 
 async def read_array(dap, expression, frame=None, **more):

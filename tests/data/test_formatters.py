@@ -2,7 +2,9 @@ import numpy
 import pytest
 
 from tests.data.programs import PORTABLE, TYPES, evaluated, read_array, shown
+from tests.support import Marked, python_config
 
+LATE = Marked("inspect/last_use.py")
 NUMBERS = numpy.arange(24, dtype="float32")
 VIEW = numpy.arange(48, dtype="float32").reshape(6, 8)[::2, 1::2]
 
@@ -43,6 +45,17 @@ async def test_python_libraries_arrays(stop_in, library):
     assert (await shown(dap, view))["[2]"] == "size=4 {33, 35, 37, 39}"
     assert await dap.value("view[1, 2]") == "21"
     numpy.testing.assert_array_equal(await read_array(dap, "view"), VIEW, strict=True)
+
+
+@pytest.mark.gpu
+async def test_numbas_shared_and_local_arrays_after_their_last_use(dap):
+    pytest.importorskip("numba")
+    await dap.start(python_config(LATE), {LATE.path: [LATE.late]})
+    await dap.halt()
+    assert await dap.value("tile[0:3]") == "size=3 {0, 2, 4}"
+    assert await dap.console("across own[0] + own[1]") == "7…38"
+    assert await dap.value("x[3]") == "3"
+    assert (await dap.value("source")).startswith("<no data")
 
 
 @pytest.mark.gpu

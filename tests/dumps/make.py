@@ -1,9 +1,10 @@
-"""Remakes the bundled GPU core dumps: `python -m tests.dumps.make [grid strings data faults]`.
+"""Remakes the bundled GPU core dumps: `python -m tests.dumps.make [GROUP...]`.
 
-Run it after changing a program that it runs. It needs a GPU, nvcc, CuPy, Numba and cuda.core 1.2 or
-later. A dump records paths, so everything is built in a neutral folder.
+Run it after changing a program that it runs. It needs a GPU, nvcc, CuPy, Numba, PyTorch and
+cuda.core 1.2 or later. A dump records paths, so everything is built in a neutral folder.
 """
 
+import importlib.util
 import json
 import lzma
 import os
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from dap_cuda import demo
 from tests.data.fault_cases import CASES, TRUTH
+from tests.data.programs import TORCH_FLAGS
 from tests.support import PROGRAMS
 
 HERE = Path(__file__).resolve().parent
@@ -79,6 +81,16 @@ def data():
         dump(command, HERE / f"{library}.nvcudmp.xz", NUMBA_EXTEND_VARIABLE_LIFETIMES="1")
 
 
+def formulas():
+    shutil.copy(PROGRAMS / "inspect" / "formulas.h", NEUTRAL)
+    build("inspect/formulas.cu", "formulas", "-g", "-G")
+    dump(["./formulas", "dump"], HERE / "formulas.nvcudmp.xz")
+    dump(["./formulas", "dump", "member"], HERE / "member.nvcudmp.xz")
+    (NEUTRAL / "torch").symlink_to(Path(importlib.util.find_spec("torch").origin).parent)
+    build("inspect/accessors.cu", "accessors", "-g", "-G", *TORCH_FLAGS, "-Itorch/include")
+    dump(["./accessors", "dump"], HERE / "accessors.nvcudmp.xz")
+
+
 def faults():
     def make(case):
         flags = {"CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory"} if case.is_light else {}
@@ -97,7 +109,7 @@ def faults():
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        for group in (grid, strings, data, faults):
+        for group in (grid, strings, data, formulas, faults):
             if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 group()
     finally:

@@ -11,6 +11,8 @@ from numba import cuda  # noqa: E402
 def double(x, y):
     i = cuda.threadIdx.x
     tile = cuda.shared.array(32, numpy.float32)
+    own = cuda.local.array(2, numpy.int16)
+    own[0], own[1] = i, 7
     source = x
     tile[i] = 2 * source[i]
     source = y
