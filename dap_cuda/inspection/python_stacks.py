@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from dap_cuda.agent import MODULES_FILE, is_installed
+from dap_cuda.agent import MODULES_FILE
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -26,9 +27,6 @@ from dap_cuda.targets.base import Target
 
 # Enough to get from the driver's depths, through a library, to the interpreter.
 _TOP_FRAMES = 128
-_STANDARD_LIBRARY = re.compile(r"^<|/lib(?:64)?/python3\.\d+t?/")
-# What `torch.compile` writes to launch its kernels.
-_GENERATED = re.compile(r"/(?:torch)?inductor[^/]*/\w\w/\w{40,}\.py$")
 _OTHER_CALL = re.compile(r"cu(?:da)?(?:Mem|Module|Library|\w*Synchronize)")
 _NOT_THE_LAUNCH = (
     "Launches are asynchronous in this run, so the Python stack shows where the host is now, and "
@@ -249,5 +247,4 @@ class FrozenStacks:
 
 
 def is_library(frame: PythonFrame) -> bool:
-    path = frame.filename
-    return bool(is_installed(path) or _STANDARD_LIBRARY.search(path) or _GENERATED.search(path))
+    return is_library_code(frame.filename)

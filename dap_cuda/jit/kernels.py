@@ -10,7 +10,7 @@ from dap_cuda.jit.guards import Guard
 from dap_cuda.jit.index import Index
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import Literal, SourceFile
-from dap_cuda.sources.naming import is_program_name, program_name
+from dap_cuda.sources.naming import is_program_name, macros_in, program_name, variant_options
 from dap_cuda.sources.programs import Program
 
 
@@ -26,6 +26,8 @@ class Kernels:
         self.python_lines: dict[tuple[str, int], str] = {}
         # The Python files that a compiler has written: for each line, the user's file and line.
         self.generated: dict[str, dict[int, tuple[str, int]]] = {}
+        # The options of each build, by a program's name or a file's real path.
+        self._options: dict[str, dict[tuple[str, ...], None]] = {}
         # Goes up whenever a program is added, is mapped anew, or loses a guard.
         self.changes = 0
         self.on_added: Callable[[Program], None] = lambda program: None
@@ -41,6 +43,26 @@ class Kernels:
         if not known:
             self.on_added(program)
         return program
+
+    def note_options(self, names: Iterable[str], options: list[str]) -> None:
+        for name in names:
+            self._options.setdefault(name, {})[tuple(options)] = None
+
+    def options_of(self, file: str) -> list[list[str]]:
+        """Those of each build in this run that a file of the debug information may be from."""
+        program = self.programs.get(os.path.basename(file))
+        builds = [
+            *map(list, self._options.get(program.name if program else os.path.realpath(file), {}))
+        ]
+        if program is None or Path(file).parent == self.recordings.folder:
+            return builds
+
+        # NVRTC's builds have their macros in their names, but nvcc's do not.
+        def macros_of(options: list[str]) -> str:
+            named = "".join(variant_options(program.text, options))
+            return macros_in(named.partition("=")[2].strip('"'))
+
+        return [each for each in builds if macros_of(each) == macros_in(file)]
 
     def note_guards(self, program: Program, guards: dict[int, Guard]) -> None:
         before = self.guards.get(program.name, guards)

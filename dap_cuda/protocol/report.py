@@ -21,7 +21,6 @@ class Frame(Part):
     name: str
     path: str | None
     line: int | None
-    is_library: bool = False
 
 
 class SourceLine(Part):

@@ -145,7 +145,8 @@ class Debuggee:
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
         describer = Describer(gdb, varobjs, objects, memory)
-        values = self.values = Values(gdb, varobjs, objects, describer, places.text_of)
+        values = Values(gdb, varobjs, objects, describer, places.text_of, kernels.options_of)
+        self.values = values
         evaluator = self.evaluator = Evaluator(gdb, target, selector, pointers, memory, values)
         programs = self.programs = Programs(selector, grid, memory)
         frozen = self._frozen = FrozenStacks(gdb, selector, grid, target, editor)

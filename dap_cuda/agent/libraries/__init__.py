@@ -18,6 +18,7 @@ _PATCHES = {
     "torch.utils.cpp_extension": "torch.torch_extensions",
     "numba.cuda.compiler": "numba.numba_compiler",
     "numba.cuda.dispatcher": "numba.numba_dispatcher",
+    "numba.cuda.lowering": "numba.numba_lowering",
     "torch.cuda.graphs": "graphs.torch_graphs",
     "torch._inductor.graph": "inductor.inductor_graph",
     "torch._inductor.ir": "inductor.inductor_loops",

@@ -222,8 +222,7 @@ def _has_source(frame: Body) -> bool:
 def _frame(frame: Body) -> report.Frame:
     source = frame.get("source") or {}
     path = source.get("path") or source.get("name")
-    is_library = frame.get("presentationHint") == "subtle" or is_library_code(path or "")
-    return report.Frame(frame["name"], path, frame["line"] if path else None, is_library)
+    return report.Frame(frame["name"], path, frame["line"] if path else None)
 
 
 def _valid(text: str) -> str:

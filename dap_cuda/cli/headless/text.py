@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Iterator
 
 from dap_cuda.cli.style import BOLD, CYAN, DIM, RED, YELLOW, styled
+from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.protocol.report import Crowd, Frame, Report, Stop
 
 _WIDTH = 100
@@ -107,7 +108,7 @@ def _stack(frames: list[Frame], is_verbose: bool) -> list[str]:
 
 
 def _is_users(frame: Frame | None) -> bool:
-    return frame is not None and frame.path is not None and not frame.is_library
+    return frame is not None and frame.path is not None and not is_library_code(frame.path)
 
 
 def _left_out(count: int, what: str) -> list[str]:
