@@ -194,7 +194,7 @@ async def pytorch() -> None:
     await to_stop(script(TORCH, debugPython=False), *place)
     plain = await median(plain_run)
     ours = await median(to_stop, script(TORCH, debugPython=False), *place)
-    row("PyTorch to its first kernel", ours, "No debugger", plain, "1.3")
+    row("PyTorch to its first kernel, with Triton's blocks", ours, "No debugger", plain, "1.3")
     ours = await median(to_stop, script(TORCH), *place)
     row("The same, debugging Python too", ours, "No debugger", plain)
     began = now()

@@ -4,21 +4,25 @@ A compiler describes that class only in PyTorch's own library, which has no debu
 each layout of PyTorch 2 is tried, and one counts only if its fields agree with each other.
 """
 
+import contextlib
 import math
 import struct
+from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from typing import cast
 
 from dap_cuda.cuda.memory import Location, Memory
-from dap_cuda.errors import UserError
-from dap_cuda.gdb.process import GdbGone
 
 # Where an object's own fields begin, after its counts, and where its sizes and strides do.
 _LAYOUTS = ((16, 64), (16, 56), (24, 72))
-# The rank, five sizes and five strides, the offset, the count, the dtype, and an optional device.
-_FIELDS = struct.Struct("<Q10qqqHbbB")
+# The rank, five sizes and five strides, the offset, the count, the dtype, an optional device, and
+# the dispatch keys.
+_FIELDS = struct.Struct("<Q10qqqHbbB3xQ")
 # The data, its deleter and context, the device, and the size in bytes.
 _STORAGE = struct.Struct("<Q16xbb6xq")
 _INLINE_RANK, _HIGHEST_RANK = 5, 64
+# How many a plain tensor has, without autograd and with it. A conjugate view has one more.
+_PLAIN_KEYS = (3, 5)
 _DEVICES = {0: "cpu", 1: "cuda", 14: "meta"}
 # In the order of `c10::ScalarType`, each with its size.
 _DTYPES = (
@@ -48,26 +52,48 @@ class Tensor:
         )
 
 
+# Yields an address and a count, and is sent those bytes, or fewer if it cannot have them all.
+Reading = Generator[tuple[int, int], bytes, Tensor | None]
+
+
+def tensor_at(read: Callable[[int, int], bytes], impl: int) -> Tensor | None:
+    reading = _in_any_layout(impl)
+    try:
+        wanted = next(reading)
+        while True:
+            wanted = reading.send(read(*wanted))
+    except StopIteration as end:
+        return cast(Tensor | None, end.value)
+
+
 async def read_tensor(memory: Memory, impl: int) -> Tensor | None:
+    reading = _in_any_layout(impl)
+    try:
+        address, count = next(reading)
+        while True:
+            address, count = reading.send(await memory.read(Location(address), count))
+    except StopIteration as end:
+        return cast(Tensor | None, end.value)
+
+
+def _in_any_layout(impl: int) -> Reading:
     for head, sizes in _LAYOUTS:
-        try:
-            if found := await _read(memory, Location(impl), head, sizes):
+        with contextlib.suppress(struct.error):
+            if found := (yield from _read(impl, head, sizes)):
                 return found
-        except GdbGone:
-            raise
-        except UserError:
-            continue
     return None
 
 
-async def _read(memory: Memory, impl: Location, head: int, sizes: int) -> Tensor | None:
-    data = await memory.read_exactly(impl, sizes + _FIELDS.size)
-    rank, *axes, offset, count, code, kind, index, has_device = _FIELDS.unpack_from(data, sizes)
+def _read(impl: int, head: int, sizes: int) -> Reading:
+    data = yield impl, sizes + _FIELDS.size
+    rank, *axes, offset, count, code, kind, index, has_device, keys = _FIELDS.unpack_from(
+        data, sizes
+    )
     (storage,) = struct.unpack_from("<Q", data, head)
     if rank > _HIGHEST_RANK or has_device > 1 or offset < 0:
         return None
     if rank > _INLINE_RANK:
-        outside = await memory.read_exactly(Location(axes[0]), 16 * rank)
+        outside = yield axes[0], 16 * rank
         axes = list(struct.unpack(f"<{2 * rank}q", outside))
     shape, strides = tuple(axes[:rank]), tuple(axes[len(axes) // 2 :][:rank])
     if math.prod(shape) != count or min((*shape, *strides, 0)) < 0:
@@ -79,10 +105,11 @@ async def _read(memory: Memory, impl: Location, head: int, sizes: int) -> Tensor
     device = _DEVICES.get(kind, f"DeviceType({kind})") + f":{index}" * (index >= 0)
     start = capacity = 0
     if storage:
-        stored = await memory.read_exactly(Location(storage + head), _STORAGE.size)
+        stored = yield storage + head, _STORAGE.size
         start, stored_kind, _, capacity = _STORAGE.unpack(stored)
         if stored_kind != kind:
             return None
     last = offset + sum((length - 1) * step for length, step in zip(shape, strides, strict=True))
-    has_data = storage and (not count or (start and (last + 1) * int(size) <= capacity))
+    is_plain = storage and keys.bit_count() in _PLAIN_KEYS
+    has_data = is_plain and (not count or (start and (last + 1) * int(size) <= capacity))
     return Tensor(shape, strides, dtype, device, start + offset * int(size) if has_data else None)

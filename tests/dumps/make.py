@@ -4,6 +4,7 @@ Run it after changing a program that it runs. It needs a GPU, nvcc, CuPy, Numba,
 cuda.core 1.2 or later. A dump records paths, so everything is built in a neutral folder.
 """
 
+import asyncio
 import importlib.util
 import json
 import lzma
@@ -15,9 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dap_cuda import demo
+from dap_cuda.client.client import Client
 from tests.data.fault_cases import CASES, TRUTH
 from tests.data.programs import TORCH_FLAGS
-from tests.support import PROGRAMS
+from tests.support import PROGRAMS, Marked
 
 HERE = Path(__file__).resolve().parent
 NEUTRAL = Path("/tmp/dap-cuda-fixtures")
@@ -36,12 +38,16 @@ def dump(command, destination, **env):
     done = subprocess.run(
         command, cwd=NEUTRAL, env=os.environ | env, timeout=60, stdout=subprocess.PIPE, text=True
     )
+    keep(raw, destination)
+    return done.stdout
+
+
+def keep(raw, destination):
     # CuPy's headers are in the Python environment, whose path is of no use to anyone else.
     environment = os.fsencode(f"{sys.prefix}/lib/python")
     neutral = b"/" * (len(environment) - len(b"usr/lib/python")) + b"usr/lib/python"
     destination.write_bytes(lzma.compress(raw.read_bytes().replace(environment, neutral)))
     raw.unlink()
-    return done.stdout
 
 
 def build(source, program, *flags):
@@ -91,6 +97,25 @@ def formulas():
     dump(["./accessors", "dump"], HERE / "accessors.nvcudmp.xz")
 
 
+def triton():
+    """These come from the adapter, whose agent makes the builds."""
+
+    async def make(name, kernel, breakpoints):
+        async with Client(env=os.environ | {"XDG_CACHE_HOME": str(NEUTRAL / "cache")}) as client:
+            config = {"program": str(NEUTRAL / "running.py"), "python": sys.executable}
+            await client.start(
+                config | {"args": [kernel]}, {str(NEUTRAL / "kernels.py"): breakpoints}
+            )
+            await client.stopped()
+            saved = await client.request("cuda/dump", {"folder": str(NEUTRAL / name)})
+        keep(Path(saved["path"]), HERE / f"{name}.nvcudmp.xz")
+
+    shutil.copytree(PROGRAMS / "triton", NEUTRAL, dirs_exist_ok=True)
+    second_turn = {"line": Marked("triton/kernels.py").mix, "condition": "start == 64"}
+    asyncio.run(make("triton", "attention", [second_turn]))
+    asyncio.run(make("triton_fault", "stray", []))
+
+
 def faults():
     def make(case):
         flags = {"CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory"} if case.is_light else {}
@@ -109,7 +134,7 @@ def faults():
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        for group in (grid, strings, data, formulas, faults):
+        for group in (grid, strings, data, formulas, triton, faults):
             if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 group()
     finally:

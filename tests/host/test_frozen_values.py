@@ -36,10 +36,10 @@ async def test_objects_and_numpy_arrays(dap):
     )
     expected = {
         "trainer.rate * 2": "0.5",
-        "trainer.name": "'tränër'",
+        "trainer.name": '"tränër"',
         "trainer.big": str(-(2**70)),
         "trainer.batch[3]": "[None, True, ...]",
-        "trainer.batch[3][-1]": "(1, 'a')",
+        "trainer.batch[3][-1]": '(1, "a")',
         "trainer.batch['ids'][1, 1]": "130",
         "GRID[1, ::2]": "float64 (3,) strides=(2,) cpu [6.0, 8.0, 10.0]",
         "GRID[GRID > 21]": "float64 (2,) [22.0, 23.0]",

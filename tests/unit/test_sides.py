@@ -45,7 +45,13 @@ def test_each_kind_of_line():
     assert {number: side_of(file, number) for number in expected} == expected
 
 
-KERNEL_PROGRAMS = [*PROGRAMS.glob("libraries/*.py"), *PROGRAMS.glob("forms/[mp]*.py")]
+# In these, a kernel can be a plain function, which only the library can say is one.
+UNDECORATED = ("with_cutile", "with_cute", "with_pallas")
+KERNEL_PROGRAMS = [
+    *(each for each in PROGRAMS.glob("libraries/*.py") if each.stem not in UNDECORATED),
+    *PROGRAMS.glob("forms/[mp]*.py"),
+    PROGRAMS / "triton" / "kernels.py",
+]
 
 
 @pytest.mark.parametrize("path", KERNEL_PROGRAMS, ids=lambda path: path.stem)

@@ -36,14 +36,14 @@ class Heap:
     """Make a new one once the program has run."""
 
     def __init__(self, read: Callable[[int, int], bytes], minor_version: int) -> None:
-        self._read = read
+        self.read = read
         self._minor = minor_version
         self._type_at = lru_cache(maxsize=None)(self._read_type)
         self.text = lru_cache(maxsize=None)(self._read_text)
 
     def unpack(self, form: str, address: int) -> tuple[int, ...]:
         size = struct.calcsize(form := f"<{form}")
-        if len(data := self._read(address, size)) < size:
+        if len(data := self.read(address, size)) < size:
             raise Unreadable
         return struct.unpack(form, data)
 
@@ -131,7 +131,7 @@ class Heap:
         names: list[str] = []
         base = address
         while base and len(names) < _MOST_BASES:
-            name = self._read(self.word(base + 24), 128).partition(b"\0")[0]
+            name = self.read(self.word(base + 24), 128).partition(b"\0")[0]
             names.append(name.decode("utf-8", "replace"))
             base = self.word(base + 256)
         if names[-1:] != ["object"]:

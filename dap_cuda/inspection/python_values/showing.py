@@ -10,13 +10,14 @@ import numpy
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.process import GdbGone
+from dap_cuda.inspection.data.text import PREVIEW_LENGTH, quoted
 from dap_cuda.inspection.python_values.frozen_frames import Frozen, value_at
 from dap_cuda.inspection.python_values.functions import Library
 from dap_cuda.inspection.python_values.objects import Unreadable
 from dap_cuda.inspection.python_values.tensors import Opaque, Pointers, Record, Tensor
 
 # How many elements a row of a list shows, and an expression that was asked for.
-PREVIEW, WHOLE = 8, 256
+PREVIEW, WHOLE = 8, 1024
 
 
 @dataclass
@@ -97,6 +98,12 @@ class Showing:
             return await self._container(value, limit)
         if isinstance(value, Library):
             raise UserError(f"{value.name} is a function or a module, and has no value to show.")
+        if isinstance(value, str):
+            is_cut = limit <= PREVIEW and len(value) > PREVIEW_LENGTH
+            return (
+                quoted(value[: PREVIEW_LENGTH if is_cut else None].encode("utf-8", "replace"))
+                + "..." * is_cut
+            )
         return value.text if isinstance(value, Opaque) else repr(value)
 
     async def _container(self, value: Any, limit: int) -> str:

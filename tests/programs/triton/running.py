@@ -11,12 +11,17 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def tensor(array, dtype):
-    return torch.from_numpy(array).to(DEVICE, dtype)
+    """Made on the CPU, so that none of PyTorch's kernels is loaded, and a dump stays small."""
+    return torch.as_tensor(array).to(dtype).to(DEVICE)
+
+
+def zeros_like(other):
+    return tensor(torch.zeros(other.shape), other.dtype)
 
 
 def softmax(programs=8):
     logits = tensor(inputs.LOGITS, torch.float32)
-    weights = torch.zeros_like(logits)
+    weights = zeros_like(logits)
     sizes = inputs.ROWS, inputs.COLUMNS, inputs.SCALE
     kernels.softmax[(programs,)](logits, weights, *sizes, 1024)  # @launch
     return weights  # @launched
@@ -28,13 +33,13 @@ def million():
 
 def matmul():
     left, right = (tensor(each, torch.float16) for each in (inputs.LEFT, inputs.RIGHT))
-    kernels.matmul[(2, 2)](left, right, out := torch.zeros_like(left), 128, True, 64, 32)
+    kernels.matmul[(2, 2)](left, right, out := zeros_like(left), 128, True, 64, 32)
     return out
 
 
 def attention():
     q, k, v = (tensor(e, torch.bfloat16) for e in (inputs.QUERIES, inputs.KEYS, inputs.VALUES))
-    kernels.attention[(2, 2)](q, k, v, out := torch.zeros_like(q), 128, 0.125, 64, 64, 64)
+    kernels.attention[(2, 2)](q, k, v, out := zeros_like(q), 128, 0.125, 64, 64, 64)
     return out
 
 
@@ -46,7 +51,7 @@ def ordered():
 
 def graph():
     left = tensor(inputs.LEFT, torch.float16)
-    kernels.matmul[(2, 2)](left, left, out := torch.zeros_like(left), 128, False, 64, 32)
+    kernels.matmul[(2, 2)](left, left, out := zeros_like(left), 128, False, 64, 32)
     with torch.cuda.graph(recorded := torch.cuda.CUDAGraph()):
         kernels.matmul[(2, 2)](left, left, out, 128, True, 64, 32)
     recorded.replay()
@@ -60,10 +65,10 @@ def overrun():
 
 
 def stray():
-    kernels.stray[(1,)](out := torch.zeros(8, device=DEVICE), 1 << 40, 128)
+    kernels.stray[(1,)](out := tensor([0] * 8, torch.float32), 1 << 40, 128)
     return out
 
 
 for name in sys.argv[1:]:
-    result = globals()[name]().float().cpu().numpy()
+    result = globals()[name]().cpu().float().numpy()
     print(name, hashlib.sha256(result.tobytes()).hexdigest()[:16], flush=True)
