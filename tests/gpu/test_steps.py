@@ -85,10 +85,13 @@ async def test_steps_round_a_polling_loop_get_out_of_it(dap, waits):
     await step_to(dap, WAITS.flag_seen)
 
 
-async def test_steps_end_while_the_warps_other_lanes_spin(dap, waits):
-    await stop_at(dap, waits, "split_flag", WAITS.split_post, 1)
-    lines = [await step(dap) for _ in range(3)]
-    assert lines == [WAITS.split, WAITS.split_else, WAITS.split_joined]
+async def test_steps_end_while_the_warps_other_lanes_spin(dap, build):
+    source = Marked("split_flag.cu")
+    program = build("nvcc", source.path, "-arch=native", "-g", "-G")
+    first = {"line": source.post, "condition": "threadIdx.x == 0"}
+    await dap.start({"program": program}, {source.path: [first]})
+    await dap.halt()
+    assert [await step(dap) for _ in range(3)] == [source.split, source.otherwise, source.joined]
 
 
 async def test_steps_into_and_out_of_an_inlined_wait(dap, waits):

@@ -107,16 +107,6 @@ __global__ void calls(int* out) {
   out[3 + threadIdx.x] = total;                                     // @far
 }
 
-__global__ void split_flag(volatile int* out) {
-  if (threadIdx.x == blockDim.x - 1) out[0] = 1;                    // @split_post
-  if (threadIdx.x % 2) {                                            // @split
-    while (out[0] == 0) {}
-  } else {
-    out[2] = 1;                                                     // @split_else
-  }
-  out[1] = 1;                                                       // @split_joined
-}
-
 int twice(int value) {
   return 2 * value;                                                 // @twice
 }
@@ -143,6 +133,5 @@ int main(int argc, char** argv) {
   RUN(inlined);
   RUN(endless);
   RUN(calls);
-  RUN(split_flag);
   return cudaDeviceSynchronize();
 }
