@@ -51,7 +51,25 @@ async def test_tilelang_gemm_is_unchanged_by_its_debug_build(dap):
     script = program("tilelang")
     await dap.start(config_for("tilelang", "product"), {script.path: [script.gemm]})
     assert await on_gpu(dap) == (script.path, script.gemm)
-    await finish(dap, script, "equal True")
+    await finish(dap, script, "equal True flags ['-G']")
+
+
+async def test_tilelang_tunes_optimised_builds_that_have_lines(dap):
+    script = program("tilelang")
+    dap.timeout = 180
+    await dap.start(config_for("tilelang", "product", "tuned"), {script.path: [script.check]})
+    assert await dap.halt() == script.check
+    await dap.set_breakpoints(script.path, script.gemm)
+    assert await on_gpu(dap) == (script.path, script.gemm)
+    await finish(dap, script, "equal True flags None")
+
+
+async def test_tilelang_with_nvrtc(dap):
+    script = program("tilelang")
+    await dap.start(config_for("tilelang", "nvrtc"), {script.path: [script.store]})
+    assert await on_gpu(dap) == (script.path, script.store)
+    assert await dap.value("value") == await dap.value("(float)threadIdx.x")
+    await finish(dap, script, "result 22")
 
 
 async def test_pallas_on_triton_stops_at_a_function_breakpoint(dap):

@@ -25,7 +25,7 @@ def shift(x: Row, y: Row, stride: T.int32):
 
 
 @tilelang.jit(out_idx=-1)
-def product(size):
+def product(size, stages=2):
     Square = T.Tensor((size, size), "float16")
 
     @T.prim_func
@@ -34,7 +34,7 @@ def product(size):
             left, right = T.alloc_shared((64, 64), "float16"), T.alloc_shared((64, 64), "float16")
             total = T.alloc_fragment((64, 64), "float32")
             T.clear(total)
-            for k in T.Pipelined(size // 64, num_stages=2):
+            for k in T.Pipelined(size // 64, num_stages=stages):
                 T.copy(a[row * 64, k * 64], left)
                 T.copy(b[k * 64, column * 64], right)
                 T.gemm(left, right, total)  # @gemm
@@ -49,8 +49,15 @@ if sys.argv[-1].endswith(".cubin"):
     kernel.export_library(sys.argv[-1])
 elif "product" in sys.argv:
     a, b = torch.randint(-3, 4, (2, 256, 256), device="cuda").half()
-    print("equal", torch.equal(product(256)(a, b), a @ b))
+    if "tuned" in sys.argv:
+        product = tilelang.autotune(configs=[{"stages": 1}, {"stages": 2}], warmup=1, rep=1)(
+            product
+        )
+    kernel = product(256)
+    print("equal", torch.equal(kernel(a, b), a @ b), "flags", kernel.compile_flags)  # @check
 else:
     x, y = torch.arange(128.0, device="cuda"), torch.zeros(128, device="cuda")
-    tilelang.compile(shift, pass_configs=UNCHECKED)(x, y, 1 << 24 if "fault" in sys.argv else 1)
+    backend = "nvrtc" if "nvrtc" in sys.argv else None
+    kernel = tilelang.compile(shift, execution_backend=backend, pass_configs=UNCHECKED)
+    kernel(x, y, 1 << 24 if "fault" in sys.argv else 1)
     print("result", round(float(y[21])))
