@@ -11,6 +11,9 @@ from typing import Any, Callable
 from .. import UNGUARDED, link, modified_ns, workers
 from .wrapping import Call
 
+# The files that a library has generated from the user's kernels. They get line tables.
+generated: set[str] = set()
+
 
 def ask_build(
     texts: list[str], options: Any, compiler: str, files: list[str], may_guard: bool = False
@@ -47,7 +50,7 @@ def level_of(function: Any) -> str | None:
 
 
 def level_of_file(path: str) -> str | None:
-    return _level_in(os.path.abspath(path), modified_ns(path))
+    return "lines" if path in generated else _level_in(os.path.abspath(path), modified_ns(path))
 
 
 @functools.lru_cache(maxsize=None)
