@@ -229,3 +229,12 @@ async def test_a_library_whose_modules_have_moved_gets_a_warning(dap, tmp_path, 
     assert await dap.exit_code() == 0
     is_namesake = (package, text) == ("warp", "")
     assert (f"{package} is not known to dap-cuda" in dap.output("console")) != is_namesake
+
+
+async def test_helion_is_not_served_the_cubin_of_another_generated_file(runs):
+    """Only the host code differs, so Triton's own key is the same."""
+    config = runs.config("helion")
+    for ending in ("return y", "return y[:]"):
+        await runs.run(config, SPY + runs.text.replace("return y", ending))
+        sent = json.loads(re.findall("MAP (.*)", runs.dap.output("stdout"))[-1])
+        assert runs.lines_of(Path(sent["path"]))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict, Tuple
 
 from .. import link
-from .builds import digest, level_of
+from .builds import digest, generated, level_of
 from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
@@ -38,11 +38,12 @@ def helion_kernels(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         compiled = call()
         with tolerating("helion"):
-            # Only the tuner's trials may not print. With no map, no breakpoint stops in them.
-            if arguments["allow_print"] and level_of(arguments["self"].kernel.fn):
-                path = arguments["self"].get_cached_path(arguments["config"])
-                text = Path(path).read_text(encoding="utf-8")
-                link.ask("generated", path=path, lines=maps[digest(text.strip())])
+            if level_of(arguments["self"].kernel.fn):
+                generated.add(path := arguments["self"].get_cached_path(arguments["config"]))
+                # Only the tuner's trials may not print. With no map, no breakpoint stops in them.
+                if arguments["allow_print"]:
+                    text = Path(path).read_text(encoding="utf-8")
+                    link.ask("generated", path=path, lines=maps[digest(text.strip())])
         return compiled
 
 
