@@ -15,7 +15,7 @@ from typing import Any, Callable, Iterator
 from urllib.parse import quote, unquote_to_bytes
 
 from .. import is_installed, link, watch
-from .builds import digest
+from .builds import digest, generated
 from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
@@ -120,7 +120,8 @@ def inductor_compiles(module: Any) -> None:
 
         with tolerating(module.__name__):
             if lines := origins_in(text := arguments["source_code"]):
-                link.ask("generated", path=PyCodeCache.write(text)[1], lines=lines)
+                generated.add(path := PyCodeCache.write(text)[1])
+                link.ask("generated", path=path, lines=lines)
         return call()
 
 
