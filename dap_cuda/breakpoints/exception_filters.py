@@ -1,10 +1,14 @@
 """The exception filters that are settings of cuda-gdb's."""
 
 from dap_cuda.gdb.commands import Gdb
-from dap_cuda.protocol.config import Config
+from dap_cuda.protocol.config import CHECKS, Check, Config
 
 API_ERRORS = "apiErrors"
 KERNEL_LAUNCH = "kernelLaunch"
+
+
+def checks_of(config: Config, filters: set[str]) -> set[Check]:
+    return {each for each in CHECKS if each in filters or each in config.checks}
 
 
 class ExceptionFilters:

@@ -8,7 +8,7 @@ import msgspec
 
 from dap_cuda.agent import GRAPH_LOG
 from dap_cuda.cuda.coordinates import GpuKey
-from dap_cuda.cuda.faults import Fault, Related
+from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Location, Memory
@@ -20,6 +20,7 @@ from dap_cuda.inspection.python_stacks import FrozenStacks
 from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.linux import system
 from dap_cuda.protocol.cuda import Coordinates
+from dap_cuda.protocol.report import Related
 from dap_cuda.targets.base import Target
 
 _MOST_FRAMES = 64

@@ -4,6 +4,7 @@ from typing import Any
 
 from dap_cuda.cuda import residency
 from dap_cuda.cuda.coordinates import PHYSICAL, GpuKey, ThreadKey, given
+from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs
@@ -36,13 +37,10 @@ class FocusView:
         body = {
             "reason": info.reason.in_dap,
             "description": info.description,
-            "text": info.fault.explanation if info.fault else None,
-            "faultKind": info.fault.kind if info.fault else None,
-            "related": [each._asdict() for each in info.fault.related] if info.fault else None,
             "signal": info.signal,
             "hitBreakpointIds": list(info.breakpoint_ids),
         }
-        self._show_stopped(body, await self.current())
+        self._show_stopped(body | _about(info.fault), await self.current())
 
     def show_python(self, body: dict[str, Any], thread_id: int) -> None:
         self._show_stopped(body, FocusBody(None, thread_id))
@@ -85,3 +83,15 @@ class FocusView:
         self._threads.visit(thread)
         self.make_way(self._threads.id_of(self._threads.focus))
         await self.show_stop(info if thread == info.thread else StopInfo(Reason.FOCUS, thread))
+
+
+def _about(fault: Fault | None) -> dict[str, Any]:
+    if fault is None:
+        return {}
+    return {
+        "text": fault.explanation,
+        "faultKind": fault.kind,
+        "check": fault.id if fault.kind == "finding" else None,
+        "related": fault.related,
+        "buffer": fault.buffer,
+    }

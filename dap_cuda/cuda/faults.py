@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from dap_cuda.cuda import exceptions
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.records import Frame
+from dap_cuda.protocol.report import Buffer, Related
 
 API_ERROR_SIGNAL = "CUDA API ERROR"
 ASSERT = "Warp Assert"
@@ -20,17 +21,10 @@ _ROUTINE_API_ERROR = re.compile(
 )
 
 
-class Related(NamedTuple):
-    """Another place that has a part in a fault."""
-
-    role: Literal["recorded"]
-    path: str
-    line: int
-
-
 @dataclass(frozen=True)
 class Fault:
-    kind: Literal["gpu", "assert", "trap", "hostAccess", "api", "signal"]
+    kind: Literal["gpu", "assert", "trap", "hostAccess", "api", "signal", "finding"]
+    # For a finding, its check.
     id: str
     title: str
     explanation: str
@@ -38,6 +32,7 @@ class Fault:
     # What would make the explanation too long for a first look.
     more: str = ""
     related: tuple[Related, ...] = ()
+    buffer: Buffer | None = None
 
     @property
     def is_fatal(self) -> bool:

@@ -15,6 +15,7 @@ from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.handlers.variables import frame_for
 from dap_cuda.inspection.data.value import Value
 from dap_cuda.inspection.data.variables import Node
+from dap_cuda.protocol.config import CHECKS
 from dap_cuda.protocol.dap import (
     Breakpoint,
     DataBreakpointInfoArguments,
@@ -28,7 +29,12 @@ from dap_cuda.protocol.dap import (
 from dap_cuda.python.breakpoints import FILTERS as PYTHON_FILTERS
 from dap_cuda.session.session import Session
 
-FILTERS = {API_ERRORS: "CUDA API errors", KERNEL_LAUNCH: "Kernel launches", **PYTHON_FILTERS}
+FILTERS = {
+    **{str(name): label for name, label in CHECKS.items()},
+    API_ERRORS: "CUDA API errors",
+    KERNEL_LAUNCH: "Kernel launches",
+    **PYTHON_FILTERS,
+}
 
 
 @request(
@@ -143,7 +149,7 @@ async def set_data_breakpoints(
     "setExceptionBreakpoints",
     SetExceptionBreakpointsArguments,
     exceptionBreakpointFilters=[
-        {"filter": name, "label": label, "default": name == "uncaught"}
+        {"filter": name, "label": label, "default": name in ("uncaught", "launch")}
         for name, label in FILTERS.items()
     ],
 )

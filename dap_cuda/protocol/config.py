@@ -11,6 +11,15 @@ from dap_cuda.protocol.base import Natural, Struct, convert
 
 DebugInfo = Literal["full", "lines", "off"]
 Words = list[str] | str
+Check = Literal["bounds", "nan", "race", "init", "launch"]
+# Each is an exception filter too, with this label.
+CHECKS: dict[Check, str] = {
+    "bounds": "GPU: access out of bounds",
+    "nan": "GPU: first NaN",
+    "race": "GPU: race in shared memory",
+    "init": "GPU: read of unset memory",
+    "launch": "GPU: bad launch",
+}
 
 
 def _doc(text: str) -> Meta:
@@ -53,6 +62,9 @@ class Config(Struct):
         Meta(ge=0, le=86400, description="Seconds that a program gets to end once it is asked to."),
     ] = 10
     break_on_launch: Annotated[bool, _doc("Stop at the start of each kernel.")] = False
+    checks: Annotated[
+        list[Check], _doc("Checks to run, beside those that the editor asks for.")
+    ] = []
     launch_blocking: Annotated[
         bool, _doc("The host waits up to 5 s for each kernel, so that a stop shows its launch.")
     ] = True

@@ -56,12 +56,24 @@ class OtherThreads(Part):
     host: list[HostThread]
 
 
-class Related(Part):
+class Related(msgspec.Struct, frozen=True, omit_defaults=True):
     """Another place that has a part in a fault."""
 
-    role: str
+    role: Literal["allocated", "freed", "recorded", "read", "write", "waits", "awaited"]
     path: str
     line: int
+    focus: Annotated[Focus | None, Meta(description="A thread that is there.")] = None
+
+
+class Buffer(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The array that an access was meant for."""
+
+    bytes: int
+    offset: Annotated[int, Meta(description="Of the access, in bytes. It may be negative.")]
+    freed: bool
+    name: str | None = None
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
 
 
 class Stop(Part):
@@ -89,6 +101,8 @@ class Stop(Part):
     ] = None
     more: Annotated[str, Meta(description="What `detail` leaves out, to stay short.")] = ""
     related: list[Related] = []
+    check: Annotated[str | None, Meta(description="The check that found it, or hang.")] = None
+    buffer: Buffer | None = None
 
 
 class Report(Part):

@@ -63,6 +63,8 @@ class Gatherer:
             place=_frame(shown) if shown else None,
             more=info.get("details", {}).get("message", "") if "faultKind" in self._event else "",
             related=msgspec.convert(self._event.get("related", []), list[report.Related]),
+            check=self._event.get("check"),
+            buffer=msgspec.convert(self._event.get("buffer"), report.Buffer | None),
         )
 
     async def _ask(self, command: str, **arguments: object) -> Body:

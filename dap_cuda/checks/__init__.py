@@ -1,0 +1,1 @@
+"""The checks that find bugs at run time, a file each."""
