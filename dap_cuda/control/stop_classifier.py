@@ -110,7 +110,8 @@ class StopClassifier:
         row = await self.grid.thread(thread) if isinstance(thread, GpuKey) else None
         if name := stop.meaning or (row and row.exception):
             return await self.fault_stops.stop_for(name, thread, stop.fault_site, stop.message)
-        if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+        is_trap = stop.signal == faults.TRAP_SIGNAL and not is_probed(stop.frame)
+        if is_trap and isinstance(thread, GpuKey):
             return StopInfo.at_fault(thread, faults.trap(thread.describe()))
         return StopInfo(Reason.CORE_DUMP, thread)
 

@@ -56,14 +56,14 @@ def symbol_address(path: str, name: str) -> int:
         return 0
 
 
-def layout_of(path: str, section: str) -> tuple[int, bool]:
-    """The section's address, and whether cuda-gdb has more than line tables to go by."""
+def has_debug_info(path: str) -> bool:
+    """Whether cuda-gdb has more than line tables to go by."""
     from elftools.common.exceptions import ELFError
 
     try:
-        return _module(path).layout_of(section)
+        return ".debug_info" in _module(path).numbers
     except (OSError, ELFError, LookupError):
-        return 0, True
+        return True
 
 
 class _Module:
@@ -72,15 +72,15 @@ class _Module:
 
         elf: Any = ELFFile(io.BytesIO(Path(path).read_bytes()))
         self._sections = list(elf.iter_sections())
-        self._numbers = {each.name: number for number, each in enumerate(self._sections)}
-        self._symbol = cache(self._sections[self._numbers[".symtab"]].get_symbol)
+        self.numbers = {each.name: number for number, each in enumerate(self._sections)}
+        self._symbol = cache(self._sections[self.numbers[".symtab"]].get_symbol)
         self._callees = cache(self._find_callees)
         self._may_wait = cache(self._has_wait)
         lines = self._relocations(".debug_line")
         self._with_lines = {self._symbol(each["r_info_sym"])["st_shndx"] for each in lines}
 
     def summarise(self, section: str) -> Summary:
-        function = self._sections[number := self._numbers[section]]
+        function = self._sections[number := self.numbers[section]]
         calls = []
         for offset, symbol in self._callees(number):
             reached = self._reached_from(symbol)
@@ -96,11 +96,8 @@ class _Module:
         start, code = function["sh_addr"], function.data()
         return Summary(start, start + len(code), opcodes.may_loop(code), calls)
 
-    def layout_of(self, section: str) -> tuple[int, bool]:
-        return self._sections[self._numbers[section]]["sh_addr"], ".debug_info" in self._numbers
-
     def address_of(self, name: str) -> int:
-        symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)
+        symbols = self._sections[self.numbers[".symtab"]].get_symbol_by_name(name)
         return int(symbols[0]["st_value"]) if symbols else 0
 
     def _reached_from(self, first: Any) -> list[Any]:
@@ -131,7 +128,7 @@ class _Module:
         return opcodes.has_barrier(code) or (not is_routine and opcodes.may_loop(code))
 
     def _relocations(self, name: str) -> list[Any]:
-        numbers = (self._numbers.get(prefix + name) for prefix in (".rel", ".rela"))
+        numbers = (self.numbers.get(prefix + name) for prefix in (".rel", ".rela"))
         tables = (self._sections[each] for each in numbers if each)
         return [each for table in tables for each in table.iter_relocations()]
 

@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 
 from dap_cuda.gdb.apart import run_probe
-from dap_cuda.gdb.call_graph import layout_of
+from dap_cuda.gdb.call_graph import has_debug_info
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Frame
 
@@ -32,17 +32,17 @@ class InlineChains:
         return frames if len(frames) > 1 else [top]
 
     async def _read(self, module: str, section: str) -> Chains:
-        start, has_frames = await asyncio.to_thread(layout_of, module, section)
+        has_frames = await asyncio.to_thread(has_debug_info, module)
         tool = shutil.which("nvdisasm", path=self._gdb.environment["PATH"])
         if has_frames or not tool:
             return {}
         command = [tool, "--print-line-info-inline", "--print-code", "--no-dataflow", module]
         listing, _ = await asyncio.to_thread(run_probe, command, _SECONDS)
-        return {start + offset: chain for offset, chain in chains_in(listing, section).items()}
+        return chains_in(listing, section)
 
 
 def chains_in(listing: str, section: str) -> Chains:
-    """By offset, innermost first."""
+    """By address, innermost first."""
     code = listing.partition(f"\n{section}:")[2].partition("\n//------")[0]
     chains: Chains = {}
     chain: list[tuple[str, int]] = []

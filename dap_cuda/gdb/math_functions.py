@@ -41,7 +41,8 @@ _NARROW = {
 
 def _rounded(dtype: str, number: float) -> float:
     precision, least, largest = _NARROW[dtype]
-    size = abs(number)
+    # cuda-gdb prints just enough digits to tell floats apart, which may be off a tie.
+    (size,) = struct.unpack("f", struct.pack("f", abs(number)))
     if math.isfinite(size):
         step = 2.0 ** (max(math.frexp(size)[1], least) - precision)
         size = round(size / step) * step

@@ -57,7 +57,7 @@ async def test_warp_scope_folds_each_local(lanes):
     assert rows["odd"]["value"] == f"7 in 30; lane 9: -1; {MARKS}"
     assert rows["ratio"]["value"].startswith("0…15.5 step 0.5; lane 3: nan")
     assert rows["inner"]["value"] == "1768…1795; lanes 28-29, 31: out of scope; lane 30: exited"
-    assert rows["same"]["value"] == "5 in 28; lanes 28-29, 31: optimized out; lane 30: exited"
+    assert rows["same"]["value"] == "5 in 31; lanes 28-29, 31: diverged; lane 30: exited"
     pairs = list((await shown(lanes, rows["pair"])).items())
     assert pairs[9] == ("lane 9, thread (2,1,0)", "{index = 777, weight = 0.25}")
     assert [text for _, text in pairs[30:]] == [

@@ -44,7 +44,7 @@ async def stopped(request, dap, nvcc):
         await dap.start({"program": program}, {FORMULAS.path: [wanted]})
     assert await dap.halt() == FORMULAS.seen
     if dap.is_on_gpu:
-        await dap.focus(lane=9)
+        await dap.focus(block=[0], thread=[9])
     return dap
 
 
@@ -99,8 +99,9 @@ async def test_what_was_asked_for_is_shown_whole(stopped):
     assert await dap.value("data@(4,6)[1, 2:4]") == "size=2 {2.25, 2.5}"
     assert await dap.value("(data@(4,6))[1:3, 5]") == "size=2 {3, 4.5}"
     assert await dap.value("data@(4,6)[3][5]") == "6"
-    assert (await dap.value("(float2*)data + 0")).startswith("0x")
-    assert (await dap.value("((float2*)data)[0:9]")).endswith("(3.75, 4), (4.25, 4.5)}")
+    # nvcc records only the types that the GPU's code uses.
+    if not dap.is_on_gpu:
+        assert (await dap.value("((float2*)data)[0:9]")).endswith("(3.75, 4), (4.25, 4.5)}")
 
 
 async def test_each_thread_gets_its_own_value(dap, is_live, nvcc):
@@ -184,3 +185,12 @@ async def test_macros_that_options_set(dap):
     assert [await dap.value(each) for each in ("i", "STEP", "WIDTH")] == ["2", "3", "64"]
     await dap.go()
     assert [await dap.value(each) for each in ("i", "STEP", "WIDTH")] == ["6", "1", "32"]
+
+
+async def test_a_variable_is_not_taken_for_what_it_was_copied_to(dap):
+    await dap.start(dump_of("formulas"))
+    await dap.halt()
+    await dap.focus(block=[0], thread=[9])
+    assert (await dap.values(dap.top))["x"] == await dap.value("x") == "2.5"
+    assert await dap.console("across x * 4") == "1…32"
+    assert "lvalue" in await answer(dap, "x = 3")

@@ -38,12 +38,13 @@ async def test_a_backward_pass_is_traced_to_its_call(dap):
 
 
 def test_a_report_fits_one_screen(adapter_env):
-    text = command_line(adapter_env, "run", "--", TOKEN.path).stderr
-    print(text)
+    stderr = command_line(adapter_env, "run", "--", TOKEN.path).stderr
+    # What comes before is the program's own output.
+    text = stderr.partition("Device assert failed")[2]
     assert "`tokens[1, 5]` is 130, and `table.weight` has 128 rows." in text
     assert f"> {TOKEN.here}  hidden = table(tokens)" in text
     assert text.count("Assertion") <= 1
-    assert len(text.splitlines()) <= 40
+    assert len(text.splitlines()) <= 24
 
 
 def test_a_compiled_functions_fault_is_on_the_users_line(adapter_env):

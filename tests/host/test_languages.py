@@ -12,7 +12,7 @@ from tests.languages import LANGUAGES, config_for, program
 
 WITH_CUBINS = [each for each in LANGUAGES if each not in ("pallas", "helion")]
 # Those whose kernels get more than line tables.
-DEBUG_BUILDS = ("cutile", "tilelang", "numba_mlir", "warp")
+DEBUG_BUILDS = ("cutile", "numba_mlir", "warp")
 NO_GPU = {"JAX_PLATFORMS": "cpu", "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1"}
 # What a user may have set, and each of which would lose the lines.
 NO_LINES = {

@@ -42,7 +42,8 @@ async def test_python_then_c_then_python(dap, mixed):
     ]
     assert await dap.values(dap.stack[2]) == {"number": "-5", "label": '"doubling"'}
     assert await dap.value("number", dap.stack[2], "hover") == "-5"
-    asked = {"expression": "number + 1", "frameId": dap.stack[2]["id"]}
+    assert await dap.value("number + 1", dap.stack[2]) == "-4"
+    asked = {"expression": "print(number)", "frameId": dap.stack[2]["id"]}
     assert "Python is frozen" in await dap.refused("evaluate", asked)
     assert "stale" in await dap.refused("scopes", {"frameId": python_frame["id"]})
     await dap.console("value = 21")

@@ -12,7 +12,7 @@ READS = ("read_file", "read_link", "list_folder", "exists", "now", "parse_file")
 
 
 def question_of(paths, function, arguments):
-    return paths.hide(" ".join([function, *filter(lambda each: not callable(each), arguments)]))
+    return paths.hide(" ".join([function, *(getattr(e, "__name__", e) for e in arguments)]))
 
 
 def signal_command(pid, number, thread=0):

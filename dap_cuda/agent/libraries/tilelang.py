@@ -1,8 +1,10 @@
-"""TileLang's CUDA gets `#line` directives that name the user's lines, and a debug build."""
+"""TileLang's CUDA gets `#line` directives that name the user's lines.
+
+It stays optimised: with -G, a kernel that copies tiles with TMA faults.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import inspect
 from importlib import import_module
@@ -17,8 +19,6 @@ from .wrapping import Arguments, Call, around
 _CACHE = "TILELANG_CACHE_DIR"
 # At level 2 every line has a directive. At 1, what follows a statement drifts to later lines.
 _DIRECTIVES = {"tl.emit_line_directives": 2}
-# The tuners that are running. Their trials stay optimised, so that the same one wins.
-_tuners: list[Any] = []
 _keys: set[str] = set()
 
 
@@ -48,21 +48,10 @@ def tilelang_compiler(module: Any) -> None:
 
     @around(module.JITKernel, "_compile_and_create_adapter", "self", "tilelang_func")
     def _(arguments: Arguments, call: Call) -> Any:
-        kernel, is_full = arguments["self"], False
+        kernel = arguments["self"]
         with tolerating("tilelang"):
-            if level := _level_and_place(arguments["tilelang_func"])[0]:
+            if _level_and_place(arguments["tilelang_func"])[0]:
                 kernel.pass_configs = _with_directives(kernel.pass_configs)
-                flags = kernel.compile_flags
-                is_cuda = (
-                    kernel.target.kind.name == "cuda" and kernel.execution_backend != "cutedsl"
-                )
-                is_full = level == "full" and is_cuda
-        if is_full:
-            kernel.compile_flags = [*(flags or []), "-G"]
-            # An error of the user's is raised again below. One of our making is not.
-            with contextlib.suppress(Exception):
-                return call()
-            kernel.compile_flags = flags
         return call()
 
     _note_key("compiler")
@@ -76,11 +65,7 @@ def tilelang_tuner(module: Any) -> None:
             if level_of(inspect.unwrap(tuner.fn)):
                 configs = _with_directives(tuner.compile_args.pass_configs)
                 tuner.compile_args = dataclasses.replace(tuner.compile_args, pass_configs=configs)
-        _tuners.append(tuner)
-        try:
-            return call()
-        finally:
-            _tuners.remove(tuner)
+        return call()
 
     # The winner's binary is stored under this key.
     @around(module.AutoTuner, "generate_cache_key", "self")
@@ -105,8 +90,7 @@ def _level_and_place(function: Any) -> tuple[str | None, tuple[str, int]]:
     with tolerating("tilelang"):
         spans = import_module("tilelang.ir")
         if place := spans.span_to_location(spans.get_prim_func_span(function)):
-            level = level_of_file(place[0])
-            return ("lines" if level and _tuners else level), place
+            return level_of_file(place[0]), place
     return None, ("", 0)
 
 

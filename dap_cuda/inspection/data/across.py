@@ -95,11 +95,9 @@ class Across:
         if assigns(expression):
             raise UserError("An expression across threads cannot assign. Do that in one thread.")
         present = [each for each in team.lanes if each.level is not None]
-        answers: dict[Dim3, str | UserError] = {}
         async with self._evaluator.reading(team.frame.thread, team.frame.level):
-            if in_c := await self._plain(team.frame, expression):
-                answers = await self._all_at_once(present, in_c)
-            answers |= await self._refusals(team.frame, present, expression)
+            is_plain = await self._is_plain(team.frame, expression)
+            answers = await self._by_place(team.frame, present, expression, is_plain)
             for lane in present:
                 if lane.row.thread not in answers:
                     answers[lane.row.thread] = await self._alone(team.frame, lane, expression)
@@ -152,41 +150,45 @@ class Across:
             )
         return lanes
 
-    async def _plain(self, frame: FrameRef, expression: str) -> str | None:
-        """The expression to give cuda-gdb, if its own answer is what the variables view shows."""
+    async def _is_plain(self, frame: FrameRef, expression: str) -> bool:
+        """Whether cuda-gdb's own answer is what the variables view shows."""
         try:
             in_c = await self._values.expressions.lowered(frame, expression)
         except GdbError:
-            return None
+            return False
         try:
             value = await self._values.expressions.evaluate(frame, expression)
         except GdbGone:
             raise
         except UserError:
-            return in_c if subscripts.parse(expression) is None else None
+            return subscripts.parse(expression) is None
         is_whole = (value.length or 0) <= _LONGEST_PRINTED
-        is_same = (value.alias or value.expression) in (in_c, "")
-        return in_c if value.is_plain and is_whole and is_same else None
+        return value.is_plain and is_whole and (value.alias or value.expression) in (in_c, "")
 
-    async def _refusals(
-        self, asked: FrameRef, lanes: list[Lane], expression: str
+    async def _by_place(
+        self, asked: FrameRef, lanes: list[Lane], expression: str, is_plain: bool
     ) -> dict[Dim3, str | UserError]:
-        """For the lanes in which it would read a local that has no value."""
-        found: dict[tuple[str, int | None], UserError] = {}
-        for place, lane in {(each.row.pc, each.level): each for each in lanes}.items():
-            frame = _frame_of(lane, asked)
+        """What a name stands for, and whether it has a value, depends on where a lane is."""
+        places: dict[tuple[str, int | None], list[Lane]] = {}
+        for lane in (each for each in lanes if not each.needs_care):
+            places.setdefault((lane.row.pc, lane.level), []).append(lane)
+        answers: dict[Dim3, str | UserError] = {}
+        alike: dict[str, list[Lane]] = {}
+        for group in places.values():
+            frame = _frame_of(group[0], asked)
             try:
                 async with self._selector.at(frame.thread, frame.level):
-                    await self._values.check(frame, expression)
+                    frame = await self._values.check(frame, expression)
+                    if is_plain:
+                        in_c = await self._values.expressions.lowered(frame, expression)
+                        alike.setdefault(in_c, []).extend(group)
             except GdbError as error:
-                found[place] = error
-        places = (
-            (each.row.thread, (each.row.pc, each.level)) for each in lanes if not each.needs_care
-        )
-        return {thread: found[place] for thread, place in places if place in found}
+                answers |= {each.row.thread: error for each in group}
+        for in_c, group in alike.items():
+            answers |= await self._all_at_once(group, in_c)
+        return answers
 
     async def _all_at_once(self, lanes: list[Lane], expression: str) -> dict[Dim3, str | UserError]:
-        lanes = [each for each in lanes if not each.needs_care]
         frames = [(each.row, each.level or 0) for each in lanes]
         replies = await self._selector.evaluate_each(frames, expression)
         return {
@@ -223,4 +225,4 @@ def _counterpart(stack: list[Frame], below: list[Frame]) -> int | None:
 def _reason(text: str) -> str:
     if text.startswith("<"):
         text = text[1:].removesuffix(">").removeprefix("error: ")
-    return "not set yet" if "is not set yet" in text else text.removeprefix("value has been ")
+    return next((each for each in ("not set yet", "optimized out") if each in text), text)

@@ -42,6 +42,8 @@ class Classes:
         self._gdb = gdb
         self._is_on_gpu = is_on_gpu
         self._definitions: dict[str, str] = {}
+        # cuda-gdb finds no type for `&p[1].x`, so it is asked about the member without its cast.
+        self._uncast: dict[str, str] = {}
 
     async def type_of(self, expression: str) -> str:
         """With no typedefs or references. "" if the expression is not valid."""
@@ -63,7 +65,10 @@ class Classes:
         if not type or type_names.own_space(type):
             return Operand(text)
         leaf = device_pointers.leaf(type, f"&{text}", whole.space)
-        return Operand(leaf) if leaf else Operand(text, whole.space)
+        if not leaf:
+            return Operand(text, whole.space)
+        self._uncast[leaf] = text
+        return Operand(leaf)
 
     async def inherited(self, prefix: str, name: str) -> str | None:
         """The expression for a member of one of nvcc's bases. `prefix` ends in `.` or `->`."""
@@ -223,8 +228,12 @@ class Classes:
     async def _definition(self, expression: str) -> str:
         """This evaluates nothing."""
         if expression not in self._definitions:
-            question = f"ptype/rmt ({math_functions.outline(expression)})"
-            (reply,) = await self._gdb.send_all([on_console(question)])
+            plain = expression
+            for leaf, member in reversed(self._uncast.items()):
+                plain = plain.replace(leaf, member)
+            texts = dict.fromkeys(map(math_functions.outline, (expression, plain)))
+            replies = await self._gdb.send_all(on_console(f"ptype/rmt ({each})") for each in texts)
+            reply = next((each for each in replies if not each.error), replies[0])
             self._definitions[expression] = "" if reply.error else reply.console
         return self._definitions[expression]
 

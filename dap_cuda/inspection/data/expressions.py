@@ -19,6 +19,7 @@ from dap_cuda.inspection.data.containers import Containers
 from dap_cuda.inspection.data.describing import NO_PREVIEW, Describer
 from dap_cuda.inspection.data.elements import Elements
 from dap_cuda.inspection.data.lowering import HasContainer, lower
+from dap_cuda.inspection.data.misplaced import MisplacedLocals
 from dap_cuda.inspection.data.objects import Objects
 from dap_cuda.inspection.data.source_names import SourceNames
 from dap_cuda.inspection.data.value import Value
@@ -36,6 +37,7 @@ class Expressions:
         self._objects = objects
         self._describer = describer
         self.names = names
+        self.misplaced = MisplacedLocals(gdb)
         self._results = itertools.count(1)
 
     async def evaluate(self, frame: FrameRef, expression: str, depth: int = 0) -> Value:
@@ -70,6 +72,7 @@ class Expressions:
 
     async def _lowered(self, frame: FrameRef, text: str, containers: Containers | None) -> str:
         is_on_gpu = isinstance(frame.thread, GpuKey)
+        text = await self.misplaced.mended(frame, text)
         in_c = await lower(self._gdb, self._varobjs, is_on_gpu, text, containers)
         if containers and containers.failures:
             trial = [] if has_effects(in_c) else await resolved(self._gdb, in_c)

@@ -13,6 +13,7 @@ from dap_cuda.inspection.data import subscripts
 from dap_cuda.inspection.data.describing import Describer
 from dap_cuda.inspection.data.expressions import Expressions
 from dap_cuda.inspection.data.formatters import formatter_for
+from dap_cuda.inspection.data.misplaced import NOT_KEPT
 from dap_cuda.inspection.data.objects import Objects
 from dap_cuda.inspection.data.source_names import SourceNames, has_names, placed
 from dap_cuda.inspection.data.text import as_expression, preview, tidy_value
@@ -53,8 +54,12 @@ class Values:
         listed = await self._varobjs.locals()
         names = list(dict.fromkeys(each.name for each in listed))
         lost = await self._lost(frame)
+        moved = await self.expressions.misplaced.among(frame, names)
+        lost = {name: NOT_KEPT for name in moved if not moved[name]} | lost
         kept = [name for name in names if name not in lost]
-        values = await self.objects.roots(frame, kept, kept)
+        values = await self.objects.roots(frame, kept, [moved.get(each, each) for each in kept])
+        for value in (each for each in values if each.name in moved):
+            value.alias = value.name
         values += await self._dynamic_shared(frame, names)
         await self._describe_locals(frame, values)
         values += [Value(frame, name, "", None, lost[name]) for name in names if name in lost]

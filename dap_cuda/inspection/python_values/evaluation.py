@@ -1,6 +1,7 @@
 """Evaluates an expression in Python's syntax, with NumPy. No code of the program's runs."""
 
 import ast
+import builtins
 import math
 import operator
 from collections.abc import Callable
@@ -133,6 +134,8 @@ class Evaluation:
         except KeyError:
             if name in MODULES or name in FUNCTIONS:
                 return Library(name)
+            if hasattr(builtins, name):
+                raise UserError(f"Python is frozen, so {name} cannot be called here.") from None
             raise UserError(f"There is no variable named {name} here.") from None
         is_module = isinstance(value, Frozen) and value.type_name == "module"
         return Library(name) if is_module and name in MODULES else value

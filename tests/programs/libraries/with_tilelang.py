@@ -37,8 +37,8 @@ def product(size, stages=2):
             for k in T.Pipelined(size // 64, num_stages=stages):
                 T.copy(a[row * 64, k * 64], left)
                 T.copy(b[k * 64, column * 64], right)
-                T.gemm(left, right, total)  # @gemm
-            T.copy(total, c[row * 64, column * 64])
+                T.gemm(left, right, total)
+            T.copy(total, c[row * 64, column * 64])  # @result
 
     return multiply
 
@@ -54,10 +54,9 @@ elif "product" in sys.argv:
             product
         )
     kernel = product(256)
-    print("equal", torch.equal(kernel(a, b), a @ b), "flags", kernel.compile_flags)  # @check
+    print("equal", torch.equal(kernel(a, b), a @ b))
 else:
     x, y = torch.arange(128.0, device="cuda"), torch.zeros(128, device="cuda")
-    backend = "nvrtc" if "nvrtc" in sys.argv else None
-    kernel = tilelang.compile(shift, execution_backend=backend, pass_configs=UNCHECKED)
+    kernel = tilelang.compile(shift, pass_configs=UNCHECKED)
     kernel(x, y, 1 << 24 if "fault" in sys.argv else 1)
     print("result", round(float(y[21])))

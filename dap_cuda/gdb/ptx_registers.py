@@ -1,0 +1,134 @@
+"""What a GPU function does to its PTX registers, and where each is kept, from its module's file."""
+
+import io
+import re
+import struct
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dap_cuda.ptx.text import Function, functions
+
+_SET_ADDRESS, _END_SEQUENCE = b"\x00\x09\x02", b"\x00\x01\x01"
+_LIVE_RANGE = re.compile(rb"(?s)(.{4})([^\0]*)\0(.{12})")
+_WHOLE_REGISTER = 5
+
+
+class Block(NamedTuple):
+    successors: list[int]
+    # For each instruction, the registers that it writes, and the one that it copies or "".
+    steps: list[tuple[list[str], str]]
+
+
+class RegisterUse(NamedTuple):
+    start: int
+    blocks: list[Block]
+    # By address: the block and the step that begin there. The step is -1 in the prologue.
+    rows: list[tuple[int, int, int]]
+    # By PTX register: which of its words is in which register, from and to which offset.
+    homes: dict[str, list[tuple[int, int, int, int]]]
+
+    def is_shared(self, register: str) -> bool:
+        """Whether several branches set it. A variable's ranges end where another's value comes."""
+        return sum(register in written for _, steps in self.blocks for written, _ in steps) > 1
+
+
+def register_use(path: str, section: str) -> RegisterUse | None:
+    """None unless the function was built with -G."""
+    from elftools.common.exceptions import ELFError
+
+    try:
+        return _read(_sections(path), section)
+    except (OSError, ELFError, LookupError, ValueError, struct.error):
+        return None
+
+
+@lru_cache(maxsize=4)
+def _sections(path: str) -> dict[str, Any]:
+    from elftools.elf.elffile import ELFFile
+
+    return {
+        each.name: each for each in ELFFile(io.BytesIO(Path(path).read_bytes())).iter_sections()
+    }
+
+
+def _read(sections: dict[str, Any], section: str) -> RegisterUse | None:
+    name, start = section.removeprefix(".text."), sections[section]["sh_addr"]
+    lines = list(_ptx_lines(sections[".nv_debug_line_sass"].data(), start))
+    first = min(line for _, line in lines)
+    # A linked module has one text for each of its parts.
+    for each in (sections[e] for e in sections if e.startswith(".nv_debug_ptx_txt")):
+        text = b"\n".join(each.data().split(b"\0")[first - 1 :]).decode(errors="replace")
+        # The table has the line of its `{`, or of its name.
+        head = f".func {name}\n" if text.startswith("{") else ""
+        function = next(functions(text := head + text), None)
+        if function and function.name == name:
+            homes = _homes(sections[".nv_debug_info_reg_sass"].data(), name)
+            rows = [(at, line - first + head.count("\n")) for at, line in lines]
+            return RegisterUse(start, _blocks(function), _rows(function, text, rows), homes)
+    return None
+
+
+def _ptx_lines(table: bytes, start: int) -> Iterator[tuple[int, int]]:
+    """Only this function's part is decoded, as the whole of a large module takes seconds."""
+    from elftools.dwarf.lineprogram import LineProgram
+    from elftools.dwarf.structs import DWARFStructs
+
+    begin = table.index(_SET_ADDRESS + struct.pack("<Q", start))
+    after = table.find(_END_SEQUENCE + _SET_ADDRESS, begin)
+    unit = 0
+    while (end := unit + 4 + int.from_bytes(table[unit : unit + 4], "little")) <= begin:
+        unit = end
+    structs: Any = DWARFStructs(little_endian=True, dwarf_format=32, address_size=8)
+    header = structs.Dwarf_lineprog_header.parse(table[unit:begin])
+    last = min(after + len(_END_SEQUENCE), end) if after > 0 else end
+    program: Any = LineProgram(header, io.BytesIO(table), structs, begin, last)
+    for state in (each.state for each in program.get_entries()):
+        if state and not state.end_sequence:
+            yield state.address, state.line
+
+
+def _blocks(function: Function) -> list[Block]:
+    def step(at: int) -> tuple[list[str], str]:
+        each = function.instructions[at]
+        is_copy = each.opcode == "mov" and not each.guard and len(each.written) == 1
+        return each.written, each.operands[1] if is_copy else ""
+
+    pairs = zip(function.successors, function.blocks, strict=True)
+    return [Block(successors, list(map(step, block))) for successors, block in pairs]
+
+
+def _rows(
+    function: Function, text: str, lines: list[tuple[int, int]]
+) -> list[tuple[int, int, int]]:
+    ends = [each.start() for each in re.finditer("\n", text[: function.end + 1] + "\n")]
+    starts = [each.start for each in function.instructions]
+    firsts = [each[0] for each in function.blocks]
+    rows = []
+    for address, line in sorted(lines):
+        at = bisect_right(starts, ends[line]) - 1
+        block = max(bisect_right(firsts, at) - 1, 0)
+        rows.append((address, block, at - firsts[block]))
+    return rows
+
+
+def _homes(table: bytes, name: str) -> dict[str, list[tuple[int, int, int, int]]]:
+    homes: dict[str, list[tuple[int, int, int, int]]] = {}
+    position = 0
+    while position < len(table):
+        end = table.index(b"\0", position)
+        is_wanted = table[position:end] == name.encode()
+        (count,), position = struct.unpack_from("<I", table, end + 1), end + 5
+        for _ in range(count):
+            entry = _LIVE_RANGE.match(table, position)
+            assert entry
+            position = entry.end()
+            if is_wanted:
+                word, place, first, last = struct.unpack("<4I", entry[1] + entry[3])
+                if place >> 24 == _WHOLE_REGISTER:
+                    homes.setdefault(entry[2].decode(), []).append((word, place & 255, first, last))
+        if is_wanted:
+            break
+    return homes

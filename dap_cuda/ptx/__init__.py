@@ -1,0 +1,1 @@
+"""PTX text: reading it, and adding code to it. No I/O."""
