@@ -104,7 +104,7 @@ class FaultCauses:
             "A graph keeps the addresses that it was recorded with, so its tensors must stay alive."
         )
         related = tuple(Related("recorded", *each) for each in places)
-        return replace(fault, explanation=explanation, related=related)
+        return replace(fault, explanation=explanation, related=related + fault.related)
 
     async def _constant_bank(self, thread: GpuKey) -> bytes:
         try:

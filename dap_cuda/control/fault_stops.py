@@ -1,5 +1,6 @@
 """Turns a GPU fault into a stop on the thread that caused it, where that can be shown."""
 
+from dap_cuda.checks.in_kernels import KernelChecks
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, linear, short, summarise
@@ -27,7 +28,9 @@ class FaultStops:
         editor: Editor,
         is_live: bool,
         causes: FaultCauses,
+        checks: KernelChecks,
     ) -> None:
+        self._checks = checks
         self._causes = causes
         self._parts = gdb, selector, grid, memory, is_live
         self._grid = grid
@@ -54,7 +57,8 @@ class FaultStops:
         self._grid.culprits = {each.thread: name for each in report.culprits}
         texts = f"GPU fault: {name}", _explain(name, report)
         fault = faults.Fault("gpu", name, *texts, site, _other_addresses(report))
-        return report.culprits[0].thread, fault
+        first = report.culprits[0]
+        return first.thread, await self._checks.add_to(fault, first.address)
 
     async def _analyse(self, thread: GpuKey, site: Frame) -> Report | None:
         try:

@@ -8,6 +8,7 @@ For a fork the stop comes just before. At the fork itself, cuda-gdb would show t
 the stop before.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from dap_cuda.cuda.coordinates import HostKey
@@ -33,6 +34,8 @@ class LaunchBlocking:
     target: Target
     editor: Editor
     is_wanted: bool
+    # Loads what must wrap the driver from outside the shim.
+    load_more: Callable[[], Awaitable[None]]
 
     def __post_init__(self) -> None:
         self.watched_signals: tuple[str, ...] = ()
@@ -93,20 +96,23 @@ class LaunchBlocking:
         self._before_cuda, self._is_loaded = None, True
         waits = self.is_wanted and not self.target.sets_launch_blocking
         try:
-            self.shim = await loader.load(self.gdb, WAIT_SECONDS * waits)
+            (signal,) = await loader.addresses_of(self.gdb, [loader.TIME_OUT_SIGNAL])
+            values = {"wait_limit": WAIT_SECONDS * waits * 10**9, "on_time_out": signal}
+            self.shim = await loader.load(self.gdb, loader.IMAGE, values)
         except GdbError as error:
             waits = False
             self.editor.warn_once(
                 f"dap-cuda cannot have launches wait, or round up allocations: {error} To see "
                 "where each kernel was launched, start the program with CUDA_LAUNCH_BLOCKING=1."
             )
+        await self.load_more()
         await self.target.survey(self.gdb, again=True)
         self.target.blocks_launches |= waits
         # Loading a kernel turns `catch load` off, and symbols are read on demand at these stops.
         await self.gdb.send("-gdb-set stop-on-solib-events 1")
         if waits and self._time_out is None:
-            signal = at_symbol(loader.TIME_OUT_SIGNAL)
-            self._time_out = await self.gdb.breakpoints.internal(signal, self._on_time_out)
+            place = at_symbol(loader.TIME_OUT_SIGNAL)
+            self._time_out = await self.gdb.breakpoints.internal(place, self._on_time_out)
 
     async def _on_time_out(self, stop: Stop) -> None:
         self.target.blocks_launches = False

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
+from dap_cuda.checks.in_kernels import KernelChecks
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
@@ -40,6 +41,7 @@ class StopClassifier:
     pending_hits: PendingHits
     programs: Programs
     fault_stops: FaultStops
+    checks: KernelChecks
     interrupter: Interrupter
     launches: LaunchBlocking
     editor: Editor
@@ -149,6 +151,9 @@ class StopClassifier:
             name, site = stop.meaning, stop.fault_site
             return await self.fault_stops.stop_for(name, thread, site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
+            if stop.frame and (report := await self.checks.report_at(thread, stop.frame)):
+                fault = await self.checks.explain(report)
+                return StopInfo.at_fault(thread, fault) if fault else None
             if self._is_brkpt(stop):
                 return StopInfo(Reason.BREAKPOINT_IN_CODE, thread)
             self.has_kernel_failed = True

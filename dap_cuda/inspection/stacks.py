@@ -123,6 +123,8 @@ class Stacks:
     async def fault_site(self, row: GpuThread, stop_info: StopInfo) -> Frame | None:
         """Where the fault was, if this thread is one of those that may have caused it."""
         site = stop_info.fault.site if stop_info.fault else None
+        if stop_info.fault and stop_info.fault.kind == "finding":
+            return site if GpuKey.of(row) == stop_info.thread else None
         if not (site and site.line and row.exception and isinstance(stop_info.thread, GpuKey)):
             return None
         origin = await self._grid.thread(stop_info.thread)

@@ -43,6 +43,7 @@ class AgentLink:
 
         self.answers: dict[str, Callable[..., Any]] = {
             "build": build,
+            "is_users": builds.is_users,
             "function": builds.level_of_file,
             "python_lines": builds.note_python_lines,
             "generated": builds.note_generated,

@@ -114,6 +114,9 @@ class Builds:
     def without_guards(self, build: Build) -> Build:
         return self._noted(replace(build, guards={}))
 
+    async def is_users(self, text: str) -> bool:
+        return (await self._kernels.add(text)).is_users
+
     async def is_mapped(self, text: str) -> bool:
         return Program(text, await self._kernels.index.catalog()).is_mapped
 

@@ -59,7 +59,7 @@ class OtherThreads(Part):
 class Related(msgspec.Struct, frozen=True, omit_defaults=True):
     """Another place that has a part in a fault."""
 
-    role: Literal["allocated", "freed", "recorded", "read", "write", "waits", "awaited"]
+    role: Literal["allocated", "freed", "recorded", "made", "read", "write", "waits", "awaited"]
     path: str
     line: int
     focus: Annotated[Focus | None, Meta(description="A thread that is there.")] = None

@@ -17,6 +17,8 @@ _ITEM = re.compile(
 )
 _STATEMENT = re.compile(r"(?:@(!?[\w$%]+)\s+)?([\w.:]*)(.*)", re.DOTALL)
 _OPERAND = re.compile(r"(?:[^,{(\[]|\{[^}]*\}|\([^)]*\)|\[[^\]]*\])+")
+# A register or a symbol, and an offset.
+ADDRESS = re.compile(r"\[\s*([\w$%]+)\s*(?:\+\s*(-?\w+)\s*)?\]")
 _NAME = re.compile(r"(?<![\w.])[%$A-Za-z_][\w$]*")
 _READ_ONLY = frozenset({"bra", "brx", "call", "bar", "barrier", "nanosleep", "pmevent"})
 _LEAVING = frozenset({"bra", "brx", "ret", "exit", "trap"})

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Protocol
 
 from dap_cuda.breakpoints.addresses import AddressBreakpoints
-from dap_cuda.breakpoints.exception_filters import ExceptionFilters
+from dap_cuda.breakpoints.exception_filters import ExceptionFilters, checks_of
 from dap_cuda.breakpoints.lazy_symbols import Symbols
 from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
+from dap_cuda.checks.arrays import Arrays as CheckedArrays
+from dap_cuda.checks.in_kernels import KernelChecks
 from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.control.fault_stops import FaultStops
@@ -140,7 +142,6 @@ class Debuggee:
         self.breakpoints = LogicalBreakpoints(
             gdb, target, table, kernels, resolver, addresses, editor, self._refusal
         )
-        self._launches = LaunchBlocking(gdb, selector, target, editor, config.launch_blocking)
         self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
@@ -152,6 +153,15 @@ class Debuggee:
         frozen = self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
         handles: Handles[Parent] = Handles("Variable reference", numbers)
         python = PythonValues(grid, memory, programs, frozen, index, handles.add)
+        arrays = CheckedArrays(gdb, target, selector, varobjs, places, python)
+        checks = self._checks = KernelChecks(
+            *(gdb, target, selector, grid, memory, places, arrays, editor),
+            asked_for=lambda: set(checks_of(config, table.filters)),
+            folder=agent_folder,
+        )
+        self._launches = LaunchBlocking(
+            gdb, selector, target, editor, config.launch_blocking, checks.load
+        )
         self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)
         self.variables = Variables(
@@ -172,7 +182,9 @@ class Debuggee:
             self.breakpoints, grid, selector, memory.fence, hits, programs, editor
         )
         causes = FaultCauses(target, selector, grid, memory, places, frozen, python)
-        fault_stops = FaultStops(gdb, selector, grid, memory, editor, target.is_live, causes)
+        fault_stops = FaultStops(
+            gdb, selector, grid, memory, editor, target.is_live, causes, checks
+        )
         interrupter = Interrupter(gdb, target)
         self._classifier = StopClassifier(
             gdb=gdb,
@@ -184,6 +196,7 @@ class Debuggee:
             pending_hits=pending_hits,
             programs=programs,
             fault_stops=fault_stops,
+            checks=checks,
             interrupter=interrupter,
             launches=self._launches,
             editor=editor,
@@ -324,6 +337,7 @@ class Debuggee:
             self.pending_hits.look_again()
         await self._launches.sync(bool(self.breakpoints.physicals))
         self._applied_filters = self._owner.breakpoints.filters
+        self._checks.mention_late()
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)
         await self._program_hits.sync(new, self._filters.stops_at_launch)
         await self.python.on_breakpoints_applied()
@@ -352,6 +366,7 @@ class Debuggee:
             await self._workers.close()
             self._workers.mention_missing_ranks()
         await self.target.on_exit()
+        self._checks.mention_coverage()
         # The breakpoints of a program that had workers were meant for those.
         if not (self._refusal or (self._workers and self._workers.had_sessions)):
             await self.breakpoints.sync()
@@ -371,8 +386,9 @@ class Debuggee:
             tools = self.gdb, self.selector, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
             capture = Capture(*tools, *reports, lambda: target.users_caches)
-            parts = self._program_hits, self._launches, self._owner.editor
+            parts = self._program_hits, self._launches, self._checks, self._owner.editor
             capture.agent.answers |= triton_answers(*parts, self.config.debug_info == "full")
+            capture.agent.answers |= self._checks.answers()
             capture.agent.answers["shim"] = lambda name: self._launches.shim.get(name)
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:

@@ -3,18 +3,24 @@
 from collections.abc import Callable
 from typing import Any
 
+from dap_cuda.checks.in_kernels import KernelChecks
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.editor.editor import Editor
 
 
 def triton_answers(
-    hits: ProgramHits, launches: LaunchBlocking, editor: Editor, may_probe: bool
+    hits: ProgramHits,
+    launches: LaunchBlocking,
+    checks: KernelChecks,
+    editor: Editor,
+    may_probe: bool,
 ) -> dict[str, Callable[..., Any]]:
     async def tuning(is_on: bool) -> None:
         await hits.set_tuning(is_on)
         # A wait after each launch would be timed along with the kernel.
         await launches.suspend(is_on)
+        await checks.suspend(is_on)
 
     return {
         "probes": hits.conditions_for if may_probe else lambda **_: None,

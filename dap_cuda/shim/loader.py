@@ -1,4 +1,4 @@
-"""Loads the shim into a program that has loaded the CUDA driver."""
+"""Loads a shim into a program that has loaded the CUDA driver."""
 
 import mmap
 import re
@@ -11,6 +11,7 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.mi.quoting import on_console
 
 IMAGE = Path(__file__).with_name("shim.elf")
+CHECKS_IMAGE = IMAGE.with_name("checks.elf")
 FUNCTION_PREFIX = "dapcuda_"
 # The shim calls this function of the C library, which nothing else does, when a wait times out.
 TIME_OUT_SIGNAL = "strfry"
@@ -28,11 +29,11 @@ class Image:
     offsets: dict[str, int]
 
     @classmethod
-    def read(cls) -> "Image":
+    def read(cls, path: Path) -> "Image":
         from elftools.elf.elffile import ELFFile
         from elftools.elf.sections import SymbolTableSection
 
-        with IMAGE.open("rb") as file:
+        with path.open("rb") as file:
             elf = ELFFile(file)
             (segment,) = elf.iter_segments("PT_LOAD")
             table = elf.get_section_by_name(".symtab")
@@ -41,16 +42,16 @@ class Image:
             return cls(segment.data(), segment["p_memsz"], offsets)
 
 
-async def load(gdb: Gdb, wait_seconds: float) -> dict[str, int]:
+async def load(gdb: Gdb, path: Path, values: dict[str, int]) -> dict[str, int]:
     """Needs a host thread selected. A failure leaves the driver as it was.
 
-    Returns the addresses of its variables.
+    `values` are for its variables. Returns the addresses of those, and of its functions.
     """
     if await gdb.is_on_arm():
         raise GdbError("that takes an x86-64 host.")
-    image = Image.read()
+    image = Image.read(path)
     names = [each.removeprefix("real_") for each in image.offsets if each.startswith("real_")]
-    signal, *entries = await _addresses(gdb, [TIME_OUT_SIGNAL, *names])
+    entries = await addresses_of(gdb, names)
     codes = await gdb.read_host_pieces(entries, _ENTRY_BYTES)
     slots = [slot_of(*each) for each in zip(entries, codes, strict=True)]
     originals = await gdb.read_host_pieces(slots, 8)
@@ -59,11 +60,11 @@ async def load(gdb: Gdb, wait_seconds: float) -> dict[str, int]:
     base = await gdb.map_memory(image.size, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     await gdb.write_host_memory(base, image.code)
     variables = {f"real_{name}": value for name, value in zip(names, originals, strict=True)}
-    variables |= {"wait_limit": _word(int(wait_seconds * 1e9)), "on_time_out": _word(signal)}
+    variables |= {name: _word(value) for name, value in values.items()}
     for name, value in variables.items():
         await gdb.write_host_memory(base + image.offsets[name], value)
     # Without its tables, no stack could be unwound through it.
-    await gdb.console(f"add-symbol-file {console_word(str(IMAGE))} -o {base:#x}")
+    await gdb.console(f"add-symbol-file {console_word(str(path))} -o {base:#x}")
     for name, slot in zip(names, slots, strict=True):
         if (offset := image.offsets.get(FUNCTION_PREFIX + name)) is not None:
             await gdb.write_host_memory(slot, _word(base + offset))
@@ -72,7 +73,8 @@ async def load(gdb: Gdb, wait_seconds: float) -> dict[str, int]:
 
 async def forget(gdb: Gdb) -> None:
     """For a program that has called exec."""
-    await gdb.send_all([on_console(f"remove-symbol-file {console_word(str(IMAGE))}")])
+    words = (console_word(str(each)) for each in (IMAGE, CHECKS_IMAGE))
+    await gdb.send_all(on_console(f"remove-symbol-file {each}") for each in words)
 
 
 def slot_of(entry: int, code: bytes) -> int:
@@ -82,7 +84,7 @@ def slot_of(entry: int, code: bytes) -> int:
     return entry + dispatch.end() + int.from_bytes(dispatch[1], "little", signed=True)
 
 
-async def _addresses(gdb: Gdb, names: list[str]) -> list[int]:
+async def addresses_of(gdb: Gdb, names: list[str]) -> list[int]:
     replies = await gdb.send_all(c_evaluation(f"(unsigned long)&{name}") for name in names)
     for name, reply in zip(names, replies, strict=True):
         if reply.error is not None:

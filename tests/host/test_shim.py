@@ -76,3 +76,19 @@ async def test_host_events_are_hidden_stops_while_launches_do_not_wait(dap, driv
     assert 'signal-name="SIGCHLD"' in log
     assert re.search(r'stopped,reason="breakpoint-hit".*func="\w*fork"', log)
     assert 'reason="fork"' not in log
+
+
+@pytest.mark.parametrize("form", ["-ptx -G", "-fatbin -G", "-fatbin -lineinfo"])
+async def test_a_module_gets_checks_and_its_launches_the_arrays(dap, driver, build, form):
+    image = Path(build("nvcc", "checks/kernels/native.cu", "-arch=sm_90", *form.split()))
+    image = image.rename(image.with_suffix(f".{form.split()[0][1:]}"))
+    await start(dap, driver, str(image), checks=["bounds", "nan"])
+    tables = [[2, 0, 1000, 1024], [0, 0, 1000, 1024]]
+    assert await seen(dap) == {"is replaced": True, "tables": tables}, dap.output("console")
+    assert "covered 1 of the 2 kernels that ran.\nNot covered: gemm, as" in dap.output("console")
+
+
+async def test_with_no_check_a_module_stays_as_it_is(dap, driver, build):
+    image = Path(build("nvcc", "checks/kernels/native.cu", "-ptx", "-G"))
+    await start(dap, driver, str(image.rename(image.with_suffix(".ptx"))))
+    assert not (await seen(dap))["is replaced"]

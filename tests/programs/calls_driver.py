@@ -34,6 +34,18 @@ elif sys.argv[2] == "chores":
         os._exit(0)
     os.waitpid(child, 0)
     ctypes.CDLL("libresolv.so.2")
+elif sys.argv[2].endswith((".fatbin", ".ptx")):
+    with open(sys.argv[2], "rb") as file:
+        driver.cuModuleLoadData(None, image := file.read())
+    loaded = ctypes.string_at(c_size_t.in_dll(driver, "loaded").value, 4)
+    seen["is replaced"] = loaded == b"\x7fELF" != image[:4]
+    for size in (4096, 1000):
+        driver.cuMemAlloc_v2(byref(address := c_size_t()), c_size_t(size))
+    kernels = [bytes(8) + name for name in (b"_Z4fillPii", b"_ZN2at6native4gemmEv")]
+    for kernel in kernels:
+        driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)
+        count, *first = (c_size_t * 4).in_dll(driver, "tables_at_launch")
+        seen.setdefault("tables", []).append([count, *(each - address.value for each in first)])
 elif sys.argv[2] == "endless":
     endless = c_long(1 << 60)
     first = left_after(driver.cuLaunchKernel, endless)

@@ -4,6 +4,7 @@
 
 typedef uintptr_t word;
 int state, queries, capturing;
+word registered, loaded, tables_at_launch[4];
 static long* pending;
 static word allocated, last_stream;
 
@@ -16,7 +17,14 @@ static word allocated, last_stream;
           "1: ret; .cfi_endproc; .size " #name ", . - " #name);
 __attribute__((used)) static int guard;
 
-#define LAUNCH(name, kernel) API(name, pending = (long*)kernel) API(name##_ptsz, pending = (long*)kernel)
+// How many allocations the checks' tables have, and the first one.
+static void look(void) {
+  if (!registered) return;
+  tables_at_launch[0] = ((unsigned*)registered)[1];
+  for (int i = 0; i < 3; i++) tables_at_launch[1 + i] = ((word*)registered)[4 + 4 * 65536 + i];
+}
+
+#define LAUNCH(name, kernel) API(name, pending = (long*)kernel; look()) API(name##_ptsz, pending = (long*)kernel)
 #define COPY(name, other, size) \
   API(name, return size > allocated) API(name##_ptds, return size > allocated) \
   API(other, return size > allocated) API(other##_ptsz, return size > allocated)
@@ -26,7 +34,15 @@ API(cuStreamQuery, queries++; last_stream = a; if (pending && *pending) { --*pen
 API(cuStreamIsCapturing, *(int*)b = capturing)
 API(cuThreadExchangeStreamCaptureMode, )
 API(cuPointerGetAttribute, *(word*)a = 1)
-API(cuMemAlloc_v2, *(word*)a = 1L << 40; allocated = b)
+API(cuMemAlloc_v2, static word count; *(word*)a = (1L << 40) - (count++ << 23); allocated = b)
+API(cuMemAllocManaged, ) API(cuMemAllocAsync, ) API(cuMemAllocAsync_ptsz, )
+API(cuMemFree_v2, ) API(cuMemFreeAsync, ) API(cuMemFreeAsync_ptsz, )
+API(cuMemHostRegister_v2, registered = a)
+API(cuPointerGetAttributes, **(word**)c = d == registered ? d : 0)
+API(cuDeviceGetAttribute, *(int*)a = b == 75 ? 9 : 0)
+// A kernel's name follows its counter.
+API(cuFuncGetName, *(word*)a = b + 8) API(cuKernelGetName, )
+API(cuModuleLoadData, loaded = b) API(cuModuleLoadDataEx, ) API(cuLibraryLoadData, loaded = b)
 API(cuMemAllocPitch_v2, *(word*)b = (c + 511) / 512 * 512; allocated = *(word*)b * d)
 LAUNCH(cuLaunchKernel, a)
 LAUNCH(cuLaunchCooperativeKernel, a)

@@ -1,4 +1,4 @@
-"""`python -m tests.unit.test_shim` builds shim.elf."""
+"""`python -m tests.unit.test_shim` builds the shims."""
 
 import hashlib
 import subprocess
@@ -7,9 +7,8 @@ import tempfile
 import pytest
 
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.shim.loader import IMAGE, Image, slot_of
+from dap_cuda.shim.loader import CHECKS_IMAGE, IMAGE, Image, slot_of
 
-SOURCE = IMAGE.with_name("shim.c")
 # One segment at address 0, with the variables last, and nothing left for a loader to do.
 LINKER_SCRIPT = """
 PHDRS { all PT_LOAD; }
@@ -27,12 +26,13 @@ OPTIONS = (
 )
 
 
-def stamp():
-    return f"source_{hashlib.sha256(SOURCE.read_bytes()).hexdigest()[:16]}"
+def stamp(image):
+    return f"source_{hashlib.sha256(image.with_suffix('.c').read_bytes()).hexdigest()[:16]}"
 
 
-def test_the_image_was_built_from_the_source_as_it_is():
-    assert stamp() in Image.read().offsets
+@pytest.mark.parametrize("image", [IMAGE, CHECKS_IMAGE], ids=lambda each: each.name)
+def test_the_image_was_built_from_the_source_as_it_is(image):
+    assert stamp(image) in Image.read(image).offsets
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,10 @@ def test_a_function_that_is_not_the_drivers_is_left_alone():
 
 
 if __name__ == "__main__":
-    with tempfile.NamedTemporaryFile("w") as script:
-        script.write(f"{LINKER_SCRIPT}{stamp()} = 0;")
-        script.flush()
-        command = ["cc", *OPTIONS.split(), "-T", script.name, SOURCE, "-o", IMAGE]
-        subprocess.run(command, check=True)
-    IMAGE.chmod(0o644)
+    for image in (IMAGE, CHECKS_IMAGE):
+        with tempfile.NamedTemporaryFile("w") as script:
+            script.write(f"{LINKER_SCRIPT}{stamp(image)} = 0;")
+            script.flush()
+            files = ["-T", script.name, image.with_suffix(".c"), "-o", image]
+            subprocess.run(["cc", *OPTIONS.split(), *files], check=True)
+        image.chmod(0o644)

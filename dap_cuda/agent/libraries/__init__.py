@@ -12,6 +12,9 @@ if TYPE_CHECKING:
 
 # The file here, and its function, that each module is given to, once it has run.
 _PATCHES = {
+    "cupy": "pools.cupy_pool",
+    "torch.cuda": "pools.torch_pool",
+    "numba.cuda.codegen": "numba.numba_codegen",
     "cupy.cuda.compiler": "cupy.cupy_compiler",
     "cuda.core.utils._program_cache._file_stream": "cuda_core.cuda_core_cache",
     "pycuda.compiler": "pycuda.pycuda_compiler",

@@ -6,7 +6,9 @@ import functools
 from typing import Any
 
 from .. import link
+from . import checks
 from .builds import ask_build, reporting_errors, with_fallback
+from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
 
@@ -22,9 +24,20 @@ def cupy_compiler(module: Any) -> None:
                 [text], given, backend, [], may_guard and not uses_jitify
             )
             arguments.update(source=text if uses_jitify else source, options=tuple(options))
+            # The cache has no PTX.
+            if checks.wanted() and link.ask("is_users", text=text):
+                arguments["cache_in_memory"] = True
             return source
 
         attempt = functools.partial(with_fallback, prepare, call)
         return attempt() if backend == "nvrtc" else reporting_errors(attempt)
+
+    @around(module._NVRTCProgram, "compile", "self")
+    def _(arguments: Arguments, call: Call) -> Any:
+        result, program = call(), arguments["self"]
+        with tolerating("cupy"):
+            if checks.wanted() and program.method == "cubin":
+                checks.offer(result[0], module.nvrtc.getPTX(program.ptr))
+        return result
 
     link.keep_cache("CUPY_CACHE_DIR")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from .. import MAX_REGISTERS
+from . import checks
 from .builds import level_of
+from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
 _numba_debugged: set[Any] = set()
@@ -52,6 +54,19 @@ def numba_compiler(module: Any) -> None:
         if arguments["func"] in _numba_debugged:
             arguments["flags"].error_model = "numpy"
         return call()
+
+
+def numba_codegen(module: Any) -> None:
+    @around(module.CUDACodeLibrary, "get_cubin", "self", "cc")
+    def _(arguments: Arguments, call: Call) -> Any:
+        cubin, library = call(), arguments["self"]
+        with tolerating("numba"):
+            texts = library.get_asm_strs(arguments["cc"]) if checks.wanted() else []
+            if len(texts) == 1:
+                checks.offer(
+                    bytes(cubin.code if hasattr(cubin, "code") else cubin), texts[0].encode()
+                )
+        return cubin
 
 
 def numba_lowering(module: Any) -> None:

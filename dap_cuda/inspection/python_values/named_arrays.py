@@ -45,6 +45,9 @@ class NamedArrays:
                 return name, tensor, index
         return None
 
+    def within(self, start: int, end: int) -> list[tuple[str, Tensor]]:
+        return [each for each in self._all() if start <= each[1].elements.location.address < end]
+
     def _all(self) -> Iterator[tuple[str, Tensor]]:
         if self._found is None:
             found = self.frames.arrays(self._searched) if self.frames else ()

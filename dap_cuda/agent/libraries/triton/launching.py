@@ -1,7 +1,12 @@
-"""Puts a probed build in the place of a kernel that has a breakpoint, except while it is tuned."""
+"""Puts a probed build in the place of a kernel that has a breakpoint, except while it is tuned.
+
+One with no breakpoint may get a build with checks in the same way.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import ctypes
 import linecache
 import os
@@ -11,8 +16,8 @@ from dataclasses import dataclass, field
 from typing import Any, Callable
 from weakref import WeakKeyDictionary
 
-from ... import link, probe_format, workers
-from .. import driver
+from ... import checks_format, link, probe_format, workers
+from .. import checks, driver
 from ..wrapping import Arguments, Call, around
 from .probes import Conditions
 
@@ -99,7 +104,21 @@ def _choose(kernel: Any, choice: _Choice) -> Any:
             if conditions is not None and repr(conditions) not in choice.builds:
                 choice.builds[repr(conditions)] = _make(kernel, conditions)
             choice.changes, choice.chosen = changes, choice.builds.get(repr(conditions))
+            if conditions is None and checks.wanted():
+                choice.chosen = choice.builds[repr(None)] = choice.chosen or _checked(kernel)
     return choice.chosen
+
+
+def _checked(kernel: Any) -> Any:
+    """Loads it again, under other bytes, for which the adapter has the PTX to add checks to."""
+    twin = copy.copy(kernel)
+    # The ELF header has padding there.
+    twin.module, twin.kernel = None, kernel.kernel[:15] + b"\1" + kernel.kernel[16:]
+    checks.offer(twin.kernel, (checks_format.TRITON + kernel.asm["ptx"]).encode())
+    with contextlib.suppress(Exception), driver.outside_capture():
+        twin._init_handles()
+        return twin
+    return None
 
 
 def _conditions_for(kernel: Any) -> Conditions | None:

@@ -1,0 +1,33 @@
+"""What the agent, `shim/checks.c`, the kernels and the adapter share while a check is on.
+
+The tables are two counts, and then two lists of arrays, each in the order of their addresses:
+the blocks of the libraries' pools, and the driver's allocations.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+
+MOST_ARRAYS = 65536
+# Where it starts and ends, where its padding ends, and the places that made and freed it.
+ARRAY = struct.Struct("<QQQII")
+POOLED_AT = 32
+WHOLE_AT = POOLED_AT + MOST_ARRAYS * ARRAY.size
+TABLES_BYTES = WHOLE_AT + MOST_ARRAYS * ARRAY.size
+# In the run's folder: a line of JSON for each place in Python, which are numbered from 1.
+PLACES_FILE = "places-"
+# In the run's folder: the PTX that each cubin was made from.
+PTX_FOLDER = "ptx"
+ELF_HEADER_BYTES = 64
+# What the PTX of a Triton kernel begins with.
+TRITON = "// Triton\n"
+
+
+def cubin_size(header: bytes) -> int:
+    segments, sections, *sizes = struct.unpack_from("<32xQQ6x4H", header)
+    return int(max(segments + sizes[0] * sizes[1], sections + sizes[2] * sizes[3]))
+
+
+def ptx_name(cubin: bytes) -> str:
+    return hashlib.sha256(cubin[: cubin_size(cubin)]).hexdigest()

@@ -1,0 +1,176 @@
+"""Lists the arrays in PyTorch's and CuPy's pools, before each launch whose bounds are checked."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import sys
+import threading
+from bisect import bisect_left
+from collections import deque
+from typing import Any, Callable, Iterable, Tuple
+
+from .. import checks_format, is_installed, link, watch
+from . import checks
+from .versions import tolerating
+
+# As in `checks_format.ARRAY`.
+Array = Tuple[int, int, int, int, int]
+
+_MOST_FREED = 256
+_HISTORY = 1024
+# The number of a place that is not known.
+_SOMEWHERE = 0xFFFFFFFF
+
+_pools: dict[str, Callable[[], list[Array]]] = {}
+_places: dict[tuple[str, int], int] = {}
+_lock = threading.RLock()
+_kept = threading.local()
+
+
+def _list_pools() -> int:
+    arrays: list[Array] = []
+    for library, arrays_of in _pools.items():
+        with tolerating(library):
+            arrays += arrays_of()
+    arrays = sorted(arrays)[: checks_format.MOST_ARRAYS]
+    rows = [checks_format.ARRAY.pack(*each) for each in arrays]
+    _kept.table = ctypes.create_string_buffer(b"".join([len(rows).to_bytes(8, "little"), *rows]))
+    return ctypes.addressof(_kept.table)
+
+
+_callback = ctypes.CFUNCTYPE(ctypes.c_void_p)(_list_pools)
+
+
+def _add_pool(library: str, arrays_of: Callable[[], list[Array]]) -> None:
+    _pools[library] = arrays_of
+    link.ask("pools", address=ctypes.cast(_callback, ctypes.c_void_p).value)
+
+
+def _place_of(frames: Iterable[tuple[str, int]]) -> int:
+    """That of the innermost of the user's."""
+    for place in frames:
+        if place in _places:
+            return _places[place]
+        if not (is_installed(place[0]) or place[0].startswith(("<", *watch.ignored))):
+            path = os.path.join(watch.RUN_FOLDER, f"{checks_format.PLACES_FILE}{os.getpid()}")
+            with _lock, open(path, "a") as file:
+                file.write(json.dumps([os.path.abspath(place[0]), place[1]]) + "\n")
+                _places[place] = number = max(_places.values(), default=0) + 1
+            return number
+    return _SOMEWHERE
+
+
+def _with_freed(live: list[Array], freed: Iterable[Array]) -> list[Array]:
+    """Adds the newest freed array at each address, unless any of it has been used since."""
+    arrays = sorted(live)
+    for each in freed:
+        at = bisect_left(arrays, each)
+        is_free = at == 0 or max(arrays[at - 1][1:3]) <= each[0]
+        if is_free and (at == len(arrays) or arrays[at][0] >= max(each[1:3])):
+            arrays.insert(at, each)
+    return arrays
+
+
+def torch_pool(cuda: Any) -> None:
+    if "bounds" not in checks.wanted():
+        return
+    last: list[Any] = [None, []]
+
+    def start() -> None:
+        # With another allocator, each tensor is one of the driver's allocations.
+        if cuda.get_allocator_backend() == "native":
+            cuda.memory._record_memory_history("all", "all", "python", max_entries=_HISTORY)
+            _add_pool("torch", arrays_of)
+
+    def arrays_of() -> list[Array]:
+        counts = cuda.memory_stats_as_nested_dict()
+        state = counts["allocation"]["all"], counts["segment"]["all"], cuda.current_device()
+        if state != last[0]:
+            last[:] = state, _torch_arrays(cuda.memory._snapshot())
+        return list(last[1])
+
+    def start_if_possible() -> None:
+        with tolerating("torch"):
+            start()
+
+    cuda._lazy_call(start_if_possible)
+
+
+def _torch_arrays(snapshot: dict[str, Any]) -> list[Array]:
+    def place(entry: dict[str, Any]) -> int:
+        return _place_of((each["filename"], each["line"]) for each in entry.get("frames", ()))
+
+    live: list[Array] = []
+    spans = []
+    for segment in snapshot["segments"]:
+        start, end = segment["address"], segment["address"] + segment["total_size"]
+        spans.append((start, end))
+        # A graph rightly uses its own pool's blocks after they are freed.
+        if any(segment["segment_pool_id"]):
+            live.append((start, end, end, _SOMEWHERE, 0))
+            continue
+        for block in (each for each in segment["blocks"] if each["state"] != "inactive"):
+            at = block["address"]
+            live.append((at, at + block["requested_size"], at + block["size"], place(block), 0))
+    made: dict[int, dict[str, Any]] = {}
+    frees: deque[tuple[dict[str, Any], dict[str, Any]]] = deque(maxlen=_MOST_FREED)
+    for event in (event for trace in snapshot["device_traces"] for event in trace):
+        if event["action"] == "alloc":
+            made[event["addr"]] = event
+        elif event["action"] == "free_requested":
+            frees.appendleft((made.pop(event["addr"], {}), event))
+    freed = []
+    for making, freeing in frees:
+        start, end = freeing["addr"], freeing["addr"] + freeing["size"]
+        # What has gone back to the driver may be anything now. It only explains a fault.
+        is_pooled = any(first <= start and end <= last for first, last in spans)
+        freed.append((start, end, end if is_pooled else start, place(making), place(freeing)))
+    return _with_freed(live, freed)
+
+
+def cupy_pool(cupy: Any) -> None:
+    if "bounds" not in checks.wanted():
+        return
+    live: dict[int, Array] = {}
+    freed: deque[Array] = deque(maxlen=_MOST_FREED)
+    # What the pool should have in use, and in all.
+    sizes = {"used": 0, "total": 0}
+
+    def here() -> int:
+        def frames(frame: Any) -> Iterable[tuple[str, int]]:
+            while frame := frame.f_back:
+                yield frame.f_code.co_filename, frame.f_lineno
+
+        return _place_of(frames(sys._getframe()))
+
+    class Hook(cupy.cuda.MemoryHook):  # type: ignore[misc]
+        name = "dap-cuda"
+
+        def alloc_postprocess(self, mem_size: int, mem_ptr: int, **_: int) -> None:
+            sizes["total"] += mem_size * bool(mem_ptr)
+
+        def malloc_postprocess(self, size: int, mem_size: int, mem_ptr: int, **_: int) -> None:
+            if mem_ptr:
+                live[mem_ptr] = mem_ptr, mem_ptr + size, mem_ptr + mem_size, here(), 0
+                sizes["used"] += mem_size
+
+        def free_postprocess(self, mem_size: int, mem_ptr: int, **_: int) -> None:
+            if array := live.pop(mem_ptr, None):
+                freed.appendleft((*array[:4], here()))
+                sizes["used"] -= mem_size
+
+    def arrays_of() -> list[Array]:
+        pool = cupy.get_default_memory_pool()
+        # A hook sees only its own thread, and every pool and GPU.
+        if pool.used_bytes() != sizes["used"]:
+            link.ask("unseen_arrays")
+            return []
+        if (total := pool.total_bytes()) != sizes["total"]:
+            sizes["total"] = total
+            freed.clear()
+        return _with_freed(list(live.values()), list(freed))
+
+    Hook().__enter__()
+    _add_pool("cupy", arrays_of)

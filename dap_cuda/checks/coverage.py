@@ -1,0 +1,58 @@
+"""Which of the kernels that ran had checks in them, so that a clean run means something."""
+
+import re
+
+_MOST_NAMES = 6
+_PREBUILT = "they come prebuilt, or from a compiler whose PTX dap-cuda does not get"
+
+
+class Coverage:
+    def __init__(self) -> None:
+        self._checked: set[str] = set()
+        self._latest: list[str] = []
+        self._reasons: dict[str, str] = {}
+        # For the user's own modules whose kernels' names are not known.
+        self._other_reasons: set[str] = set()
+        self._launched: dict[str, bool] = {}
+
+    def note_checked(self, kernels: list[str]) -> None:
+        self._latest = [each for each in kernels if each not in self._checked]
+        self._checked.update(kernels)
+
+    def note_refused(self, kernels: list[str], reason: str) -> None:
+        self._reasons |= dict.fromkeys(kernels, reason)
+        self._other_reasons |= {reason} if reason and not kernels else set()
+
+    def take_back(self, reason: str) -> None:
+        self._checked.difference_update(self._latest)
+        self.note_refused(self._latest, reason)
+
+    def note_launched(self, kernel: str) -> bool:
+        self._launched[kernel] = kernel in self._checked
+        return self._launched[kernel]
+
+    def summary(self, checks: list[str]) -> str:
+        count, total = sum(self._launched.values()), len(self._launched)
+        names = " and ".join(f"`{each}`" for each in checks)
+        lines = [f"{names} covered {count} of the {total} kernels that ran."]
+        groups: dict[str, dict[str, None]] = {}
+        for kernel in (name for name, is_checked in self._launched.items() if not is_checked):
+            groups.setdefault(self._reasons.get(kernel, _PREBUILT), {})[plain_name(kernel)] = None
+        for reason, kernels in groups.items():
+            rest = len(kernels) - _MOST_NAMES
+            listed = ", ".join([*kernels][:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
+            lines.append(f"Not covered: {listed}, as {reason}.")
+        lines += [f"Some of your kernels were not covered, as {e}." for e in self._other_reasons]
+        return "\n".join(lines)
+
+
+def plain_name(symbol: str) -> str:
+    """A mangled function's name, without its scope or its arguments."""
+    start = re.match(r"_Z(N?)(?:St|L)?", symbol)
+    position, name = start.end() if start else len(symbol), symbol
+    while length := re.match(r"L?(\d+)", symbol[position:]):
+        position += length.end() + int(length[1])
+        name = symbol[position - int(length[1]) : position]
+        if start and not start[1]:
+            break
+    return name

@@ -1,0 +1,155 @@
+"""Runs one thread of PTX, as far as the tests of the checks need. Unknown instructions fail."""
+
+import math
+import operator
+import re
+import struct
+
+import numpy
+
+from dap_cuda.ptx.floats import parts_of
+from dap_cuda.ptx.text import ADDRESS, functions, names_in
+
+STACK, GLOBALS = 0x1000_0000, 0x7000_0000_0000
+FORMS = {"f32": ("<f", "<I"), "f64": ("<d", "<Q")}
+ARITHMETIC = {
+    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg},
+    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor, "not": operator.invert},
+    **{"shl": operator.lshift, "shr": operator.rshift, "div": numpy.divide, "sqrt": numpy.sqrt},
+    **{"min": numpy.fmin, "max": numpy.fmax, "mad": lambda a, b, c: a * b + c},
+    **{"fma": lambda a, b, c: a * b + c, "mov": lambda a: a, "cvta": lambda a: a},
+}
+
+
+class Machine:
+    def __init__(self, ptx, on_trap):
+        self.functions = {each.name: each for each in functions(ptx)}
+        self.text, self.on_trap, self.bytes, self.symbols = ptx, on_trap, {}, {}
+        for at, name in enumerate(re.findall(r"^\.global .* (\w+)(?:\[\d+\])?;", ptx, re.M)):
+            self.symbols[name] = GLOBALS + (at << 24)
+
+    def read(self, address, size):
+        return bytes(self.bytes.get(address + at, 0) for at in range(size))
+
+    def write(self, address, data):
+        self.bytes.update(enumerate(data, address))
+
+    def launch(self, name, threads, *arguments):
+        for thread in range(threads):
+            self.special = {"%tid.x": thread, "%ntid.x": threads, "%gridid": 1}
+            with numpy.errstate(all="ignore"):
+                self.call(name, arguments, STACK)
+
+    def call(self, name, arguments, stack):
+        function = self.functions[name]
+        head = self.text[function.start : function.brace]
+        result, parameters = (re.findall(r"(\w+)\s*[,)]", each) for each in head.split(name, 1))
+        frame = Frame(self, dict(zip(parameters, arguments, strict=True)), stack)
+        code, at = function.instructions, 0
+        labels = {label: index for index, each in enumerate(code) for label in each.labels}
+        while True:
+            each, at = code[at], at + 1
+            if each.guard and bool(frame.get(each.guard.lstrip("!"), "pred")) == (
+                each.guard[0] == "!"
+            ):
+                continue
+            if each.opcode == "ret":
+                return frame.get(result[0]) if result else None
+            if each.opcode == "bra":
+                at = labels[each.operands[0]]
+            else:
+                frame.run(each)
+
+
+class Frame:
+    def __init__(self, machine, values, stack):
+        self.machine, self.values, self.stack = machine, values, stack
+
+    def get(self, text, type="b64"):
+        if text.startswith("{"):
+            low, high = (self.get(each, "b32") for each in parts_of(text))
+            return high << 32 | low
+        if "+" in text or " - " in text:
+            return eval(text, {})
+        if re.match(r"0[fd]", text):
+            bits = int(text[2:], 16)
+        elif re.match(r"-?\d", text):
+            bits = int(text, 0)
+        elif re.match(r"%n?(tid|ctaid)\.|%gridid", text):
+            bits = self.machine.special.get(text, int(text[1] == "n"))
+        elif text.startswith("__local_depot"):
+            bits = self.stack
+        else:
+            bits = self.values[text] if text in self.values else self.machine.symbols[text]
+        size = 1 if type == "pred" else int(type[1:])
+        bits &= 2**size - 1
+        if type in FORMS:
+            return struct.unpack(FORMS[type][0], struct.pack(FORMS[type][1], bits))[0]
+        return bits - 2**size if type[0] == "s" and bits >> size - 1 else bits
+
+    def set(self, name, value, type="b64"):
+        if type in FORMS:
+            value = numpy.dtype(FORMS[type][0]).type(value).tobytes()
+        self.values[name] = int.from_bytes(value, "little") if type in FORMS else int(value) % 2**64
+
+    def run(self, each):
+        opcode, words, type, operands = each.opcode, each.words, each.words[-1], each.operands
+        if opcode in ("ld", "st", "atom"):
+            self.access(each)
+        elif opcode == "call":
+            given = [self.get(name) for name in parts_of(operands[-1].strip("()")) if name]
+            value = self.machine.call(operands[-2], given, self.stack + 0x1000)
+            self.values |= dict.fromkeys(names_in(operands[0]) if operands[2:] else (), value)
+        elif opcode == "brkpt":
+            self.machine.on_trap()
+        elif opcode == "isspacep":
+            self.set(operands[0], self.get(operands[1]) >= GLOBALS)
+        elif opcode == "setp":
+            self.set(operands[0], self.compare(words, operands))
+        elif opcode == "selp":
+            self.set(operands[0], self.get(operands[1 if self.get(operands[3], "pred") else 2]))
+        elif opcode == "cvt":
+            self.set(operands[0], self.get(operands[1], type), words[-2])
+        elif opcode != "membar":
+            given = [self.get(e, "b64" if opcode == "mov" else type) for e in operands[1:]]
+            if "wide" in words and given[2:]:
+                given[2] = self.get(operands[3])
+            is_whole = opcode in ("min", "max") and type not in FORMS
+            value = (
+                {"min": min, "max": max}[opcode](given) if is_whole else ARITHMETIC[opcode](*given)
+            )
+            self.set(operands[0], value, "b64" if opcode == "mov" else type)
+
+    def compare(self, words, operands):
+        a, b = (self.get(each, words[-1]) for each in operands[1:3])
+        is_nan = math.isnan(a) or math.isnan(b)
+        test = {"nan": "", "lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(words[1], words[1])
+        result = (
+            (not test or test.endswith("u"))
+            if is_nan
+            else test and getattr(operator, test[:2])(a, b)
+        )
+        joined = next((ARITHMETIC[each] for each in words[2:] if each in ("and", "or")), None)
+        return joined(bool(result), self.get(operands[3], "pred")) if joined else bool(result)
+
+    def access(self, each):
+        at = int(each.opcode != "st")
+        base, offset = ADDRESS.fullmatch(each.operands[at]).groups()
+        type = each.words[-1].replace("f", "b")
+        size, names = int(type[1:]) // 8, parts_of(each.operands[1 - at])
+        for number, name in enumerate(names):
+            if "param" in each.words:
+                target, source = (name, base) if at else (base, name)
+                self.set(target, self.get(source, type))
+                continue
+            address = (self.get(base) + int(offset or "0", 0) + number * size) % 2**64
+            old = int.from_bytes(self.machine.read(address, size), "little", signed=type[0] == "s")
+            given = [self.get(e, f"b{size * 8}") for e in (each.operands[2:] if at else [name])]
+            if "cas" in each.words:
+                given = [given[1] if old == given[0] else old]
+            elif {"inc", "add"} & set(each.words):
+                given = [old + (given[0] if "add" in each.words else 1)]
+            if given:
+                self.machine.write(address, given[0].to_bytes(size, "little"))
+            if at:
+                self.set(name, old)
