@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
+from dap_cuda.checks.hang import Hangs
 from dap_cuda.control.continuing import Continue, ReturnToPython, RunToCursor
 from dap_cuda.control.gpu_stepping import Stepper
 from dap_cuda.control.interrupter import Interrupter
@@ -18,6 +19,7 @@ from dap_cuda.control.plans import CONTINUE, Move, PlanStack
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.control.program_stepping import ProgramStep
 from dap_cuda.control.run_state import Event, RunState
+from dap_cuda.control.second_look import SecondLook
 from dap_cuda.control.stepping import Step, StepKind
 from dap_cuda.control.stop_classifier import StopClassifier
 from dap_cuda.cuda import faults
@@ -28,7 +30,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import Stop
-from dap_cuda.inspection.stop_info import Reason, StopInfo, thread_of
+from dap_cuda.inspection.stop_info import ASKED_FOR, Reason, StopInfo, thread_of
 from dap_cuda.targets.base import Target
 
 _WOULD_HIDE_FAILURE = (
@@ -85,6 +87,7 @@ class Execution:
     program_hits: ProgramHits
     interrupter: Interrupter
     late_signals: LateSignals
+    hangs: Hangs
     editor: Editor
     observer: Observer
 
@@ -114,7 +117,7 @@ class Execution:
                 job = await self._jobs.get()
                 async with lock:
                     try:
-                        info = await self._reviewed_by_python(await job())
+                        info = await self._reviewed(await job())
                     except GdbGone:
                         raise
                     except UserError as error:
@@ -274,6 +277,7 @@ class Execution:
     def _note(self, event: Event) -> None:
         self.state = self.state.after(event)
         if event is Event.RESUME:
+            self.hangs.waits.clear()
             self.interrupter.new_contexts.note_resumed()
         elif event in (Event.STOP, Event.EXIT):
             self.interrupter.on_standstill()
@@ -307,11 +311,30 @@ class Execution:
         info = await self._plans.review(await self.classifier.classify(stop, self._plans), stop)
         return info if info and not self.target.never_stops else await self._proceed()
 
-    async def _reviewed_by_python(self, info: StopInfo | None) -> StopInfo | None:
+    async def _reviewed(self, info: StopInfo | None) -> StopInfo | None:
         while info:
-            if shown := await self.observer.python.review(info):
+            shown = await self.observer.python.review(info)
+            if shown and (shown := await self._look_for_hang(shown)):
                 return shown
             info = await self._proceed()
+        return None
+
+    async def _look_for_hang(self, info: StopInfo) -> StopInfo | None:
+        """None if the program is to run on for a moment first."""
+        if info.reason not in ASKED_FOR or type(info.thread) is not GpuKey:
+            return info
+        self._forget_pause()
+        if (look := await self.hangs.look(info.thread)) is None:
+            return info
+        if plan := self._plans.find(SecondLook):
+            return await self.hangs.judge(info, look, plan.first if plan.is_due else None)
+        # A resume would give the program its signal.
+        may_run = not (info.signal or self.target.why_no_interrupt or self.target.never_stops)
+        if not (may_run and await self.hangs.needs_second(look)):
+            return await self.hangs.judge(info, look, None)
+        await self._end_plans()
+        again = partial(self.pause, is_native=True)
+        self._plans.push(SecondLook(self.gdb, self._free_run, again, info, look))
         return None
 
     async def _proceed(self, leaving: StopInfo | None = None) -> StopInfo | None:
@@ -391,6 +414,7 @@ class Execution:
         except UserError:
             self._note(Event.STOP)
             raise
+        self._plans.on_moved()
 
     async def _end_failed_program(self) -> StopInfo | None:
         """As cuda-gdb does after any other fault. The program would go on with cudaSuccess."""

@@ -37,6 +37,7 @@ class FocusView:
         body = {
             "reason": info.reason.in_dap,
             "description": info.description,
+            "text": info.detail,
             "signal": info.signal,
             "hitBreakpointIds": list(info.breakpoint_ids),
         }

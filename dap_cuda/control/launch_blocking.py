@@ -10,6 +10,7 @@ the stop before.
 
 from dataclasses import dataclass
 
+from dap_cuda.checks.hang import Hangs
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.editor.editor import Editor
@@ -31,6 +32,7 @@ class LaunchBlocking:
     gdb: Gdb
     selector: Selector
     target: Target
+    hangs: Hangs
     editor: Editor
     is_wanted: bool
 
@@ -110,7 +112,5 @@ class LaunchBlocking:
 
     async def _on_time_out(self, stop: Stop) -> None:
         self.target.blocks_launches = False
-        self.editor.warn_once(
-            f"A kernel has run for {WAIT_SECONDS} s, and may be waiting for the host or for a "
-            "later kernel. So the host goes on, and does not wait for that kernel again."
-        )
+        if remark := await self.hangs.at_time_out(HostKey(stop.host_thread), WAIT_SECONDS):
+            self.editor.warn_once(remark)

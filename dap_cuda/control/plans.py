@@ -42,6 +42,9 @@ class Plan:
         """A StopInfo if it has reached a stop for the user, and None if it has no more to do."""
         raise NotImplementedError
 
+    def on_moved(self) -> None:
+        """cuda-gdb has taken the move that this plan gave."""
+
     def explains(self, stop: Stop) -> bool:
         return False
 
@@ -96,6 +99,9 @@ class PlanStack:
         while (move := await (top := self._plans[-1]).next_move(until_stop)) is None:
             await self.pop(top)
         return move
+
+    def on_moved(self) -> None:
+        self._plans[-1].on_moved()
 
     def explains(self, stop: Stop) -> bool:
         return any(each.explains(stop) for each in reversed(self._plans))

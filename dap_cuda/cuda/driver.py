@@ -21,6 +21,10 @@ def is_driver_frame(frame: Frame) -> bool:
     return bool(_LIBRARY.match(library)) or frame.function.startswith(_GENERATED)
 
 
+def is_launch_wait(frame: Frame) -> bool:
+    return frame.function == f"{_SHIM}wait"
+
+
 def is_nameless_driver_frame(frame: Frame) -> bool:
     is_nameless = frame.function == "??" or frame.function.startswith(("libcudart_static_", _SHIM))
     return is_nameless and is_driver_frame(frame)

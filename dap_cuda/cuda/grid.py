@@ -116,6 +116,21 @@ class Grid:
                     found.append(_warp(row, block))
         return found
 
+    async def lanes_by_pc(self, warps: list[Warp]) -> list[dict[int, int]]:
+        """For each warp, the mask of the lanes that stand at each address."""
+        split = [each for each in warps if int(each.diverged_lanes_mask, 16)]
+        places = (Coordinates(device=each.device, sm=each.sm, warp=each.warp) for each in split)
+        replies = iter(await self._gdb.send_all(f"-cuda-info-lanes {to_mi(e)}" for e in places))
+        found = []
+        for warp in warps:
+            masks: Counter[int] = Counter()
+            if int(warp.diverged_lanes_mask, 16):
+                for row in next(replies).record.table():
+                    if resident_lanes(warp) & (bit := 1 << int(row["lane"])):
+                        masks[int(row["physical_pc"], 16)] |= bit
+            found.append(dict(masks) or {int(warp.pc, 16): resident_lanes(warp)})
+        return found
+
     async def threads(self, where: Coordinates) -> list[GpuThread]:
         """The threads of one block that match. `path` is the name in the debug information."""
         assert given(where, ("kernel", "block")) == ["kernel", "block"]

@@ -57,13 +57,13 @@ def symbol_address(path: str, name: str) -> int:
 
 
 def layout_of(path: str, section: str) -> tuple[int, bool]:
-    """The section's address, and whether cuda-gdb has more than line tables to go by."""
+    """The section's address, and whether its module has line tables and nothing more."""
     from elftools.common.exceptions import ELFError
 
     try:
         return _module(path).layout_of(section)
     except (OSError, ELFError, LookupError):
-        return 0, True
+        return 0, False
 
 
 class _Module:
@@ -97,7 +97,8 @@ class _Module:
         return Summary(start, start + len(code), opcodes.may_loop(code), calls)
 
     def layout_of(self, section: str) -> tuple[int, bool]:
-        return self._sections[self._numbers[section]]["sh_addr"], ".debug_info" in self._numbers
+        has_only_lines = ".debug_line" in self._numbers and ".debug_info" not in self._numbers
+        return self._sections[self._numbers[section]]["sh_addr"], has_only_lines
 
     def address_of(self, name: str) -> int:
         symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)

@@ -29,16 +29,19 @@ class InlineChains:
             self._known[place] = await self._read(module, section)
         chain = self._known.get(place, {}).get(top.address, [])
         frames = [replace(top, file=file, line=line, inlined="") for file, line in chain]
-        return frames if len(frames) > 1 else [top]
+        return frames if len(frames) > bool(top.line) else [top]
 
     async def _read(self, module: str, section: str) -> Chains:
-        start, has_frames = await asyncio.to_thread(layout_of, module, section)
+        start, has_only_lines = await asyncio.to_thread(layout_of, module, section)
         tool = shutil.which("nvdisasm", path=self._gdb.environment["PATH"])
-        if has_frames or not tool:
+        if not (has_only_lines and tool):
             return {}
         command = [tool, "--print-line-info-inline", "--print-code", "--no-dataflow", module]
         listing, _ = await asyncio.to_thread(run_probe, command, _SECONDS)
-        return {start + offset: chain for offset, chain in chains_in(listing, section).items()}
+        # For a module that has been loaded, nvdisasm may print addresses in place of offsets.
+        chains = chains_in(listing, section)
+        first = min(chains, default=0)
+        return {start + at - first: chain for at, chain in chains.items()}
 
 
 def chains_in(listing: str, section: str) -> Chains:

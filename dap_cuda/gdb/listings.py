@@ -60,11 +60,12 @@ class Listings:
         stand_in.chmod(0o700)
         return f"{self._folder}{os.pathsep}{path}"
 
-    async def prepare(self, address: int) -> None:
+    async def prepare(self, address: int) -> asyncio.Task[None] | None:
         """Begins on the module that holds this GPU address."""
         _, module = await self._gdb.section_at(address) or ("", "")
         if self._tool and module and module not in self._tasks:
             self._tasks[module] = asyncio.create_task(self._make(self._tool, Path(module)))
+        return self._tasks.get(module)
 
     async def close(self) -> None:
         for task in self._tasks.values():

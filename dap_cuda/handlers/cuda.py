@@ -128,7 +128,8 @@ def _merged(asked: NsightDim3 | None, current: Dim3) -> list[int] | None:
 
 async def _with_source(session: Session, row: GpuThread) -> GpuThread:
     debuggee, info = session.stopped()
-    site = await debuggee.stacks.fault_site(row, info)
+    position = await debuggee.waits.position_of(GpuKey.of(row))
+    site = position.site if position else await debuggee.stacks.fault_site(row, info)
     file, line_number = (site.file, site.line) if site else (row.path or "", row.line or 0)
     if program := await debuggee.programs.of(GpuKey.of(row)):
         statement = program.build.layout.sites[program.site]

@@ -19,6 +19,7 @@ from dap_cuda.inspection.frame_names import frame_name
 from dap_cuda.inspection.python_stacks import FrozenStacks, is_library
 from dap_cuda.inspection.spy import PythonFrame
 from dap_cuda.inspection.stop_info import StopInfo
+from dap_cuda.inspection.waiting.waits import Waits
 from dap_cuda.protocol.cuda import GpuThread
 from dap_cuda.protocol.dap import StackFrame
 
@@ -58,6 +59,7 @@ class Stacks:
         frozen: FrozenStacks,
         programs: Programs,
         chains: InlineChains,
+        waits: Waits,
         editor: Editor,
         numbers: Iterator[int],
     ) -> None:
@@ -68,6 +70,7 @@ class Stacks:
         self._frozen = frozen
         self._programs = programs
         self._chains = chains
+        self._waits = waits
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
@@ -152,6 +155,8 @@ class Stacks:
         row = await self._grid.thread(thread) if stop_info.fault else None
         if row and (site := await self.fault_site(row, stop_info)):
             frames = faults.at_fault_site(frames, site)
+        elif top := await self._waits.top_frame(thread):
+            frames = [top, *frames[1:]]
         else:
             frames = faults.without_assert_machinery(frames)
         if len(frames) > 1 or not frames[0].file.endswith(".py"):

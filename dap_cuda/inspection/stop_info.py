@@ -39,6 +39,8 @@ class Reason(Enum):
 HITS = frozenset(each for each in Reason if "BREAKPOINT" in each.name or "LAUNCH" in each.name)
 # Stops that leave a thread wherever it happened to be.
 PAUSES = frozenset(each for each in Reason if each.in_dap == Reason.PAUSE.in_dap)
+# Those of them that the user asks for, to see why the program does not get on.
+ASKED_FOR = PAUSES - {Reason.REFUSED, Reason.UNKNOWN}
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class StopInfo:
     fault: Fault | None = None
     # Shown in place of the reason's description.
     note: str = ""
+    # What more there is to say of a stop that is no fault.
+    detail: str = ""
 
     @classmethod
     def at_fault(cls, thread: ThreadKey, fault: Fault) -> "StopInfo":

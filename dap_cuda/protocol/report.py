@@ -8,6 +8,8 @@ from msgspec import Meta
 from dap_cuda.protocol.cuda import Focus
 
 VERSION = 1
+# The `check` of a hang, which needs no switch.
+HANG = "hang"
 Outcome = Literal["exited", "faulted", "timeout", "interrupted", "detached", "dump", "error"]
 
 

@@ -1,5 +1,6 @@
 """Which instructions of a function can have run before and after a given one."""
 
+import graphlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -41,6 +42,16 @@ class Route:
         return any(each.opcode in ("BSYNC", "WARPSYNC", "BAR", "CALL") for each in self.passed)
 
 
+@dataclass(frozen=True)
+class Loop:
+    """A loop with none inside it. Each turn begins at `head`."""
+
+    head: int
+    code: Mapping[int, Instruction]
+    # Where a thread can go from each instruction. That may be out of the loop.
+    after: Mapping[int, list[int]]
+
+
 class Function:
     def __init__(self, instructions: Sequence[Instruction]) -> None:
         self.at = {each.address: each for each in instructions}
@@ -68,15 +79,15 @@ class Function:
 
     def route(self, origin: int, position: int) -> Route | None:
         """From the last time that `origin` ran. None if there is no way."""
-        onward = _reach(self._after[origin], self._after, origin)
+        onward = reach(self._after[origin], self._after, origin)
         if any(self.at[at].is_indirect for at in onward):
             return Route(tuple(self.at.values()), False)
         if position not in onward:
             return None
-        passed = onward & _reach(self._before[position], self._before, origin)
-        is_avoidable = position in _reach([self.entry], self._after, origin)
+        passed = onward & reach(self._before[position], self._before, origin)
+        is_avoidable = position in reach([self.entry], self._after, origin)
         # Code that seems out of reach is entered in some way that is not understood here.
-        is_mapped = not self._has_indirect_jumps and origin in _reach(
+        is_mapped = not self._has_indirect_jumps and origin in reach(
             [self.entry], self._after, None
         )
         return Route(tuple(self.at[at] for at in passed), is_mapped and not is_avoidable)
@@ -85,19 +96,48 @@ class Function:
         """Whatever may have run since the function was entered."""
         if self._has_indirect_jumps:
             return list(self.at.values())
-        return [self.at[at] for at in _reach(self._before[position], self._before, None)]
+        return [self.at[at] for at in reach(self._before[position], self._before, None)]
 
     def previous(self, address: int) -> int:
         return max((at for at in self.at if at < address), default=address)
 
     def leads_to(self, origin: int, opcode: str) -> bool:
-        onward = self.at if self._has_indirect_jumps else _reach([origin], self._after, None)
+        onward = self.at if self._has_indirect_jumps else reach([origin], self._after, None)
         return any(self.at[at].opcode == opcode for at in onward)
 
     def is_in_loop(self, address: int) -> bool:
-        return self._has_indirect_jumps or address in _reach(
-            self._after[address], self._after, None
-        )
+        return self._has_indirect_jumps or address in reach(self._after[address], self._after, None)
+
+    def shows_past(self, barrier: int, position: int) -> bool:
+        """Whether a thread there has gone through that barrier, and is not on its way to it."""
+        barriers = {at for at, each in self.at.items() if each.waits_at_barrier}
+        back = {at: sources for at, sources in self._before.items() if at not in barriers}
+        onward = {at: ends for at, ends in self._after.items() if at not in barriers}
+        behind = reach(self._before[position], back, None)
+        is_past = behind & (barriers | {self.entry}) == {barrier} and not self._has_indirect_jumps
+        return is_past and barrier not in reach([position], onward, None)
+
+    def loop_around(self, address: int) -> Loop | None:
+        """None also if the innermost one around the address has another inside."""
+        body = self._cycle_through(address, self._after)
+        while body and not self._has_indirect_jumps:
+            head = min((at for at in body if set(self._before[at]) - body), default=min(body))
+            turn = {at: [to for to in self._after[at] if to in body and to != head] for at in body}
+            if not (inner := self._cycle_through(address, turn)):
+                try:
+                    graphlib.TopologicalSorter(turn).prepare()
+                except graphlib.CycleError:
+                    return None
+                code = {at: self.at[at] for at in sorted(body)}
+                return Loop(head, code, {at: self._after[at] for at in code})
+            body = inner
+        return None
+
+    def _cycle_through(self, address: int, edges: Mapping[int, list[int]]) -> set[int]:
+        onward = reach(edges.get(address, []), edges, None)
+        if address not in onward:
+            return set()
+        return reach([address], reverse({at: edges[at] for at in onward}), None)
 
 
 def targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
@@ -112,7 +152,7 @@ def targets(instruction: Instruction, falls_to: list[int]) -> list[int]:
     return [] if is_end and not instruction.guard else falls_to
 
 
-def _reach(starts: Iterable[int], edges: Mapping[int, list[int]], without: int | None) -> set[int]:
+def reach(starts: Iterable[int], edges: Mapping[int, list[int]], without: int | None) -> set[int]:
     seen: set[int] = set()
     waiting = list(starts)
     while waiting:
@@ -120,3 +160,11 @@ def _reach(starts: Iterable[int], edges: Mapping[int, list[int]], without: int |
             seen.add(address)
             waiting += edges.get(address, ())
     return seen
+
+
+def reverse(edges: Mapping[int, list[int]]) -> dict[int, list[int]]:
+    sources = defaultdict(list)
+    for source, ends in edges.items():
+        for target in ends:
+            sources[target].append(source)
+    return sources

@@ -15,6 +15,8 @@ from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
+from dap_cuda.checks.hang import Hangs
+from dap_cuda.checks.looks import Looks
 from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.control.fault_stops import FaultStops
@@ -62,6 +64,7 @@ from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.inspection.stacks import Stacks
 from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.inspection.threads import Threads
+from dap_cuda.inspection.waiting.waits import Waits
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
@@ -140,7 +143,13 @@ class Debuggee:
         self.breakpoints = LogicalBreakpoints(
             gdb, target, table, kernels, resolver, addresses, editor, self._refusal
         )
-        self._launches = LaunchBlocking(gdb, selector, target, editor, config.launch_blocking)
+        chains = InlineChains(gdb)
+        waits = self.waits = Waits(gdb, selector, grid, chains, self._listings)
+        looks = Looks(selector, grid, waits, self.breakpoints.at_gpu_address)
+        hangs = Hangs(gdb, target, selector, waits, looks, places)
+        self._launches = LaunchBlocking(
+            gdb, selector, target, hangs, editor, config.launch_blocking
+        )
         self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
@@ -160,7 +169,7 @@ class Debuggee:
         self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
         self.stacks = Stacks(
-            selector, grid, places, uncaptured, frozen, programs, InlineChains(gdb), editor, numbers
+            selector, grid, places, uncaptured, frozen, programs, chains, waits, editor, numbers
         )
         self.threads = Threads(
             gdb, target, grid, selector, frozen, programs, config.max_gpu_threads
@@ -203,6 +212,7 @@ class Debuggee:
             program_hits=self._program_hits,
             interrupter=interrupter,
             late_signals=LateSignals(gdb, target, selector, grid, self.breakpoints),
+            hangs=hangs,
             editor=editor,
             observer=self,
         )

@@ -19,7 +19,8 @@ from dap_cuda import demo
 from dap_cuda.client.client import Client
 from tests.data.fault_cases import CASES, TRUTH
 from tests.data.programs import TORCH_FLAGS
-from tests.support import PROGRAMS, Marked
+from tests.hangs import BUILDS, CORRECT, HANGS, dump_of
+from tests.support import PROGRAMS, Marked, eventually
 
 HERE = Path(__file__).resolve().parent
 NEUTRAL = Path("/tmp/dap-cuda-fixtures")
@@ -116,6 +117,28 @@ def triton():
     asyncio.run(make("triton_fault", "stray", []))
 
 
+def hangs():
+    for name, flags in BUILDS.items():
+        shutil.copytree(PROGRAMS / "hangs", NEUTRAL / "hangs", dirs_exist_ok=True)
+        command = ["nvcc", "-arch=native", "-w", *flags, "main.cu", "-o", name]
+        subprocess.run(command, cwd=NEUTRAL / "hangs", check=True)
+        asyncio.run(two_looks(name))
+
+
+async def two_looks(name):
+    config = {"program": str(NEUTRAL / "hangs" / name), "args": [*HANGS, *CORRECT]}
+    async with Client() as client:
+        await client.start(config | {"launchBlocking": False})
+        await eventually(lambda: "launched" in client.output("stdout"))
+        for look in (1, 2):
+            await asyncio.sleep(0.5)
+            await client.request("pause", {"threadId": 1})
+            await client.stopped()
+            saved = await client.request("cuda/dump", {"folder": str(NEUTRAL / f"{name}-{look}")})
+            keep(Path(saved["path"]), dump_of(name, look))
+            await client.request("continue", {"threadId": 1})
+
+
 def faults():
     def make(case):
         flags = {"CUDA_COREDUMP_GENERATION_FLAGS": "skip_global_memory"} if case.is_light else {}
@@ -134,7 +157,7 @@ def faults():
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        for group in (grid, strings, data, formulas, triton, faults):
+        for group in (grid, strings, data, formulas, triton, hangs, faults):
             if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 group()
     finally:

@@ -48,7 +48,7 @@ class Gatherer:
             reason=self._event["reason"],
             title=self._event.get("description") or self._event["reason"].capitalize(),
             detail=self._event.get("text") or info.get("description", ""),
-            is_fault=is_exception,
+            is_fault=is_exception or "check" in self._event,
             pid=pid,
             rank=rank,
             thread=next((each["name"] for each in threads if each["id"] == self._thread), ""),

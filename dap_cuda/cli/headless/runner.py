@@ -26,7 +26,7 @@ from dap_cuda.client.client import Body, Client, RequestFailed, request_of
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.protocol.framing import Message
-from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
+from dap_cuda.protocol.report import HANG, VERSION, Outcome, Report, Stop
 from dap_cuda.targets.exec_wrapper import initial_environment
 from dap_cuda.targets.signals import signal_process
 
@@ -304,7 +304,7 @@ class Runner:
         if "coreFile" in follower.config:
             return "dump"
         # After a crash on the host, the program's own handlers and exit status still count.
-        is_on_gpu = stop.is_fault and kind not in ("signal", "api")
+        is_on_gpu = stop.is_fault and kind not in ("signal", "api") and stop.check != HANG
         is_attached = self._root.start_method.startswith("attach")
         if is_on_gpu and (kind == "gpu" or not is_attached):
             return "faulted"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from dap_cuda.cli.style import BOLD, CYAN, DIM, RED, YELLOW, styled
 from dap_cuda.debuginfo.library_code import is_library_code
-from dap_cuda.protocol.report import Crowd, Frame, Report, Stop
+from dap_cuda.protocol.report import HANG, Crowd, Frame, Report, Stop
 
 _WIDTH = 100
 _MOST_ROWS = 12
@@ -73,7 +73,10 @@ def _sections(stop: Stop, is_verbose: bool) -> Iterator[tuple[str, list[str]]]:
     yield "Stack", _stack(stop.frames, is_verbose)
     yield "Python stack", _stack(stop.python_stack, is_verbose)
     # What everyone else is doing explains a hang. Otherwise it tells something only if they differ.
-    others, shows_all = stop.other_threads, is_verbose or stop.reason == "pause"
+    others, shows_all = (
+        stop.other_threads,
+        is_verbose or stop.reason == "pause" or stop.check == HANG,
+    )
     if shows_all or len(others.block) > 1:
         yield "Threads of this block", _crowds(others.block, "thread")
     if shows_all:

@@ -1,8 +1,8 @@
-// The barriers of libcu++ and Cooperative Groups: two kernels that never end, and two slow ones.
+// The barriers of libcu++ and Cooperative Groups: kernels that never end, and two slow ones.
 #include <cooperative_groups.h>
 #include <cuda/barrier>
 
-#include "launch.h"
+#include "work.h"
 
 #pragma nv_diag_suppress static_var_with_dynamic_init
 
@@ -35,7 +35,14 @@ __global__ void grid_steps(int* out) {
   out[threadIdx.x] = 1;
 }
 
-int main(int, char** argv) {
-  return launch(argv + 1, {KERNEL(left_early, 1, 96), KERNEL(grid_short, 3, 64, true),
-                           KERNEL(slow_arrival, 1, 96), KERNEL(grid_steps, 3, 64, true)});
+__global__ void atomic_flag(int* out) {
+  cuda::atomic_ref<int, cuda::thread_scope_device> ready(*out);
+  while (ready.load() == 0) {}                                      // @atomic_flag
+  out[1] = 1;
+}
+
+__global__ void __cluster_dims__(2) cluster(int* out) {
+  while (blockIdx.x == 1 && *(volatile int*)out == 0) {}            // @cluster_flag
+  cooperative_groups::this_cluster().sync();                        // @cluster
+  out[0] = 1;
 }

@@ -1,5 +1,5 @@
 // Correct kernels that take long, and whose threads wait for each other meanwhile.
-#include "launch.h"
+#include "work.h"
 
 __global__ void straggler(int* out) {
   if (threadIdx.x >= 96) out[threadIdx.x] = work(threadIdx.x);      // @straggler
@@ -59,10 +59,4 @@ __global__ void ping_pong(int* out) {
 // It is never out of its loop, and has no counter but the one in memory.
 __global__ void tickets(int* out) {
   while (atomicAdd(out, 1) < 200000000) {}                          // @tickets
-}
-
-int main(int, char** argv) {
-  return launch(argv + 1, {KERNEL(straggler, 2, 128), KERNEL(slow_lane, 1, 32), KERNEL(producer, 4, 32),
-                           KERNEL(timed, 1, 32), KERNEL(counted, 1, 32), KERNEL(lockstep, 1, 128),
-                           KERNEL(contended, 2, 64), KERNEL(ping_pong, 2, 1), KERNEL(tickets, 1, 1)});
 }

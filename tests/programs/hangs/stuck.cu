@@ -1,5 +1,5 @@
-// Kernels that never end.
-#include "launch.h"
+// Kernels that never end. In each, threads wait for something that only a waiting thread could do,
+// or that nobody does.
 
 __global__ void shuffle(int* out) {
   int v = 0;
@@ -81,8 +81,20 @@ __global__ void too_many(int* out) {
   out[1] = 1;
 }
 
-int main(int, char** argv) {
-  return launch(argv + 1, {KERNEL(shuffle, 1, 64), KERNEL(syncwarp, 2, 32), KERNEL(named, 1, 128),
-                           KERNEL(late_flag, 2, 128), KERNEL(split_warp, 1, 32), KERNEL(lock, 2, 64),
-                           KERNEL(mbarrier, 1, 64), KERNEL(too_many, 4096, 1024)});
+// The loop begins at the instruction after the barrier.
+__global__ void past_barrier(int* out) {
+  __shared__ volatile int ready;
+  ready = 0;
+  __syncthreads();
+  while (ready == 0) {}                                             // @past_barrier
+  out[0] = 1;
+}
+
+__device__ __noinline__ int peek(int* flag) {
+  return atomicOr(flag, 0);
+}
+
+__global__ void through_call(int* out) {
+  while (peek(out) == 0) {}                                         // @through_call
+  out[1] = 1;
 }
