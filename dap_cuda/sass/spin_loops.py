@@ -132,7 +132,11 @@ def _effect(instruction: Instruction) -> _Effect | None:
         spaces = {"global", "shared", "local"} if access.space == "generic" else {access.space}
         reads |= spaces if access.verb != "write" else set()
         writes |= spaces if access.verb != "read" and not _is_idempotent(instruction) else set()
-    return _Effect(frozenset(reads), frozenset(writes), any(map(_CLOCK.match, operands)))
+    # Which lanes are active is up to the scheduler. Turing has loops that wait for it.
+    varies = any(map(_CLOCK.match, operands)) or (
+        opcode.startswith("VOTE") and operands[-1] == "PT"
+    )
+    return _Effect(frozenset(reads), frozenset(writes), varies)
 
 
 def _count_results(instruction: Instruction) -> int:

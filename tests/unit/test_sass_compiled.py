@@ -64,6 +64,10 @@ extern "C" __global__ void k%d(float* p, float* q, long long w, int n) {
 @functools.cache
 def compiled(architecture, options):
     source = PICK + "".join(KERNEL % each for each in enumerate(STORES))
+    return machine_code(source, architecture, options)
+
+
+def machine_code(source, architecture, options):
     search = tool_path(find_debugger())
     with tempfile.NamedTemporaryFile() as module:
         module.write(compile_kernel(source, [b"-arch=sm_%d" % architecture, *options]))
