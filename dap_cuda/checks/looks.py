@@ -17,6 +17,8 @@ from dap_cuda.protocol.cuda import Coordinates, Dim3, Kernel, Warp
 from dap_cuda.sass.spin_loops import KEPT_BY_CALLEE
 
 _MOST_KERNELS = 32
+# A stack costs a few milliseconds, and a full GPU has thousands of warps.
+_MOST_WITH_STACKS = 16
 _MOST_SAMPLES = 32
 _VALUE = re.compile(r"U?R\d+")
 _WITHIN_BLOCK = (Kind.WARP_SYNC, Kind.JOIN, Kind.BARRIER)
@@ -117,7 +119,8 @@ class Looks:
         crowd = Counter(warp.pc for each in warps.values() for warp in each)
         blocks = []
         for own in sorted(warps.values(), key=lambda each: min(crowd[warp.pc] for warp in each)):
-            blocks.append(await self.waits.among(by_number[own[0].kernel], own))
+            is_quick = len(blocks) >= _MOST_WITH_STACKS
+            blocks.append(await self.waits.among(by_number[own[0].kernel], own, is_quick))
             if self._runs(blocks[-1]):
                 break
         return blocks

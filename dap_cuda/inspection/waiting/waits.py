@@ -98,27 +98,28 @@ class Waits:
             self._blocks[kernel, block] = []
             warps = await self._grid.warps(Coordinates(kernel, list(block)))
             if warps and kernel in self._kernels:
-                await self.among(self._kernels[kernel], warps)
+                self._blocks[kernel, block] = await self.among(self._kernels[kernel], warps)
         return self._blocks[kernel, block]
 
-    async def among(self, kernel: Kernel, warps: list[Warp]) -> list[Lanes]:
-        """`warps` are all those of one block."""
+    async def among(self, kernel: Kernel, warps: list[Warp], is_quick: bool = False) -> list[Lanes]:
+        """`warps` are all those of one block. If it is to be quick, an address that has been
+        reached from only one place so far is taken to have been reached from there again."""
         choices: list[tuple[Lanes, Position]] = []
         for warp, masks in zip(warps, await self._grid.lanes_by_pc(warps), strict=True):
             number = linear(warp.first_active_thread, kernel.block_dim) // WARP_SIZE
             for pc, mask in masks.items():
-                for part, choice in await self._by_stack(kernel, warp.block, number, mask, pc):
-                    blocked, moving = choice
+                seen = self._seen_at(kernel.kernel, pc) if is_quick else []
+                parts = [(mask, seen[0])] if len(seen) == 1 else None
+                parts = parts or await self._by_stack(kernel, warp.block, number, mask, pc)
+                for part, (blocked, moving) in parts:
                     lanes = Lanes(kernel, warp.block, number, part, pc, blocked or moving)
                     choices.append((lanes, moving))
         choices.sort(key=lambda each: (each[0].warp, each[0].mask & -each[0].mask))
         everyone = [lanes for lanes, _ in choices]
-        found = [
+        return [
             await self._waiting(lanes, everyone) or replace(lanes, position=moving)
             for lanes, moving in choices
         ]
-        self._blocks[kernel.kernel, warps[0].block] = found
-        return found
 
     async def _with_true_grid(self, kernel: Kernel) -> Kernel:
         """cuda-gdb says that the grid of a cooperative launch has one block."""
@@ -133,6 +134,11 @@ class Waits:
                 if tuple(map(int, words[:3])) == kernel.block_dim:
                     return msgspec.structs.replace(kernel, grid_dim=pad([*map(int, words[3:])]))
         return kernel
+
+    def _seen_at(self, kernel: int, pc: int) -> list[Choice]:
+        return [
+            v for (number, stack), v in self._choices.items() if (number, stack[0]) == (kernel, pc)
+        ]
 
     async def _by_stack(
         self, kernel: Kernel, block: Dim3, warp: int, mask: int, pc: int
