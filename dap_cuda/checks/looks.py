@@ -117,7 +117,7 @@ class Looks:
             warps.pop((block[0].kernel.kernel, block[0].block), None)
         # One that works while the others wait is at an address of its own.
         crowd = Counter(warp.pc for each in warps.values() for warp in each)
-        blocks = []
+        blocks: list[Block] = []
         for own in sorted(warps.values(), key=lambda each: min(crowd[warp.pc] for warp in each)):
             is_quick = len(blocks) >= _MOST_WITH_STACKS
             blocks.append(await self.waits.among(by_number[own[0].kernel], own, is_quick))
