@@ -56,14 +56,14 @@ def symbol_address(path: str, name: str) -> int:
         return 0
 
 
-def has_debug_info(path: str) -> bool:
-    """Whether cuda-gdb has more than line tables to go by."""
+def layout_of(path: str, section: str) -> tuple[int, bool]:
+    """The section's address, and whether its module has line tables and nothing more."""
     from elftools.common.exceptions import ELFError
 
     try:
-        return ".debug_info" in _module(path).numbers
+        return _module(path).layout_of(section)
     except (OSError, ELFError, LookupError):
-        return True
+        return 0, False
 
 
 class _Module:
@@ -72,15 +72,15 @@ class _Module:
 
         elf: Any = ELFFile(io.BytesIO(Path(path).read_bytes()))
         self._sections = list(elf.iter_sections())
-        self.numbers = {each.name: number for number, each in enumerate(self._sections)}
-        self._symbol = cache(self._sections[self.numbers[".symtab"]].get_symbol)
+        self._numbers = {each.name: number for number, each in enumerate(self._sections)}
+        self._symbol = cache(self._sections[self._numbers[".symtab"]].get_symbol)
         self._callees = cache(self._find_callees)
         self._may_wait = cache(self._has_wait)
         lines = self._relocations(".debug_line")
         self._with_lines = {self._symbol(each["r_info_sym"])["st_shndx"] for each in lines}
 
     def summarise(self, section: str) -> Summary:
-        function = self._sections[number := self.numbers[section]]
+        function = self._sections[number := self._numbers[section]]
         calls = []
         for offset, symbol in self._callees(number):
             reached = self._reached_from(symbol)
@@ -96,8 +96,12 @@ class _Module:
         start, code = function["sh_addr"], function.data()
         return Summary(start, start + len(code), opcodes.may_loop(code), calls)
 
+    def layout_of(self, section: str) -> tuple[int, bool]:
+        has_only_lines = ".debug_line" in self._numbers and ".debug_info" not in self._numbers
+        return self._sections[self._numbers[section]]["sh_addr"], has_only_lines
+
     def address_of(self, name: str) -> int:
-        symbols = self._sections[self.numbers[".symtab"]].get_symbol_by_name(name)
+        symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)
         return int(symbols[0]["st_value"]) if symbols else 0
 
     def _reached_from(self, first: Any) -> list[Any]:
@@ -128,7 +132,7 @@ class _Module:
         return opcodes.has_barrier(code) or (not is_routine and opcodes.may_loop(code))
 
     def _relocations(self, name: str) -> list[Any]:
-        numbers = (self.numbers.get(prefix + name) for prefix in (".rel", ".rela"))
+        numbers = (self._numbers.get(prefix + name) for prefix in (".rel", ".rela"))
         tables = (self._sections[each] for each in numbers if each)
         return [each for table in tables for each in table.iter_relocations()]
 

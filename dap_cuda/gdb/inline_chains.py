@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 
 from dap_cuda.gdb.apart import run_probe
-from dap_cuda.gdb.call_graph import has_debug_info
+from dap_cuda.gdb.call_graph import layout_of
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Frame
 
@@ -29,20 +29,23 @@ class InlineChains:
             self._known[place] = await self._read(module, section)
         chain = self._known.get(place, {}).get(top.address, [])
         frames = [replace(top, file=file, line=line, inlined="") for file, line in chain]
-        return frames if len(frames) > 1 else [top]
+        return frames if len(frames) > bool(top.line) else [top]
 
     async def _read(self, module: str, section: str) -> Chains:
-        has_frames = await asyncio.to_thread(has_debug_info, module)
+        start, has_only_lines = await asyncio.to_thread(layout_of, module, section)
         tool = shutil.which("nvdisasm", path=self._gdb.environment["PATH"])
-        if has_frames or not tool:
+        if not (has_only_lines and tool):
             return {}
         command = [tool, "--print-line-info-inline", "--print-code", "--no-dataflow", module]
         listing, _ = await asyncio.to_thread(run_probe, command, _SECONDS)
-        return chains_in(listing, section)
+        # For a module that has been loaded, nvdisasm may print addresses in place of offsets.
+        chains = chains_in(listing, section)
+        first = min(chains, default=0)
+        return {start + at - first: chain for at, chain in chains.items()}
 
 
 def chains_in(listing: str, section: str) -> Chains:
-    """By address, innermost first."""
+    """By offset, innermost first."""
     code = listing.partition(f"\n{section}:")[2].partition("\n//------")[0]
     chains: Chains = {}
     chain: list[tuple[str, int]] = []

@@ -16,7 +16,9 @@ from dap_cuda.breakpoints.resolver import Resolver
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
 from dap_cuda.checks.arrays import Arrays as CheckedArrays
+from dap_cuda.checks.hang import Hangs
 from dap_cuda.checks.in_kernels import KernelChecks
+from dap_cuda.checks.looks import Looks
 from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.control.fault_stops import FaultStops
@@ -64,6 +66,7 @@ from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.inspection.stacks import Stacks
 from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.inspection.threads import Threads
+from dap_cuda.inspection.waiting.waits import Waits
 from dap_cuda.jit.builds import Builds
 from dap_cuda.jit.capture import Capture
 from dap_cuda.jit.index import Index
@@ -142,6 +145,10 @@ class Debuggee:
         self.breakpoints = LogicalBreakpoints(
             gdb, target, table, kernels, resolver, addresses, editor, self._refusal
         )
+        chains = InlineChains(gdb)
+        waits = self.waits = Waits(gdb, selector, grid, chains, self._listings)
+        looks = Looks(selector, grid, waits, self.breakpoints.at_gpu_address)
+        hangs = Hangs(gdb, target, selector, waits, looks, places)
         self._filters = ExceptionFilters(gdb, config, target.is_live)
         pointers = DevicePointers(gdb, varobjs, memory.fence.host_map)
         objects = Objects(gdb, varobjs, pointers)
@@ -160,7 +167,7 @@ class Debuggee:
             folder=agent_folder,
         )
         self._launches = LaunchBlocking(
-            gdb, selector, target, editor, config.launch_blocking, checks.load
+            gdb, selector, target, hangs, editor, config.launch_blocking, checks.load
         )
         self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)
@@ -170,7 +177,7 @@ class Debuggee:
         self.code = CodeView(selector, target, places, editor)
         uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
         self.stacks = Stacks(
-            selector, grid, places, uncaptured, frozen, programs, InlineChains(gdb), editor, numbers
+            selector, grid, places, uncaptured, frozen, programs, chains, waits, editor, numbers
         )
         self.threads = Threads(
             gdb, target, grid, selector, frozen, programs, config.max_gpu_threads
@@ -216,6 +223,7 @@ class Debuggee:
             program_hits=self._program_hits,
             interrupter=interrupter,
             late_signals=LateSignals(gdb, target, selector, grid, self.breakpoints),
+            hangs=hangs,
             editor=editor,
             observer=self,
         )
