@@ -37,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     doctor = commands.add_parser("doctor", help="check that GPU debugging works here")
     doctor.add_argument("--json", action="store_true", help="print the report as JSON")
-    setup = commands.add_parser("setup", help="install cuda-gdb and its disassemblers")
+    setup = commands.add_parser("setup", help="install cuda-gdb and compute-sanitizer")
     setup.add_argument(
         "--gdb-version", metavar="X.Y", help="default: the newest that suits the driver"
     )
@@ -74,7 +74,7 @@ async def _run(arguments: argparse.Namespace) -> int:
         from dap_cuda.cli.processes import processes
 
         return processes(arguments.json)
-    if arguments.command in ("run", "attach", "core"):
+    if arguments.command in ("run", "check", "attach", "core"):
         from dap_cuda.cli.headless.runner import headless
 
         return await headless(arguments)

@@ -1,4 +1,4 @@
-"""Installs cuda-gdb and its disassemblers from conda-forge."""
+"""Installs cuda-gdb, its disassemblers and compute-sanitizer from conda-forge."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ async def install(prefix: Path, version: str, show_progress: bool) -> list[str]:
     import rattler
     from rattler.exceptions import SolverError
 
-    specs = [f"cuda-gdb {version}", "cuda-cuobjdump", "cuda-nvdisasm"]
+    specs = [f"cuda-gdb {version}", "cuda-cuobjdump", "cuda-nvdisasm", "cuda-sanitizer-api"]
     channel = conda_forge()
     try:
         found = rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env())

@@ -38,6 +38,19 @@ def find_debugger(configured: str = "") -> str:
     )
 
 
+def find_sanitizer(debugger: str = "") -> str:
+    """The one that is named, or else the one that came with the cuda-gdb in use, or else any."""
+    if name := os.environ.get("DAP_CUDA_SANITIZER"):
+        found = shutil.which(os.path.expanduser(name))
+        problem = f"$DAP_CUDA_SANITIZER names {name}, which is not an executable file."
+    else:
+        found = shutil.which("compute-sanitizer", path=tool_path(find_debugger(debugger)))
+        problem = "compute-sanitizer was not found. Run `dap-cuda setup` to install it."
+    if not found:
+        raise UserError(f"{problem} The checks race and init need it.")
+    return os.path.abspath(found)
+
+
 def tool_path(debugger: str) -> str:
     """The PATH for cuda-gdb, which runs the disassemblers to step on the GPU."""
     beside = os.path.dirname(os.path.realpath(debugger))

@@ -128,7 +128,7 @@ def make_channel(folder):
     records = {}
     (folder / subdir).mkdir(parents=True)
     for version in ("12.1", "12.9", "13.0", "13.2"):
-        for name in ("cuda-version", "cuda-gdb", "cuda-cuobjdump", "cuda-nvdisasm"):
+        for name in ("cuda-version", "cuda-gdb", "cuda-cuobjdump", "cuda-nvdisasm", "cuda-sanitizer-api"):
             record = {"name": name, "version": f"{version}.1", "build": "0", "build_number": 0}
             record["depends"] = [f"cuda-version {version}.*"] * (name != "cuda-version")
             record["constrains"] = [f"__cuda >={version[:2]}"]
@@ -179,7 +179,8 @@ def test_setup(mirrored, with_driver, tmp_path, driver, override, wanted, status
     done = command_line(env, "setup", *(["--gdb-version", wanted] if wanted else []))
     assert said in done.stdout + done.stderr
     assert done.returncode == status
-    assert (tmp_path / "dap-cuda/toolchain/bin/cuda-gdb").exists() == (status == 0)
+    for package in ("cuda-gdb", "cuda-sanitizer-api"):
+        assert (tmp_path / "dap-cuda/toolchain/bin" / package).exists() == (status == 0)
 
 
 def test_a_mirrors_password_is_not_printed(mirrored, tmp_path):

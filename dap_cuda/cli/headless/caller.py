@@ -6,6 +6,7 @@ The other end is `inherit` in targets/exec_wrapper.py.
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -27,8 +28,9 @@ PASSED_SIGNALS = (
 _IGNORED_BY_PYTHON = {signal.SIGPIPE, signal.SIGXFSZ}
 
 
+@functools.cache
 def ignored_signals() -> set[int]:
-    """Call before any handler is set."""
+    """As they were at the first call, which must come before any handler is set."""
     ignored = (each for each in signal.valid_signals() if signal.getsignal(each) == signal.SIG_IGN)
     return set(map(int, ignored)) - _IGNORED_BY_PYTHON
 

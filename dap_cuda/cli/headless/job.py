@@ -12,6 +12,7 @@ from typing import Any
 from dap_cuda.cli.headless.launch_json import filled_in, read_configuration, workspace_of
 from dap_cuda.client.client import Body, request_of
 from dap_cuda.errors import UserError
+from dap_cuda.protocol.config import CHECKS
 from dap_cuda.targets.environment import is_same_folder
 
 _PYTHON = re.compile(r"python[\d.]*t?")
@@ -39,23 +40,32 @@ class Job:
     # Whether the program starts on this machine, and so inherits from this command.
     is_local_launch: bool = False
 
+    @property
+    def checks(self) -> list[str]:
+        """What is wrong with those of a launch.json is for the adapter to say."""
+        checks = self.config.get("checks")
+        return list(map(str, checks)) if isinstance(checks, list) else []
+
 
 def job_of(arguments: Namespace) -> Job:
     options = {key: value for key, value in vars(arguments).items() if value not in (None, False)}
     job = Job({}, arguments.prints, timeout=options.get("timeout"))
     job.max_stops = options.get("max_stops")
     job.dump_folder = _dump_folder(options["dump"]) if "dump" in options else None
-    job.config = _configuration(arguments.command, options)
+    command = arguments.command
+    if command == "check":
+        command, options = "run", {"checks": list(CHECKS)} | options
+    job.config = _configuration(command, options)
     for text in arguments.breaks:
         _add_breakpoint(job, text.strip())
-    if arguments.command == "run":
+    if command == "run":
         # debugpy slows a program down, and is of use only for a breakpoint.
         may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
         defaults = {"debugPython": may_stop, "subProcess": True}
         is_remote = job.config.get("ssh") or job.config.get("target")
         job.config = ({} if is_remote else defaults) | job.config
         job.is_local_launch = not is_remote
-    elif arguments.command == "attach":
+    elif command == "attach":
         job.config["stopOnAttach"] = not (arguments.breaks or arguments.wait)
     return job
 
@@ -123,7 +133,7 @@ def _from_options(options: dict[str, Any]) -> Body:
     variables, words = _leading_variables(words)
     config = (_program(words) if words else {}) | ({"env": variables} if variables else {})
     keys = {"process": "processId", "pid": "processId", "ssh": "ssh", "sysroot": "sysroot"}
-    keys |= {"kill_after": "killAfter", "triton_interpreter": "tritonInterpreter"}
+    keys |= {"kill_after": "killAfter", "triton_interpreter": "tritonInterpreter", "checks": "checks"}
     for option, key in keys.items():
         if option in options:
             config[key] = options[option]

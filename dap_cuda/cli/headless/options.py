@@ -1,37 +1,18 @@
-"""The options of the three commands. This is read at each start-up, so it imports little."""
+"""The options of the commands that need no editor. This is read at each start-up, so it imports little."""
 
 import argparse
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    run = commands.add_parser(
-        "run",
-        help="run a program with no editor, and report each stop or fault",
-        usage="dap-cuda run [options] -- PROGRAM [ARGS...]",
-    )
-    run.add_argument(
-        "words",
-        nargs=argparse.REMAINDER,
-        metavar="PROGRAM ARGS",
-        help="an executable, a script, or a python command",
-    )
-    run.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
-    run.add_argument(
-        "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, once it is asked to"
-    )
-    run.add_argument(
-        "--triton-interpreter",
-        action="store_const",
-        const=True,
-        help="run Triton's kernels in Python, with no GPU",
-    )
+    run = _add_launcher(commands, "run", "run a program with no editor, and report each stop or fault")
+    check = _add_launcher(commands, "check", "run a program under every check, in three runs")
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
     attach.add_argument("process", nargs="?", metavar="PID", help="the same as --pid")
     attach.add_argument("--wait", action="store_true", help="wait for a fault first")
     core = commands.add_parser("core", help="report what is in a GPU core dump")
     core.add_argument("file", nargs="?", help="plain, .gz or .xz, or a folder made by --dump")
-    for live in (run, attach):
+    for live in (run, check, attach):
         server = live.add_mutually_exclusive_group()
         server.add_argument("--ssh", metavar="HOST", help="do it on that machine")
         server.add_argument("--remote", metavar="HOST:PORT", help="use a listening cuda-gdbserver")
@@ -41,12 +22,45 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         live.add_argument(
             "--timeout", metavar="SECONDS", type=_seconds, help="then report, and end"
         )
-        live.add_argument("--max-stops", metavar="N", type=_count, help="breakpoint hits to report")
+        live.add_argument("--max-stops", metavar="N", type=_count, help="breakpoint hits, or findings, to report")
         where = "stop at FILE:LINE or a function; may end in `if COND`"
         _add_repeated(live, "--break", "breaks", "WHERE", where)
     core.set_defaults(breaks=[])
-    for each in (run, attach, core):
+    for each in (run, check, attach, core):
         _add_common(each)
+
+
+def _add_launcher(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]", name: str, text: str
+) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        name, help=text, usage=f"dap-cuda {name} [options] -- PROGRAM [ARGS...]"
+    )
+    parser.add_argument(
+        "words",
+        nargs=argparse.REMAINDER,
+        metavar="PROGRAM ARGS",
+        help="an executable, a script, or a python command",
+    )
+    parser.add_argument(
+        "--check",
+        dest="checks",
+        action="extend",
+        type=check_names,
+        metavar="A,B",
+        help="the checks to make, of bounds, nan, race, init and launch",
+    )
+    parser.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
+    parser.add_argument(
+        "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, once it is asked to"
+    )
+    parser.add_argument(
+        "--triton-interpreter",
+        action="store_const",
+        const=True,
+        help="run Triton's kernels in Python, with no GPU",
+    )
+    return parser
 
 
 def _add_repeated(
@@ -69,6 +83,16 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", metavar="FILE", help="start from a launch.json")
     parser.add_argument("--name", help="the configuration in it")
     parser.add_argument("--log", metavar="FILE", help="append the DAP and MI traffic there")
+
+
+def check_names(text: str) -> list[str]:
+    from dap_cuda.protocol.config import CHECKS
+
+    names = [each.strip() for each in text.split(",")]
+    for name in names:
+        if name not in CHECKS:
+            raise argparse.ArgumentTypeError(f"'{name}' is not one of {', '.join(CHECKS)}")
+    return names
 
 
 def _seconds(text: str) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import re
 import signal
 from argparse import Namespace
@@ -10,6 +11,7 @@ from collections.abc import Coroutine
 
 import msgspec
 
+from dap_cuda.cli.headless import runs
 from dap_cuda.cli.headless.caller import (
     ENDING_SIGNALS,
     PASSED_SIGNALS,
@@ -25,6 +27,7 @@ from dap_cuda.cli.headless.text import describe_ending
 from dap_cuda.client.client import Body, Client, RequestFailed, request_of
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
+from dap_cuda.protocol.config import CHECKS
 from dap_cuda.protocol.framing import Message
 from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop
 from dap_cuda.targets.exec_wrapper import initial_environment
@@ -128,13 +131,14 @@ class Runner:
         self._early_signals: list[int] = []
         self._followers: set[Follower] = set()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._hits = 0
+        self._hits = self._findings = 0
         # One stop is reported at a time.
         self._turn = asyncio.Lock()
         self._outcome: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
         # Why the program is being ended, and whether it has been asked to yet.
         self._giving_up: Outcome | None = None
         self._has_asked = False
+        self.was_told_to_end = False
 
     async def run(self) -> None:
         for number in PASSED_SIGNALS if self._caller else set(ENDING_SIGNALS) - self._ignored:
@@ -164,6 +168,7 @@ class Runner:
 
     def _on_signal(self, number: int) -> None:
         caller, pid = self._caller, self._root.pid
+        self.was_told_to_end |= number in ENDING_SIGNALS and number not in self._ignored
         if caller and caller.has_handed_over and not self._root.start_method:
             self._early_signals.append(number)
             return
@@ -282,6 +287,7 @@ class Runner:
         if follower.last_look or not is_passed:
             stop = await self._report(follower, event)
             self._hits += is_hit
+            self._findings += stop.check in CHECKS
             if outcome := self._outcome_of(follower, stop, event.get("faultKind"), is_hit):
                 self._end(outcome)
                 return
@@ -303,6 +309,10 @@ class Runner:
     ) -> Outcome | None:
         if "coreFile" in follower.config:
             return "dump"
+        if stop.check in CHECKS and not self._root.was_running:
+            if self._findings < self._most_stops:
+                return None
+            self._screen.remark(f"That was finding {self._findings}, and the last (--max-stops).")
         # After a crash on the host, the program's own handlers and exit status still count.
         is_on_gpu = stop.is_fault and kind not in ("signal", "api")
         is_attached = self._root.start_method.startswith("attach")
@@ -330,7 +340,7 @@ class Runner:
 
     def _give_up(self, outcome: Outcome, number: int | None = None) -> None:
         """A second Ctrl-C kills at once. `number` is the signal to ask with, as in `terminate`."""
-        if self._giving_up and outcome == "timeout":
+        if self._outcome.done() or (self._giving_up and outcome == "timeout"):
             return
         if self._giving_up or not self._root.pid:
             self._end(outcome)
@@ -379,12 +389,12 @@ class Runner:
 
 async def headless(arguments: Namespace) -> int:
     report = Report(VERSION, "error", [], None, [], None)
-    screen = Screen(arguments.json, arguments.verbose, arguments.command == "run")
+    screen = Screen(arguments.json, arguments.verbose, arguments.command in ("run", "check"))
     progress = asyncio.create_task(screen.show_progress())
     try:
-        await Runner(job_of(arguments), screen, report).run()
+        await _run_all(job_of(arguments), arguments.command == "check", screen, report)
     except UserError as error:
-        report.error = str(error)
+        report.outcome, report.error = "error", str(error)
     finally:
         progress.cancel()
         await asyncio.wait([progress])
@@ -399,6 +409,31 @@ async def headless(arguments: Namespace) -> int:
     return _status(report)
 
 
+async def _run_all(job: Job, always_announces: bool, screen: Screen, report: Report) -> None:
+    jobs, position = runs.runs_of(job), runs.input_position()
+    if always_announces or jobs[1:]:
+        screen.remark(runs.announcement(jobs))
+    done: list[Job] = []
+    for number, each in enumerate(jobs, 1):
+        if jobs[1:]:
+            screen.remark(f"Run {number} of {len(jobs)}, for {runs.purpose(each)}.")
+        if number > 1 and position is not None:
+            os.lseek(0, position, os.SEEK_SET)
+        part = Report(VERSION, "error", report.stops, None, report.messages, None)
+        await (runner := Runner(each, screen, part)).run()
+        is_cut_short = part.outcome in (*_GIVING_UP, "error") or runner.was_told_to_end
+        # The report ends as the first run that went wrong did.
+        if number == 1 or is_cut_short or (report.outcome, report.exit_code) == ("exited", 0):
+            report.outcome, report.exit_code = part.outcome, part.exit_code
+            report.error = part.error
+        if part.outcome == "exited" and not is_cut_short:
+            done.append(each)
+        if is_cut_short:
+            break
+    if job.checks and (done or not report.error):
+        screen.remark(runs.summary(report, done, [each for each in jobs if each not in done]))
+
+
 def _with_option_names(text: str) -> str:
     return re.sub(r'"(\w+)"', lambda key: _OPTIONS.get(key[1], key[0]), text)
 
@@ -407,6 +442,7 @@ def _status(report: Report) -> int:
     if report.outcome == "error":
         return TOOL_FAILED
     if report.outcome == "exited":
-        return PROGRAM_FAILED if report.exit_code else NO_FAULT
+        has_finding = any(each.check in CHECKS for each in report.stops)
+        return PROGRAM_FAILED if report.exit_code or has_finding else NO_FAULT
     has_failed = report.outcome in _GIVING_UP
     return PROGRAM_FAILED if has_failed or any(s.is_fault for s in report.stops) else NO_FAULT
