@@ -11,6 +11,10 @@ PACKAGE = "_dap_cuda_agent"
 # The adapter has a breakpoint on this function of the C library, which nothing else calls.
 DOORBELL = "memfrob"
 QUESTION, ANSWER = "dap-cuda?", "dap-cuda!"
+# Under compute-sanitizer there is no debugger, and questions go here.
+QUESTION_SOCKET = "questions.socket"
+# If this exists, each array is to be an allocation of the driver's, and no part of a pool's.
+OWN_ALLOCATIONS_FILE = "own-allocations"
 # Holds the folder of the adapter's debugpy. Without it, Python code is not debugged.
 DEBUGPY_FILE = "debugpy"
 DEBUGPY_SOCKET, GATE_PIPE = "debugpy.socket", "gate"

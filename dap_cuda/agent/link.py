@@ -9,9 +9,11 @@ import json
 import os
 from typing import Any
 
-from . import ANSWER, CACHES_FILE, DOORBELL, QUESTION
+from . import ANSWER, CACHES_FILE, DOORBELL, QUESTION, QUESTION_SOCKET
+from .handover import short_path
 from .watch import RUN_FOLDER
 
+_SOCKET = os.path.join(RUN_FOLDER, QUESTION_SOCKET)
 _kept: set[str] = set()
 
 
@@ -19,10 +21,28 @@ def ask(kind: str, **fields: Any) -> Any:
     """The program stands still until the adapter has answered. With no debugger, returns None."""
     size = 2 * len(json.dumps(fields)) + (1 << 16)
     question = json.dumps({"kind": kind, "size": size, **fields})
-    buffer = ctypes.create_string_buffer((QUESTION + question).encode(), size)
-    getattr(ctypes.CDLL(None), DOORBELL)(buffer, ctypes.c_size_t(0))
-    answer = buffer.value.decode()
+    sent = (QUESTION + question).encode()
+    answer = (_call(sent) if os.path.exists(_SOCKET) else _ring(sent, size)).decode()
     return json.loads(answer[len(ANSWER) :]) if answer.startswith(ANSWER) else None
+
+
+def _ring(question: bytes, size: int) -> bytes:
+    buffer = ctypes.create_string_buffer(question, size)
+    getattr(ctypes.CDLL(None), DOORBELL)(buffer, ctypes.c_size_t(0))
+    return buffer.value
+
+
+def _call(question: bytes) -> bytes:
+    # Not `socket`, which a test suite may have replaced to keep its tests off the network.
+    import _socket
+
+    with contextlib.suppress(OSError), contextlib.closing(_socket.socket(_socket.AF_UNIX)) as link:
+        link.settimeout(None)
+        with short_path(_SOCKET) as address:
+            link.connect(address)
+        link.sendall(question + b"\n")
+        return b"".join(iter(lambda: link.recv(1 << 16), b"")).rstrip(b"\0")
+    return b""
 
 
 def cache_folder(variable: str) -> str:

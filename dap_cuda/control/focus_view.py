@@ -45,6 +45,11 @@ class FocusView:
     def show_python(self, body: dict[str, Any], thread_id: int) -> None:
         self._show_stopped(body, FocusBody(None, thread_id))
 
+    def show_finding(self, fault: Fault, focus: FocusBody) -> None:
+        """One of compute-sanitizer's, whose threads cuda-gdb does not know."""
+        body = {"reason": Reason.FAULT.in_dap, "description": fault.title}
+        self._show_stopped(body | _about(fault), focus)
+
     def _show_stopped(self, body: dict[str, Any], focus: FocusBody) -> None:
         body = body | {"threadId": focus.thread_id, "allThreadsStopped": True}
         if self._editor.is_nvim_dap:

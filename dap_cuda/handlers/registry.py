@@ -42,6 +42,8 @@ class Handler:
 HANDLERS: dict[str, Handler] = {}
 # These take the place of a handler's function while the editor shows a stop of debugpy's.
 AT_PYTHON_STOP: dict[str, Function[Any]] = {}
+# And these, while it shows a finding of compute-sanitizer's.
+AT_FINDING: dict[str, Function[Any]] = {}
 
 
 def all_capabilities() -> dict[str, Any]:
@@ -58,9 +60,15 @@ def request(
     return register
 
 
-def at_python_stop(command: str) -> Callable[[Function[A]], Function[A]]:
-    def register(function: Function[A]) -> Function[A]:
-        AT_PYTHON_STOP[command] = function
-        return function
+def function_for(command: str, session: Session) -> Function[Any]:
+    others = AT_FINDING if session.is_at_finding else {}
+    others = AT_PYTHON_STOP if session.is_at_python_stop else others
+    return others.get(command, HANDLERS[command].function)
 
-    return register
+
+def at_python_stop(command: str) -> Callable[[Function[A]], Function[A]]:
+    return lambda function: AT_PYTHON_STOP.setdefault(command, function)
+
+
+def at_finding(command: str) -> Callable[[Function[A]], Function[A]]:
+    return lambda function: AT_FINDING.setdefault(command, function)

@@ -9,7 +9,7 @@ from typing import Any
 
 from dap_cuda.errors import UserError
 from dap_cuda.handlers import HANDLERS
-from dap_cuda.handlers.registry import AT_PYTHON_STOP, Later, Policy
+from dap_cuda.handlers.registry import Later, Policy, function_for
 from dap_cuda.protocol.base import convert
 from dap_cuda.protocol.dap import CancelArguments
 from dap_cuda.protocol.framing import TOO_DEEP, Deframer, FramingError, Message, decode, is_too_deep
@@ -159,8 +159,7 @@ class Connection:
                 raise UserError(f"dap-cuda does not support the request '{command}'.")
             what = f"arguments of {command}"
             arguments: object = convert(request.get("arguments"), handler.arguments, what)
-            in_python = AT_PYTHON_STOP.get(command) if self._session.is_at_python_stop else None
-            body = await (in_python or handler.function)(self._session, arguments)
+            body = await function_for(command, self._session)(self._session, arguments)
             if isinstance(body, Later):
                 awaited = asyncio.ensure_future(body.body)
                 self._later[awaited] = request

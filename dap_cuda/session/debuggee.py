@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dap_cuda.breakpoints.addresses import AddressBreakpoints
-from dap_cuda.breakpoints.exception_filters import ExceptionFilters
+from dap_cuda.breakpoints.exception_filters import ExceptionFilters, checks_of
 from dap_cuda.breakpoints.lazy_symbols import Symbols
 from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.breakpoints.resolver import Resolver
@@ -75,7 +75,10 @@ from dap_cuda.python.link import DebugpyLink
 from dap_cuda.python.side import PythonSide
 from dap_cuda.python.stops import PythonStops
 from dap_cuda.python.views import PythonViews
+from dap_cuda.sanitizer.choice import no_debugger, sanitizer_check, why_unchecked
+from dap_cuda.sanitizer.run import SanitizerRun
 from dap_cuda.session.notifications import KILLED, Notifications
+from dap_cuda.session.sanitizing import sanitizer_run
 from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
 from dap_cuda.session.triton_answers import triton_answers
@@ -83,6 +86,7 @@ from dap_cuda.sources.programs import Program
 from dap_cuda.targets.choice import choose_target
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.launch import LaunchTarget
+from dap_cuda.targets.sanitized import SanitizedTarget
 from dap_cuda.workers.sessions import Workers
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
@@ -105,10 +109,11 @@ class Debuggee:
     def __init__(self, config: LaunchConfig | AttachConfig, owner: Owner) -> None:
         self.config = config
         self._owner = owner
+        self.sanitizer_check = sanitizer_check(config, owner.breakpoints.filters)
         self._folder = Path(tempfile.mkdtemp(prefix="dap-cuda-"))
         try:
             context = Context(self._folder, owner.editor, self._end, owner.trace.descriptor)
-            self.target = choose_target(config, context)
+            self.target = choose_target(config, context, self.sanitizer_check)
         except UserError:
             shutil.rmtree(self._folder)
             raise
@@ -128,6 +133,7 @@ class Debuggee:
         kernels = self.kernels = Kernels(index)
         kernels.on_added = self._on_compiled
         level = config.debug_info if target.is_live else "off"
+        level = "lines" if self.sanitizer_check else level
         self._builds = Builds(kernels, table, level, lambda: target.is_python, editor.warn_once)
         build_check = BuildCheck(target.cwd, lambda: gdb.environment["PATH"])
         source_map = {**target.source_map, **config.source_map}
@@ -207,7 +213,8 @@ class Debuggee:
             observer=self,
         )
         self.python = self._make_python_side()
-        self._workers = self._make_workers()
+        self.sanitizer = self._make_sanitizer()
+        self._workers = None if self.sanitizer else self._make_workers()
         notifications = Notifications(
             target=target,
             execution=self.execution,
@@ -253,7 +260,10 @@ class Debuggee:
         editor, target = self._owner.editor, self.target
         if target.is_live:
             await run_commands(self.gdb, self.config.pre_run_commands, "preRunCommands", editor)
+        if self.sanitizer:
+            await self.sanitizer.start()
         await self.execution.start()
+        self._mention_unchecked()
         if target.is_live:
             self._death_check = asyncio.create_task(self._notice_death())
             module = self.config.module if isinstance(self.config, LaunchConfig) else ""
@@ -267,7 +277,11 @@ class Debuggee:
             )
 
     async def breakpoints_changed(self) -> None:
-        if self.execution.state in (RunState.STARTING, RunState.STOPPED):
+        if self.execution.state is not RunState.STARTING:
+            self._mention_unchecked()
+        if self.sanitizer:
+            await self.breakpoints.sync()
+        elif self.execution.state in (RunState.STARTING, RunState.STOPPED):
             await self.apply_breakpoints()
             if self._workers:
                 self._workers.on_breakpoints_changed()
@@ -287,6 +301,8 @@ class Debuggee:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
         self.python.lifetime.close()
+        if self.sanitizer:
+            self.sanitizer.close()
         if self._death_check:
             self._death_check.cancel()
         self.gdb.on_exit = lambda message: None
@@ -363,6 +379,8 @@ class Debuggee:
     def _refusal(self) -> str:
         if not self.target.is_live:
             return "A core dump cannot run, so it has no breakpoints."
+        if self.sanitizer_check:
+            return no_debugger(self.sanitizer_check)
         return "The program was started without debugging." if self.config.no_debug else ""
 
     async def _insert_internal_breakpoints(self) -> None:
@@ -379,6 +397,29 @@ class Debuggee:
                 await capture.reserve()
         await self._classifier.stop_before_asserts()
         await self._launches.install()
+
+    def _mention_unchecked(self) -> None:
+        if why := why_unchecked(self.config, self._owner.breakpoints.filters, self.sanitizer_check):
+            self._owner.editor.warn_once(why)
+
+    def _make_sanitizer(self) -> SanitizerRun | None:
+        if not isinstance(target := self.target, SanitizedTarget):
+            return None
+        owner = self._owner
+        return sanitizer_run(
+            target=target,
+            kernels=self.kernels,
+            builds=self._builds,
+            places=self.places,
+            threads=self.threads,
+            execution=self.execution,
+            focus=self.focus,
+            editor=owner.editor,
+            numbers=owner.numbers,
+            just_my_code=self.config.just_my_code,
+            is_wanted=lambda: target.check in checks_of(self.config, owner.breakpoints.filters),
+            on_problem=self._end,
+        )
 
     def _make_workers(self) -> Workers | None:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):

@@ -14,6 +14,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.protocol.config import SUBJECT_KEYS, AttachConfig, LaunchConfig, parse_config
 from dap_cuda.python.side import PythonSide
+from dap_cuda.sanitizer.choice import sanitizer_check
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.termination import Termination
 from dap_cuda.session.trace import Trace
@@ -47,6 +48,8 @@ class Session:
 
     def stopped(self) -> tuple[Debuggee, StopInfo]:
         debuggee = self.require_debuggee()
+        if debuggee.sanitizer:
+            raise UserError(debuggee.sanitizer.no_debugger)
         if self.is_at_python_stop:
             raise UserError(
                 "This stop is debugpy's, and cuda-gdb sees a running program. Type -halt in the "
@@ -58,6 +61,11 @@ class Session:
     def is_at_python_stop(self) -> bool:
         is_live = self.debuggee and self.debuggee.execution.state.is_running
         return bool(is_live and self.debuggee and self.debuggee.python.stops.is_shown)
+
+    @property
+    def is_at_finding(self) -> bool:
+        """At one of compute-sanitizer's."""
+        return bool(self.debuggee and self.debuggee.sanitizer and self.debuggee.sanitizer.shown)
 
     def thawed_python(self) -> PythonSide:
         debuggee = self.require_debuggee()
@@ -84,14 +92,19 @@ class Session:
             old.on_continued(old.threads.focus)
         elif self.is_at_python_stop:
             old.python.stops.leave()
+        elif old.sanitizer and old.sanitizer.shown:
+            old.focus.show_continued_id(old.sanitizer.shown.focus.thread_id)
         if self._ending:
             self._ending.cancel()
             self._ending = None
         if self._stops:
             self._stops.cancel()
         self._forget_termination()
-        self._replaced, self.debuggee = old, new
         self.editor.forget_warnings()
+        await self._replace(old, new)
+
+    async def _replace(self, old: Debuggee, new: Debuggee) -> None:
+        self._replaced, self.debuggee = old, new
         try:
             await self._starting(old.close)
             await self._open(new)
@@ -151,7 +164,12 @@ class Session:
         debuggee = self.debuggee
         if not (self._is_configured and debuggee and debuggee.execution.state is RunState.STARTING):
             return
+        config = debuggee.config
         try:
+            # The filters can come after `launch`, and some need another kind of target.
+            if debuggee.sanitizer_check != sanitizer_check(config, self.breakpoints.filters):
+                await self._replace(debuggee, Debuggee(config, self))
+                return
             await self._starting(debuggee.start)
         except UserError:
             self.end()

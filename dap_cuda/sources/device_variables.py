@@ -17,7 +17,7 @@ def dynamic_shared_arrays(text: str, line: int) -> list[str]:
     """The names of the `extern __shared__` arrays that are in scope on a line."""
     if "__shared__" not in text:
         return []
-    text = _without_comments(text)
+    text = without_comments(text)
     others = [each for each in device_functions(text) if line not in each]
     declared = (
         (text.count("\n", 0, each.start()) + 1, each[1]) for each in _DYNAMIC.finditer(text)
@@ -28,9 +28,9 @@ def dynamic_shared_arrays(text: str, line: int) -> list[str]:
 @lru_cache(maxsize=16)
 def device_globals(text: str) -> frozenset[str]:
     """Those that have a stand-in on the host, which holds only zeros."""
-    found = _ON_DEVICE.finditer(_without_comments(text))
+    found = _ON_DEVICE.finditer(without_comments(text))
     return frozenset(each[2] for each in found if "__managed__" not in each[1])
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     return _COMMENT.sub(lambda each: "\n" * each[0].count("\n") or " ", text)

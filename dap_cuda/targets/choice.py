@@ -1,12 +1,14 @@
 """Which kind of target a configuration means. Each is imported only if it is used."""
 
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.config import AttachConfig, LaunchConfig
+from dap_cuda.protocol.config import AttachConfig, Check, LaunchConfig
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.context import Context
 
 
-def choose_target(config: LaunchConfig | AttachConfig, context: Context) -> Target:
+def choose_target(
+    config: LaunchConfig | AttachConfig, context: Context, sanitizer_check: Check | None
+) -> Target:
     is_remote = bool(config.ssh or config.target)
     if isinstance(config, AttachConfig) and config.core_file:
         from dap_cuda.targets.core import CoreTarget
@@ -18,6 +20,10 @@ def choose_target(config: LaunchConfig | AttachConfig, context: Context) -> Targ
         from dap_cuda.targets.remote.target import RemoteTarget
 
         return RemoteTarget(config, context)
+    if isinstance(config, LaunchConfig) and sanitizer_check:
+        from dap_cuda.targets.sanitized import SanitizedTarget
+
+        return SanitizedTarget(config, context, sanitizer_check)
     if isinstance(config, LaunchConfig) and config.no_debug:
         from dap_cuda.targets.plain import PlainTarget
 

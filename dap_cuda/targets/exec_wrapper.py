@@ -13,6 +13,8 @@ from typing import Any
 
 # Further arguments: with no debugger, be the program's parent too; only take the terminal.
 AS_PARENT, TAKE_TERMINAL = "--as-parent", "--take-terminal"
+# As the first, under a tool that was started with the program's environment, and has changed it.
+UNDER_TOOL = "--under-tool"
 # Set by cuda-gdb or its shell for their own use.
 _INCIDENTAL = {"LINES", "COLUMNS", "PWD", "OLDPWD", "SHLVL", "_"}
 _PR_SET_PTRACER = 0x59616D61
@@ -122,6 +124,11 @@ def main(plan_path: str, role: str) -> None:
         take_terminal()
     elif role == AS_PARENT:
         be_parent(plan)
+    elif role == UNDER_TOOL:
+        # Python's start-up may have set this one.
+        os.environ.pop("LC_CTYPE", None)
+        own = {name: value for name, value in plan["env"].items() if name == "LC_CTYPE"}
+        be_parent(plan | {"env": {**os.environ, **own}})
     else:
         known = _INCIDENTAL.union(plan["debugger_variables"])
         inherited = initial_environment()

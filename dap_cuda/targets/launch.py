@@ -78,14 +78,14 @@ class LaunchTarget(Target):
         if self.debugs_workers:
             argv = catching_native_workers(argv, self.cwd, self._env, self._folder)
         ours = {"PWD": shell_folder(self._env, self.cwd), RUN_VARIABLE: str(self._folder)}
-        ours |= self._agent_environment()
+        self._whole_environment = self._env | ours | self._agent_environment()
         await gdb.load_program(self.executable)
         await self._streams.connect(self.cwd, config.console)
         plan = {
             "executable": self.executable,
             "argv": argv,
             "cwd": self.cwd,
-            "env": self._env | ours,
+            "env": self._whole_environment,
             "reader": os.getpid() if self.is_python else 0,
             "core_limit": resource.getrlimit(resource.RLIMIT_CORE),
             "streams": self._redirections(),
@@ -100,6 +100,10 @@ class LaunchTarget(Target):
     @property
     def debugs_workers(self) -> bool:
         return self._config.sub_process and not self._config.no_debug
+
+    @property
+    def has_agent_in_children(self) -> bool:
+        return self.debugs_workers
 
     @property
     def environment(self) -> Mapping[str, str]:
@@ -130,7 +134,7 @@ class LaunchTarget(Target):
         if self.debugs_workers:
             # One worker's binary would spare another the compile that its debug session must see.
             variables |= dict([CACHES_OFF["PyTorch"]])
-        if self.debugs_workers or (
+        if self.has_agent_in_children or (
             is_wanted and self.is_python and reads_python_path(self._config)
         ):
             self.agent_folder = self._folder

@@ -15,6 +15,7 @@ from dap_cuda.targets.launch import LaunchTarget
 class PlainTarget(LaunchTarget):
     why_no_interrupt = "The program was started without debugging, so it cannot be paused."
     _waiting: asyncio.Task[None] | None = None
+    _parent: subprocess.Popen[bytes] | None = None
 
     async def open(self) -> None:
         await super().open()
@@ -22,13 +23,7 @@ class PlainTarget(LaunchTarget):
         self.enter_session = None
 
     async def start(self, gdb: Gdb) -> Stop | None:
-        parent = start_apart(
-            script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.AS_PARENT),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            env={},
-            preexec_fn=self._streams.enter_session,
-        )
+        parent = self._parent = self._start_parent()
         lines = asyncio.StreamReader()
         await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(lines), parent.stdout
@@ -40,6 +35,22 @@ class PlainTarget(LaunchTarget):
         self._waiting = asyncio.create_task(self._wait(lines))
         return None
 
+    def _start_parent(self) -> subprocess.Popen[bytes]:
+        command = script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.AS_PARENT)
+        return self._spawn(command, {})
+
+    def _spawn(self, command: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
+        return start_apart(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            env=env,
+            preexec_fn=self._streams.enter_session,
+        )
+
+    async def _before_exit(self) -> None:
+        """The program has ended, and the editor is yet to hear of it."""
+
     async def end(self, gdb: Gdb) -> None:
         await super().end(gdb)
         if self._waiting:
@@ -47,6 +58,7 @@ class PlainTarget(LaunchTarget):
 
     async def _wait(self, lines: asyncio.StreamReader) -> None:
         if line := await lines.readline():
+            await self._before_exit()
             self.on_stop(Stop.parse(json.loads(line)))
         else:
             self._context.end("The process that waits for the program's exit was killed.")

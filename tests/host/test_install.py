@@ -128,7 +128,13 @@ def make_channel(folder):
     records = {}
     (folder / subdir).mkdir(parents=True)
     for version in ("12.1", "12.9", "13.0", "13.2"):
-        for name in ("cuda-version", "cuda-gdb", "cuda-cuobjdump", "cuda-nvdisasm", "cuda-sanitizer-api"):
+        for name in (
+            "cuda-version",
+            "cuda-gdb",
+            "cuda-cuobjdump",
+            "cuda-nvdisasm",
+            "cuda-sanitizer-api",
+        ):
             record = {"name": name, "version": f"{version}.1", "build": "0", "build_number": 0}
             record["depends"] = [f"cuda-version {version}.*"] * (name != "cuda-version")
             record["constrains"] = [f"__cuda >={version[:2]}"]

@@ -133,7 +133,11 @@ def _from_options(options: dict[str, Any]) -> Body:
     variables, words = _leading_variables(words)
     config = (_program(words) if words else {}) | ({"env": variables} if variables else {})
     keys = {"process": "processId", "pid": "processId", "ssh": "ssh", "sysroot": "sysroot"}
-    keys |= {"kill_after": "killAfter", "triton_interpreter": "tritonInterpreter", "checks": "checks"}
+    keys |= {
+        "kill_after": "killAfter",
+        "triton_interpreter": "tritonInterpreter",
+        "checks": "checks",
+    }
     for option, key in keys.items():
         if option in options:
             config[key] = options[option]

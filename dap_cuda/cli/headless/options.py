@@ -1,10 +1,12 @@
-"""The options of the commands that need no editor. This is read at each start-up, so it imports little."""
+"""The headless commands' options. This is read at each start-up, so it imports little."""
 
 import argparse
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    run = _add_launcher(commands, "run", "run a program with no editor, and report each stop or fault")
+    run = _add_launcher(
+        commands, "run", "run a program with no editor, and report each stop or fault"
+    )
     check = _add_launcher(commands, "check", "run a program under every check, in three runs")
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
@@ -22,7 +24,9 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         live.add_argument(
             "--timeout", metavar="SECONDS", type=_seconds, help="then report, and end"
         )
-        live.add_argument("--max-stops", metavar="N", type=_count, help="breakpoint hits, or findings, to report")
+        live.add_argument(
+            "--max-stops", metavar="N", type=_count, help="breakpoint hits, or findings, to report"
+        )
         where = "stop at FILE:LINE or a function; may end in `if COND`"
         _add_repeated(live, "--break", "breaks", "WHERE", where)
     core.set_defaults(breaks=[])

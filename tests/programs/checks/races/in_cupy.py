@@ -10,15 +10,15 @@ import cupy as cp
 FIXED = "fixed" in sys.argv
 SOURCE = r"""
 __device__ float neighbour(const float *row, int t) {
-    return row[(t + 64) % 128];  // @helper-read
+    return row[(t + 64) % 128];  // @helper_read
 }
 
 extern "C" __global__ void reverse(const float *x, float *y, int fixed) {
     __shared__ float tile[128];
     int t = threadIdx.x, i = blockIdx.x * 128 + t;
-    tile[t] = x[i];  // @reverse-write
+    tile[t] = x[i];  // @reverse_write
     if (fixed) __syncthreads();
-    y[i] = tile[127 - t];  // @reverse-read
+    y[i] = tile[127 - t];  // @reverse_read
 }
 
 extern "C" __global__ void total(const float *x, float *y, int fixed) {
@@ -42,16 +42,16 @@ extern "C" __global__ void last(const float *x, float *y, int fixed) {
 
 extern "C" __global__ void helper(const float *x, float *y, int fixed) {
     extern __shared__ float staged[];
-    staged[threadIdx.x] = x[threadIdx.x];  // @helper-write
+    staged[threadIdx.x] = x[threadIdx.x];  // @helper_write
     if (fixed) __syncthreads();
-    y[threadIdx.x] = neighbour(staged, threadIdx.x);  // @helper-call
+    y[threadIdx.x] = neighbour(staged, threadIdx.x);  // @helper_call
 }
 
 extern "C" __global__ void lanes(const float *x, float *y, int fixed) {
     __shared__ volatile float pairs[128];
-    pairs[threadIdx.x] = x[threadIdx.x];  // @lanes-write
+    pairs[threadIdx.x] = x[threadIdx.x];  // @lanes_write
     if (fixed) __syncwarp();
-    y[threadIdx.x] = pairs[threadIdx.x ^ 1];  // @lanes-read
+    y[threadIdx.x] = pairs[threadIdx.x ^ 1];  // @lanes_read
 }
 
 // Many threads store the same value, which is harmless.
@@ -73,6 +73,14 @@ extern "C" __global__ void count(const float *x, float *y, int fixed) {
     atomicAdd(&y[threadIdx.x % 4], x[threadIdx.x]);  // @count
 }
 
+extern "C" __global__ void decay(const float *x, float *y, int fixed) {
+    y[threadIdx.x] = 0.9f * y[threadIdx.x] + x[threadIdx.x];  // @reused
+}
+
+extern "C" __global__ void twice(const float *x, float *y, int fixed) {
+    y[threadIdx.x] = 2 * x[threadIdx.x];  // @tail
+}
+
 extern "C" __global__ void fill(float *y, int n) {
     if (threadIdx.x < n) y[threadIdx.x] = 1;
 }
@@ -83,7 +91,7 @@ module = cp.RawModule(code=SOURCE)
 def launch(name, y=None, blocks=1, x=None):
     x = cp.arange(128 * blocks, dtype=cp.float32) if x is None else x
     y = cp.zeros_like(x) if y is None else y
-    module.get_function(name)((blocks,), (128,), (x, y, FIXED + 0), shared_mem=512)  # @launch
+    module.get_function(name)((blocks,), (128,), (x, y, FIXED + 0), shared_mem=512)
     return y
 
 
@@ -93,16 +101,15 @@ def output(blocks=1):
 
 def reused():
     """The pool hands out memory that an earlier array has set."""
-    cp.ones(128, cp.float32)
     x = cp.arange(128, dtype=cp.float32)
     cp.ones(128, cp.float32)
-    return launch("accumulate", output(), x=x)
+    return launch("decay", output(), x=x)
 
 
 def tail():
     x = cp.empty(128, cp.float32)
     module.get_function("fill")((1,), (128,), (x, 128 if FIXED else 100))
-    return launch("accumulate", x=x)
+    return launch("twice", x=x)
 
 
 def partly_set():
@@ -120,7 +127,7 @@ CASES = {
     "tail": tail,
     "partly_set": partly_set,
     "large_race": lambda: launch("reverse", blocks=1024),
-    "large_unset": lambda: launch("accumulate", output(1024), blocks=1024),
+    "large_unset": lambda: launch("accumulate", output(4096), blocks=4096),
 }
 
 if __name__ == "__main__":

@@ -29,6 +29,6 @@ def accumulate(x, y):
 x = cuda.to_device(np.arange(256, dtype=np.float32))
 y = cuda.device_array_like(x)
 z = cuda.to_device(np.zeros(256, np.float32)) if FIXED else cuda.device_array_like(x)
-smooth[1, 256](x, y)  # @launch
+smooth[1, 256](x, y)
 accumulate[1, 256](y, z)
 print(z.copy_to_host()[:4])

@@ -34,7 +34,7 @@ def product(a, b, c, N: tl.constexpr):
 
 def sum_rows(x, n):
     sums = torch.empty(len(x), device="cuda")
-    row_sums[(len(x),)](x, sums, n, x.shape[1])  # @launch
+    row_sums[(len(x),)](x, sums, n, x.shape[1])
     return sums
 
 
@@ -61,7 +61,12 @@ def dot():
 def after_cublas():
     """On Hopper, cuBLAS stores its result with bulk copies."""
     a = torch.ones(512, 512, device="cuda", dtype=torch.bfloat16)
-    return sum_rows((a @ a)[:2], 512)
+    return sum_rows((a @ a)[-2:], 512)
+
+
+def after_batches():
+    a = torch.ones(3, 256, 256, device="cuda", dtype=torch.bfloat16)
+    return sum_rows((a @ a)[-1, -2:], 256)
 
 
 def training():

@@ -4,9 +4,9 @@
 
 template <int N> __global__ void transpose(const float *x, float *y, bool fixed) {
     __shared__ float tile[N][N];
-    tile[threadIdx.y][threadIdx.x] = x[threadIdx.y * N + threadIdx.x];  // @transpose-write
+    tile[threadIdx.y][threadIdx.x] = x[threadIdx.y * N + threadIdx.x];  // @transpose_write
     if (fixed) __syncthreads();
-    y[threadIdx.y * N + threadIdx.x] = tile[threadIdx.x][threadIdx.y];  // @transpose-read
+    y[threadIdx.y * N + threadIdx.x] = tile[threadIdx.x][threadIdx.y];  // @transpose_read
 }
 
 __global__ void histogram(const float *x, float *y, bool fixed) {
@@ -31,7 +31,7 @@ __global__ void set_members(Padded *items) {
 
 // Correct: the padding is copied along with the members.
 __global__ void copy_whole(const Padded *items, Padded *copies) {
-    copies[threadIdx.x] = items[threadIdx.x];
+    copies[threadIdx.x] = items[threadIdx.x];  // @padded
 }
 
 __global__ void twice(const float *x, float *y) {
@@ -50,10 +50,9 @@ int main(int count, char **words) {
     cudaMemcpy(x, host, sizeof host, cudaMemcpyHostToDevice);
     cudaMemcpy(partial, host, fixed ? sizeof host : 64, cudaMemcpyHostToDevice);
     for (int i = 1 + fixed; i < count; i++) {
-        if (!strcmp(words[i], "transpose")) transpose<8><<<1, dim3(8, 8)>>>(x, y, fixed);  // @launch
+        if (!strcmp(words[i], "transpose")) transpose<8><<<1, dim3(8, 8)>>>(x, y, fixed);
         if (!strcmp(words[i], "histogram")) histogram<<<1, 64>>>(x, y, fixed);
         if (!strcmp(words[i], "short_copy")) twice<<<1, 64>>>(partial, y);
-        if (!strcmp(words[i], "null")) twice<<<1, 64>>>(nullptr, y);
         if (!strcmp(words[i], "padded")) {
             set_members<<<1, 4>>>(items);
             copy_whole<<<1, 4>>>(items, items + 4);

@@ -1,0 +1,127 @@
+"""A launch under compute-sanitizer, which cannot share a process with cuda-gdb.
+
+The sanitizer starts the exec wrapper, and follows it to its child. So the program has its usual
+streams, signals and exit status, none of which the sanitizer would pass on whole.
+"""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from dap_cuda.agent import OWN_ALLOCATIONS_FILE
+from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import has_ended, script_command
+from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.locate import find_sanitizer
+from dap_cuda.gdb.records import Stop
+from dap_cuda.protocol.config import Check, LaunchConfig
+from dap_cuda.targets import exec_wrapper
+from dap_cuda.targets.context import Context
+from dap_cuda.targets.plain import PlainTarget
+from dap_cuda.targets.processes import descendants
+from dap_cuda.targets.sanitizer_tools import OPTIONS, TOOLS
+
+# It outlasts the program only to wait for children, which may be daemons.
+_LAST_SECONDS = 5.0
+_TORCH_ALLOCATOR = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
+
+
+class SanitizedTarget(PlainTarget):
+    why_no_interrupt = "Under compute-sanitizer, the program cannot be paused."
+
+    def __init__(self, config: LaunchConfig, context: Context, check: Check) -> None:
+        # The sanitizer itself follows workers, and needs only lines.
+        changes: dict[str, Any] = {
+            "debug_info": "lines",
+            "debug_python": False,
+            "sub_process": False,
+        }
+        super().__init__(msgspec.structs.replace(config, **changes), context)
+        self.check = check
+        self._sanitizer = find_sanitizer(config.debugger_path or config.mi_debugger_path)
+        self.log = self._folder / "sanitizer.log"
+        self.cublas_log = self._folder / "cublas.log"
+        # Set once the log is whole. The exit is then held back until the findings have been seen.
+        self.has_ended, self.may_exit = asyncio.Event(), asyncio.Event()
+        self.on_asked_to_end: Callable[[], None] = lambda: None
+        self._held: list[int] = []
+
+    @property
+    def has_agent_in_children(self) -> bool:
+        return True
+
+    @property
+    def processes(self) -> list[int]:
+        return [self.pid, *descendants(self.pid)] if self.pid else []
+
+    async def prepare(self, gdb: Gdb) -> None:
+        self.log.touch()
+        if self.check == "init":
+            self._bypass_pools()
+            self._env |= {"CUBLASLT_LOG_LEVEL": "2", "CUBLASLT_LOG_FILE": f"{self.cublas_log}.%i"}
+        await super().prepare(gdb)
+
+    def _bypass_pools(self) -> None:
+        """Memory that a pool hands out again counts as set. The driver's own pool does not."""
+        (self._folder / OWN_ALLOCATIONS_FILE).touch()
+        if name := next((each for each in _TORCH_ALLOCATOR if each in self._env), None):
+            self._console.say(
+                f"{name} is set, so PyTorch's allocator is left as it is. Memory that its pool "
+                "hands out again counts as set."
+            )
+        else:
+            self._env[_TORCH_ALLOCATOR[0]] = "backend:cudaMallocAsync"
+
+    def _start_parent(self) -> subprocess.Popen[bytes]:
+        wrapper = script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.UNDER_TOOL)
+        log = f"--log-file={str(self.log).replace('%', '%%')}"
+        command = [self._sanitizer, *TOOLS[self.check], *OPTIONS, log, *wrapper]
+        return self._spawn(command, self._whole_environment)
+
+    async def start(self, gdb: Gdb) -> Stop | None:
+        try:
+            return await super().start(gdb)
+        except UserError:
+            said = " ".join(self.log.read_text(errors="replace").replace("=========", "").split())
+            why = f"It said: {said}" if self.may_have_gpu else "There is no NVIDIA GPU here."
+            raise UserError(
+                f"The check {self.check} needs {self._sanitizer}, which did not start the "
+                f"program. {why}"
+            ) from None
+
+    def hold(self) -> None:
+        self._held = self.processes
+        self._signal_held(signal.SIGSTOP)
+
+    def release(self) -> None:
+        self._signal_held(signal.SIGCONT)
+        self._held = []
+
+    def _signal_held(self, number: int) -> None:
+        for pid in self._held:
+            with suppress(OSError):
+                os.kill(pid, number)
+
+    async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
+        self.never_stops = True
+        await super().ask_to_end(gdb, number)
+        self.on_asked_to_end()
+
+    async def _before_exit(self) -> None:
+        assert self._parent
+        await has_ended(self._parent, _LAST_SECONDS)
+        self.has_ended.set()
+        await self.may_exit.wait()
+
+    async def end(self, gdb: Gdb) -> None:
+        await super().end(gdb)
+        if self._parent and self._parent.returncode is None:
+            # Its group has none of the program's children, which may be meant to outlive it.
+            with suppress(OSError):
+                os.killpg(self._parent.pid, signal.SIGKILL)

@@ -1,0 +1,15 @@
+"""A user's tests, which all pass by luck."""
+
+import in_cupy
+
+
+def test_before():
+    in_cupy.launch("flag")
+
+
+def test_racy():
+    in_cupy.launch("last")
+
+
+def test_after():
+    in_cupy.launch("flag")
