@@ -17,6 +17,8 @@ AS_PARENT, TAKE_TERMINAL = "--as-parent", "--take-terminal"
 UNDER_TOOL = "--under-tool"
 # Set by cuda-gdb or its shell for their own use.
 _INCIDENTAL = {"LINES", "COLUMNS", "PWD", "OLDPWD", "SHLVL", "_"}
+# Python's start-up may set the first, and the tool has a folder of its own.
+_NOT_THE_TOOLS = {"LC_CTYPE", "TMPDIR"}
 _PR_SET_PTRACER = 0x59616D61
 _LONGEST_MESSAGE = 1 << 16
 
@@ -125,10 +127,9 @@ def main(plan_path: str, role: str) -> None:
     elif role == AS_PARENT:
         be_parent(plan)
     elif role == UNDER_TOOL:
-        # Python's start-up may have set this one.
-        os.environ.pop("LC_CTYPE", None)
-        own = {name: value for name, value in plan["env"].items() if name == "LC_CTYPE"}
-        be_parent(plan | {"env": {**os.environ, **own}})
+        inherited = {name: os.environ[name] for name in os.environ if name not in _NOT_THE_TOOLS}
+        own = {name: plan["env"][name] for name in _NOT_THE_TOOLS & plan["env"].keys()}
+        be_parent(plan | {"env": inherited | own})
     else:
         known = _INCIDENTAL.union(plan["debugger_variables"])
         inherited = initial_environment()

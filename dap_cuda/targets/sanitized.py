@@ -82,7 +82,8 @@ class SanitizedTarget(PlainTarget):
         wrapper = script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.UNDER_TOOL)
         log = f"--log-file={str(self.log).replace('%', '%%')}"
         command = [self._sanitizer, *TOOLS[self.check], *OPTIONS, log, *wrapper]
-        return self._spawn(command, self._whole_environment)
+        # If it is killed, it leaves its pipes there.
+        return self._spawn(command, self._whole_environment | {"TMPDIR": str(self._folder)})
 
     async def start(self, gdb: Gdb) -> Stop | None:
         try:

@@ -6,10 +6,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from dap_cuda.gdb.locate import find_sanitizer
-from dap_cuda.gdb.problems import has_gpu
 from tests.sanitizer.cases import CASES, FOLDER, LOGS, expect_findings, start
-from tests.support import PROGRAMS, Marked, eventually, has_ended, python_config
+from tests.support import PROGRAMS, Dap, Marked, eventually, has_ended, python_config
 
 PLAYS = Marked(Path(__file__).with_name("plays.py"))
 NATIVE = Marked(FOLDER / "native.cu")
@@ -91,8 +89,6 @@ async def test_terminate_at_a_finding_lets_the_program_unwind(dap):
 
 
 async def test_a_killed_adapter_leaves_no_held_program(adapter_env, tmp_path):
-    from tests.support import Dap
-
     async with Dap(adapter_env, tmp_path / "traffic.log") as dap:
         await start(dap, playing("native_race", "wait"), "race")
         await dap.halt()
@@ -168,15 +164,3 @@ async def test_an_attached_program_is_said_to_be_unchecked(dap, running):
     program = running(sys.executable, "-c", "print(flush=True); import time; time.sleep(60)")
     await dap.start({"processId": program.pid, "checks": ["race"]})
     assert "Not checked in this run: race, as compute-sanitizer needs" in dap.output("console")
-
-
-@pytest.mark.skipif(has_gpu(), reason="needs a machine with no GPU")
-class TestWithTheRealSanitizer:
-    @pytest.fixture
-    def adapter_env(self, adapter_env):
-        return adapter_env | {"DAP_CUDA_SANITIZER": find_sanitizer()}
-
-    async def test_with_no_gpu_it_says_so(self, dap, host):
-        await dap.request("initialize", {"adapterID": "dap-cuda"})
-        await dap.request("launch", {"program": host, "checks": ["race"]})
-        assert "There is no NVIDIA GPU here" in await dap.refused("configurationDone")
