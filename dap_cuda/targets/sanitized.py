@@ -116,13 +116,12 @@ class SanitizedTarget(PlainTarget):
 
     async def _before_exit(self) -> None:
         assert self._parent
-        await has_ended(self._parent, _LAST_SECONDS)
+        if not await has_ended(self._parent, _LAST_SECONDS):
+            # Without the sanitizer, they would hang at their next fork or exit.
+            self._console.say(
+                "The processes that the program has left running are killed, as they cannot "
+                "outlive compute-sanitizer. They were not checked to the end."
+            )
+            self._family.kill()
         self.has_ended.set()
         await self.may_exit.wait()
-
-    async def end(self, gdb: Gdb) -> None:
-        await super().end(gdb)
-        if self._parent and self._parent.returncode is None:
-            # Its group has none of the program's children, which may be meant to outlive it.
-            with suppress(OSError):
-                os.killpg(self._parent.pid, signal.SIGKILL)

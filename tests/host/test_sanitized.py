@@ -5,13 +5,12 @@ import signal
 import subprocess
 import sys
 
-import psutil
 import pytest
 
 from dap_cuda.gdb.versions import driver_version
 from tests.host.test_streams import Terminal
 from tests.sanitizer.cases import start
-from tests.support import command_line, eventually, reported
+from tests.support import command_line, eventually, has_ended, reported
 
 DRIVER = """
 static int nothing(void) { return 0; }
@@ -62,14 +61,12 @@ def test_a_signal_reaches_the_program(running, driver):
     assert (command.wait(30), command.stdout.read()) == (0, "got\n")
 
 
-def test_a_daemon_neither_holds_the_run_up_nor_is_ended(adapter_env, driver, tmp_path):
+def test_a_daemon_is_not_left_to_hang_without_the_sanitizer(adapter_env, driver, tmp_path):
     script = "sleep 100 </dev/null >/dev/null 2>&1 & echo $! > pid"
     words = "--check=race", "--", "sh", "-c", script
-    status, _ = reported(adapter_env | driver, "run", *words, cwd=tmp_path)
-    daemon = psutil.Process(int((tmp_path / "pid").read_text()))
-    state = daemon.status()
-    daemon.kill()
-    assert (status, state) == (0, psutil.STATUS_SLEEPING)
+    status, report = reported(adapter_env | driver, "run", *words, cwd=tmp_path)
+    assert (status, has_ended(int((tmp_path / "pid").read_text()))) == (0, True)
+    assert "left running are killed" in report["messages"][0]
     assert is_tidy(adapter_env)
 
 

@@ -8,6 +8,7 @@ from dap_cuda.jit.guards import guard_for
 from dap_cuda.mi.quoting import quote, unescape
 from dap_cuda.mi.records import parse_line
 from dap_cuda.protocol.framing import Deframer, decode, is_too_deep
+from dap_cuda.sanitizer.records import Parser
 from dap_cuda.sources.c_file import read_c
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.programs import Program
@@ -58,6 +59,19 @@ def _against(source):
 _MI = [*'{}[]",=\\ a0', 'a="b",', "a={", "a=[", '\\"', "\\303", "Row={"]
 _TEMPLATE += ["{% if a %}", "{% for a in b %}\n", "{% endif %}"]
 _PYTHON = ['"""', 'f"', 'r"', "def f():\n", " + ", ".format(", "K = ", "K += ", "\t", "[", "]"]
+_SANITIZER = [
+    "\n========= ",
+    "\n=========     ",
+    "Read Thread (1,0,0) at ",
+    "k+0x10",
+    " in ",
+    "a:1",
+]
+_SANITIZER += ["hazard detected at __shared__ 0x4 in block (0,0,0)", "Address 0x1", "Device Frame:"]
+_SANITIZER += [
+    "Uninitialized __global__ memory read of size 4",
+    "by thread (0,0,0) in block (0,0,0)",
+]
 
 READERS = {
     "framing": (
@@ -69,6 +83,7 @@ READERS = {
     "MI results": (lambda text: _record(f"^done,{text}"), _MI),
     "MI table": (lambda text: parse_line(f"^done,T={{a=[],body=[{text}]}}").table(), _MI),
     "quoting": (lambda text: unescape(quote(text)[1:-1]) + unescape(text), [*'\\"\n07né\0']),
+    "sanitizer's log": (lambda text: list(Parser().feed(f"{text}\n\n".encode())), _SANITIZER),
     "coordinates": (parse_coordinates, ["block", "thread", "sm", *" (),1\t-x"]),
     "Python file": (
         lambda text: _against(read_python("a.py", text + _KERNEL)),
