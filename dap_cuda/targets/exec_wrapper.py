@@ -13,8 +13,12 @@ from typing import Any
 
 # Further arguments: with no debugger, be the program's parent too; only take the terminal.
 AS_PARENT, TAKE_TERMINAL = "--as-parent", "--take-terminal"
+# As the first, under a tool that was started with the program's environment, and has changed it.
+UNDER_TOOL = "--under-tool"
 # Set by cuda-gdb or its shell for their own use.
 _INCIDENTAL = {"LINES", "COLUMNS", "PWD", "OLDPWD", "SHLVL", "_"}
+# Python's start-up may set the first, and the tool has a folder of its own.
+_NOT_THE_TOOLS = {"LC_CTYPE", "TMPDIR"}
 _PR_SET_PTRACER = 0x59616D61
 _LONGEST_MESSAGE = 1 << 16
 
@@ -122,6 +126,10 @@ def main(plan_path: str, role: str) -> None:
         take_terminal()
     elif role == AS_PARENT:
         be_parent(plan)
+    elif role == UNDER_TOOL:
+        inherited = {name: os.environ[name] for name in os.environ if name not in _NOT_THE_TOOLS}
+        own = {name: plan["env"][name] for name in _NOT_THE_TOOLS & plan["env"].keys()}
+        be_parent(plan | {"env": inherited | own})
     else:
         known = _INCIDENTAL.union(plan["debugger_variables"])
         inherited = initial_environment()
