@@ -30,4 +30,5 @@ def cubin_size(header: bytes) -> int:
 
 
 def ptx_name(cubin: bytes) -> str:
-    return hashlib.sha256(cubin[: cubin_size(cubin)]).hexdigest()
+    # CuPy drops a last zero, as it would a string's.
+    return hashlib.sha256(cubin[: cubin_size(cubin)].rstrip(b"\0")).hexdigest()

@@ -1,9 +1,8 @@
 """The program's arrays, as the tables of `shim/checks.c` have them."""
 
 import json
-import re
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dap_cuda.agent import checks_format
 from dap_cuda.checks.reports import Line, shown_line
@@ -15,10 +14,9 @@ from dap_cuda.gdb.records import parse_address
 from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.linux import system
-from dap_cuda.mi.quoting import on_console
 from dap_cuda.targets.base import Target
 
-_FRAMES, _HOST_PLACES = 8, 16384
+_FRAMES = 16
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,16 @@ class Arrays:
     varobjs: Varobjs
     places: Places
     python: PythonValues
-    # The addresses of the tables, and of the host's stacks that made and freed allocations.
+    # The address of the tables.
     tables: int = 0
-    host_places: int = 0
+    _host_lines: list[Line | None] = field(default_factory=list)
+
+    async def note_host_line(self) -> int:
+        """Where the selected thread is in the user's code. Returns a number for that."""
+        frames = await self.gdb.frames(1, _FRAMES)
+        own = next((each for each in frames if each.line and not is_library_code(each.file)), None)
+        self._host_lines.append(shown_line(self.places, own.file, own.line) if own else None)
+        return len(self._host_lines)
 
     async def at_entry(self, address: int) -> Array:
         start, end, _, made, freed = checks_format.ARRAY.unpack(
@@ -102,12 +107,4 @@ class Arrays:
         return shown_line(self.places, path, line)
 
     async def _host_line(self, number: int) -> Line | None:
-        if not 0 < number < _HOST_PLACES:
-            return None
-        data = await self.gdb.read_host_memory(self.host_places + number * _FRAMES * 8, _FRAMES * 8)
-        calls = [each - 1 for (each,) in struct.iter_unpack("<Q", data) if each]
-        for reply in await self.gdb.send_all(on_console(f"info line *{e:#x}") for e in calls):
-            found = re.search(r'^Line (\d+) of "(.*)"', reply.console)
-            if found and not is_library_code(found[2]):
-                return shown_line(self.places, found[2], int(found[1]))
-        return None
+        return self._host_lines[number - 1] if 0 < number <= len(self._host_lines) else None

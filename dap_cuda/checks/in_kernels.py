@@ -1,7 +1,6 @@
 """Puts checks into the kernels that the program loads, and hears what they report."""
 
 import asyncio
-import contextlib
 import mmap
 import struct
 from collections.abc import Callable
@@ -37,11 +36,12 @@ from dap_cuda.shim import loader
 from dap_cuda.targets.base import Target
 
 EXPLAINERS = {"bounds": bounds.explain, "nan": nans.explain}
-_MODULE, _KERNEL, _STILL_RUNNING, _NO_TABLES = range(1, 5)
+_MODULE, _KERNEL, _STILL_RUNNING, _NO_TABLES, _PLACE = range(1, 6)
 _QUESTION = struct.Struct("<3Q")
 # For the modules that take the place of the program's. Pages cost nothing until they are written.
 _IMAGE_ROOM = 4 << 30
 _MOST_FRAMES = 64
+_MOST_HOST_PLACES = 4096
 _LONGEST_NAME = 1 << 16
 
 
@@ -90,16 +90,15 @@ class KernelChecks:
             if "bounds" in self.running:
                 protection = mmap.PROT_READ | mmap.PROT_WRITE
                 values["tables"] = await self.gdb.map_memory(checks_format.TABLES_BYTES, protection)
-            if not self.target.is_python:
-                with contextlib.suppress(GdbError):
-                    (values["backtrace"],) = await loader.addresses_of(self.gdb, ["backtrace"])
+                # Python's arrays have their places from the agent.
+                values["places_left"] = 0 if self.target.is_python else _MOST_HOST_PLACES
             self._next_image = await self.gdb.map_memory(_IMAGE_ROOM, mmap.PROT_READ)
             self._shim = await loader.load(self.gdb, loader.CHECKS_IMAGE, values)
         except GdbError as error:
             self._running = []
             self.editor.warn_once(f"No kernel is checked: {error} That needs CUDA 12.3's driver.")
             return
-        self.arrays.tables, self.arrays.host_places = values.get("tables", 0), self._shim["places"]
+        self.arrays.tables = values.get("tables", 0)
         await self.gdb.breakpoints.internal(
             at_address(self._shim["ask_adapter"]), self._on_question
         )
@@ -190,6 +189,8 @@ class KernelChecks:
             elif kind == _KERNEL:
                 name = await gdb.read_host_string(subject, _LONGEST_NAME)
                 answer = self._coverage.note_launched(name.decode(errors="replace"))
+            elif kind == _PLACE:
+                answer = await self.arrays.note_host_line()
             elif kind == _STILL_RUNNING:
                 self.editor.warn_once(
                     "Bounds are not checked from here on. A kernel has run for long, and may be "

@@ -136,7 +136,9 @@ async def _source(noted: _Noted, report: KernelReport, arrays: Arrays) -> str:
     if noted.event.kind == "given":
         number = noted.event.operation.rpartition("_")[2]
         return f"the kernel's argument {int(number) + 1}" if number.isdecimal() else "an argument"
-    address = noted.operands[0]
+    address, bits, _ = noted.operands
+    # It may be the second of two halves.
+    address += 2 * (not math.isnan(_numbers(bits, noted.event.types[0])[0]))
     if arrays.target.is_python:
         arrays.python.stacks.clear()
         await (named_arrays := arrays.python.frames.arrays).look()

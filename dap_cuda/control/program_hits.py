@@ -38,7 +38,7 @@ class Stepping:
     passed: set[LogicalBreakpoint] = field(default_factory=set)
 
 
-@dataclass
+@dataclass(eq=False)
 class ProgramHits:
     gdb: Gdb
     memory: Memory

@@ -17,7 +17,8 @@ RAN_PAST = "Values written by this line, and by the next few, may be wrong."
 
 # The CUDA runtime and the Python libraries probe with calls that are expected to fail.
 _ROUTINE_API_ERROR = re.compile(
-    r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY|cuGetProcAddress|cuFuncGetName"
+    r"CUresult=(201|600)\b|\(0x(c9|258)\)|INVALID_CONTEXT|NOT_READY|cuGetProcAddress"
+    r"|Cannot pass CUkernel handle|cuFuncGetName"
 )
 
 

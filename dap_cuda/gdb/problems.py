@@ -44,6 +44,8 @@ LONGEST_SIGN = max(map(len, _FATAL))
 _COMPLAINT = re.compile(r"warning:|(?:cuda api )?errors?\b", re.IGNORECASE)
 _NOISE = re.compile(
     r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
+    # The checks try a kernel's handle as both kinds.
+    r"|Cannot pass CUkernel handle|from cuFuncGetName"
     r"|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"
     r"|Error in testing|current language does not match"

@@ -181,7 +181,9 @@ class _Pass:
             lines += _address_into("%dapcuda_at", address[1], address[2], number * width)
             if "global" not in load.words:
                 lines += ["@%dapcuda_p isspacep.global %dapcuda_p, %dapcuda_at;"]
-            lines += self._note(index, load, Event("read"), ["%dapcuda_at"])
+            lines += _widened("%dapcuda_operand0", _Value(register, type))
+            operands = ["%dapcuda_at", "%dapcuda_operand0"]
+            lines += self._note(index, load, Event("read", "", (type,)), operands)
         self._rewriter.after(load, lines * (len(lines) > 2))
 
     def _store(self, index: int, store: Instruction) -> None:

@@ -13,21 +13,19 @@ typedef uintptr_t word;
 enum { SUCCESS = 0, NOT_READY = 600 };
 
 #define MOST_ARRAYS 65536
-#define PLACE_FRAMES 8
-#define PLACES 16384
 
 typedef struct { word start, end, limit; uint32_t made, freed; } Array;
 typedef struct { word count; Array arrays[]; } Pools;
 typedef struct { uint32_t counts[8]; Array pooled[MOST_ARRAYS], whole[MOST_ARRAYS]; } Tables;
-enum { MODULE = 1, KERNEL, STILL_RUNNING, NO_TABLES };
+enum { MODULE = 1, KERNEL, STILL_RUNNING, NO_TABLES, PLACE };
 typedef struct { word kind, subject, detail, answer; } Question;
 
 // The adapter sets these. `tables` is null unless bounds are checked.
 Tables *tables;
 Pools *(*list_pools)(void);
-int (*backtrace)(word *frames, int count);
+// How many more times it may be asked where the host is, which takes it milliseconds.
+long places_left;
 word is_suspended;
-word places[PLACES][PLACE_FRAMES];
 
 CUresult (*real_cuStreamQuery)(word stream);
 CUresult (*real_cuStreamIsCapturing)(word stream, int *status);
@@ -83,14 +81,12 @@ static word attribute_of(word address, int name) {
 #define MOST_FREED 64
 
 static Array allocations[MOST_ARRAYS];
-static word allocation_count, freed_starts[MOST_FREED], freed_count, place_count;
+static word allocation_count, freed_starts[MOST_FREED], freed_count;
 static bool is_changing;
 
 static uint32_t note_place(void) {
-  word number = __atomic_add_fetch(&place_count, 1, __ATOMIC_RELAXED);
-  if (number >= PLACES || !backtrace) return PLACES;
-  backtrace(places[number], PLACE_FRAMES);
-  return number;
+  bool may_ask = __atomic_sub_fetch(&places_left, 1, __ATOMIC_RELAXED) >= 0;
+  return may_ask ? ask(PLACE, 0, 0) : UINT32_MAX;
 }
 
 // The first that begins at this address or after it.

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import Marked
 
-pytestmark = pytest.mark.recorded
+pytestmark = pytest.mark.gpu
 BRANCHES = Marked("branches.cu")
 
 

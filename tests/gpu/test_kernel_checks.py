@@ -81,7 +81,11 @@ async def test_triton(dap):
 
 @needs("numba")
 async def test_numba(dap):
-    expected = {"fill": "thread 128 writes element 128", "corner": "reads element 15", "root": "-1"}
+    expected = {
+        "fill": "thread 128 writes element 128",
+        "corner": "reads element 15",
+        "root": "sqrt",
+    }
     await expect(dap, python_config(NUMBA), NUMBA, expected)
 
 

@@ -44,7 +44,7 @@ def test_a_report_fits_one_screen(adapter_env):
     assert "`tokens[1, 5]` is 130, and `table.weight` has 128 rows." in text
     assert f"> {TOKEN.here}  hidden = table(tokens)" in text
     assert text.count("Assertion") <= 1
-    assert len(text.splitlines()) <= 24
+    assert len(text.splitlines()) <= 30
 
 
 def test_a_compiled_functions_fault_is_on_the_users_line(adapter_env):

@@ -121,3 +121,10 @@ def test_only_a_nan_that_is_stored_stops(level, values, keeps, kind):
         rows = {at for at in machine.bytes if 0 <= at - events < 1 << 20 and not at % 64}
         (site,) = [sites[struct.unpack("<I", machine.read(at + 12, 4))[0]] for at in rows]
         assert (site.detail.kind, site.instruction.places[-1][1]) == (kind, RATIO)
+
+
+def test_a_cubin_from_cupy_is_known_again_in_memory():
+    from cupy.cuda import compiler
+
+    cubin, _ = compiler._NVRTCProgram(SOURCE, method="cubin").compile(("-arch=sm_90", "-G"))
+    assert checks_format.ptx_name(cubin + b"\0 and more") == checks_format.ptx_name(cubin)

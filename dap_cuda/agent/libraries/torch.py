@@ -6,6 +6,7 @@ import os
 from typing import Any
 
 from .. import link
+from . import checks
 from .builds import ask_build, digest, reporting_errors
 from .wrapping import Arguments, Call, around
 
@@ -35,6 +36,13 @@ def torch_extensions(module: Any) -> None:
         arguments["cpp_sources"] = [*texts[: len(host)], '#line 1 "torch_bindings"']
         arguments["cuda_sources"] = texts[len(host) :]
         return reporting_errors(call)
+
+    # Checks are added to PTX, which a list of architectures may leave out.
+    @around(module, "_get_cuda_arch_flags")
+    def _(arguments: Arguments, call: Call) -> Any:
+        flags = call()
+        with_ptx = [each.replace("code=sm_", "code=compute_") for each in flags]
+        return list(dict.fromkeys([*flags, *with_ptx])) if checks.wanted() else flags
 
     @around(module, "load", "sources", *shared)
     def _(arguments: Arguments, call: Call) -> Any:

@@ -1,5 +1,6 @@
 """The locals that cuda-gdb would read from the wrong register. See `ptx/holders.py`."""
 
+import asyncio
 import re
 from collections.abc import Collection
 from itertools import pairwise
@@ -9,15 +10,13 @@ from dap_cuda.gdb import type_names
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import NAME
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.gdb.ptx_registers import RegisterUse, register_use
 from dap_cuda.gdb.records import parse_address
+from dap_cuda.gdb.register_use import RegisterUse, register_use
+from dap_cuda.gdb.variable_ranges import Variable
 from dap_cuda.inspection.stacks import FrameRef
-from dap_cuda.linux import system
-from dap_cuda.mi.quoting import on_console
 from dap_cuda.ptx.holders import Holders
 
 NOT_KEPT = "<optimized out>"
-_RANGE = re.compile(r"Range (0x\w+)-(0x\w+): (?:a variable in (%\w+)$)?", re.MULTILINE)
 _FLOATS = {"float": 1, "double": 2}
 
 
@@ -27,34 +26,44 @@ class MisplacedLocals:
     def __init__(self, gdb: Gdb) -> None:
         self._gdb = gdb
         self._functions: dict[tuple[str, str], RegisterUse | None] = {}
-        self._holders: dict[tuple[tuple[str, str], str], Holders] = {}
+        self._holders: dict[tuple[tuple[str, str], Variable], Holders] = {}
 
     async def among(self, frame: FrameRef, names: Collection[str]) -> dict[str, str]:
         """For each, an expression that gives its true value, or "" if none does."""
         if not (isinstance(frame.thread, GpuKey) and names):
             return {}
-        replies = await self._gdb.send_all(on_console(f"info address {each}") for each in names)
-        lists = {name: each.console for name, each in zip(names, replies, strict=True)}
-        lists = {name: text for name, text in lists.items() if len(_RANGE.findall(text)) > 1}
-        address = lists and parse_address(await self._gdb.evaluate("$pc"))
-        place = address and await self._gdb.section_at(address)
-        if not (address and place and (function := self._function(place))):
+        address = parse_address(await self._gdb.evaluate("$pc")) or 0
+        place = await self._gdb.section_at(address)
+        if not (place and (function := await self._function(place))):
             return {}
         found = {}
-        for name, text in lists.items():
-            ranges = [(int(a, 16), int(b, 16), where) for a, b, where in _RANGE.findall(text)]
-            if (place, text) not in self._holders:
-                starts = [(start, register) for start, _, register in ranges]
-                self._holders[place, text] = Holders(function.blocks, function.rows, starts)
-            held = self._holders[place, text].at(address)
-            named = next((where for start, end, where in ranges if start <= address < end), None)
-            if named is None and not function.is_shared(ranges[-1][2]):
-                continue
-            if held is not None and named not in held:
-                # In a gap, it may have been given a value that is in no register.
-                has_gap = any(a[1] != b[0] for a, b in pairwise(ranges))
-                found[name] = await self._read(name, function, address, () if has_gap else held)
+        for name in names:
+            meant = [e for e in function.variables if e.name == name and e.start <= address < e.end]
+            # An inlined function and its caller may both have one.
+            is_clear = not frame.level or len({each.depth for each in meant}) < 2
+            for each in meant[-1:] if is_clear else meant:
+                if (held := self._true_holders(place, function, each, address)) is not None:
+                    found[name] = await self._read(
+                        name, function, address, held if is_clear else ()
+                    )
         return found
+
+    def _true_holders(
+        self, place: tuple[str, str], function: RegisterUse, variable: Variable, address: int
+    ) -> Collection[str] | None:
+        """None where cuda-gdb is right, or has no value and none can be found."""
+        ranges = variable.ranges
+        named = next((where for start, end, where in ranges if start <= address < end), None)
+        if not ranges or (named is None and not function.is_shared(ranges[-1][2])):
+            return None
+        if (place, variable) not in self._holders:
+            starts = [(start, register) for start, _, register in ranges]
+            self._holders[place, variable] = Holders(function.blocks, function.rows, starts)
+        held = self._holders[place, variable].at(address)
+        if held is None or named in held:
+            return None
+        # In a gap, it may have been given a value that is in no register.
+        return () if any(a[1] != b[0] for a, b in pairwise(ranges)) else held
 
     async def mended(self, frame: FrameRef, expression: str) -> str:
         names = dict.fromkeys(filter(None, re.findall(NAME, expression)))
@@ -63,10 +72,9 @@ class MisplacedLocals:
             raise GdbError(f"{lost[0]} has been optimized out.")
         return re.sub(NAME, lambda match: found.get(match["name"], match[0]), expression)
 
-    def _function(self, place: tuple[str, str]) -> RegisterUse | None:
+    async def _function(self, place: tuple[str, str]) -> RegisterUse | None:
         if place not in self._functions:
-            read = system.parse_file(register_use, place[1], place[0])
-            self._functions[place] = read and RegisterUse(*read)
+            self._functions[place] = await asyncio.to_thread(register_use, place[1], place[0])
         return self._functions[place]
 
     async def _read(

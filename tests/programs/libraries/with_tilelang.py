@@ -7,7 +7,6 @@ import tilelang.language as T
 import torch
 
 UNCHECKED = {tilelang.PassConfigKey.TL_DISABLE_SAFE_MEMORY_ACCESS: True}
-Row = T.Tensor((128,), "float32")
 
 
 @T.macro
@@ -16,7 +15,7 @@ def twice(y, i, value):
 
 
 @T.prim_func
-def shift(x: Row, y: Row, stride: T.int32):
+def shift(x: T.Tensor((128,), "float32"), y: T.Tensor((128,), "float32"), stride: T.int32):
     with T.Kernel(1, threads=128):
         i = T.get_thread_binding()
         value = x[i * stride]  # @load
@@ -26,10 +25,11 @@ def shift(x: Row, y: Row, stride: T.int32):
 
 @tilelang.jit(out_idx=-1)
 def product(size, stages=2):
-    Square = T.Tensor((size, size), "float16")
+    # Arguments that share one annotation would be one tensor.
+    A, B, C = (T.Tensor((size, size), "float16") for _ in range(3))
 
     @T.prim_func
-    def multiply(a: Square, b: Square, c: Square):
+    def multiply(a: A, b: B, c: C):
         with T.Kernel(size // 64, size // 64, threads=128) as (column, row):
             left, right = T.alloc_shared((64, 64), "float16"), T.alloc_shared((64, 64), "float16")
             total = T.alloc_fragment((64, 64), "float32")

@@ -37,7 +37,7 @@ def gather(x):
 
 def scatter(x):
     places = ids(2, 8, at=(1, 7), value=-1)
-    return x.scatter_add_(dim=0, index=places, src=x)  # @scatter
+    return x.scatter_add_(dim=0, index=places, src=x + 1)  # @scatter
 
 
 def shifted(x):

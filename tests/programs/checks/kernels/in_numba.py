@@ -30,6 +30,6 @@ for is_wrong in (False, True):
     table = cuda.to_device(np.ones((3, 5), "f4"))
     fill[1, 256](out, 128 + is_wrong)
     corner[1, 1](table, out, 2 + is_wrong)
-    root[1, 32](ramp, out, np.float32(is_wrong))
+    root[1, 32](ramp, out, np.float32(2 * is_wrong))
     cuda.synchronize()
     print("done" if is_wrong else "twins done", flush=True)

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dap_cuda.gdb.variable_ranges import Variable, variables_of
 from dap_cuda.ptx.text import Function, functions
 
 _SET_ADDRESS, _END_SEQUENCE = b"\x00\x09\x02", b"\x00\x01\x01"
@@ -24,6 +25,7 @@ class Block(NamedTuple):
 
 class RegisterUse(NamedTuple):
     start: int
+    variables: list[Variable]
     blocks: list[Block]
     # By address: the block and the step that begin there. The step is -1 in the prologue.
     rows: list[tuple[int, int, int]]
@@ -36,26 +38,30 @@ class RegisterUse(NamedTuple):
 
 
 def register_use(path: str, section: str) -> RegisterUse | None:
-    """None unless the function was built with -G."""
-    from elftools.common.exceptions import ELFError
+    """None if none of its variables moves from one register to another."""
+    from elftools.common.exceptions import DWARFError, ELFError
 
     try:
-        return _read(_sections(path), section)
-    except (OSError, ELFError, LookupError, ValueError, struct.error):
+        return _read(*_module(path), section)
+    except (OSError, ELFError, DWARFError, LookupError, ValueError, struct.error):
         return None
 
 
 @lru_cache(maxsize=4)
-def _sections(path: str) -> dict[str, Any]:
+def _module(path: str) -> tuple[dict[str, Any], Any]:
     from elftools.elf.elffile import ELFFile
 
-    return {
-        each.name: each for each in ELFFile(io.BytesIO(Path(path).read_bytes())).iter_sections()
-    }
+    elf: Any = ELFFile(io.BytesIO(Path(path).read_bytes()))
+    sections = {each.name: each for each in elf.iter_sections()}
+    # cuda-gdb's copy has been relocated.
+    return sections, ".debug_loc" in sections and elf.get_dwarf_info(False, follow_links=False)
 
 
-def _read(sections: dict[str, Any], section: str) -> RegisterUse | None:
+def _read(sections: dict[str, Any], dwarf: Any, section: str) -> RegisterUse | None:
     name, start = section.removeprefix(".text."), sections[section]["sh_addr"]
+    variables = variables_of(dwarf, start) if dwarf else []
+    if not any(each.ranges for each in variables):
+        return None
     lines = list(_ptx_lines(sections[".nv_debug_line_sass"].data(), start))
     first = min(line for _, line in lines)
     # A linked module has one text for each of its parts.
@@ -67,7 +73,9 @@ def _read(sections: dict[str, Any], section: str) -> RegisterUse | None:
         if function and function.name == name:
             homes = _homes(sections[".nv_debug_info_reg_sass"].data(), name)
             rows = [(at, line - first + head.count("\n")) for at, line in lines]
-            return RegisterUse(start, _blocks(function), _rows(function, text, rows), homes)
+            return RegisterUse(
+                start, variables, _blocks(function), _rows(function, text, rows), homes
+            )
     return None
 
 
