@@ -55,7 +55,8 @@ HANGS = {
         [GROUPS.left_early],
     ),
     "grid_short": (
-        f"threads 0-63 wait at grid.sync (groups.cu:{GROUPS.grid_short}).",
+        f"threads 0-63 wait at grid.sync (groups.cu:{GROUPS.grid_short}). It is the same in block "
+        "1, and block 2 has exited.",
         [GROUPS.grid_short],
     ),
     "atomic_flag": (
@@ -63,7 +64,8 @@ HANGS = {
         [GROUPS.atomic_flag],
     ),
     "cluster": (
-        f"threads 0-31 wait at the cluster's barrier (groups.cu:{GROUPS.cluster}).",
+        f"threads 0-31 wait at the cluster's barrier (groups.cu:{GROUPS.cluster}). In block 1, "
+        f"threads 0-31 wait in a spin loop (groups.cu:{GROUPS.cluster_flag}).",
         [GROUPS.cluster, GROUPS.cluster_flag],
     ),
 }

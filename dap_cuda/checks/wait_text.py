@@ -119,9 +119,7 @@ def _beside(head: Crowd, others: list[Crowd], look: Look) -> Story:
 
 def _beyond_block(look: Look, crowds: list[Crowd], places: Places) -> tuple[str, list[Crowd]]:
     """What the other blocks do, if anyone in this one may be waiting for them."""
-    if not any(
-        e.position.library is Library.GRID_SYNC or _polls_memory(e.position) for e in crowds
-    ):
+    if not any(_may_await_blocks(each.position) for each in crowds):
         return "", []
     kernel, own = look.block[0].kernel, {replace(each, members=()) for each in crowds}
     blocks = [each for each in look.blocks if each is not look.block]
@@ -176,7 +174,7 @@ def _doing(position: Position) -> str:
     if position.spin:
         return _SPINS[position.spin.polled]
     if position.kind is Kind.JOIN:
-        return "wait{s} after a branch"
+        return "wait{s} at the end of a branch"
     return f"wait{{s}} at {_sync_name(position)}"
 
 
@@ -219,6 +217,11 @@ def _is_mbarrier(position: Position) -> bool:
 
 def _polls_memory(position: Position) -> bool:
     return position.spin is not None and position.spin.polled == "memory"
+
+
+def _may_await_blocks(position: Position) -> bool:
+    is_barrier = position.library is Library.GRID_SYNC or position.kind is Kind.CLUSTER_BARRIER
+    return is_barrier or _polls_memory(position)
 
 
 def _named(ranks: list[int], noun: str, size: Dim3) -> str:

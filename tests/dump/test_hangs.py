@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 from types import SimpleNamespace
 
@@ -15,10 +16,20 @@ from dap_cuda.protocol.config import AttachConfig
 from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.trace import Trace
-from tests.hangs import BUILDS, CORRECT, HANGS, dump_of
-from tests.support import PROGRAMS
+from tests.hangs import BUILDS, CORRECT, HANGS, STUCK, WORK, dump_of
+from tests.support import PROGRAMS, reported
 
 SOURCES = {"/tmp/dap-cuda-fixtures": str(PROGRAMS)}
+# In the dumps of the debug build, the later kernels have not started.
+IN_DUMP = {"debug": list(HANGS)[:9], "lineinfo": [*HANGS, *CORRECT]}
+# Its loop has a call that was not inlined.
+MISSED = [("lineinfo", "through_call")]
+AWAITED = {
+    "straggler": "for threads 96-127, which are",
+    "slow_lane": "for lane 0, which is",
+    "producer": "In block 3, threads 0-31 are",
+    "slow_arrival": "while threads 64-95 are",
+}
 
 
 @contextlib.asynccontextmanager
@@ -52,24 +63,79 @@ async def judge_all(build):
         for name, (thread, look) in (await looks_in(debuggee)).items():
             pause = StopInfo(Reason.PAUSE, thread)
             once, twice = await judge(pause, look, None), await judge(pause, look, first[name][1])
-            stops[name] = SimpleNamespace(once=once, twice=twice, look=look)
+            stops[name] = SimpleNamespace(once=once, twice=twice)
     return stops
 
 
-@pytest.fixture(scope="module", params=BUILDS)
-def stops(request):
-    return asyncio.run(judge_all(request.param))
+@functools.cache
+def stops_in(build):
+    return asyncio.run(judge_all(build))
 
 
-@pytest.mark.parametrize("kernel", HANGS)
-def test_two_looks_find_a_hang(stops, kernel):
+def cases(kernels):
+    return [(build, each) for build in BUILDS for each in kernels if each in IN_DUMP[build]]
+
+
+@pytest.mark.parametrize(("build", "kernel"), [e for e in cases(HANGS) if e not in MISSED])
+def test_two_looks_find_a_hang(build, kernel):
     text, lines = HANGS[kernel]
-    fault = stops[kernel].twice.fault
-    assert text in fault.explanation
-    assert [each.line for each in fault.related] == lines
-    assert stops[kernel].twice.thread == GpuKey.of(fault.related[0].focus)
+    stop = stops_in(build)[kernel].twice
+    assert text in stop.fault.explanation
+    assert [each.line for each in stop.fault.related] == lines
+    assert stop.thread == GpuKey.of(stop.fault.related[0].focus)
 
 
-@pytest.mark.parametrize("kernel", CORRECT)
-def test_a_slow_kernel_is_no_finding(stops, kernel):
-    assert (stops[kernel].once.fault, stops[kernel].twice.fault) == (None, None)
+@pytest.mark.parametrize(("build", "kernel"), [e for e in cases(HANGS) if e not in MISSED])
+def test_one_look_proves_only_a_deadlock_within_a_warp(build, kernel):
+    stop = stops_in(build)[kernel].once
+    if kernel in ("shuffle", "syncwarp"):
+        assert stop.fault.title == f"GPU hang: {kernel} is deadlocked"
+    else:
+        assert stop.fault is None
+        assert HANGS[kernel][0] in stop.detail
+        assert "one look cannot tell" in stop.detail
+
+
+@pytest.mark.parametrize(("build", "kernel"), [*cases(CORRECT), *MISSED])
+def test_a_slow_kernel_is_no_finding(build, kernel):
+    stops = stops_in(build)[kernel]
+    assert (stops.once.fault, stops.twice.fault) == (None, None)
+
+
+@pytest.mark.parametrize(("build", "kernel"), cases(AWAITED))
+def test_the_slow_thread_is_named(build, kernel):
+    detail = stops_in(build)[kernel].once.detail
+    assert detail.endswith(f"{AWAITED[kernel]} running (work.h:{WORK.work}).")
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_the_report_of_a_dump(adapter_env, build):
+    (folder,) = SOURCES
+    arguments = "--source-map", f"{folder}={PROGRAMS}", dump_of(build, 1)
+    status, report = reported(adapter_env, "core", *arguments)
+    (stop,) = report["stops"]
+    # Either deadlock may be the one that is found first.
+    text, (waits, awaited) = HANGS[stop["place"]["name"]]
+    assert (status, stop["check"], stop["isFault"]) == (1, "hang", True)
+    assert stop["detail"].endswith(text)
+    assert [(each["role"], each["path"], each["line"]) for each in stop["related"]] == [
+        ("waits", STUCK.path, waits),
+        ("awaited", STUCK.path, awaited),
+    ]
+    assert (stop["place"]["line"], stop["focus"]) == (waits, stop["related"][0]["focus"])
+    assert {each["line"] for each in stop["otherThreads"]["block"]} == {waits, awaited}
+
+
+@pytest.mark.parametrize("build", BUILDS)
+async def test_a_thread_at_a_barrier_is_shown_on_its_line(dap, build):
+    await dap.start({"coreFile": str(dump_of(build, 1)), "sourceMap": SOURCES})
+    await dap.halt()
+    kernels = (await dap.request("cuda/kernels"))["kernels"]
+    numbers = {each["name"]: each["kernel"] for each in kernels}
+    for name, thread, line in [
+        ("late_flag", 0, STUCK.late_flag_barrier),
+        ("named", 0, STUCK.named_one),
+        ("named", 64, STUCK.named_two),
+        ("past_barrier", 0, STUCK.past_barrier),
+    ]:
+        assert await dap.focus(kernel=numbers[name], block=[0], thread=[thread]) == line

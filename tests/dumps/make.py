@@ -126,7 +126,9 @@ def hangs():
 
 
 async def two_looks(name):
-    config = {"program": str(NEUTRAL / "hangs" / name), "args": [*HANGS, *CORRECT]}
+    # A kernel that needs a larger stack than those before it would wait for them to end.
+    kernels = sorted([*HANGS, *CORRECT], key=lambda each: each != "left_early")
+    config = {"program": str(NEUTRAL / "hangs" / name), "args": kernels}
     async with Client() as client:
         await client.start(config | {"launchBlocking": False})
         await eventually(lambda: "launched" in client.output("stdout"))

@@ -1,7 +1,11 @@
 """A pause, a time-out or an attach tells a kernel that hangs from one that is slow."""
 
 import asyncio
+import os
+import signal
+import subprocess
 import sys
+import time
 
 import pytest
 
@@ -67,6 +71,47 @@ async def test_a_hang_can_be_ended_by_hand(dap, debug):
 async def test_threads_that_take_turns_are_not_hung(dap, debug):
     await pause_in(dap, debug, "ping_pong")
     assert (dap.stop["reason"], dap.stop.get("check")) == ("pause", None)
+
+
+@pytest.mark.recorded
+async def test_threads_that_are_back_at_the_same_wait_are_not_hung(dap, build):
+    await pause_in(dap, build("nvcc", "hangs/served.cu", "-arch=native", *BUILDS["debug"]))
+    assert (dap.stop["reason"], pauses(dap)) == ("pause", 2)
+    assert dap.stop["text"].endswith("so the kernel is not stuck.")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernel", ["grid_steps", "contended", "lockstep"])
+async def test_no_pause_calls_a_busy_kernel_hung(dap, debug, kernel):
+    await pause_in(dap, debug, kernel)
+    for _ in range(4):
+        await dap.request("continue", {"threadId": dap.thread})
+        await asyncio.sleep(0.1)
+        await dap.request("pause", {"threadId": 1})
+        await dap.halt()
+    assert {each["reason"] for each in dap.named("stopped")} == {"pause"}
+
+
+@pytest.mark.recorded
+async def test_a_spin_is_a_hang_once_the_host_has_been_let_go(dap, debug):
+    await dap.start({"program": debug, "args": ["lock"]})
+    await dap.printed("launched")
+    assert HOST_GOES_ON in dap.output("console")
+    await dap.request("pause", {"threadId": 1})
+    await dap.halt()
+    assert_is_hang(dap.stop, "lock")
+
+
+@pytest.mark.gpu
+def test_ctrl_c(adapter_env, running, optimised):
+    command = [sys.executable, "-m", "dap_cuda", "run", "--", optimised, "shuffle"]
+    tool = running(*command, stderr=subprocess.PIPE, start_new_session=True)
+    time.sleep(1)
+    os.killpg(tool.pid, signal.SIGINT)
+    report = " ".join(tool.communicate(timeout=30)[1].split())
+    assert HANGS["shuffle"][0] in report
+    assert "GPU hang" in report
+    assert tool.returncode == 1
 
 
 @pytest.mark.recorded
