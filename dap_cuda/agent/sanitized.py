@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
+from functools import partial
 from importlib import import_module
 
 from . import OWN_ALLOCATIONS_FILE, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from types import ModuleType
+
+# The file in `libraries`, and its function, that each module is given to.
+_COMPILERS = {"cuda.bindings.nvrtc": "nvrtc.bindings", "cuda.core._program": "nvrtc.cuda_core"}
+_POOLS = {"cupy": "own_allocations.cupy_allocator", "torch.cuda": "own_allocations.torch_allocator"}
 
 
 def start() -> None:
-    for module, patch in (("cuda.bindings.nvrtc", "bindings"), ("cuda.core._program", "cuda_core")):
-        watch.listeners[module] = _patcher(patch)
-    if os.path.exists(os.path.join(watch.RUN_FOLDER, OWN_ALLOCATIONS_FILE)):
-        watch.listeners["cupy"] = _bypass_pool
+    avoids_pools = os.path.exists(os.path.join(watch.RUN_FOLDER, OWN_ALLOCATIONS_FILE))
+    for module, patch in {**_COMPILERS, **(_POOLS if avoids_pools else {})}.items():
+        watch.listeners[module] = partial(_patch, patch)
 
 
 def wait_for_findings() -> None:
@@ -26,17 +30,9 @@ def wait_for_findings() -> None:
     link.ask("findings")
 
 
-def _patcher(name: str) -> Any:
-    def patch(module: Any) -> None:
-        try:
-            getattr(import_module(".libraries.nvrtc", __package__), name)(module)
-        except Exception as error:
-            from . import link
+def _patch(patch: str, module: ModuleType) -> None:
+    from .libraries.versions import tolerating
 
-            link.ask("unsupported", module=module.__name__, error=repr(error))
-
-    return patch
-
-
-def _bypass_pool(cupy: Any) -> None:
-    cupy.cuda.set_allocator(cupy.cuda.malloc_async)
+    file, function = patch.split(".")
+    with tolerating(module.__name__):
+        getattr(import_module(f".libraries.{file}", __package__), function)(module)

@@ -21,6 +21,10 @@ from dap_cuda.targets.sanitizer_tools import MOST_RECORDS
 _POLL_SECONDS = 0.02
 _CHUNK = 1 << 18
 _MOST_REMARKS = 10
+_POOLED = (
+    "A CUDA graph or a MemPool needs PyTorch's pool, so from here on, memory that the pool hands "
+    "out again counts as set."
+)
 
 
 @dataclass
@@ -47,6 +51,7 @@ class SanitizerRun:
         self._until_end = contextlib.ExitStack()
         self.target.on_asked_to_end = self.resume
         self.agent.answers["findings"] = self._wait_for_findings
+        self.agent.answers["pooled"] = lambda: self.editor.warn_once(_POOLED)
 
     @property
     def no_debugger(self) -> str:

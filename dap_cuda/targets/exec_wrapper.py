@@ -99,14 +99,14 @@ def become_program(plan: dict[str, Any], for_the_driver: dict[str, str]) -> None
         sys.exit(f"Cannot run {plan['executable']}: {error.strerror}.")
 
 
-def be_parent(plan: dict[str, Any]) -> None:
+def be_parent(plan: dict[str, Any], wait_options: int = os.WUNTRACED) -> None:
     """Prints the program's process id, and then its end in the words of an MI stop record."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if not (pid := os.fork()):
         os.setpgrp()
         os.write(1, b"%d\n" % os.getpid())
         become_program(plan, {})
-    while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
+    while os.WIFSTOPPED(status := os.waitpid(pid, wait_options)[1]):
         # There is no shell to undo a Ctrl-Z.
         if plan["has_terminal"] and os.WSTOPSIG(status) == signal.SIGTSTP:
             os.killpg(os.getpgid(pid), signal.SIGCONT)
@@ -119,6 +119,20 @@ def be_parent(plan: dict[str, Any]) -> None:
     os.write(1, json.dumps(signalled if code < 0 else exited).encode() + b"\n")
 
 
+def be_parent_under_tool(plan: dict[str, Any]) -> None:
+    import warnings
+
+    # Python would warn of a fork beside the tool's thread.
+    warnings.simplefilter("ignore", DeprecationWarning)
+    inherited = {name: os.environ[name] for name in os.environ if name not in _NOT_THE_TOOLS}
+    own = {name: plan["env"][name] for name in _NOT_THE_TOOLS & plan["env"].keys()}
+    # compute-sanitizer takes any status that a wait returns for an exit, and the program then spins
+    # at its next fork. So no stop is waited for, and a Ctrl-Z could not be undone.
+    if plan["has_terminal"]:
+        signal.signal(signal.SIGTSTP, signal.SIG_IGN)
+    be_parent(plan | {"env": inherited | own}, wait_options=0)
+
+
 def main(plan_path: str, role: str) -> None:
     with open(plan_path) as file:
         plan = json.load(file)
@@ -127,9 +141,7 @@ def main(plan_path: str, role: str) -> None:
     elif role == AS_PARENT:
         be_parent(plan)
     elif role == UNDER_TOOL:
-        inherited = {name: os.environ[name] for name in os.environ if name not in _NOT_THE_TOOLS}
-        own = {name: plan["env"][name] for name in _NOT_THE_TOOLS & plan["env"].keys()}
-        be_parent(plan | {"env": inherited | own})
+        be_parent_under_tool(plan)
     else:
         known = _INCIDENTAL.union(plan["debugger_variables"])
         inherited = initial_environment()

@@ -25,11 +25,10 @@ from dap_cuda.targets import exec_wrapper
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.plain import PlainTarget
 from dap_cuda.targets.processes import descendants
-from dap_cuda.targets.sanitizer_tools import OPTIONS, TOOLS
+from dap_cuda.targets.sanitizer_tools import OPTIONS, TOOLS, VARIABLES
 
 # It outlasts the program only to wait for children, which may be daemons.
 _LAST_SECONDS = 5.0
-_TORCH_ALLOCATOR = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
 
 
 class SanitizedTarget(PlainTarget):
@@ -58,32 +57,24 @@ class SanitizedTarget(PlainTarget):
 
     @property
     def processes(self) -> list[int]:
+        """Parents first."""
         return [self.pid, *descendants(self.pid)] if self.pid else []
 
     async def prepare(self, gdb: Gdb) -> None:
         self.log.touch()
         if self.check == "init":
-            self._bypass_pools()
+            (self._folder / OWN_ALLOCATIONS_FILE).touch()
             self._env |= {"CUBLASLT_LOG_LEVEL": "2", "CUBLASLT_LOG_FILE": f"{self.cublas_log}.%i"}
         await super().prepare(gdb)
-
-    def _bypass_pools(self) -> None:
-        """Memory that a pool hands out again counts as set. The driver's own pool does not."""
-        (self._folder / OWN_ALLOCATIONS_FILE).touch()
-        if name := next((each for each in _TORCH_ALLOCATOR if each in self._env), None):
-            self._console.say(
-                f"{name} is set, so PyTorch's allocator is left as it is. Memory that its pool "
-                "hands out again counts as set."
-            )
-        else:
-            self._env[_TORCH_ALLOCATOR[0]] = "backend:cudaMallocAsync"
 
     def _start_parent(self) -> subprocess.Popen[bytes]:
         wrapper = script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.UNDER_TOOL)
         log = f"--log-file={str(self.log).replace('%', '%%')}"
         command = [self._sanitizer, *TOOLS[self.check], *OPTIONS, log, *wrapper]
         # If it is killed, it leaves its pipes there.
-        return self._spawn(command, self._whole_environment | {"TMPDIR": str(self._folder)})
+        return self._spawn(
+            command, self._whole_environment | VARIABLES | {"TMPDIR": str(self._folder)}
+        )
 
     async def start(self, gdb: Gdb) -> Stop | None:
         try:
@@ -97,17 +88,13 @@ class SanitizedTarget(PlainTarget):
             ) from None
 
     def hold(self) -> None:
+        """No parent may see its child stopped: the sanitizer would take that for its end."""
         self._held = self.processes
-        self._signal_held(signal.SIGSTOP)
+        _signal_each(self._held, signal.SIGSTOP)
 
     def release(self) -> None:
-        self._signal_held(signal.SIGCONT)
+        _signal_each(self._held[::-1], signal.SIGCONT)
         self._held = []
-
-    def _signal_held(self, number: int) -> None:
-        for pid in self._held:
-            with suppress(OSError):
-                os.kill(pid, number)
 
     async def ask_to_end(self, gdb: Gdb, number: int | None) -> None:
         self.never_stops = True
@@ -125,3 +112,9 @@ class SanitizedTarget(PlainTarget):
             self._family.kill()
         self.has_ended.set()
         await self.may_exit.wait()
+
+
+def _signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)

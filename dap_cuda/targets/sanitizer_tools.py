@@ -3,7 +3,7 @@
 from dap_cuda.protocol.config import Check
 
 # It reports each byte of each thread, so one bug can make millions.
-MOST_RECORDS = 200_000
+MOST_RECORDS = 100_000
 # One run takes one tool. None is told to leave kernels out: racecheck then makes cuBLAS's fault.
 TOOLS: dict[Check, tuple[str, ...]] = {
     "race": ("--tool=racecheck", "--racecheck-report=hazard"),
@@ -19,3 +19,5 @@ OPTIONS = (
     "--require-cuda-init=no",
     "--check-exit-code=no",
 )
+# Past the limit, racecheck would still work on up to ten million.
+VARIABLES = {"NV_COMPUTE_SANITIZER_MAX_RACECHECK_HAZARDS": str(MOST_RECORDS)}

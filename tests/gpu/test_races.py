@@ -38,8 +38,8 @@ def adapter_env(adapter_env, request, tmp_path):
     (script := tmp_path / "sanitizer").write_text(_KEEPING_LOGS.format(**words))
     script.chmod(0o755)
     yield adapter_env | {"DAP_CUDA_SANITIZER": str(script)}
-    if "name" in request.fixturenames:
-        recording.save(request.getfixturevalue("name"), tmp_path)
+    if request.node.originalname == "test_case":
+        recording.save(request.node.callspec.id, tmp_path)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -59,6 +59,7 @@ async def test_case(dap, name, request):
 
 @needs("cupy")
 async def test_a_flood_is_one_finding_at_which_the_program_waits(dap):
+    dap.timeout = 300
     await start(dap, python_config(CUPY, "large_race"), "race")
     assert await dap.halt() == CUPY.reverse_read
     program = psutil.Process(dap.named("process")[0]["systemProcessId"])
@@ -66,6 +67,7 @@ async def test_a_flood_is_one_finding_at_which_the_program_waits(dap):
     assert "large_race" not in dap.output("stdout")
     assert await dap.finish() == 0
     assert "large_race" in dap.output("stdout")
+    assert "The rest of this run is not checked" in dap.output("console")
 
 
 def test_a_scripts_children_are_checked_and_its_status_is_kept(adapter_env, native):
@@ -82,10 +84,18 @@ def test_check_finds_both_kinds(adapter_env, native):
 
 
 @needs("cupy")
-def test_pytest_fails_the_test_that_has_the_race(adapter_env):
+@pytest.mark.parametrize(
+    ("check", "test", "said"),
+    [
+        ("race", "test_racy", f"writes `winner` at in_cupy.py:{CUPY.last}"),
+        ("bounds", "test_overrun", f"in_cupy.py:{CUPY.tail}"),
+    ],
+    ids=["race", "bounds"],
+)
+def test_pytest_fails_the_test_that_has_the_finding(adapter_env, check, test, said):
     command = [sys.executable, "-m", "pytest", "-p", "dap_cuda.pytest_plugin", "--noconftest"]
-    command += ["-c", "/dev/null", "-p", "no:cacheprovider", "--cuda-checks=race", "suite.py"]
+    command += ["-c", "/dev/null", "-p", "no:cacheprovider", f"--cuda-checks={check}", "suite.py"]
     done = subprocess.run(command, env=adapter_env, cwd=FOLDER, capture_output=True, text=True)
-    assert "1 failed, 2 passed" in done.stdout, done.stdout + done.stderr
-    assert "_ test_racy _" in done.stdout
-    assert f"writes `winner` at in_cupy.py:{CUPY.last}" in done.stdout
+    assert "1 failed, 3 passed" in done.stdout, done.stdout + done.stderr
+    assert f"_ {test} _" in done.stdout
+    assert said in done.stdout

@@ -1,10 +1,12 @@
 """What a program gets under the real compute-sanitizer, which a stub of the driver lets start."""
 
+import asyncio
 import os
 import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from dap_cuda.gdb.versions import driver_version
@@ -59,6 +61,17 @@ def test_a_signal_reaches_the_program(running, driver):
     command = running(sys.executable, "-m", "dap_cuda", "run", *words, env=driver)
     command.send_signal(signal.SIGUSR1)
     assert (command.wait(30), command.stdout.read()) == (0, "got\n")
+
+
+async def test_a_program_that_was_stopped_can_still_fork(dap, driver):
+    code = "import os; os.kill(os.getpid(), 19); os.system('echo forked')"
+    await start(dap, {"code": code, "python": sys.executable, "env": driver}, "race")
+    program = psutil.Process((await dap.event("process"))["body"]["systemProcessId"])
+    await eventually(lambda: program.status() == psutil.STATUS_STOPPED)
+    # Time for its parent to hear of it.
+    await asyncio.sleep(0.2)
+    program.resume()
+    await dap.printed("forked")
 
 
 def test_a_daemon_is_not_left_to_hang_without_the_sanitizer(adapter_env, driver, tmp_path):

@@ -27,7 +27,7 @@ class Case:
 
 _RACES = "flag reverse total last helper lanes"
 _UNSET = "partly_set accumulate count reused tail"
-_LIBRARIES = "dot graph after_cublas after_batches"
+_LIBRARIES = "dot after_cublas after_batches graph"
 CASES = {
     "cupy_race": Case(
         "race",
@@ -49,7 +49,7 @@ CASES = {
         [("", each) for each in _UNSET.split()[1:]],
         ["what compute-sanitizer reported in library code: cupy_multiply"],
     ),
-    "cupy_init_twins": Case("init", "in_cupy.py", "fixed accumulate count reused tail"),
+    "cupy_init_twins": Case("init", "in_cupy.py", "fixed accumulate count reused tail graph"),
     "numba_race": Case("race", "in_numba.py", "", [("tile", "write", "read")]),
     "numba_race_twin": Case("race", "in_numba.py", "fixed"),
     "numba_init": Case("init", "in_numba.py", "", [("", "accumulate")]),

@@ -101,9 +101,9 @@ async def test_a_restart_follows_the_boxes(dap):
     await start(dap, playing("native_race", "wait"), breakpoints={PLAYS.path: [PLAYS.waits]})
     assert await dap.halt() == PLAYS.waits
     await dap.request("setExceptionBreakpoints", {"filters": ["init", "race", "nan"]})
-    assert "Not checked in this run: race, init, as the program must" in dap.output("console")
     await dap.request("restart")
     assert await dap.halt() == NATIVE.transpose_read
+    assert "Not checked in this run: race, init, as the program must" in dap.output("console")
     assert "Not checked in this run: nan, init, as race needs a run" in dap.output("console")
     await dap.request("setExceptionBreakpoints", {"filters": []})
     await dap.request("restart")
@@ -150,14 +150,18 @@ async def test_kernel_strings_get_names_and_lines_with_no_debugger(dap, way):
     assert dap.output("stdout").startswith("mine lines dapcuda1_")
 
 
-async def test_init_takes_arrays_out_of_the_pools(dap):
-    code = (
-        "import os, cupy; print(os.environ['PYTORCH_CUDA_ALLOC_CONF'], cupy.cuda.get_allocator())"
-    )
-    await start(dap, {"code": code, "python": sys.executable}, "init")
+@pytest.mark.parametrize("check", ["race", "init"])
+async def test_only_init_takes_cupys_arrays_out_of_the_pool(dap, check):
+    code = "import cupy; print(getattr(cupy.cuda.get_allocator(), '__self__', None))"
+    await start(dap, {"code": code, "python": sys.executable}, check)
     assert await dap.exit_code() == 0, dap.output("stderr")
-    assert dap.output("stdout").startswith("backend:cudaMallocAsync ")
-    assert "malloc_async" in dap.output("stdout")
+    assert ("MemoryPool" in dap.output("stdout")) == (check == "race")
+
+
+async def test_pytorch_is_known_to_the_agent(dap, torch_python):
+    await start(dap, {"code": "import torch", "python": torch_python}, "init")
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert "not known to dap-cuda" not in dap.output("console")
 
 
 async def test_an_attached_program_is_said_to_be_unchecked(dap, running):

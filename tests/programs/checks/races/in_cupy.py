@@ -95,8 +95,8 @@ def launch(name, y=None, blocks=1, x=None):
     return y
 
 
-def output(blocks=1):
-    return (cp.zeros if FIXED else cp.empty)(128 * blocks, cp.float32)
+def output():
+    return (cp.zeros if FIXED else cp.empty)(128, cp.float32)
 
 
 def reused():
@@ -120,14 +120,25 @@ def partly_set():
     return (y * 2)[:100]
 
 
+def graph():
+    with cp.cuda.Stream(non_blocking=True) as stream:
+        x = cp.ones(128, cp.float32)
+        y = launch("twice", x=x)
+        stream.begin_capture()
+        y = launch("twice", x=x)
+        stream.end_capture().launch()
+        assert y.get()[0] == 2
+    return y
+
+
 CASES = {
+    "graph": graph,
     "accumulate": lambda: launch("accumulate", output()),
     "count": lambda: launch("count", output()),
     "reused": reused,
     "tail": tail,
     "partly_set": partly_set,
     "large_race": lambda: launch("reverse", blocks=1024),
-    "large_unset": lambda: launch("accumulate", output(4096), blocks=4096),
 }
 
 if __name__ == "__main__":

@@ -81,10 +81,12 @@ def training():
 
 def graph():
     x = torch.ones(2, 256, device="cuda")
-    sum_rows(x, 256)
+    # It is freed during the capture.
+    sums = sum_rows(x, 256)
     with torch.cuda.graph(recorded := torch.cuda.CUDAGraph()):
         sums = sum_rows(x * 2, 256)
     recorded.replay()
+    assert sums.tolist() == [512, 512]
     return sums
 
 

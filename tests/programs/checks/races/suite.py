@@ -11,5 +11,9 @@ def test_racy():
     in_cupy.launch("last")
 
 
+def test_overrun():
+    in_cupy.launch("twice", y=in_cupy.cp.zeros(127, "float32"))
+
+
 def test_after():
     in_cupy.launch("flag")
