@@ -45,6 +45,13 @@ async def test_a_launch_waits_for_its_kernel(dap, driver, mode, config, expected
     assert await seen(dap) == expected
 
 
+async def test_an_autotuners_trials_are_not_waited_for(dap, driver):
+    kernels = Marked("triton/kernels.py")
+    config = python_config(Marked("calls_driver.py"), driver, "tuning", debugPython=False)
+    await dap.start(config, {kernels.path: [kernels.exp]})
+    assert await seen(dap) == {"true": 5, "false": 0}
+
+
 async def test_the_wait_for_an_endless_kernel_ends_and_can_be_unwound(dap, driver):
     await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "inner_cuStreamQuery"}]})
     await start(dap, driver, "endless")

@@ -46,6 +46,12 @@ elif sys.argv[2].endswith((".fatbin", ".ptx")):
         driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, None, None)
         count, *first = (c_size_t * 4).in_dll(driver, "tables_at_launch")
         seen.setdefault("tables", []).append([count, *(each - address.value for each in first)])
+elif sys.argv[2] == "tuning":
+    from _dap_cuda_agent import link
+
+    for is_on in (True, False):
+        link.ask("tuning", is_on=is_on)
+        seen[is_on] = left_after(driver.cuLaunchKernel, c_long(5))
 elif sys.argv[2] == "endless":
     endless = c_long(1 << 60)
     first = left_after(driver.cuLaunchKernel, endless)
