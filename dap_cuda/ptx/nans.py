@@ -128,8 +128,8 @@ class _Pass:
         value = _Value(result.operands[0], type_of(result))
         if 0 < len(given) <= 3:
             event = Event("made", callee, tuple(each.type for each in given))
-            self._compare(index, result, event, given, value)
-            self._compare(index, result, Event("dropped"), given, value)
+            self._compare(index + 1, result, event, given, value)
+            self._compare(index + 1, result, Event("dropped"), given, value)
 
     def _compare(
         self,

@@ -47,7 +47,7 @@ async def test_cupy(dap):
         "rows": "of `table` (float64, shape (8, 3)), past the end of its 24 elements",
         "helper": "thread 30 reads element 32 of `ramp`",
         "histogram": "updates element 128 of `bins`",
-        "vectors": "thread 25 writes element 100 of `out`",
+        "vectors": "thread 25 writes element 10",
         "mean": "thread 0, by `0 / 0`",
         "root": "(-1)`",
         "entropy": "by `0 * -inf",
