@@ -91,7 +91,7 @@ class Looks:
         state = State.BUSY if any(map(self._runs, blocks)) else State.ALL_WAIT
         look = Look(*self._stuck_block(blocks) or (state, blocks[0]), blocks)
         if look.state in (State.ALL_WAIT, State.BLOCK_WAITS):
-            look.registers = await self._registers(look.involved)
+            look.registers = await self.registers_of(look.involved)
         return look
 
     def _runs(self, block: Block) -> bool:
@@ -125,7 +125,7 @@ class Looks:
                 break
         return blocks
 
-    async def _registers(self, everyone: list[Lanes]) -> dict[GpuKey, dict[tuple[int, str], str]]:
+    async def registers_of(self, everyone: list[Lanes]) -> dict[GpuKey, dict[tuple[int, str], str]]:
         """A thread that has moved and come back to the same wait has a new count, or new data."""
         spins = [each.position.spin for each in everyone if each.position.spin]
         # All the lanes of a warp share these, wherever they are.

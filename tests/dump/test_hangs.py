@@ -9,9 +9,11 @@ from types import SimpleNamespace
 import pytest
 
 from dap_cuda.breakpoints.table import BreakpointTable
+from dap_cuda.checks.looks import Look, State
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.inspection.stop_info import Reason, StopInfo
+from dap_cuda.inspection.waiting.positions import Kind
 from dap_cuda.protocol.config import AttachConfig
 from dap_cuda.protocol.cuda import Coordinates
 from dap_cuda.session.debuggee import Debuggee
@@ -139,3 +141,27 @@ async def test_a_thread_at_a_barrier_is_shown_on_its_line(dap, build):
         ("past_barrier", 0, STUCK.past_barrier),
     ]:
         assert await dap.focus(kernel=numbers[name], block=[0], thread=[thread]) == line
+
+
+async def waiting_in(dump, kernel):
+    """A look at each set of lanes that waits, as if it were alone on the GPU."""
+    async with opened(dump) as debuggee:
+        looks, alone = debuggee.execution.hangs.looks, {}
+        (found,) = (each for each in await debuggee.waits.kernels() if each.name == kernel)
+        for block in await debuggee.grid.blocks(Coordinates(found.kernel)):
+            for lanes in await debuggee.waits.in_block(found.kernel, block.block):
+                if lanes.position.kind is not Kind.RUNNING:
+                    look = Look(
+                        State.ALL_WAIT, [lanes], [[lanes]], await looks.registers_of([lanes])
+                    )
+                    alone[lanes.first, lanes.mask, lanes.position.addresses] = look
+    return alone
+
+
+@pytest.mark.parametrize(
+    ("kernel", "has_moved"), [("contended", True), ("grid_steps", True), ("lock", False)]
+)
+async def test_registers_tell_whether_a_thread_has_left_its_wait_and_come_back(kernel, has_moved):
+    first, second = [await waiting_in(dump_of("lineinfo", each), kernel) for each in (1, 2)]
+    verdicts = {not second[each].is_same_as(first[each]) for each in first.keys() & second.keys()}
+    assert verdicts == {has_moved}
