@@ -78,12 +78,12 @@ class Arrays:
         return None
 
     async def python_name(self, start: int, end: int) -> Name | None:
-        """The largest array that a Python frame has there, by a plain name if it has one."""
+        """The largest array that a Python frame has there."""
         if not self.target.is_python:
             return None
         self.python.stacks.clear()
         await (arrays := self.python.frames.arrays).look()
-        found = max(arrays.within(start, end), key=lambda e: (e[1].elements.size, e[0].isidentifier()), default=None)
+        found = max(arrays.within(start, end), key=lambda e: e[1].elements.size, default=None)
         if found is None:
             return None
         name, tensor = found

@@ -1,6 +1,6 @@
 """Turns a GPU fault into a stop on the thread that caused it, where that can be shown."""
 
-from dap_cuda.checks.in_kernels import KernelChecks
+from dap_cuda.checks.running import Checks
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, linear, short, summarise
@@ -28,7 +28,7 @@ class FaultStops:
         editor: Editor,
         is_live: bool,
         causes: FaultCauses,
-        checks: KernelChecks,
+        checks: Checks,
     ) -> None:
         self._checks = checks
         self._causes = causes

@@ -8,10 +8,10 @@ For a fork the stop comes just before. At the fork itself, cuda-gdb would show t
 the stop before.
 """
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from dap_cuda.checks.hang import Hangs
+from dap_cuda.checks.running import Checks
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.editor.editor import Editor
@@ -36,8 +36,8 @@ class LaunchBlocking:
     hangs: Hangs
     editor: Editor
     is_wanted: bool
-    # Loads what must wrap the driver from outside the shim.
-    load_more: Callable[[], Awaitable[None]]
+    # Their shim goes around this one.
+    checks: Checks
 
     def __post_init__(self) -> None:
         self.watched_signals: tuple[str, ...] = ()
@@ -81,6 +81,7 @@ class LaunchBlocking:
     async def _on_exec(self, stop: Stop) -> None:
         if self._is_loaded:
             self._is_loaded, self.shim = False, {}
+            self.checks.on_exec()
             await loader.forget(self.gdb)
             await self._await_cuda()
 
@@ -107,7 +108,7 @@ class LaunchBlocking:
                 f"dap-cuda cannot have launches wait, or round up allocations: {error} To see "
                 "where each kernel was launched, start the program with CUDA_LAUNCH_BLOCKING=1."
             )
-        await self.load_more()
+        await self.checks.load()
         await self.target.survey(self.gdb, again=True)
         self.target.blocks_launches |= waits
         # Loading a kernel turns `catch load` off, and symbols are read on demand at these stops.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
-from dap_cuda.checks.in_kernels import KernelChecks
+from dap_cuda.checks.running import Checks
 from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.hits import Hits
 from dap_cuda.control.interrupter import Interrupter
@@ -41,7 +41,7 @@ class StopClassifier:
     pending_hits: PendingHits
     programs: Programs
     fault_stops: FaultStops
-    checks: KernelChecks
+    checks: Checks
     interrupter: Interrupter
     launches: LaunchBlocking
     editor: Editor
@@ -213,6 +213,8 @@ class StopClassifier:
             return await self.fault_stops.stop_for(faults.ASSERT, thread, None)
         is_entry = self._entry in hit
         hit = await self.gdb.breakpoints.run_actions(hit, stop)
+        if fault := self.checks.take_finding():
+            return StopInfo.at_fault(thread, fault)
         physicals = self.breakpoints.physicals
         own = {number: physicals[number].logical for number in sorted(hit & physicals.keys())}
         # One on a probed kernel's name is for its first statement, where `ProgramHits` has it.

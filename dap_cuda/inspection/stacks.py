@@ -153,7 +153,9 @@ class Stacks:
         self, frames: list[Frame], thread: ThreadKey, stop_info: StopInfo
     ) -> list[Frame]:
         if not isinstance(thread, GpuKey):
-            return _fold_driver_frames(frames)
+            # A bad launch is shown on its line, without the runtime's frames.
+            site = stop_info.fault.site if stop_info.fault and thread == stop_info.thread else None
+            return _fold_driver_frames([e for e in frames if not site or e.level >= site.level])
         row = await self._grid.thread(thread) if stop_info.fault else None
         if row and (site := await self.fault_site(row, stop_info)):
             frames = faults.at_fault_site(frames, site)

@@ -17,8 +17,9 @@ from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.breakpoints.unbound import UnboundReport
 from dap_cuda.checks.arrays import Arrays as CheckedArrays
 from dap_cuda.checks.hang import Hangs
-from dap_cuda.checks.in_kernels import KernelChecks
 from dap_cuda.checks.looks import Looks
+from dap_cuda.checks.modules import Modules
+from dap_cuda.checks.running import Checks
 from dap_cuda.control.execution import Execution
 from dap_cuda.control.fault_causes import FaultCauses
 from dap_cuda.control.fault_stops import FaultStops
@@ -167,13 +168,13 @@ class Debuggee:
         handles: Handles[Parent] = Handles("Variable reference", numbers)
         python = PythonValues(grid, memory, programs, frozen, index, handles.add)
         arrays = CheckedArrays(gdb, target, selector, varobjs, places, python)
-        checks = self._checks = KernelChecks(
-            *(gdb, target, selector, grid, memory, places, arrays, editor),
+        modules = Modules(gdb, target, places, agent_folder)
+        checks = self._checks = Checks(
+            *(gdb, target, selector, grid, memory, places, arrays, modules, editor),
             asked_for=lambda: set(checks_of(config, table.filters)),
-            folder=agent_folder,
         )
         self._launches = LaunchBlocking(
-            gdb, selector, target, hangs, editor, config.launch_blocking, checks.load
+            gdb, selector, target, hangs, editor, config.launch_blocking, checks
         )
         self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from dap_cuda.checks.in_kernels import KernelChecks
+from dap_cuda.checks.running import Checks
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.editor.editor import Editor
@@ -12,7 +12,7 @@ from dap_cuda.editor.editor import Editor
 def triton_answers(
     hits: ProgramHits,
     launches: LaunchBlocking,
-    checks: KernelChecks,
+    checks: Checks,
     editor: Editor,
     may_probe: bool,
 ) -> dict[str, Callable[..., Any]]:

@@ -17,15 +17,17 @@ enum { SUCCESS = 0, NOT_READY = 600 };
 typedef struct { word start, end, limit; uint32_t made, freed; } Array;
 typedef struct { word count; Array arrays[]; } Pools;
 typedef struct { uint32_t counts[8]; Array pooled[MOST_ARRAYS], whole[MOST_ARRAYS]; } Tables;
-enum { MODULE = 1, KERNEL, STILL_RUNNING, NO_TABLES, PLACE };
+enum { MODULE = 1, KERNEL, STILL_RUNNING, NO_TABLES, PLACE, FAILED };
 typedef struct { word kind, subject, detail, answer; } Question;
 
 // The adapter sets these. `tables` is null unless bounds are checked.
 Tables *tables;
+// It has a breakpoint on this function.
+void (*on_question)(Question *);
 Pools *(*list_pools)(void);
 // How many more times it may be asked where the host is, which takes it milliseconds.
 long places_left;
-word is_suspended;
+word has_kernel_checks, is_suspended;
 
 CUresult (*real_cuStreamQuery)(word stream);
 CUresult (*real_cuStreamIsCapturing)(word stream, int *status);
@@ -36,14 +38,9 @@ CUresult (*real_cuDeviceGetAttribute)(int *value, int name, int device);
 CUresult (*real_cuFuncGetName)(word *name, word kernel);
 CUresult (*real_cuKernelGetName)(word *name, word kernel);
 
-// The adapter has a breakpoint here.
-__attribute__((noipa)) void ask_adapter(Question *question) {
-  __asm__ volatile("" : : "r"(question) : "memory");
-}
-
 static word ask(word kind, word subject, word detail) {
   Question question = {kind, subject, detail, 0};
-  ask_adapter(&question);
+  on_question(&question);
   return question.answer;
 }
 
@@ -181,6 +178,7 @@ static word known[KNOWN_KERNELS];
 static bool has_checked_module;
 
 static word replacement_for(word image) {
+  if (!has_kernel_checks) return 0;
   int major = 0, minor = 0;
   real_cuDeviceGetAttribute(&major, MAJOR, 0);
   real_cuDeviceGetAttribute(&minor, MINOR, 0);
@@ -244,7 +242,7 @@ static void fill_tables(Pools *pools) {
 // `kernel` is 0 for a graph. Returns whether `end_launch` must follow.
 static bool begin_launch(word kernel, word stream) {
   // An autotuner is timing builds that have no checks.
-  if (is_suspended) return false;
+  if (is_suspended || !has_kernel_checks) return false;
   bool is_checked = kernel ? has_checks(kernel) : true;
   if (!tables || !(is_checked || has_checked_module)) return false;
   int is_capturing = 0, mode = RELAXED_CAPTURE;
@@ -277,26 +275,28 @@ static void end_launch(CUresult result, word stream) {
   unlock(&is_launching);
 }
 
-#define LAUNCH_FORM(name, parameters, arguments, kernel, stream, default_stream) \
+#define LAUNCH_FORM(name, parameters, arguments, kernel, sizes, stream, default_stream) \
   CUresult (*real_##name) parameters;                                            \
   CUresult dapcuda_##name parameters {                                           \
     word queue = (stream) ? (stream) : default_stream;                           \
     bool is_checked = begin_launch(kernel, queue);                               \
     CUresult result = real_##name arguments;                                     \
     if (is_checked) end_launch(result, queue);                                   \
+    if (result != SUCCESS && kernel && !is_suspended) ask(FAILED, (word)sizes, result); \
     return result;                                                               \
   }
 #define LAUNCH(name, ...)           \
   LAUNCH_FORM(name, __VA_ARGS__, 0) \
   LAUNCH_FORM(name##_ptsz, __VA_ARGS__, PER_THREAD_STREAM)
 #define SHAPE unsigned a, unsigned b, unsigned c, unsigned x, unsigned y, unsigned z, unsigned shared
+#define SIZES ((unsigned[]){a, b, c, x, y, z, shared})
 
 typedef struct { unsigned shape[7]; word stream; } CUlaunchConfig;
 
 LAUNCH(cuLaunchKernel, (word kernel, SHAPE, word stream, word values, word extra),
-       (kernel, a, b, c, x, y, z, shared, stream, values, extra), kernel, stream)
+       (kernel, a, b, c, x, y, z, shared, stream, values, extra), kernel, SIZES, stream)
 LAUNCH(cuLaunchCooperativeKernel, (word kernel, SHAPE, word stream, word values),
-       (kernel, a, b, c, x, y, z, shared, stream, values), kernel, stream)
+       (kernel, a, b, c, x, y, z, shared, stream, values), kernel, SIZES, stream)
 LAUNCH(cuLaunchKernelEx, (CUlaunchConfig * config, word kernel, word values, word extra),
-       (config, kernel, values, extra), kernel, config->stream)
-LAUNCH(cuGraphLaunch, (word graph, word stream), (graph, stream), 0, stream)
+       (config, kernel, values, extra), kernel, config->shape, config->stream)
+LAUNCH(cuGraphLaunch, (word graph, word stream), (graph, stream), 0, 0, stream)

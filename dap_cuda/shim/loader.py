@@ -15,6 +15,8 @@ CHECKS_IMAGE = IMAGE.with_name("checks.elf")
 FUNCTION_PREFIX = "dapcuda_"
 # The shim calls this function of the C library, which nothing else does, when a wait times out.
 TIME_OUT_SIGNAL = "strfry"
+# And the checks' shim this one, with a question. A breakpoint in a shim would not survive an exec.
+QUESTION_SIGNAL = "a64l"
 
 # Each function of the driver's API checks that the driver is not shutting down, and then goes on
 # through a table: `cmpl $0x321cba00, ...` and `jmp *slot(%rip)` or `call *slot(%rip)`.

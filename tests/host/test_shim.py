@@ -36,6 +36,7 @@ async def seen(dap):
     [
         ("launches", {}, WAITED),
         ("exec", {}, WAITED),
+        ("exec", {"checks": ["launch"]}, WAITED),
         ("launches", {"launchBlocking": False}, LEFT_ALONE),
         ("launches", {"env": {"CUDA_LAUNCH_BLOCKING": "0"}}, LEFT_ALONE),
     ],

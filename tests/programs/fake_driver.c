@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 typedef uintptr_t word;
-int state, queries, capturing;
+int state, queries, capturing, refusal;
 word registered, loaded, tables_at_launch[4];
 static long* pending;
 static word allocated, last_stream;
@@ -24,7 +24,7 @@ static void look(void) {
   for (int i = 0; i < 3; i++) tables_at_launch[1 + i] = ((word*)registered)[4 + 4 * 65536 + i];
 }
 
-#define LAUNCH(name, kernel) API(name, pending = (long*)kernel; look()) API(name##_ptsz, pending = (long*)kernel)
+#define LAUNCH(name, kernel) API(name, pending = (long*)kernel; look(); return refusal) API(name##_ptsz, pending = (long*)kernel)
 #define COPY(name, other, size) \
   API(name, return size > allocated) API(name##_ptds, return size > allocated) \
   API(other, return size > allocated) API(other##_ptsz, return size > allocated)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 # The file here, and its function, that each module is given to, once it has run.
 _PATCHES = {
     "cupy": "pools.cupy_pool",
+    "cupy._core.raw": "cupy_launches.cupy_raw_kernels",
     "torch.cuda": "pools.torch_pool",
     "numba.cuda.codegen": "numba.numba_codegen",
     "cupy.cuda.compiler": "cupy.cupy_compiler",

@@ -11,8 +11,11 @@ from ..watch import RUN_FOLDER
 
 @functools.lru_cache(maxsize=None)
 def wanted() -> list[str]:
-    """The checks that need code in the kernels."""
     return link.ask("checks") or []
+
+
+def needs_ptx() -> bool:
+    return bool({"bounds", "nan"} & set(wanted()))
 
 
 def offer(cubin: bytes, ptx: bytes) -> None:

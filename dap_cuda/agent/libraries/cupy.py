@@ -25,7 +25,7 @@ def cupy_compiler(module: Any) -> None:
             )
             arguments.update(source=text if uses_jitify else source, options=tuple(options))
             # The cache has no PTX.
-            if checks.wanted() and link.ask("is_users", text=text):
+            if checks.needs_ptx() and link.ask("is_users", text=text):
                 arguments["cache_in_memory"] = True
             return source
 
@@ -36,7 +36,7 @@ def cupy_compiler(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         result, program = call(), arguments["self"]
         with tolerating("cupy"):
-            if checks.wanted() and program.method == "cubin":
+            if checks.needs_ptx() and program.method == "cubin":
                 checks.offer(result[0], module.nvrtc.getPTX(program.ptr))
         return result
 

@@ -42,7 +42,7 @@ def torch_extensions(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         flags = call()
         with_ptx = [each.replace("code=sm_", "code=compute_") for each in flags]
-        return list(dict.fromkeys([*flags, *with_ptx])) if checks.wanted() else flags
+        return list(dict.fromkeys([*flags, *with_ptx])) if checks.needs_ptx() else flags
 
     @around(module, "load", "sources", *shared)
     def _(arguments: Arguments, call: Call) -> Any:

@@ -259,6 +259,9 @@ class Runner:
     async def _begin(self, follower: Follower) -> None:
         traits = {"adapterID": "dap-cuda", "supportsStartDebuggingRequest": True}
         await follower.request("initialize", traits)
+        # As in an editor, where its box is ticked at first.
+        if "checks" not in self._job.config:
+            await follower.request("setExceptionBreakpoints", {"filters": ["launch"]})
         await follower.request(
             request_of(follower.config), follower.config | {"limitOutput": False}
         )

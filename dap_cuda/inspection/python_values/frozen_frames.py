@@ -128,14 +128,15 @@ class FrozenFrames:
 
     def arrays(self, frames: Iterable[PythonFrame]) -> Iterator[tuple[str, Tensor]]:
         """With their names: those of the first frame first, and the shortest first."""
-        seen: set[int] = set()
+        seen: set[tuple[int, bool]] = set()
         for frame in frames:
             pending = deque([*self.locals_of(frame).items(), *self.globals_of(frame).items()])
             while pending and len(seen) < _MOST_OBJECTS:
                 name, address = pending.popleft()
-                if address in seen or name.startswith("__"):
+                # An array that is an item here may have a name of its own further out.
+                if (key := (address, "[" in name)) in seen or name.startswith("__"):
                     continue
-                seen.add(address)
+                seen.add(key)
                 with contextlib.suppress(Unreadable):
                     value = value_at(self.heap, address)
                     if isinstance(value, Tensor):

@@ -51,5 +51,6 @@ class NamedArrays:
     def _all(self) -> Iterator[tuple[str, Tensor]]:
         if self._found is None:
             found = self.frames.arrays(self._searched) if self.frames else ()
-            self._found = [each for each in found if each[1].elements.size]
+            filled = (each for each in found if each[1].elements.size)
+            self._found = sorted(filled, key=lambda each: "[" in each[0])
         return iter(self._found)

@@ -104,7 +104,7 @@ def _choose(kernel: Any, choice: _Choice) -> Any:
             if conditions is not None and repr(conditions) not in choice.builds:
                 choice.builds[repr(conditions)] = _make(kernel, conditions)
             choice.changes, choice.chosen = changes, choice.builds.get(repr(conditions))
-            if conditions is None and checks.wanted():
+            if conditions is None and checks.needs_ptx():
                 choice.chosen = choice.builds[repr(None)] = choice.chosen or _checked(kernel)
     return choice.chosen
 

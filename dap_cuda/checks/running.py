@@ -1,52 +1,44 @@
-"""Puts checks into the kernels that the program loads, and hears what they report."""
+"""Runs the checks that need the debugger: loads their shim, and hears what it and kernels say."""
 
-import asyncio
 import mmap
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path
+from typing import Any
 
-from dap_cuda.agent import checks_format, is_installed
-from dap_cuda.checks import bounds, nans
+from dap_cuda.agent import checks_format
+from dap_cuda.checks import bounds, launch, nans
 from dap_cuda.checks.arrays import Arrays
-from dap_cuda.checks.coverage import Coverage
-from dap_cuda.checks.reports import CheckedModule, KernelReport
+from dap_cuda.checks.modules import Modules
+from dap_cuda.checks.reports import KernelReport
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Location, Memory
-from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.editor.editor import Editor
-from dap_cuda.gdb.breakpoints import at_address
+from dap_cuda.gdb.breakpoints import at_symbol
 from dap_cuda.gdb.call_graph import symbol_address
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame, Stop
-from dap_cuda.jit.assembling import Assembler, NoPtx
 from dap_cuda.linux import system
 from dap_cuda.protocol.cuda import Coordinates
-from dap_cuda.ptx.bounds import add_bounds
-from dap_cuda.ptx.nans import add_nans
-from dap_cuda.ptx.rewriting import FINDING, Rewriter
+from dap_cuda.ptx.rewriting import FINDING
 from dap_cuda.shim import loader
 from dap_cuda.targets.base import Target
 
 EXPLAINERS = {"bounds": bounds.explain, "nan": nans.explain}
-_MODULE, _KERNEL, _STILL_RUNNING, _NO_TABLES, _PLACE = range(1, 6)
+_MODULE, _KERNEL, _STILL_RUNNING, _NO_TABLES, _PLACE, _FAILED = range(1, 7)
 _QUESTION = struct.Struct("<3Q")
-# For the modules that take the place of the program's. Pages cost nothing until they are written.
-_IMAGE_ROOM = 4 << 30
 _MOST_FRAMES = 64
 _MOST_HOST_PLACES = 4096
 _LONGEST_NAME = 1 << 16
 
 
 @dataclass
-class KernelChecks:
+class Checks:
     gdb: Gdb
     target: Target
     selector: Selector
@@ -54,25 +46,34 @@ class KernelChecks:
     memory: Memory
     places: Places
     arrays: Arrays
+    modules: Modules
     editor: Editor
     # Those that the editor or the configuration asks for now.
     asked_for: Callable[[], set[str]]
-    folder: Path
 
     def __post_init__(self) -> None:
         self._running: list[str] | None = None
         self._shim: dict[str, int] = {}
-        self._list_pools = self._next_image = 0
-        self._modules: list[CheckedModule] = []
+        self._list_pools = 0
+        self._question: int | None = None
         self._seen: set[tuple[str, str, int]] = set()
-        self._coverage = Coverage()
+        self._on_host: Fault | None = None
 
     @property
     def running(self) -> list[str]:
         """It is settled at the first need, as all of a run's kernels must get the same."""
         if self._running is None:
-            self._running = sorted(self.asked_for() & EXPLAINERS.keys())
+            self._running = sorted(self.asked_for() & {*EXPLAINERS, "launch"})
         return self._running
+
+    @property
+    def _in_code(self) -> list[str]:
+        return [each for each in self.running if each in EXPLAINERS]
+
+    def take_finding(self) -> Fault | None:
+        """One that the host has just come to."""
+        fault, self._on_host = self._on_host, None
+        return fault
 
     def mention_late(self) -> None:
         for name in sorted(self.asked_for() & EXPLAINERS.keys()):
@@ -81,27 +82,35 @@ class KernelChecks:
             elif self._running is not None and name not in self._running:
                 self.editor.warn_once(f"The check `{name}` takes effect when you restart.")
 
+    def on_exec(self) -> None:
+        self._shim, self._list_pools = {}, 0
+
     async def load(self) -> None:
         """Needs a host thread selected, as the program starts CUDA."""
         if not self.running or self.target.run_remotely:
             return
         try:
-            values = {"list_pools": self._list_pools}
+            values = {"list_pools": self._list_pools, "has_kernel_checks": bool(self._in_code)}
             if "bounds" in self.running:
                 protection = mmap.PROT_READ | mmap.PROT_WRITE
                 values["tables"] = await self.gdb.map_memory(checks_format.TABLES_BYTES, protection)
                 # Python's arrays have their places from the agent.
                 values["places_left"] = 0 if self.target.is_python else _MOST_HOST_PLACES
-            self._next_image = await self.gdb.map_memory(_IMAGE_ROOM, mmap.PROT_READ)
+            if self._in_code:
+                await self.modules.prepare(self._in_code, values.get("tables", 0))
+            (values["on_question"],) = await loader.addresses_of(self.gdb, [loader.QUESTION_SIGNAL])
             self._shim = await loader.load(self.gdb, loader.CHECKS_IMAGE, values)
         except GdbError as error:
-            self._running = []
-            self.editor.warn_once(f"No kernel is checked: {error} That needs CUDA 12.3's driver.")
+            if self._in_code:
+                self.editor.warn_once(
+                    f"No kernel is checked: {error} That needs CUDA 12.3's driver."
+                )
+            self._running = [each for each in self.running if each not in EXPLAINERS]
             return
         self.arrays.tables = values.get("tables", 0)
-        await self.gdb.breakpoints.internal(
-            at_address(self._shim["ask_adapter"]), self._on_question
-        )
+        if self._question is None:
+            place = at_symbol(loader.QUESTION_SIGNAL)
+            self._question = await self.gdb.breakpoints.internal(place, self._on_question)
 
     def answers(self) -> dict[str, Callable[..., object]]:
         """To the agent's questions."""
@@ -110,7 +119,14 @@ class KernelChecks:
             self._list_pools = address
             await self._set("list_pools", address)
 
+        def arguments(text: str, kernel: str, arguments: list[list[Any]]) -> None:
+            if "launch" in self.asked_for():
+                self._on_host = launch.misfit(
+                    text, kernel, [launch.Argument(*e) for e in arguments]
+                )
+
         return {
+            "arguments": arguments,
             "checks": lambda: self.running,
             "pools": use_pools,
             "unseen_arrays": lambda: self.editor.warn_once(
@@ -120,8 +136,8 @@ class KernelChecks:
         }
 
     def mention_coverage(self) -> None:
-        if self._shim:
-            self.editor.say(self._coverage.summary(self.running))
+        if self._shim and self._in_code:
+            self.editor.say(self.modules.coverage.summary(self._in_code))
 
     async def suspend(self, is_on: bool) -> None:
         await self._set("is_suspended", is_on)
@@ -129,11 +145,11 @@ class KernelChecks:
     async def report_at(self, thread: GpuKey, top: Frame) -> KernelReport | None:
         """What a trap stands for, if it is a check's. The thread can then go on."""
         async with self.selector.at(thread) as gdb:
-            _, path = (self._modules and await gdb.section_at(top.address)) or ("", "")
+            _, path = (self.modules.checked and await gdb.section_at(top.address)) or ("", "")
             if not (address := path and system.parse_file(symbol_address, path, FINDING)):
                 return None
             number, *words = struct.unpack("<I4xQQ", await self.memory.read(Location(address), 24))
-            module = next((each for each in self._modules if number in each.sites), None)
+            module = next((each for each in self.modules.checked if number in each.sites), None)
             if module is None:
                 return None
             await self.memory.write(Location(address), bytes(4))
@@ -148,7 +164,7 @@ class KernelChecks:
         fault = await EXPLAINERS[check](report, self.arrays) if check in self.asked_for() else None
         if fault is None:
             return None
-        own = (each for each in report.frames if self._is_users(each.file))
+        own = (each for each in report.frames if self.modules.is_users(each.file))
         frame = next(own, report.frames[0])
         place = self.places.locate(frame.file, frame.line)
         line = (place.source and place.source.path) or frame.function, place.line
@@ -183,14 +199,17 @@ class KernelChecks:
             kind, subject, detail = _QUESTION.unpack(await gdb.read_host_memory(address, 24))
             answer = 0
             if kind == _MODULE and subject:
-                answer = await self._replacement_for(subject, detail)
+                answer = await self.modules.replacement_for(subject, detail)
             elif kind == _MODULE:
-                self._coverage.take_back("the driver refused their build with checks")
+                self.modules.coverage.take_back("the driver refused their build with checks")
             elif kind == _KERNEL:
                 name = await gdb.read_host_string(subject, _LONGEST_NAME)
-                answer = self._coverage.note_launched(name.decode(errors="replace"))
+                answer = self.modules.coverage.note_launched(name.decode(errors="replace"))
             elif kind == _PLACE:
                 answer = await self.arrays.note_host_line()
+            elif kind == _FAILED and "launch" in self.asked_for():
+                shape = struct.unpack("<7I", await gdb.read_host_memory(subject, 28))
+                await self._on_failed_launch(launch.why_failed(detail, shape))
             elif kind == _STILL_RUNNING:
                 self.editor.warn_once(
                     "Bounds are not checked from here on. A kernel has run for long, and may be "
@@ -200,48 +219,15 @@ class KernelChecks:
                 raise GdbError("The GPU cannot read the table of arrays. Restart without `bounds`.")
             await gdb.write_host_memory(address + _QUESTION.size, struct.pack("<Q", answer))
 
-    async def _replacement_for(self, image: int, device: int) -> int:
-        await self.target.survey(self.gdb, again=True)
-        host_map = self.target.host_map()
-        file = host_map.at(image).file if host_map else ""
-        if is_installed(file) or file.startswith(("/usr/", "/lib")):
-            return 0
-        cubin = await asyncio.to_thread(self._build, image, device, file.startswith("/"))
-        if not cubin:
-            return 0
-        address, self._next_image = self._next_image, self._next_image + len(cubin) // 64 * 64 + 64
-        await self.gdb.write_host_memory(address, cubin)
-        return address
-
-    def _build(self, image: int, device: int, is_in_users_file: bool) -> bytes:
-        assembler = Assembler(self.folder, self.gdb.environment["PATH"])
-        try:
-            ptx = assembler.ptx_at(partial(system.read_memory, self.target.pid or 0), image, device)
-        except NoPtx as error:
-            self._coverage.note_refused([], str(error) * is_in_users_file)
-            return b""
-        rewriter = Rewriter(ptx, 1 + sum(len(each.sites) for each in self._modules))
-        kernels = [each.name for each in rewriter.functions if each.is_kernel]
-        if not (
-            kernels and (is_in_users_file or any(map(self._is_users, rewriter.files.values())))
+    async def _on_failed_launch(self, why: str) -> None:
+        frames = await self.gdb.frames(1, _MOST_FRAMES) if why else []
+        fault = launch.unnoticed_failure(why, frames, self.places)
+        if (
+            fault
+            and fault.site
+            and (key := ("launch", fault.site.file, fault.site.line)) not in self._seen
         ):
-            return b""
-        try:
-            if "bounds" in self.running:
-                lists = checks_format.POOLED_AT, checks_format.WHOLE_AT
-                add_bounds(rewriter, self.arrays.tables, *lists)
-            if "nan" in self.running:
-                add_nans(rewriter)
-            cubin = assembler.cubin_of(rewriter.finish(), device)
-        # PTX that is not as expected must cost only the check.
-        except (NoPtx, ValueError, LookupError) as error:
-            self._coverage.note_refused(kernels, str(error))
-            return b""
-        is_triton = ptx.startswith(checks_format.TRITON)
-        self._modules.append(CheckedModule(rewriter.sites, rewriter.files, is_triton))
-        self._coverage.note_checked(kernels)
-        return cubin
-
-    def _is_users(self, file: str) -> bool:
-        program = self.places.program_at(file)
-        return program.is_users if program else bool(file) and not is_library_code(file)
+            self._seen.add(key)
+            self._on_host = fault
+        elif why and not fault:
+            self.editor.warn_once(f"A launch has failed, as {why}.")
