@@ -7,9 +7,11 @@ import sys
 def _start() -> None:
     folder = os.path.dirname(__file__)
     try:
-        agent = __import__("_dap_cuda_agent", fromlist=["libraries", "watch", "workers"])
+        agent = __import__(
+            "_dap_cuda_agent", fromlist=["libraries", "sanitized", "watch", "workers"]
+        )
         agent.watch.start(agent.libraries.RUNNERS)
-        if not agent.workers.start():
+        if not (agent.sanitized.start() or agent.workers.start()):
             others = os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]
             if others:
                 os.environ["PYTHONPATH"] = others

@@ -9,16 +9,7 @@ import os
 import sys
 from _thread import RLock
 
-from . import (
-    HUB_SOCKET,
-    QUESTION_SOCKET,
-    RECALL_FILE,
-    RECALL_SIGNAL,
-    debugger,
-    handover,
-    is_installed,
-    watch,
-)
+from . import HUB_SOCKET, RECALL_FILE, RECALL_SIGNAL, debugger, handover, is_installed, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,12 +42,7 @@ _state = _State()
 
 
 def start() -> bool:
-    """Returns whether workers are debugged or checked, and so need the agent too."""
-    if os.path.exists(os.path.join(watch.RUN_FOLDER, QUESTION_SOCKET)):
-        from . import sanitized
-
-        sanitized.start()
-        return True
+    """Returns whether workers are debugged, and so need the agent too."""
     if not os.path.exists(_HUB):
         watch.listeners["multiprocessing.popen_fork"] = _mention_workers
         return False

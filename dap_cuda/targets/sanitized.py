@@ -25,7 +25,7 @@ from dap_cuda.targets import exec_wrapper
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.plain import PlainTarget
 from dap_cuda.targets.processes import descendants
-from dap_cuda.targets.sanitizer_tools import OPTIONS, TOOLS, VARIABLES
+from dap_cuda.targets.sanitizer_tools import OPTIONS, TOOLS
 
 # It outlasts the program only to wait for children, which may be daemons.
 _LAST_SECONDS = 5.0
@@ -72,9 +72,7 @@ class SanitizedTarget(PlainTarget):
         log = f"--log-file={str(self.log).replace('%', '%%')}"
         command = [self._sanitizer, *TOOLS[self.check], *OPTIONS, log, *wrapper]
         # If it is killed, it leaves its pipes there.
-        return self._spawn(
-            command, self._whole_environment | VARIABLES | {"TMPDIR": str(self._folder)}
-        )
+        return self._spawn(command, self._whole_environment | {"TMPDIR": str(self._folder)})
 
     async def start(self, gdb: Gdb) -> Stop | None:
         try:

@@ -19,5 +19,3 @@ OPTIONS = (
     "--require-cuda-init=no",
     "--check-exit-code=no",
 )
-# Past the limit, racecheck would still work on up to ten million.
-VARIABLES = {"NV_COMPUTE_SANITIZER_MAX_RACECHECK_HAZARDS": str(MOST_RECORDS)}

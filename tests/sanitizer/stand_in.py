@@ -17,10 +17,9 @@ def play(*names):
     for name in names:
         if os.environ.get("STAND_IN_TOOL", "none")[:4] not in name:
             continue
-        log = os.environ["STAND_IN_LOG"]
         for calls in glob.glob(f"{HERE}/logs/{name}.cublas"):
             _append(calls, os.environ["CUBLASLT_LOG_FILE"].replace("%i", str(os.getpid())))
-        _append(f"{HERE}/logs/{name}.log", log)
+        _append(f"{HERE}/logs/{name}.log", os.environ["STAND_IN_LOG"])
 
 
 def _append(recorded, path):

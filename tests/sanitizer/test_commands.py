@@ -138,7 +138,7 @@ def run_pytest(adapter_env, tmp_path):
 
 def test_pytest_fails_each_test_that_has_a_finding(run_pytest):
     status, output = run_pytest(SUITE, "--cuda-check", "test_it.py")
-    assert status == 1
+    assert status == 1, output
     assert "The tests will be run 4 times" in output
     rows = (each.split(" - ")[0].split(" test_it.py::test_") for each in output.splitlines())
     assert {row[1]: row[0] for row in rows if len(row) == 2} == {

@@ -124,6 +124,32 @@ async def test_a_librarys_kernel_stops_only_without_just_my_code(dap):
     assert "source" not in dap.top
 
 
+@pytest.mark.parametrize(
+    ("before", "batches", "is_doubted"),
+    [
+        (0, "", True),
+        (1 << 19, "", False),
+        (1 << 20, " batchCount=3 stridedBatchOffset=262144", True),
+        (1 << 20, " batchCount=2 stridedBatchOffset=262144", False),
+    ],
+)
+async def test_a_read_of_cublas_result_is_not_counted(dap, before, batches, is_doubted):
+    """The sanitizer's false report is real. The line of cuBLAS's log is written here."""
+    result = (
+        f"D=0X{0x7F2BA2881C00 - before:X} Ddesc=[type=R_16BF rows=512 cols=512 ld=512{batches}]"
+    )
+    code = (
+        "import os, stand_in\n"
+        "with open(os.environ['CUBLASLT_LOG_FILE'].replace('%i', '1'), 'w') as log:\n"
+        f"    print('[cublasLt][1][Trace][cublasLtMatmul] {result}', file=log)\n"
+        "stand_in.play('init_after_cublas')"
+    )
+    await start(dap, {"code": code, "python": sys.executable, "cwd": str(LOGS.parent)}, "init")
+    event = await dap.event("stopped", "exited")
+    assert event["event"] == ("exited" if is_doubted else "stopped")
+    assert ("as cuBLAS may have set it" in dap.output("console")) == is_doubted
+
+
 async def test_a_program_with_no_lines_is_known_by_its_kernels(dap, build, tmp_path):
     program = build("nvcc", FOLDER / "native.cu", "-arch=sm_90")
     config = {"program": program, "cwd": str(tmp_path), "env": {"STAND_IN_PLAYS": "bare_race"}}
