@@ -3,6 +3,7 @@
 import functools
 import math
 import struct
+from types import SimpleNamespace
 
 import pytest
 from cuda.bindings import nvrtc
@@ -10,6 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dap_cuda.agent import checks_format
+from dap_cuda.checks import nans
+from dap_cuda.checks.reports import CheckedModule, KernelReport
+from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.gdb.records import Frame
+from dap_cuda.protocol.dap import Source
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import EVENTS, add_nans
 from dap_cuda.ptx.rewriting import FINDING, Rewriter
@@ -31,6 +37,11 @@ __global__ void from_end(const float* x, float* y, int n) { y[0] = fetch(x + n, 
 __global__ void ratio(const float* x, float* y, int keeps) {
     float share = x[0] / x[1];
     y[0] = keeps ? share + 1 : fmaxf(share, 0);
+}
+__global__ void root(const float* x, float* y, int) {
+    float wasted = fmaxf(x[0] / x[0], 0);
+    float length = sqrtf(x[1]);
+    y[0] = length + wasted;
 }
 }
 """
@@ -121,6 +132,30 @@ def test_only_a_nan_that_is_stored_stops(level, values, keeps, kind):
         rows = {at for at in machine.bytes if 0 <= at - events < 1 << 20 and not at % 64}
         (site,) = [sites[struct.unpack("<I", machine.read(at + 12, 4))[0]] for at in rows]
         assert (site.detail.kind, site.instruction.places[-1][1]) == (kind, RATIO)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+async def test_the_nan_that_is_named_is_not_one_that_was_thrown_away(level, monkeypatch):
+    ((site, *words),), machine = run(level, "nan", "root", packed(2), 0, (0, -4))
+    monkeypatch.setattr(nans, "symbol_address", lambda path, name: machine.symbols[name])
+
+    async def read_exactly(location, count):
+        return machine.read(location.address, count)
+
+    def locate(file, line):
+        return SimpleNamespace(source=Source("kernels.cu", "/kernels.cu"), line=line)
+
+    report = KernelReport(
+        CheckedModule(checked(level, "nan")[1], {1: "/kernels.cu"}, is_triton=False),
+        *("", site, tuple(words), GpuKey(0, (0, 0, 0), (0, 0, 0))),
+        SimpleNamespace(block_dim=(1, 1, 1), grid_dim=(1, 1, 1)),
+        [Frame(0, 0, "root", "/kernels.cu", 0)],
+        SimpleNamespace(locate=locate, program_at=lambda file: None),
+        SimpleNamespace(read_exactly=read_exactly),
+    )
+    fault = await nans.explain(report, None)
+    assert fault.site.line == SOURCE.splitlines().index("    float length = sqrtf(x[1]);") + 1
+    assert "(-4)`" in fault.explanation
 
 
 def test_a_cubin_from_cupy_is_known_again_in_memory():

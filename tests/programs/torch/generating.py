@@ -1,10 +1,12 @@
 """Prints as JSON the user's line behind each line of Triton that `torch.compile` generates."""
 
 import json
+import tempfile
 
 from dap_cuda.agent import libraries, link, watch
 
 # As in a debugged program, where `sitecustomize` does it.
+watch.RUN_FOLDER = (run_folder := tempfile.TemporaryDirectory()).name
 watch.start({})
 watch._patched.update(libraries.RUNNERS)
 link.keep_cache = lambda variable: None

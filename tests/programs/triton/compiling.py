@@ -6,12 +6,14 @@
 import json
 import re
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
 from dap_cuda.agent import libraries, probe_format, watch
 
 # As in a debugged program, where `sitecustomize` does it.
+watch.RUN_FOLDER = (run_folder := tempfile.TemporaryDirectory()).name
 watch.start({})
 watch._patched.update(libraries.RUNNERS)
 libraries.link = __import__("dap_cuda.agent.link", fromlist=["link"])
