@@ -193,4 +193,5 @@ async def test_pytorch_is_known_to_the_agent(dap, torch_python):
 async def test_an_attached_program_is_said_to_be_unchecked(dap, running):
     program = running(sys.executable, "-c", "print(flush=True); import time; time.sleep(60)")
     await dap.start({"processId": program.pid, "checks": ["race"]})
+    await dap.stopped()
     assert "Not checked in this run: race, as compute-sanitizer needs" in dap.output("console")
