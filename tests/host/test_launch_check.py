@@ -54,3 +54,9 @@ async def test_arguments_that_do_not_fit(dap):
     assert dap.stop["text"].startswith("`x` is a bare pointer, but its array has gaps")
     assert await dap.finish() == 0
     assert dap.output("stdout") == "True\n"
+
+
+def test_a_configuration_can_switch_it_off(adapter_env, refused, tmp_path):
+    (config := tmp_path / "launch.json").write_text('{"request": "launch", "checks": []}')
+    status, report = reported(adapter_env, "run", "--config", str(config), "--", refused)
+    assert (status, report["stops"]) == (0, [])
