@@ -10,7 +10,7 @@ from dap_cuda.gdb.locate import find_debugger, install_prefix
 from dap_cuda.gdb.versions import OLDEST, Version, driver_version
 
 _NOTICE = """\
-Installing cuda-gdb, cuobjdump, nvdisasm and compute-sanitizer from conda-forge into {prefix}
+Installing cuda-gdb, cuobjdump, nvdisasm, ptxas and compute-sanitizer from conda-forge into {prefix}
 These are NVIDIA's programs, under NVIDIA's terms and not dap-cuda's: cuda-gdb is GPL-3.0, and the
 others are under the CUDA Toolkit licence, https://docs.nvidia.com/cuda/eula/"""
 

@@ -135,6 +135,8 @@ async def test_inside_a_kernel_string(editor, workspace, theme):
         await page.keyboard.press("Escape")
         await code.choose(code.code("output[i]").get_by_text("result"), "Break Only in This")
         await code.command("CUDA: Break Only in This Thread")
+        # The list has rows only for what is in sight, and the filters come first.
+        await page.locator(".debug-breakpoints .monaco-list").press("End")
         await expect(
             page.locator(".debug-breakpoints .breakpoint", has_text="gather.py")
         ).to_have_count(1)

@@ -28,6 +28,8 @@ async def test_breakpoint_binds_only_to_device_code(dap, grid):
     ]
 
 
+# It reads a variable from another register than cuda-gdb would, which a replay cannot.
+@pytest.mark.gpu
 async def test_window_is_bounded_and_every_thread_has_its_own_values(dap, grid):
     await stop_at(dap, grid, GRID.twice)
     block, index = await dap.where()

@@ -134,6 +134,7 @@ def make_channel(folder):
             "cuda-cuobjdump",
             "cuda-nvdisasm",
             "cuda-sanitizer-api",
+            "cuda-nvcc-tools",
         ):
             record = {"name": name, "version": f"{version}.1", "build": "0", "build_number": 0}
             record["depends"] = [f"cuda-version {version}.*"] * (name != "cuda-version")
