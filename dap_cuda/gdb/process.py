@@ -192,6 +192,10 @@ class GdbProcess:
         self._lose(_ENDED)
         self._close_pipes()
 
+    def give_up(self, reason: str) -> None:
+        """Fails every command, for a cuda-gdb that may never answer. `close` then kills it."""
+        self._lose(reason)
+
     async def close(self) -> None:
         process, self._process = self._process, None
         if process is None:

@@ -81,7 +81,7 @@ class WorkerTarget(AttachTarget):
     async def start(self, gdb: Gdb) -> Stop | None:
         if self.is_python:
             self._tell({"folder": str(self._context.folder)})
-        return self._stop
+        return await super().start(gdb)
 
     async def close(self) -> None:
         if self._watching:

@@ -192,6 +192,17 @@ async def test_no_debug_build_can_reach_the_users_cache(dap, running, in_memory,
     assert ("CUPY_CACHE_IN_MEMORY=1" in dap.output("console")) == (build == "plain")
 
 
+async def test_process_killed_during_the_attach_is_left_to_its_parent(dap, host, running, tmp_path):
+    process = running(host, "spin")
+    # The sleep keeps cuda-gdb from answering, as it does by itself when the kill comes earlier.
+    script = tmp_path / "hang.gdb"
+    script.write_text(f"shell kill -9 {process.pid}; sleep 600\n")
+    config = {"processId": process.pid, "initCommands": [f"source {script}"]}
+    refusal = await dap.refused("attach", config)
+    assert f"Process {process.pid} ended while the debugger was attaching" in refusal
+    assert process.wait(5) == -signal.SIGKILL
+
+
 async def test_refusals_name_their_cause(dap, adapter_env, host, running, build, tmp_path):
     process = running(host, "spin")
     ended = running("echo")
