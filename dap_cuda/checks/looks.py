@@ -54,7 +54,7 @@ class Look:
     def polls_memory(self) -> bool:
         """Whether the host, or a kernel that is yet to start, could end the wait."""
         spins = (each.position for each in self.involved if not each.position.library)
-        return any(each.spin and each.spin.polled == "memory" for each in spins)
+        return any(each.polls_memory for each in spins)
 
     @property
     def may_await_host(self) -> bool:

@@ -110,7 +110,7 @@ def _beside(head: Crowd, others: list[Crowd], look: Look) -> Story:
     live = {rank for each in look.block for rank in each.ranks}
     clauses = [f"{each.threads} {each.does()}" for each in others]
     # Who has left a spin loop behind is seldom the one that it waits for.
-    is_barrier = head.position.library or not _polls_memory(head.position)
+    is_barrier = head.position.library or not head.position.polls_memory
     if is_barrier and (gone := [rank for rank in range(math.prod(size)) if rank not in live]):
         clauses.append(f"{_named(gone, 'thread', size)} {_have(gone)} exited")
     meanwhile = f", while {_list(clauses)}" if clauses else ""
@@ -215,13 +215,9 @@ def _is_mbarrier(position: Position) -> bool:
     return position.spin is not None and position.spin.polled == "mbarrier"
 
 
-def _polls_memory(position: Position) -> bool:
-    return position.spin is not None and position.spin.polled == "memory"
-
-
 def _may_await_blocks(position: Position) -> bool:
     is_barrier = position.library is Library.GRID_SYNC or position.kind is Kind.CLUSTER_BARRIER
-    return is_barrier or _polls_memory(position)
+    return is_barrier or position.polls_memory
 
 
 def _named(ranks: list[int], noun: str, size: Dim3) -> str:

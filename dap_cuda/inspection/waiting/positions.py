@@ -64,6 +64,10 @@ class Position:
     # It runs in a loop that looks for what another has done, but may give up by itself.
     is_polling: bool = False
 
+    @property
+    def polls_memory(self) -> bool:
+        return self.spin is not None and self.spin.polled == "memory"
+
 
 @dataclass
 class Positions:
