@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from dap_cuda.ptx.floats import NOT_GLOBAL, is_in
 from dap_cuda.ptx.rewriting import Rewriter, guarded, only_if_run
 from dap_cuda.ptx.text import ADDRESS, Function, Instruction, names_in
 
-_OTHER_SPACES = ("shared", "local", "param", "const")
 _TYPE = re.compile(r"(?:[bsuf]|bf)(\d+)(x2)?")
 # With -G these are calls, and the pointer loses its bounds on the way.
 _ACCESSOR = re.compile(r"_Z\w*\d(?:atomic[A-Z]\w*|__ld[gc]\w*?)E?P")
@@ -55,7 +55,7 @@ def _uses(function: Function) -> Iterator[_Use]:
         if each.opcode == "call":
             yield from _accessor_use(function, index)
         addresses = [found for e in each.operands if (found := ADDRESS.fullmatch(e))]
-        is_elsewhere = any(word.startswith(_OTHER_SPACES) for word in each.words)
+        is_elsewhere = is_in(each, *NOT_GLOBAL)
         if each.words[:2] == ("cp", "async") and each.words[2] in ("ca", "cg"):
             size = each.operands[
                 3 if each.operands[3:] and "L2::cache_hint" not in each.words else 2

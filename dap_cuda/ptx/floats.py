@@ -7,6 +7,7 @@ from functools import cached_property
 from dap_cuda.ptx.text import Function, Instruction, names_in
 
 FLOAT_BITS = {"f16": 16, "bf16": 16, "f16x2": 32, "bf16x2": 32, "f32": 32, "f64": 64}
+NOT_GLOBAL = ("shared", "local", "param", "const")
 _NOT_COMPUTED = ("setp", "set", "testp")
 _FROM_SHARED = ("ld", "ldmatrix")
 _TO_SHARED = ("st", "stmatrix")

@@ -6,7 +6,7 @@ Correct kernels make NaNs and drop them, so only a store to global memory tells 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from dap_cuda.ptx.floats import FLOAT_BITS, Floats, is_in, parts_of, type_of
+from dap_cuda.ptx.floats import FLOAT_BITS, NOT_GLOBAL, Floats, is_in, parts_of, type_of
 from dap_cuda.ptx.rewriting import Rewriter, only_if_run
 from dap_cuda.ptx.text import ADDRESS, Function, Instruction, names_in
 
@@ -22,7 +22,6 @@ _FORMS = {
     "lg2": "log2",
 }
 _DROPPING = ("selp", "min", "max")
-_NOT_GLOBAL = ("shared", "local", "param", "const")
 _INFINITY = {"f16": 0x7C00, "bf16": 0x7F80}
 
 
@@ -74,7 +73,7 @@ class _Pass:
                 self._call(index, each)
             elif each.opcode == "ld":
                 self._load(index, each)
-            elif each.opcode in ("st", "atom", "red") and not is_in(each, *_NOT_GLOBAL):
+            elif each.opcode in ("st", "atom", "red") and not is_in(each, *NOT_GLOBAL):
                 self._store(index, each)
 
     def _operation(self, index: int, instruction: Instruction, type: str) -> None:
@@ -167,7 +166,7 @@ class _Pass:
         is_argument = self._function.is_kernel and "param" in load.words
         if not address or address[1] == "%SP" or address[1].startswith("retval"):
             return
-        if is_in(load, *_NOT_GLOBAL) and not is_argument:
+        if is_in(load, *NOT_GLOBAL) and not is_argument:
             return
         lines = [".reg .pred %dapcuda_p;", ".reg .b64 %dapcuda_at;"]
         width = int(load.words[-1][1:]) // 8
