@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import struct
+from dataclasses import dataclass
 
 MOST_ARRAYS = 65536
 # Where it starts and ends, where its padding ends, and the places that made and freed it.
@@ -22,6 +23,25 @@ PTX_FOLDER = "ptx"
 ELF_HEADER_BYTES = 64
 # What the PTX of a Triton kernel begins with.
 TRITON = "// Triton\n"
+
+
+@dataclass(frozen=True)
+class OpNan:
+    """Where a NaN was first seen among PyTorch's ops."""
+
+    op: str
+    line: tuple[str, int] | None
+    # Then the line is the forward op's.
+    is_backward: bool
+    element: str
+    # Such as `0 / 0`, and a sentence on the arguments.
+    operation: str = ""
+    remark: str = ""
+    # It was in an argument already.
+    is_given: bool = False
+    is_in_place: bool = False
+    # The forward pass dropped it, and the backward pass did not.
+    is_revived: bool = False
 
 
 def cubin_size(header: bytes) -> int:

@@ -7,12 +7,13 @@ from dap_cuda.checks.finding import finding
 from dap_cuda.checks.looks import Look, Looks, State
 from dap_cuda.checks.wait_text import Crowd, Story, story_of
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
-from dap_cuda.cuda.driver import is_launch_wait
+from dap_cuda.cuda.driver import is_driver_frame, is_driver_stack, is_launch_wait
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.programs import is_probed
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.records import Frame
 from dap_cuda.inspection.stop_info import Reason, StopInfo
 from dap_cuda.inspection.waiting.waits import Waits
 from dap_cuda.protocol.report import HANG, Related
@@ -32,6 +33,7 @@ _MAY_AWAIT_HOST = (
     "A kernel has run for {} s, and may be waiting for the host or for a later kernel. So the "
     "host goes on, and does not wait for that kernel again."
 )
+_IDLE = "No host thread waits for the GPU, so this may be a persistent kernel that has no work yet."
 _ONLY_OUTSIDERS = "Only the host or another kernel could end the wait."
 _ONLY_HOST = "The host cannot end the wait, as CUDA_LAUNCH_BLOCKING=1 holds it at the launch."
 
@@ -74,6 +76,8 @@ class Hangs:
             doubt = _ONE_LOOK
         elif not look.is_same_as(earlier):
             doubt = _MOVED
+        elif look.polls_memory and await self._is_host_elsewhere():
+            doubt = _IDLE
         else:
             rescue = _ONLY_HOST if self.target.blocks_launches else _ONLY_OUTSIDERS
             story = replace(story, text=f"{story.text} {rescue}") if look.polls_memory else story
@@ -98,9 +102,14 @@ class Hangs:
         if self.target.blocks_launches:
             return not self.target.sets_launch_blocking
         # After one kernel has timed out, the host still waits for others.
+        return any(is_launch_wait(frame) for each in await self._host_stacks() for frame in each)
+
+    async def _is_host_elsewhere(self) -> bool:
+        return self.target.is_live and not any(map(_is_in_cuda_call, await self._host_stacks()))
+
+    async def _host_stacks(self) -> list[list[Frame]]:
         threads = [each.number for each in await self.gdb.host_threads()]
-        stacks = await self.gdb.host_stacks(threads, _HOST_DEPTH)
-        return any(is_launch_wait(frame) for each in stacks for frame in each)
+        return await self.gdb.host_stacks(threads, _HOST_DEPTH)
 
     async def _found(self, info: StopInfo, title: str, story: Story) -> StopInfo:
         related = [await self._related(story.waits, is_awaited=False)]
@@ -113,3 +122,9 @@ class Hangs:
     async def _related(self, crowd: Crowd, is_awaited: bool) -> Related:
         focus = await self.selector.find(crowd.members[0].first.coordinates)
         return Related("awaited" if is_awaited else "waits", crowd.path, crowd.line, focus)
+
+
+def _is_in_cuda_call(stack: list[Frame]) -> bool:
+    # A stack that has been cut short does not end in the C library.
+    is_drivers_own = is_driver_stack(stack) and not is_driver_frame(stack[-1])
+    return any(map(is_driver_frame, stack)) and not is_drivers_own

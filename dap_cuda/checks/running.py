@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
+
 from dap_cuda.agent import checks_format
-from dap_cuda.checks import bounds, launch, nans
+from dap_cuda.checks import bounds, launch, nans, op_nans
 from dap_cuda.checks.arrays import Arrays
 from dap_cuda.checks.modules import Modules
-from dap_cuda.checks.reports import KernelReport
+from dap_cuda.checks.reports import KernelReport, Line
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.focus import Selector
@@ -125,8 +127,17 @@ class Checks:
                     text, kernel, [launch.Argument(*e) for e in arguments]
                 )
 
+        def op_nan(nan: object, fate: str, line: Line | None) -> None:
+            first = msgspec.convert(nan, checks_format.OpNan)
+            # One that comes from elsewhere is most likely the one that was shown.
+            is_shown = first.is_given and any(check == "nan" for check, *_ in self._seen)
+            if "nan" in self.asked_for() and not is_shown:
+                self._seen.add(("nan", *(first.line or ("", 0))))
+                self._on_host = op_nans.explain(first, fate, line and (line[0], line[1]))
+
         return {
             "arguments": arguments,
+            "op_nan": op_nan,
             "checks": lambda: self.running,
             "pools": use_pools,
             "unseen_arrays": lambda: self.editor.warn_once(

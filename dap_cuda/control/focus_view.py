@@ -13,6 +13,17 @@ from dap_cuda.inspection.stop_info import Reason, StopInfo
 from dap_cuda.inspection.threads import Threads
 from dap_cuda.protocol.cuda import Coordinates, Focus, FocusBody
 
+_ROLES = {
+    "allocated": "Allocated",
+    "freed": "Freed",
+    "recorded": "Recorded",
+    "made": "NaN made",
+    "read": "Read",
+    "write": "Written",
+    "waits": "Threads wait",
+    "awaited": "Awaited threads are",
+}
+
 
 class FocusView:
     def __init__(
@@ -24,6 +35,7 @@ class FocusView:
         self._threads = threads
         self._editor = editor
         self._announced: FocusBody | None = None
+        self._linked: Fault | None = None
 
     async def locate(self, thread: ThreadKey) -> Focus | None:
         return await self._selector.find(thread.coordinates) if isinstance(thread, GpuKey) else None
@@ -41,6 +53,7 @@ class FocusView:
             "signal": info.signal,
             "hitBreakpointIds": list(info.breakpoint_ids),
         }
+        self._link_related(info.fault)
         self._show_stopped(body | _about(info.fault), await self.current())
 
     def show_python(self, body: dict[str, Any], thread_id: int) -> None:
@@ -49,7 +62,14 @@ class FocusView:
     def show_finding(self, fault: Fault, focus: FocusBody) -> None:
         """One of compute-sanitizer's, whose threads cuda-gdb does not know."""
         body = {"reason": Reason.FAULT.in_dap, "description": fault.title}
+        self._link_related(fault)
         self._show_stopped(body | _about(fault), focus)
+
+    def _link_related(self, fault: Fault | None) -> None:
+        if fault and fault is not self._linked:
+            self._linked = fault
+            for each in fault.related:
+                self._editor.link_related(_ROLES[each.role], each)
 
     def _show_stopped(self, body: dict[str, Any], focus: FocusBody) -> None:
         body = body | {"threadId": focus.thread_id, "allThreadsStopped": True}

@@ -1,10 +1,12 @@
 """The DAP client, as the session sees it."""
 
+import os
 from typing import Any, Protocol
 
 from dap_cuda.editor.throttle import Throttle
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.dap import InitializeArguments, Source
+from dap_cuda.protocol.report import Related
 
 
 class Link(Protocol):
@@ -42,6 +44,13 @@ class Editor:
     def say(self, text: str, source: Source | None = None, line: int = 0) -> None:
         link = {"source": source, "line": self.line_out(line)} if source else {}
         self.event("output", {"category": "console", "output": text + "\n", **link})
+
+    def link_related(self, words: str, place: Related) -> None:
+        """Editors make a link of output that has a source. By `data`, a client can tell it."""
+        source = Source(os.path.basename(place.path), place.path)
+        body = {"source": source, "line": self.line_out(place.line), "data": {"role": place.role}}
+        text = f"{words} at {place.path}:{place.line}\n"
+        self.event("output", {"category": "console", "output": text, **body})
 
     def warn_once(self, text: str) -> None:
         if text not in self._warned:

@@ -34,10 +34,13 @@ async def map_block(debuggee: Debuggee, info: StopInfo, number: int, block: Dim3
     threads = (unlinear(rank, extent) for rank in range(math.prod(extent)))
     lanes = [MapLane(thread, short(thread, extent), "exited") for thread in threads]
     places: list[MapPlace] = []
+    related = info.fault.related if info.fault else ()
+    found = [info.thread, *(GpuKey.of(e.focus) for e in related if e.focus)] * info.is_finding
     for frame, there in await _by_line(debuggee, info, rows):
         for row in there:
             lane = lanes[linear(row.thread, extent)]
-            lane.state, lane.place = _state(row, breakpoints), len(places)
+            lane.state = "finding" if GpuKey.of(row) in found else _state(row, breakpoints)
+            lane.place = len(places)
         places.append(_place(frame, there, extent))
     warps = [lanes[first : first + WARP_SIZE] for first in range(0, len(lanes), WARP_SIZE)]
     return BlockMap(kernel, block, short(block, kernel.grid_dim), warps, places)

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import dropwhile
 from typing import NamedTuple
 
-from dap_cuda.agent import MODULES_FILE
+from dap_cuda.agent import DOORBELL, MODULES_FILE
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.driver import is_driver_frame
 from dap_cuda.cuda.focus import Selector
@@ -195,7 +196,10 @@ class FrozenStacks:
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.
         if key == stop_info.thread and stop_info.reason not in PAUSES and merged[:1] != frames[:1]:
             merged[:0] = self.interpreter.library_call(frames) or frames[:1]
-        kept = set(map(id, self.frames_of(thread)))
+        kept = set(map(id, shown := self.frames_of(thread)))
+        # A finding of the agent's is about Python's lines.
+        if key == stop_info.thread and stop_info.is_finding and frames[0].function == DOORBELL:
+            return [*dropwhile(is_library, shown)] or [*shown] or None
         return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None
 
     def mention_asynchrony(self, stop_info: StopInfo) -> None:

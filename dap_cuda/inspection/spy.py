@@ -34,6 +34,8 @@ class PythonFrame(msgspec.Struct, frozen=True):
     locals: tuple[Local, ...] | None = None
     is_entry: bool = False
     is_shim_entry: bool = False
+    # It stands for an op that ran earlier, and is not on the stack.
+    has_returned: bool = False
 
     @property
     def was_called_from_c(self) -> bool:

@@ -103,6 +103,8 @@ class Stacks:
         rows: list[Frame | PythonFrame | str] = [*frames]
         if isinstance(thread, HostKey):
             rows = [*(await self._frozen.merge(thread, frames, stop_info) or frames)]
+            if (site := _host_site(thread, stop_info)) and site.level < 0:
+                rows.insert(0, PythonFrame(site.function, site.file, site.line, has_returned=True))
         elif is_whole and self._frozen.is_merging:
             is_whole = end > len(frames)
             rows += await self._launch_rows() if is_whole else []
@@ -126,7 +128,7 @@ class Stacks:
     async def fault_site(self, row: GpuThread, stop_info: StopInfo) -> Frame | None:
         """Where the fault was, if this thread is one of those that may have caused it."""
         site = stop_info.fault.site if stop_info.fault else None
-        if stop_info.fault and stop_info.fault.kind == "finding":
+        if stop_info.is_finding:
             return site if GpuKey.of(row) == stop_info.thread else None
         if not (site and site.line and row.exception and isinstance(stop_info.thread, GpuKey)):
             return None
@@ -154,7 +156,7 @@ class Stacks:
     ) -> list[Frame]:
         if not isinstance(thread, GpuKey):
             # A bad launch is shown on its line, without the runtime's frames.
-            site = stop_info.fault.site if stop_info.fault and thread == stop_info.thread else None
+            site = _host_site(thread, stop_info)
             return _fold_driver_frames([e for e in frames if not site or e.level >= site.level])
         row = await self._grid.thread(thread) if stop_info.fault else None
         if row and (site := await self.fault_site(row, stop_info)):
@@ -212,6 +214,10 @@ class Stacks:
             presentation_hint="subtle" if is_subtle else None,
             instruction_pointer_reference=None if reference.site else f"{frame.address:#x}",
         )
+
+
+def _host_site(thread: ThreadKey, stop_info: StopInfo) -> Frame | None:
+    return stop_info.fault.site if stop_info.fault and thread == stop_info.thread else None
 
 
 def _fold_driver_frames(frames: list[Frame]) -> list[Frame]:

@@ -63,6 +63,10 @@ class StopInfo:
         return self.fault is not None and self.fault.is_fatal
 
     @property
+    def is_finding(self) -> bool:
+        return self.fault is not None and self.fault.kind == "finding"
+
+    @property
     def signal(self) -> str:
         """One that the program gets when it resumes."""
         if self.fault and self.fault.kind == "signal":

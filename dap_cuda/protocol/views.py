@@ -8,7 +8,9 @@ from dap_cuda.protocol.base import Struct
 from dap_cuda.protocol.cuda import Counts, Dim3, Focus, Kernel
 from dap_cuda.protocol.dap import Source
 
-MapState = Literal["active", "diverged", "breakpoint", "faulted", "warpFaulted", "exited"]
+MapState = Literal[
+    "active", "diverged", "breakpoint", "faulted", "warpFaulted", "finding", "exited"
+]
 
 
 class ThreadChoice(Struct):

@@ -8,6 +8,7 @@ local STATES = {
   { name = "breakpoint", symbol = "B", text = "at a breakpoint", group = "DapCudaBreakpoint" },
   { name = "faulted", symbol = "!", text = "faulted", group = "DapCudaFaulted" },
   { name = "warpFaulted", symbol = "?", text = "its warp faulted", group = "DapCudaOutlier" },
+  { name = "finding", symbol = "*", text = "named by the finding", group = "DapCudaFaulted" },
   { name = "exited", symbol = ".", text = "exited", group = "DapCudaInactive" },
 }
 local MARKS = { nan = "NaN", inf = "Inf", outlier = "outlier" }

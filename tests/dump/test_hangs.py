@@ -165,3 +165,17 @@ async def test_registers_tell_whether_a_thread_has_left_its_wait_and_come_back(k
     first, second = [await waiting_in(dump_of("lineinfo", each), kernel) for each in (1, 2)]
     verdicts = {not second[each].is_same_as(first[each]) for each in first.keys() & second.keys()}
     assert verdicts == {has_moved}
+
+
+async def test_a_findings_places_are_links_and_its_threads_are_marked(dap):
+    await dap.start({"coreFile": str(dump_of("debug", 1)), "sourceMap": SOURCES})
+    await dap.halt()
+    related = dap.stop["related"]
+    links = [each for each in dap.named("output") if "source" in each]
+    assert [(each["source"]["path"], each["line"]) for each in links] == [
+        (each["path"], each["line"]) for each in related
+    ]
+    warps = (await dap.request("cuda/blockMap", {"threadId": dap.thread}))["map"]["warps"]
+    marked = [lane["thread"] for warp in warps for lane in warp if lane["state"] == "finding"]
+    assert marked == sorted(each["focus"]["thread"] for each in related)
+    assert len(marked) == 2

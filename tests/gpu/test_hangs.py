@@ -102,6 +102,18 @@ async def test_a_spin_is_a_hang_once_the_host_has_been_let_go(dap, debug):
     assert_is_hang(dap.stop, "lock")
 
 
+@pytest.mark.recorded
+async def test_an_idle_persistent_kernel_is_no_hang(dap, debug):
+    idle = {"args": ["late_flag"], "env": {"HOST_IDLES": "1"}, "launchBlocking": False}
+    await dap.start({"program": debug} | idle)
+    await dap.printed("launched")
+    await asyncio.sleep(0.3)
+    await dap.request("pause", {"threadId": 1})
+    await dap.halt()
+    assert (dap.stop["reason"], "check" in dap.stop) == ("pause", False)
+    assert "may be a persistent kernel" in dap.stop["text"]
+
+
 @pytest.mark.gpu
 def test_ctrl_c(adapter_env, running, optimised):
     command = [sys.executable, "-m", "dap_cuda", "run", "--", optimised, "shuffle"]

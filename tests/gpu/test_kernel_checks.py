@@ -1,5 +1,6 @@
 """The planted bugs of `bounds` and `nan`. Each has a correct twin, which runs first."""
 
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ CUPY, TRITON, NUMBA, INLINE = (
     Marked(f"checks/kernels/{each}.py") for each in ("in_cupy", "in_triton", "in_numba", "inline")
 )
 NATIVE, GRAPH = Marked("checks/kernels/native.cu"), Marked("torch/freed_in_graph.py")
+SUITE = Marked("checks/correct_suite.py")
 
 
 async def expect(dap, config, source, expected):
@@ -115,3 +117,17 @@ async def test_a_graphs_fault_names_the_freed_array(dap):
     await dap.halt()
     expected = [("recorded", GRAPH.recorded), ("allocated", GRAPH.made), ("freed", GRAPH.freed)]
     assert places(dap.stop) == expected, dap.stop
+
+
+@needs("torch")
+@needs("cupy")
+@needs("expecttest")
+@pytest.mark.parametrize("checks", ["bounds,nan,launch", "race", "init"])
+def test_a_suite_of_correct_code_has_no_finding(adapter_env, checks):
+    command = [sys.executable, "-m", "pytest", "-p", "dap_cuda.pytest_plugin", "--noconftest"]
+    command += ["-c", "/dev/null", "-p", "no:cacheprovider", f"--cuda-checks={checks}", SUITE.path]
+    done = subprocess.run(command, env=adapter_env, capture_output=True, text=True)
+    print(said := done.stdout + done.stderr)
+    assert done.returncode == 0
+    assert int(re.findall(r"(\d+) passed", said)[-1]) > 200
+    assert "not known to dap-cuda" not in said

@@ -53,9 +53,11 @@ async def test_fault(dap, name):
 
 
 @pytest.mark.parametrize("how", ["plain", "tuned"])
-async def test_tilelang_gemm_is_unchanged(dap, how):
+async def test_tilelang_gemm_is_unchanged(dap, how, tmp_path):
     script = program("tilelang")
-    await dap.start(config_for("tilelang", "product", how), {script.path: [script.result]})
+    # Its autotuner writes a log there.
+    config = config_for("tilelang", "product", how, cwd=str(tmp_path))
+    await dap.start(config, {script.path: [script.result]})
     assert await on_gpu(dap) == (script.path, script.result)
     await finish(dap, script, "equal True")
 

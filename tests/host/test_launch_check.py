@@ -48,8 +48,7 @@ async def test_arguments_that_do_not_fit(dap):
         "`a` is a 4-byte float, but got an 8-byte Python float. Pass a numpy.float32. "
         "`x` points to float, but got an array of float64."
     )
-    shown = [each for each in dap.stack if each.get("presentationHint") != "subtle"]
-    assert (shown[0]["name"], shown[0]["line"]) == ("launch", WRONG.here)
+    assert (dap.top["name"], dap.top["line"]) == ("launch", WRONG.here)
     await dap.go()
     assert dap.stop["text"].startswith("`x` is a bare pointer, but its array has gaps")
     assert await dap.finish() == 0

@@ -10,6 +10,7 @@ const STATES: Record<LaneState, { symbol: string; text: string }> = {
   breakpoint: { symbol: "●", text: "at a breakpoint" },
   faulted: { symbol: "!", text: "faulted" },
   warpFaulted: { symbol: "?", text: "its warp faulted" },
+  finding: { symbol: "*", text: "named by the finding" },
   exited: { symbol: "·", text: "exited" },
 };
 

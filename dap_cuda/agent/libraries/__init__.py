@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 _PATCHES = {
     "cupy": "pools.cupy_pool",
     "cupy._core.raw": "cupy_launches.cupy_raw_kernels",
+    "torch": "torch_nans.torch_ops",
     "torch.cuda": "pools.torch_pool",
     "numba.cuda.codegen": "numba.numba_codegen",
     "cupy.cuda.compiler": "cupy.cupy_compiler",

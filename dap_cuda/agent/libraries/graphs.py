@@ -14,8 +14,9 @@ import sys
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-from .. import GRAPH_LOG, is_installed, link, watch
+from .. import GRAPH_LOG, link, watch
 from . import driver
+from .callers import lines_from, users_line
 from .wrapping import Arguments, Call, around
 
 _IsCapturing = ctypes.CFUNCTYPE(c_int, c_void_p, POINTER(c_int))
@@ -71,12 +72,7 @@ def torch_graphs(module: Any) -> None:
 
 
 def _note_last_kernel(stream: int | None) -> None:
-    frame: Any = sys._getframe(2)
-    while frame and (
-        is_installed(path := frame.f_code.co_filename) or path.startswith(watch.ignored)
-    ):
-        frame = frame.f_back
-    if frame is None:
+    if (place := users_line(lines_from(sys._getframe()))) is None:
         return
     last, node, name = POINTER(c_void_p)(), _KernelNode(), c_char_p()
     wanted = byref(c_int()), None, None, byref(last), byref(c_size_t())
@@ -87,8 +83,8 @@ def _note_last_kernel(stream: int | None) -> None:
         "name": (name.value or b"").decode(),
         "shape": list(node.shape),
         "parameters": _parameters_of(node),
-        "path": os.path.abspath(frame.f_code.co_filename),
-        "line": frame.f_lineno,
+        "path": place[0],
+        "line": place[1],
     }
     with open(os.path.join(watch.RUN_FOLDER, f"{GRAPH_LOG}{os.getpid()}"), "a") as log:
         log.write(json.dumps(entry) + "\n")

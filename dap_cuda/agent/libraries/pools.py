@@ -11,8 +11,9 @@ from bisect import bisect_left
 from collections import deque
 from typing import Any, Callable, Iterable, Tuple
 
-from .. import checks_format, is_installed, link, watch
+from .. import checks_format, link, watch
 from . import checks
+from .callers import Line, lines_from, users_line
 from .versions import tolerating
 
 # As in `checks_format.ARRAY`.
@@ -24,7 +25,7 @@ _HISTORY = 1024
 _SOMEWHERE = 0xFFFFFFFF
 
 _pools: dict[str, Callable[[], list[Array]]] = {}
-_places: dict[tuple[str, int], int] = {}
+_places: dict[Line, int] = {}
 _lock = threading.RLock()
 _kept = threading.local()
 
@@ -48,18 +49,16 @@ def _add_pool(library: str, arrays_of: Callable[[], list[Array]]) -> None:
     link.ask("pools", address=ctypes.cast(_callback, ctypes.c_void_p).value)
 
 
-def _place_of(frames: Iterable[tuple[str, int]]) -> int:
-    """That of the innermost of the user's."""
-    for place in frames:
-        if place in _places:
-            return _places[place]
-        if not (is_installed(place[0]) or place[0].startswith(("<", *watch.ignored))):
+def _place_of(stack: Iterable[Line]) -> int:
+    if (place := users_line(stack)) is None:
+        return _SOMEWHERE
+    with _lock:
+        if place not in _places:
             path = os.path.join(watch.RUN_FOLDER, f"{checks_format.PLACES_FILE}{os.getpid()}")
-            with _lock, open(path, "a") as file:
-                file.write(json.dumps([os.path.abspath(place[0]), place[1]]) + "\n")
-                _places[place] = number = max(_places.values(), default=0) + 1
-            return number
-    return _SOMEWHERE
+            with open(path, "a") as file:
+                file.write(json.dumps(place) + "\n")
+            _places[place] = len(_places) + 1
+    return _places[place]
 
 
 def _with_freed(live: list[Array], freed: Iterable[Array]) -> list[Array]:
@@ -139,11 +138,7 @@ def cupy_pool(cupy: Any) -> None:
     sizes = {"used": 0, "total": 0}
 
     def here() -> int:
-        def frames(frame: Any) -> Iterable[tuple[str, int]]:
-            while frame := frame.f_back:
-                yield frame.f_code.co_filename, frame.f_lineno
-
-        return _place_of(frames(sys._getframe()))
+        return _place_of(lines_from(sys._getframe()))
 
     class Hook(cupy.cuda.MemoryHook):  # type: ignore[misc]
         name = "dap-cuda"

@@ -91,7 +91,7 @@ class Follower(Client):
         elif message.get("command") == "setBreakpoints":
             results = body.get("breakpoints", [])
             self._refusal = next((each["message"] for each in results if self._ends_run(each)), "")
-        elif name == "output" and not (self._refusal and self._refusal in body["output"]):
+        elif name == "output" and not self._is_said_elsewhere(body):
             self._runner.on_output(self, body["category"], body["output"])
         elif name == "process":
             self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
@@ -113,6 +113,10 @@ class Follower(Client):
                 if not result["verified"]:
                     note = f"No function named {function['name']} is loaded yet. Waiting for one."
                     self._runner.on_output(self, "console", note)
+
+    def _is_said_elsewhere(self, output: Body) -> bool:
+        is_related_place = "role" in output.get("data", {})
+        return is_related_place or bool(self._refusal and self._refusal in output["output"])
 
     def _ends_run(self, result: Body) -> bool:
         return result.get("reason") == "failed" and not self.is_worker

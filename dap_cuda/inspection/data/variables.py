@@ -72,7 +72,7 @@ class Variables:
         self._warp = warp_view.WarpView(across, values, evaluator, self.handles.add)
 
     def scopes(self, frame: FrameRef) -> list[Scope]:
-        if frame.python and not frame.python.filename:
+        if frame.python and (frame.python.has_returned or not frame.python.filename):
             return []
         scopes = [Scope("Locals", self.handles.add(Node(frame)), False, "locals")]
         if frame.python or isinstance(frame.thread, ProgramKey):

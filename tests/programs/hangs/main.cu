@@ -2,7 +2,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-
+#include <unistd.h>
 #include "groups.cu"
 #include "slow.cu"
 #include "stuck.cu"
@@ -51,5 +51,6 @@ int main(int argc, char** argv) {
   }
   puts("launched");
   fflush(stdout);
+  if (getenv("HOST_IDLES")) sleep(60);
   return cudaDeviceSynchronize();
 }
