@@ -73,9 +73,8 @@ def _read(sections: dict[str, Any], dwarf: Any, section: str) -> RegisterUse | N
         if function and function.name == name:
             homes = _homes(sections[".nv_debug_info_reg_sass"].data(), name)
             rows = [(at, line - first + head.count("\n")) for at, line in lines]
-            return RegisterUse(
-                start, variables, _blocks(function), _rows(function, text, rows), homes
-            )
+            parts = start, variables, _blocks(function), _rows(function, text, rows)
+            return None if homes is None else RegisterUse(*parts, homes)
     return None
 
 
@@ -122,7 +121,8 @@ def _rows(
     return rows
 
 
-def _homes(table: bytes, name: str) -> dict[str, list[tuple[int, int, int, int]]]:
+def _homes(table: bytes, name: str) -> dict[str, list[tuple[int, int, int, int]]] | None:
+    """None if the table, which is not documented, is not as expected."""
     homes: dict[str, list[tuple[int, int, int, int]]] = {}
     position = 0
     while position < len(table):
@@ -130,8 +130,8 @@ def _homes(table: bytes, name: str) -> dict[str, list[tuple[int, int, int, int]]
         is_wanted = table[position:end] == name.encode()
         (count,), position = struct.unpack_from("<I", table, end + 1), end + 5
         for _ in range(count):
-            entry = _LIVE_RANGE.match(table, position)
-            assert entry
+            if not (entry := _LIVE_RANGE.match(table, position)):
+                return None
             position = entry.end()
             if is_wanted:
                 word, place, first, last = struct.unpack("<4I", entry[1] + entry[3])
