@@ -14,6 +14,7 @@ class Coverage:
         # For the user's own modules whose kernels' names are not known.
         self._other_reasons: set[str] = set()
         self._launched: dict[str, bool] = {}
+        self.watches_torch_ops = False
 
     def note_checked(self, kernels: list[str]) -> None:
         self._latest = [each for each in kernels if each not in self._checked]
@@ -43,6 +44,7 @@ class Coverage:
             listed = ", ".join([*kernels][:_MOST_NAMES]) + f" and {rest} more" * (rest > 0)
             lines.append(f"Not covered: {listed}, as {reason}.")
         lines += [f"Some of your kernels were not covered, as {e}." for e in self._other_reasons]
+        lines += ["`nan` also looked at the results of PyTorch's ops."] * self.watches_torch_ops
         return "\n".join(lines)
 
 

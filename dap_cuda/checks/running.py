@@ -138,6 +138,7 @@ class Checks:
         return {
             "arguments": arguments,
             "op_nan": op_nan,
+            "watching_ops": lambda: setattr(self.modules.coverage, "watches_torch_ops", True),
             "checks": lambda: self.running,
             "pools": use_pools,
             "unseen_arrays": lambda: self.editor.warn_once(

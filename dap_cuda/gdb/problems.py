@@ -42,11 +42,12 @@ LONGEST_SIGN = max(map(len, _FATAL))
 
 # A whole word, as a register listing has a line for `errorpc`.
 _COMPLAINT = re.compile(r"warning:|(?:cuda api )?errors?\b", re.IGNORECASE)
+_FAULT_ERROR = re.compile(r"Driver error detected: Returning (?:700|71[4-9]) \((\w+)\)")
 _NOISE = re.compile(
     r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
     # The checks try a kernel's handle as both kinds.
     r"|Cannot pass CUkernel handle|from cuFuncGetName"
-    r"|single-stepped|libthread_db|auto-load"
+    r"|Sticky error detected|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"
     r"|Error in testing|current language does not match"
     r"|\.gnu_debugaltlink|Source file is more recent"
@@ -57,6 +58,17 @@ _NOISE = re.compile(
 
 def fatal_problem(text: str) -> str | None:
     return next((advice for sign, advice in _FATAL.items() if sign in text), None)
+
+
+def missed_fault(text: str) -> str | None:
+    """The driver logs a fault's error only if cuda-gdb has let the program go on after it."""
+    if not (error := _FAULT_ERROR.search(text)):
+        return None
+    return (
+        f"A kernel has had a GPU fault ({error[1]}) that cuda-gdb did not stop at. Before 13.2, it "
+        "can miss one near the end of an optimised kernel. Run `dap-cuda setup` for a newer one, "
+        "or switch the check `bounds` on."
+    )
 
 
 def is_worth_showing(line: str) -> bool:

@@ -72,6 +72,8 @@ class Notifications:
             self._mention_fork()
         elif problems.OUT_OF_REGISTERS in text and self.builds.has_debug_build:
             self.editor.warn_once(advice.OUT_OF_REGISTERS)
+        elif missed := problems.missed_fault(text):
+            self.editor.warn_once(missed)
         elif problems.is_worth_showing(text):
             self.editor.warn_once(f"cuda-gdb: {text.strip()}")
 

@@ -13,7 +13,7 @@ from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.locate import find_debugger, tool_path
-from dap_cuda.gdb.problems import is_worth_showing
+from dap_cuda.gdb.problems import is_worth_showing, missed_fault
 from tests.support import DUMPS, eventually
 
 PARKED, WAITING = GpuKey(0, (0, 0, 0), (0, 0, 0)), GpuKey(0, (1, 1, 0), (4, 0, 0))
@@ -53,6 +53,13 @@ async def test_a_register_listing_is_not_taken_for_a_warning(opened):
     assert any(each.startswith("errorpc") for each in lines)
     shown = filter(is_worth_showing, [*lines, "Error: one", "error while two", "warning: three"])
     assert list(shown) == ["Error: one", "error while two", "warning: three"]
+
+
+def test_the_drivers_log_shows_a_fault_that_cuda_gdb_missed():
+    logged = "warning: Cuda Driver error detected: Returning {} from cuMemHostAlloc".format
+    said = missed_fault(logged("717 (CUDA_ERROR_INVALID_ADDRESS_SPACE)"))
+    assert "GPU fault (CUDA_ERROR_INVALID_ADDRESS_SPACE) that cuda-gdb did not stop at" in said
+    assert missed_fault(logged("701 (CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES)")) is None
 
 
 async def test_a_listing_that_is_ready_takes_the_place_of_cuobjdump(opened, tmp_path):

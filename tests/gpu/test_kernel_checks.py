@@ -124,10 +124,11 @@ async def test_a_graphs_fault_names_the_freed_array(dap):
 @needs("expecttest")
 @pytest.mark.parametrize("checks", ["bounds,nan,launch", "race", "init"])
 def test_a_suite_of_correct_code_has_no_finding(adapter_env, checks):
-    command = [sys.executable, "-m", "pytest", "-p", "dap_cuda.pytest_plugin", "--noconftest"]
-    command += ["-c", "/dev/null", "-p", "no:cacheprovider", f"--cuda-checks={checks}", SUITE.path]
-    done = subprocess.run(command, env=adapter_env, capture_output=True, text=True)
-    print(said := done.stdout + done.stderr)
-    assert done.returncode == 0
+    suite = [sys.executable, "-m", "pytest", "--noconftest", "-c", "/dev/null", SUITE.path]
+    command = [sys.executable, "-m", "dap_cuda", "run", f"--check={checks}", "--", *suite]
+    env = adapter_env | {"PYTEST_ADDOPTS": "-p no:cacheprovider"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    said = done.stdout + done.stderr
+    assert done.returncode == 0, said
     assert int(re.findall(r"(\d+) passed", said)[-1]) > 200
     assert "not known to dap-cuda" not in said

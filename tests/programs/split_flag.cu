@@ -1,6 +1,6 @@
 // Half of each warp spins until the block's last thread has run.
 
-__global__ void split_flag(volatile int* out) {
+__global__ void half_spins(volatile int* out) {
   if (threadIdx.x == blockDim.x - 1) out[0] = 1;  // @post
   if (threadIdx.x % 2) {                          // @split
     while (out[0] == 0) {}
@@ -14,6 +14,6 @@ int main() {
   int* out;
   cudaMalloc(&out, 16);
   cudaMemset(out, 0, 16);
-  split_flag<<<1, 128>>>(out);
+  half_spins<<<1, 128>>>(out);
   return cudaDeviceSynchronize();
 }

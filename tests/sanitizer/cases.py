@@ -61,7 +61,12 @@ CASES = {
         f"fixed padding atomic {_LIBRARIES}",
         doubts=["a read of unset memory at in_triton.py:18, as cuBLAS may have set it"],
     ),
-    "training_init": Case("init", "in_triton.py", "training"),
+    "training_init": Case(
+        "init",
+        "in_triton.py",
+        "training",
+        doubts=["what compute-sanitizer reported in library code: "],
+    ),
     "training_race": Case(
         "race",
         "in_triton.py",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ... import link
 from .. import checks
 
 
@@ -13,3 +14,4 @@ def torch_ops(torch: Any) -> None:
         from . import following, intercepting
 
         intercepting.start(following.Follower().run)
+        link.ask("watching_ops")

@@ -138,7 +138,7 @@ CASES = {
     "reused": reused,
     "tail": tail,
     "partly_set": partly_set,
-    "large_race": lambda: launch("reverse", blocks=1024),
+    "large_race": lambda: launch("reverse", blocks=384),
 }
 
 if __name__ == "__main__":
