@@ -204,6 +204,8 @@ async def test_condition_on_a_million_threads_can_be_changed_and_paused(dap, gri
     await eventually(lambda: "Testing the condition" in dap.output("console"))
     await dap.request("pause", {"threadId": dap.thread})
     assert (await dap.stopped())["reason"] == "pause"
+    # To look for a hang would delay the pause.
+    assert "-cuda-info-warps" not in dap.log.read_text().rpartition('"command":"pause"')[2]
     await dap.request("continue", {"threadId": dap.thread})
     await dap.set_breakpoints(GRID.path)
     assert await dap.exit_code() == 0
