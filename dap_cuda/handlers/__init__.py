@@ -1,6 +1,7 @@
 """One module a feature: typed arguments in, a response body out."""
 
 from dap_cuda.handlers import (
+    arrays,
     breakpoints,
     console,
     cuda,
@@ -17,6 +18,7 @@ from dap_cuda.handlers.registry import HANDLERS
 
 __all__ = [
     "HANDLERS",
+    "arrays",
     "breakpoints",
     "console",
     "cuda",

@@ -1,8 +1,6 @@
 """Expressions, and the debug console with its commands and completion."""
 
-import asyncio
 import contextlib
-import os
 import re
 from typing import Any
 
@@ -12,16 +10,16 @@ from dap_cuda.cuda.coordinates import LOGICAL, PHYSICAL, GpuKey, full, parse_coo
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.process import GdbError
-from dap_cuda.handlers.registry import Policy, request
+from dap_cuda.handlers import arrays
+from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
 from dap_cuda.session.session import Session
 
-DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", "-summary", "-save")
+DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", *arrays.COMMANDS)
 _COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
-_FILE_AND_EXPRESSION = re.compile(r'\s*(?:"([^"]+)"|(\S+))\s+(\S.*)', re.DOTALL)
 _GDB_HABIT = re.compile(r"\s*(?:bt|backtrace|p|print|x|info|help|break|set|list|ptype)(?:[ /]|$)")
 # The commands that read or write memory, and do not resume the program.
 _READING = re.compile(
@@ -35,8 +33,11 @@ _REMOVAL = re.compile(r"(?:d|del\w*|dis|disa|disab\w*|cl|cle\w*)(?:\s+(.*))?", r
 
 
 @request("evaluate", EvaluateArguments, supportsEvaluateForHovers=True)
-async def evaluate(session: Session, arguments: EvaluateArguments) -> dict[str, Any]:
+async def evaluate(session: Session, arguments: EvaluateArguments) -> dict[str, Any] | Later:
     is_console = arguments.context == "repl"
+    typed = _COMMAND.fullmatch(arguments.expression) if is_console else None
+    if typed and typed[1] in arrays.COMMANDS:
+        return await arrays.run_command(session, typed[1], typed[2] or "", arguments.frame_id)
     if is_console and (answer := await _console_command(session, arguments)) is not None:
         return {"result": answer, "variablesReference": 0}
     debuggee, _ = session.stopped()
@@ -85,7 +86,7 @@ async def _complete_in_program(
     # Every symbol of every library matches an empty word.
     if not (word or is_command or stem.endswith((".", "->"))):
         return []
-    operand = re.sub(r"^\s*(?:across(?: \w+:)?|-summary|-save \S+) ", "", stem)
+    operand = re.sub(r"^\s*(?:across(?: \w+:)?|-summary|-compare|-save \S+) ", "", stem)
     prefix = stem.removeprefix("-exec ") if is_command else f"print {operand}"
     frame = await frame_for(session, frame_id)
     async with debuggee.selector.at(frame.thread, max(frame.level, 0)) as gdb:
@@ -115,8 +116,6 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
     if command == "-halt":
         debuggee.execution.pause(is_native=True)
         return ""
-    if command in ("-summary", "-save"):
-        return await _report_array(session, command, rest, arguments.frame_id)
     if command == "-exec":
         return await _exec(session, rest, arguments.frame_id)
     if rest.startswith("info cuda"):
@@ -143,24 +142,6 @@ async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
     return (
         f"kernel {focus.kernel} {thread.describe()} "
         f"(device {focus.device} sm {focus.sm} warp {focus.warp} lane {focus.lane})"
-    )
-
-
-async def _report_array(session: Session, command: str, text: str, frame_id: int | None) -> str:
-    debuggee, _ = session.stopped()
-    words = _FILE_AND_EXPRESSION.fullmatch(text) if command == "-save" else None
-    if not (words if command == "-save" else text.strip()):
-        raise UserError("Write it like `-summary x@1000` or `-save x.npy x@1000`.")
-    array = await debuggee.arrays.read(
-        await frame_for(session, frame_id), words[3] if words else text
-    )
-    from dap_cuda.inspection.data import array_reports
-
-    if words is None:
-        return await asyncio.to_thread(array_reports.summarise, array)
-    name = os.path.expanduser(words[1] or words[2]).removesuffix(".npy") + ".npy"
-    return await asyncio.to_thread(
-        array_reports.save, array, os.path.join(debuggee.target.cwd, name)
     )
 
 

@@ -11,8 +11,6 @@ from dap_cuda.cuda.focus import ThreadGone
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
-from dap_cuda.handlers.variables import frame_for
-from dap_cuda.protocol.cuda import ArrayBody, ReadArrayArguments
 from dap_cuda.protocol.dap import DisassembleArguments, ReadMemoryArguments, WriteMemoryArguments
 from dap_cuda.session.session import Session
 
@@ -57,16 +55,6 @@ async def write_memory(session: Session, arguments: WriteMemoryArguments) -> dic
         session.editor.variables_changed()
         await debuggee.memory.write(location, data[:room])
     return {"offset": arguments.offset, "bytesWritten": room}
-
-
-@request("cuda/readArray", ReadArrayArguments, Policy.READ)
-async def read_array(session: Session, arguments: ReadArrayArguments) -> ArrayBody:
-    debuggee, _ = session.stopped()
-    frame = await frame_for(session, arguments.frame_id)
-    array = await debuggee.arrays.read(
-        frame, arguments.expression, MAX_READ, arguments.shape, arguments.start
-    )
-    return ArrayBody(array.dtype, list(array.shape), array.data)
 
 
 @request("disassemble", DisassembleArguments, Policy.READ, supportsDisassembleRequest=True)

@@ -49,7 +49,7 @@ async def threads(session: Session, arguments: NoArguments) -> Later:
 @at_python_stop("evaluate")
 async def evaluate(session: Session, arguments: EvaluateArguments) -> dict[str, Any] | Later:
     if arguments.context == "repl" and _COMMAND.match(arguments.expression):
-        answer: dict[str, Any] = await console.evaluate(session, arguments)
+        answer: dict[str, Any] | Later = await console.evaluate(session, arguments)
         return answer
     session.require_debuggee().python.entering.end()
     return await forward("evaluate", session, arguments)

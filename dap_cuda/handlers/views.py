@@ -1,7 +1,5 @@
 """The cuda/* requests that give an editor's views ready to draw."""
 
-import asyncio
-
 from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.errors import UserError
@@ -11,8 +9,6 @@ from dap_cuda.handlers.registry import Policy, at_python_stop, request
 from dap_cuda.handlers.variables import frame_for
 from dap_cuda.protocol.cuda import Coordinates, Focus
 from dap_cuda.protocol.views import (
-    ArrayViewArguments,
-    ArrayViewBody,
     BlockMapBody,
     CompiledLine,
     CompiledLinesArguments,
@@ -46,18 +42,6 @@ async def block_map(session: Session, arguments: ThreadChoice) -> BlockMapBody:
     return BlockMapBody(
         await map_block(debuggee, info, focus.kernel, focus.block) if focus else None
     )
-
-
-@request("cuda/arrayView", ArrayViewArguments, Policy.READ)
-async def array_view(session: Session, arguments: ArrayViewArguments) -> ArrayViewBody:
-    debuggee, _ = session.stopped()
-    frame = await frame_for(session, arguments.frame_id)
-    cutout = await debuggee.arrays.cut_out(
-        frame, arguments.expression, arguments.shape, arguments.slice
-    )
-    from dap_cuda.inspection.data import array_reports
-
-    return await asyncio.to_thread(array_reports.view, cutout)
 
 
 @request("cuda/inlineValues", FrameChoice, Policy.READ)

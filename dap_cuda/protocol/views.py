@@ -72,6 +72,9 @@ class ArrayViewArguments(Struct):
     frame_id: int | None = None
     shape: Counts | None = None
     slice: str = ""
+    reference: Annotated[
+        str, Meta(description="An expression or a `.npy` file to compare with.")
+    ] = ""
 
 
 class ArrayViewBody(Struct):
@@ -88,6 +91,9 @@ class ArrayViewBody(Struct):
     ]
     summary: str
     is_length_guessed: Annotated[bool, Meta(description="A pointer came with no shape.")] = False
+    is_difference: Annotated[
+        bool, Meta(description="`numbers` are distances from the reference, or 0 for a match.")
+    ] = False
 
 
 class FrameChoice(Struct):

@@ -182,6 +182,16 @@ async def test_limits_and_bad_requests(memory):
         assert cause in await memory.refused(command, arguments)
 
 
+async def test_gpu_memory_is_compared_with_a_file(memory, tmp_path):
+    expected = numpy.arange(4000, dtype="float32").reshape(100, 40) / 2
+    expected[7, 39] = 0
+    numpy.save(path := tmp_path / "expected.npy", expected)
+    assert (await memory.console(f"-compare x {path}")).splitlines() == [
+        "1 of 4,000 elements differ (0.025%), with rtol=1.3e-06 and atol=1e-05.",
+        "First: [7, 39] is 159.5, and the reference has 0.0.",
+    ]
+
+
 async def test_summary_and_npy(memory, tmp_path):
     assert await memory.console("-summary x@4096") == (
         "float32 (4096,): min 0.0 at [0], max 2047.5 at [4095], mean 1023.034, "

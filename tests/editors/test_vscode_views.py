@@ -8,7 +8,7 @@ from dap_cuda import demo
 from dap_cuda.demo.gather import KERNEL
 from tests.data.programs import STATE
 from tests.editors.vscode import DARK, LIGHT
-from tests.support import DUMPS, GRID
+from tests.support import DUMPS, GRID, Marked
 
 
 def dump_with_source(workspace, name, source):
@@ -107,6 +107,33 @@ async def test_array_as_table_heat_map_and_plot(editor, workspace, theme):
         await code.picture(f"plot-{theme}")
         await fill(view, "Slice", "64")
         await expect(view.get_by_role("status")).to_contain_text("the length is 64")
+
+
+async def test_a_difference_is_a_heat_map_at_a_python_stop(editor, workspace):
+    script = Marked("compared.py")
+    shutil.copy(script.path, workspace)
+    async with editor(LIGHT) as code:
+        expect = code.expect
+        await code.open("compared.py", script.here)
+        await code.page.keyboard.press("F9")
+        await expect(
+            code.page.locator(".glyph-margin-widgets .codicon-debug-breakpoint")
+        ).to_be_visible()
+        await code.page.keyboard.press("F5")
+        await expect(code.variable("expected")).to_be_visible()
+        await code.command("View as Array")
+        await expect(code.picker).to_contain_text("An expression")
+        await code.answer("out")
+        view = await code.view("array")
+        await fill(view, "Compare with", "a @ b")
+        await expect(view.locator(".summary")).to_contain_text("6 of 48 elements differ")
+        await expect(view.locator("td.nan").first).to_contain_text("53.0 ≠ 52.0")
+        await view.get_by_role("button", name="Heat map").click()
+        await expect(view.get_by_text("off by 2.00")).to_be_visible()
+        pixel = "(map, at) => [...map.getContext('2d').getImageData(at, at, 1, 1).data]"
+        colours = [await view.locator("canvas").evaluate(pixel, at) for at in (4, 5)]
+        assert colours == [[68, 1, 84, 255], [253, 231, 37, 255]]
+        await code.picture("difference")
 
 
 async def fill(view, label, text):

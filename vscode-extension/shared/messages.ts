@@ -54,6 +54,7 @@ export interface ArraySettings {
   expression: string;
   shape: string;
   slice: string;
+  reference: string;
 }
 
 export interface ArrayData extends ArrayViewBody {

@@ -17,10 +17,13 @@ const NO_SESSION = "No CUDA program is being debugged.";
 const RUNNING = "The program is running.";
 const SELECTING_MILLISECONDS = 400;
 const LONGEST_MOVE_MILLISECONDS = 5000;
+const IN_PYTHON = "Stopped in Python, not on the GPU.";
 const AT_PYTHON_STOP = "This stop is debugpy's";
 
 export class Selection implements vscode.Disposable {
   stop?: Stop;
+  /** The selected frame at a stop of debugpy's, where there is no `stop`. */
+  inPython?: Stop;
   /** Why there is no stop. */
   notice = NO_SESSION;
   private readonly changed = new vscode.EventEmitter<void>();
@@ -138,8 +141,16 @@ export class Selection implements vscode.Disposable {
     if (typeof found !== "string" && this.selectAgain(found, fetches)) return;
     if (typeof found === "string") [this.stop, this.notice] = [undefined, found];
     else this.stop = found;
+    this.inPython = found === IN_PYTHON ? this.pythonFrame() : undefined;
     void vscode.commands.executeCommand("setContext", "dap-cuda.onGpu", Boolean(this.stop?.gpu));
     this.changed.fire();
+  }
+
+  private pythonFrame(): Stop | undefined {
+    const item = vscode.debug.activeStackItem;
+    const isFrame = item instanceof vscode.DebugStackFrame && item !== this.outdated;
+    const frameId = isFrame ? item.frameId : undefined;
+    return item && { session: item.session, threadId: item.threadId, frameId };
   }
 
   private async read(): Promise<Stop | string> {
@@ -158,7 +169,7 @@ export class Selection implements vscode.Disposable {
       return { session, threadId, frameId, gpu: located.focus ? located : undefined };
     } catch (error) {
       const message = messageOf(error);
-      return message.startsWith(AT_PYTHON_STOP) ? "Stopped in Python, not on the GPU." : message;
+      return message.startsWith(AT_PYTHON_STOP) ? IN_PYTHON : message;
     }
   }
 }

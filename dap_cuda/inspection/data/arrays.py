@@ -1,9 +1,10 @@
 """Whole arrays, as typed bytes."""
 
+import contextlib
 import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from dap_cuda.cuda import dtypes
 from dap_cuda.cuda.memory import Memory
@@ -43,6 +44,15 @@ class Cutout:
     is_length_guessed: bool
 
 
+class RunningFrame(Protocol):
+    """One of Python's that can run code, and hands its arrays over whole."""
+
+    async def elements(self, expression: str) -> Elements: ...
+
+
+AnyFrame = FrameRef | RunningFrame
+
+
 class Arrays:
     def __init__(
         self, values: Values, evaluator: Evaluator, memory: Memory, python: PythonValues
@@ -54,21 +64,39 @@ class Arrays:
 
     async def read(
         self,
-        frame: FrameRef,
+        frame: AnyFrame,
         expression: str,
         limit: int = MAX_BYTES,
         shape: list[int] | None = None,
         start: int | list[int] = 0,
+        like: tuple[int, ...] | None = None,
     ) -> Array:
-        """An integer `start` counts elements in C's order, and a list is an index."""
+        """An integer `start` counts elements in C's order, and a list is an index.
+
+        `like` is the shape for a pointer that has no other.
+        """
 
         async def read(elements: Elements) -> Array:
-            return await self._read(elements, limit, None if shape is None else tuple(shape), start)
+            fallback = like if elements.is_endless else None
+            extents = fallback if shape is None else tuple(shape)
+            return await self._read(elements, limit, extents, start)
 
         return await self._with_elements(frame, expression, shape is not None, read)
 
+    async def read_here_or_in_python(self, frame: AnyFrame, expression: str) -> Array:
+        """What a kernel's frame does not know may be in the Python code that launched it."""
+        try:
+            return await self.read(frame, expression)
+        except UserError:
+            if not isinstance(frame, FrameRef):
+                raise
+            for other in await self._python.users_frames(frame.thread):
+                with contextlib.suppress(UserError):
+                    return await self.read(other, expression)
+            raise
+
     async def cut_out(
-        self, frame: FrameRef, expression: str, shape: list[int] | None, part: str
+        self, frame: AnyFrame, expression: str, shape: list[int] | None, part: str
     ) -> Cutout:
         async def read(elements: Elements) -> Cutout:
             is_guessed = elements.is_endless and shape is None
@@ -93,11 +121,13 @@ class Arrays:
 
     async def _with_elements(
         self,
-        frame: FrameRef,
+        frame: AnyFrame,
         expression: str,
         has_shape: bool,
         read: Callable[[Elements], Awaitable[T]],
     ) -> T:
+        if not isinstance(frame, FrameRef):
+            return await read(await frame.elements(expression))
         if frame.speaks_python:
             return await read(await self._python.frames.elements(frame, expression, has_shape))
         await self._python.look(frame)

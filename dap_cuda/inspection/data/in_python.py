@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from dap_cuda.cuda.coordinates import ThreadKey
 from dap_cuda.inspection.data.elements import Elements
 from dap_cuda.inspection.data.value import Value
 from dap_cuda.inspection.stacks import FrameRef
@@ -21,6 +22,8 @@ class PythonValues(Protocol):
     def frames(self) -> PythonFrames: ...
 
     async def look(self, frame: FrameRef) -> None: ...
+
+    async def users_frames(self, thread: ThreadKey) -> list[FrameRef]: ...
 
     def whose(self, pointer: Value) -> str: ...
 

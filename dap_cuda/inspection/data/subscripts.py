@@ -34,7 +34,7 @@ class Subscripted:
 
 def parse(expression: str) -> Shaped | Subscripted | None:
     text = ungrouped(expression)
-    base, *counts = _split(text, "@")
+    base, *counts = split_outside_brackets(text, "@")
     # `x[0]@10` and `*x@10` keep cuda-gdb's meaning.
     if len(counts) == 1 and is_postfix(base) and not base.endswith("]"):
         # In `x@(4,6)[1]`, the subscript is of the shaped array.
@@ -43,11 +43,14 @@ def parse(expression: str) -> Shaped | Subscripted | None:
             end = next(at for at, token in _outermost(counts[0]) if token == "[")
             return parse(f"({base}@{counts[0][:end]}){counts[0][end:]}")
         is_tuple = re.fullmatch(r"\(.*\)", counts[0]) and len(list(_outermost(counts[0]))) == 1
-        return Shaped(base, _split(counts[0][1:-1], ",") if is_tuple else counts)
+        return Shaped(base, split_outside_brackets(counts[0][1:-1], ",") if is_tuple else counts)
     position, last = [(0, ""), *_outermost(text)][-1]
     if last != "[" or not text.endswith("]") or not is_postfix(text[:position]):
         return None
-    subscripts = [_split(each, ":") for each in _split(text[position + 1 : -1], ",")]
+    subscripts = [
+        split_outside_brackets(each, ":")
+        for each in split_outside_brackets(text[position + 1 : -1], ",")
+    ]
     return Subscripted(text[:position].strip(), subscripts)
 
 
@@ -70,7 +73,7 @@ def is_postfix(text: str) -> bool:
     return bool(tokens) and all(re.fullmatch(r"[\w$.(\[\s]|::|->", each) for each in tokens)
 
 
-def _split(text: str, separator: str) -> list[str]:
+def split_outside_brackets(text: str, separator: str) -> list[str]:
     parts, start, conditionals = [], 0, 0
     for position, token in _outermost(text):
         if token == separator and not conditionals:

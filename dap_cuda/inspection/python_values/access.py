@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from dap_cuda.cuda import dtypes
-from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.programs import Programs
@@ -52,6 +52,13 @@ class PythonValues:
         self._knows_arrays = isinstance(frame.thread, GpuKey) and self.stacks.is_python
         if self._knows_arrays:
             await self.frames.arrays.look()
+
+    async def users_frames(self, thread: ThreadKey) -> list[FrameRef]:
+        """Those of the launch come first, from the innermost."""
+        if not self.stacks.is_python:
+            return []
+        await self.frames.arrays.look()
+        return [FrameRef(thread, 0, python=each) for each in self.frames.arrays.users_frames]
 
     def whose(self, pointer: Value) -> str:
         """What to say after a pointer about the Python array that it points into."""

@@ -18,7 +18,7 @@ class NamedArrays:
         self.frames: FrozenFrames | None = None
         # The innermost first.
         self.launch_stack: list[PythonFrame] = []
-        self._searched: list[PythonFrame] = []
+        self.users_frames: list[PythonFrame] = []
         self._threads: object = None
         self._found: list[tuple[str, Tensor]] | None = None
 
@@ -32,7 +32,7 @@ class NamedArrays:
         self.launch_stack = await self.stacks.launch_stack()
         users = [each for each in threads.values() if each.is_users]
         others = [frame for each in users for frame in self.stacks.frames_of(each)]
-        self._searched = [each for each in [*self.launch_stack, *others] if not is_library(each)]
+        self.users_frames = [each for each in [*self.launch_stack, *others] if not is_library(each)]
 
     def starting_at(self, address: int) -> tuple[str, Tensor] | None:
         found = (each for each in self._all() if each[1].elements.location.address == address)
@@ -50,7 +50,7 @@ class NamedArrays:
 
     def _all(self) -> Iterator[tuple[str, Tensor]]:
         if self._found is None:
-            found = self.frames.arrays(self._searched) if self.frames else ()
+            found = self.frames.arrays(self.users_frames) if self.frames else ()
             filled = (each for each in found if each[1].elements.size)
             self._found = sorted(filled, key=lambda each: "[" in each[0])
         return iter(self._found)

@@ -7,13 +7,14 @@ import { type Model, View } from "./view";
 
 class ArrayModel implements Model<ArraySettings, ArrayData> {
   readonly page = "array";
+  readonly worksInPython = true;
   settings: ArraySettings;
 
   constructor(
     private readonly panel: vscode.WebviewPanel,
     expression: string,
   ) {
-    this.settings = { expression, shape: "", slice: "" };
+    this.settings = { expression, shape: "", slice: "", reference: "" };
   }
 
   onSet(): void {
@@ -21,11 +22,12 @@ class ArrayModel implements Model<ArraySettings, ArrayData> {
   }
 
   async load({ session, frameId, gpu }: Stop): Promise<ArrayData | string> {
-    const { expression, slice } = this.settings;
+    const { expression, slice, reference } = this.settings;
     const extents = this.settings.shape.split(/(?:[\s,×()[\]]|(?<!\b0)x)+/).filter(Boolean);
     if (!extents.every((each) => /^\d{1,14}$/.test(each))) return "Write the shape like 64, 32.";
     const shape = extents.length ? extents.map(Number) : undefined;
-    const body = await ask(session, "cuda/arrayView", { expression, frameId, shape, slice });
+    const wanted = { expression, frameId, shape, slice, reference };
+    const body = await ask(session, "cuda/arrayView", wanted);
     return { ...body, thread: gpu?.label };
   }
 }

@@ -13,6 +13,8 @@ const STEP_MILLISECONDS = 1000;
 export interface Model<Settings, Data> {
   /** Names the page in webview/main.tsx. */
   page: "gpu" | "lanes" | "array";
+  /** At a stop of debugpy's too. */
+  worksInPython?: boolean;
   settings: Settings;
   /** A string says why there is nothing to show. */
   load(stop: Stop): Promise<Data | string>;
@@ -95,7 +97,8 @@ export class View<Settings, Data> {
   private async refresh(): Promise<void> {
     const turn = ++this.turn;
     if (!this.host?.visible) return;
-    const { stop, notice } = this.selection;
+    const { notice, inPython } = this.selection;
+    const stop = this.selection.stop ?? (this.model.worksInPython ? inPython : undefined);
     void this.host.webview.postMessage("loading");
     // Or the view would be emptied and filled again at each step.
     if (this.selection.isRunning) await setTimeout(STEP_MILLISECONDS);

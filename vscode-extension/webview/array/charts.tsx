@@ -8,7 +8,9 @@ import { describe, fraction, type Layout, textOf } from "./layout";
 const MOST_CROSSES = 2000;
 const LONGEST_STRIP = 512;
 const PLOT_STEPS = 2000;
-const SCALE = `linear-gradient(to right, ${[0, 0.25, 0.5, 0.75, 1].map(interpolateViridis)})`;
+const gradient = (stops: number[]) => `linear-gradient(to right, ${stops.map(interpolateViridis)})`;
+const SCALE = gradient([0, 0.25, 0.5, 0.75, 1]);
+const DIFFERENCES = gradient([0, 0.55, 0.6, 0.7, 0.8, 0.9, 1]);
 
 interface ChartProps {
   layout: Layout;
@@ -102,7 +104,10 @@ export function HeatMap(layout: Layout) {
     <>
       <div class="row">
         {textOf(layout, layout.low)}
-        <span class="scale" style={{ background: SCALE }} />
+        <span
+          class="scale"
+          style={{ background: layout.data.isDifference ? DIFFERENCES : SCALE }}
+        />
         {textOf(layout, layout.high)}
         <span class="faint">{`× NaN or Inf${isFolded ? `. In rows of ${columns}` : ""}`}</span>
       </div>

@@ -20,6 +20,8 @@ export function layOut(data: ArrayViewBody): Layout {
   for (const number of data.numbers) {
     if (number !== null) [low, high] = [Math.min(low, number), Math.max(high, number)];
   }
+  // Matches keep one colour, whatever else is in the window.
+  if (data.isDifference) [low, high] = [0, Math.max(high, 0)];
   return {
     data,
     rows: data.window[down] ?? 1,
@@ -32,12 +34,15 @@ export function layOut(data: ArrayViewBody): Layout {
 }
 
 /** From 0 to 1. Halved first, as the span of a float64 array can overflow. */
-export function fraction({ low, high }: Layout, number: number): number {
+export function fraction({ data, low, high }: Layout, number: number): number {
+  // The least difference must stand out from a match.
+  if (data.isDifference) return number && 0.5 + number / high / 2;
   return high > low ? (number / 2 - low / 2) / (high / 2 - low / 2) : 0.5;
 }
 
 /** A number's text as the adapter gave it, which is exact where a double is not. */
 export function textOf({ data }: Layout, number: number): string {
+  if (data.isDifference) return number ? `off by ${number.toPrecision(3)}` : "a match";
   const text = data.texts[data.numbers.indexOf(number)] ?? "";
   return data.dtype.startsWith("complex") && text ? number.toPrecision(7) : text;
 }

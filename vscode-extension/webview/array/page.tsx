@@ -50,6 +50,7 @@ export function ArrayPage() {
         {field("Expression", "expression")}
         {field("Shape", "shape", data?.shape.join(", "))}
         {field("Slice", "slice", data?.slice)}
+        {field("Compare with", "reference", "an array, or a .npy file")}
         <span class="forms">
           {Object.keys(FORMS).map((name) => (
             <button

@@ -53,7 +53,9 @@ export function Table({ data, firstRow, firstColumn, ...size }: Layout) {
                 <th scope="row">{isVector ? firstColumn + row * columns : firstRow + row}</th>
                 {page(left, columns).map((column) => {
                   const at = row * columns + column;
-                  const isOdd = data.numbers[at] === null;
+                  const isOdd = data.isDifference
+                    ? data.numbers[at] !== 0
+                    : data.numbers[at] === null;
                   return (
                     <td key={column} class={isOdd ? "nan" : ""}>
                       {isOdd && "⚠ "}

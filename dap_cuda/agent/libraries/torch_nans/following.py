@@ -70,6 +70,8 @@ class Follower:
     def _look_at(self, call: Call, result: Any, carried: list[tuple[Any, _Trace]]) -> None:
         results = _results_of(call, result)
         places.note_forward(results)
+        if carried and places.is_debuggers():
+            return
         for tensor, trace in carried:
             trace.is_settled |= call.name == _SCALER and trace.is_from_backward
             if call.name == _ITEM and math.isnan(result):
@@ -83,6 +85,8 @@ class Follower:
         if (bad := tensors.first_with_nan(results)) is None:
             for _, trace in carried if results else ():
                 trace.is_dropped = True
+            return
+        if not carried and places.is_debuggers():
             return
         trace = _inherited(carried, bad) if carried else _new_trace(call, results, bad)
         for each in results:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import traceback
 from itertools import takewhile
 from typing import Any
 
@@ -38,3 +39,9 @@ def is_backward() -> bool:
 
 def is_printing() -> bool:
     return any(file.endswith(_PRINTING) for file, _ in lines_from(sys._getframe()))
+
+
+def is_debuggers() -> bool:
+    """Whether debugpy runs the op at a stop, to show a tensor or for the console."""
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_code.co_name == "do_wait_suspend" for frame, _ in frames)
