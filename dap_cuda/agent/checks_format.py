@@ -42,6 +42,8 @@ class OpNan:
     is_in_place: bool = False
     # The forward pass dropped it, and the backward pass did not.
     is_revived: bool = False
+    # The lines of other NaNs that have got into one tensor with it.
+    mixed_with: tuple[tuple[str, int], ...] = ()
 
 
 def cubin_size(header: bytes) -> int:

@@ -11,7 +11,7 @@ _FATES = {
     "read": "The host reads it",
     "printed": "It is printed",
     "parameter": "It is in a parameter",
-    "left": "A tensor still holds it as the program ends",
+    "left": "A tensor holds it as the program ends with an exception",
 }
 
 
@@ -23,7 +23,7 @@ def explain(nan: OpNan, fate: str, kept: Line | None) -> Fault:
         where = " in the backward pass" + (f" of {named(nan.line)}" if nan.line else "")
     if nan.is_given:
         title = "NaN in an argument"
-        said = [f"A NaN comes in{where}, where `{op}` is given it in {nan.element}."]
+        said = [f"`{op}` is given a NaN{where}, in {nan.element}."]
     else:
         title = "NaN made"
         verb = "appears" if nan.is_in_place else "is made"
@@ -33,7 +33,10 @@ def explain(nan: OpNan, fate: str, kept: Line | None) -> Fault:
     if nan.is_revived:
         said.append("The forward pass masks it, but the backward pass does not. Mask the input.")
     said.append(_FATES[fate] + (f" at {named(kept)}." if kept else "."))
-    places = [Related("made", *nan.line)] if nan.line else []
+    if nan.mixed_with:
+        others = " or ".join(map(named, nan.mixed_with))
+        said.append(f"It has mixed with a NaN from {others}, so that may be the one.")
+    places = [Related("made", *each) for each in (nan.line, *nan.mixed_with) if each]
     places += [Related("write" if fate == "parameter" else "read", *kept)] if kept else []
     site = Frame(-1, 0, op, *nan.line) if nan.line and nan.line != kept else None
     return finding("nan", title, " ".join(filter(None, said)), site, places)

@@ -129,15 +129,17 @@ class Checks:
 
         def op_nan(nan: object, fate: str, line: Line | None) -> None:
             first = msgspec.convert(nan, checks_format.OpNan)
-            # One that comes from elsewhere is most likely the one that was shown.
+            # One that comes from elsewhere is most likely the one that a kernel was shown to store.
             is_shown = first.is_given and any(check == "nan" for check, *_ in self._seen)
             if "nan" in self.asked_for() and not is_shown:
-                self._seen.add(("nan", *(first.line or ("", 0))))
                 self._on_host = op_nans.explain(first, fate, line and (line[0], line[1]))
 
         return {
             "arguments": arguments,
             "op_nan": op_nan,
+            "untested_op": lambda op, error: self.editor.warn_once(
+                f"The check `nan` could not test PyTorch's `{op}`, and may miss a NaN: {error}"
+            ),
             "watching_ops": lambda: setattr(self.modules.coverage, "watches_torch_ops", True),
             "checks": lambda: self.running,
             "pools": use_pools,

@@ -104,7 +104,8 @@ class Stacks:
         if isinstance(thread, HostKey):
             rows = [*(await self._frozen.merge(thread, frames, stop_info) or frames)]
             if (site := _host_site(thread, stop_info)) and site.level < 0:
-                rows.insert(0, PythonFrame(site.function, site.file, site.line, has_returned=True))
+                made = PythonFrame(site.function, site.file, site.line, has_returned=True)
+                rows = [made, *(each for each in rows if not isinstance(each, Frame))]
         elif is_whole and self._frozen.is_merging:
             is_whole = end > len(frames)
             rows += await self._launch_rows() if is_whole else []

@@ -25,7 +25,7 @@ from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import Scope, Variable, VariablesArguments
 
-_NO_PYTHON_LOCALS = "None can be read here while Python is frozen."
+_NO_PYTHON_LOCALS = "No variable can be read here while Python is frozen."
 _RETURNED = "The function returned before the GPU stopped, so its variables are gone."
 
 

@@ -63,6 +63,17 @@ def entropy(floor):
     assert not terms.isnan().any()
 
 
+def statistics(value):
+    x = torch.tensor([[1.0, 2.0], [3.0, value]])
+    return torch.nn.BatchNorm1d(2)(x).sum().item()  # @statistics
+
+
+def spectrum(shift):
+    roots = (ramp() + shift).sqrt()  # @spectrum
+    logs = (ramp() + shift).log()  # @mixed
+    return torch.fft.rfft(roots.flip(0) + logs).abs().sum().item()
+
+
 def overflow():
     weight = torch.nn.Parameter(ramp())
     optimiser, scaler = torch.optim.SGD([weight], 0.1), torch.amp.GradScaler(sys.argv[1])
@@ -89,6 +100,10 @@ results = [
     torch.func.vmap(torch.func.grad(torch.sin))(ramp()).tolist(),
     torch.compile(lambda x: x.sin() * 2, backend="aot_eager", fullgraph=True)(ramp()).tolist(),
     torch.autograd.grad((x := torch.rand(50, requires_grad=True)).prod(), x)[0].tolist(),
+    statistics(4.0),
+    spectrum(2),
+    torch.cond(ramp().sum() > 0, torch.sin, torch.cos, [ramp()]).tolist(),
+    torch.autograd.functional.jacobian(torch.sin, ramp(), vectorize=True).tolist(),
     scaled := overflow(),
 ]
 print(results, "twins done", flush=True)
@@ -100,4 +115,6 @@ train(distance)
 train(masked_root)
 train(lambda weight: Scale.apply(weight, torch.inf))
 in_place(0)
+statistics(torch.inf)
+spectrum(0)
 entropy(0)

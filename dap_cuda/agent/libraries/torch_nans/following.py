@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import math
+import sys
 import weakref
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, Iterator
 
 import torch
 
 from ... import link
 from ...checks_format import OpNan
-from ..versions import tolerating
 from . import intercepting, places, tensors
 from .intercepting import Call
 
@@ -28,6 +27,7 @@ _COPYING = {
     *("abs", "clamp", "clamp_max", "clamp_min", "nan_to_num", "neg", "relu", "threshold_backward"),
     *("select_backward", "slice_backward", "_foreach_copy", "_foreach_zero"),
 }
+_MOST_MIXED = 4
 _ITEM = "_local_scalar_dense"
 # After this, `GradScaler` skips the step if a gradient has overflowed.
 _SCALER = "_amp_foreach_non_finite_check_and_unscale"
@@ -55,13 +55,22 @@ class Follower:
         carried: list[tuple[Any, _Trace]] = []
         is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
         if self._traces and not is_capturing:
-            with tolerating("torch"):
+            with self._sparing_the_program(call):
                 carried = self._carried_into(call)
         result = call.run()
         if not is_capturing:
-            with tolerating("torch"):
+            with self._sparing_the_program(call):
                 self._look_at(call, result, carried)
         return result
+
+    @contextlib.contextmanager
+    def _sparing_the_program(self, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if call.name not in self._told:
+                self._told.add(call.name)
+                link.ask("untested_op", op=call.name, error=str(error).partition("\n")[0])
 
     def _carried_into(self, call: Call) -> list[tuple[Any, _Trace]]:
         known = ((each, self._traces.get(each.untyped_storage())) for each in _read_by(call))
@@ -74,7 +83,7 @@ class Follower:
             return
         for tensor, trace in carried:
             trace.is_settled |= call.name == _SCALER and trace.is_from_backward
-            if call.name == _ITEM and math.isnan(result):
+            if call.name == _ITEM and result != result:
                 self._tell(trace, "read")
             elif places.is_printing():
                 self._tell(trace, "printed")
@@ -90,6 +99,10 @@ class Follower:
             return
         trace = _inherited(carried, bad) if carried else _new_trace(call, results, bad)
         for each in results:
+            # It may have been written beside an earlier one.
+            earlier = self._traces.get(each.untyped_storage())
+            if earlier and each.numel() * each.element_size() < each.untyped_storage().nbytes():
+                _mix(trace, [earlier])
             self._traces[each.untyped_storage()] = trace
             self._dtypes[each.untyped_storage()] = each.dtype
         if any(
@@ -109,6 +122,9 @@ class Follower:
     def _at_exit(self) -> None:
         """Such as after `assert not x.isnan().any()`, whose traceback holds the tensor."""
         intercepting.stop()
+        # A program that ends well may just have ignored its NaNs.
+        if getattr(sys, "last_value", None) is None:
+            return
         for storage, trace in list(self._traces.items()):
             if not (trace.is_dropped or trace.is_settled or trace.nan.is_given):
                 # The GPU may have failed by now.
@@ -133,26 +149,33 @@ def _results_of(call: Call, result: Any) -> list[Any]:
 
 def _inherited(carried: list[tuple[Any, _Trace]], result: Any) -> _Trace:
     """Of several, one that is where the result's NaN is, as `where` takes only one side."""
-    if len({id(trace) for _, trace in carried}) > 1:
+    traces = [each for _, each in carried]
+    if len(set(map(id, traces))) > 1:
         index = tuple(tensors.index_of_nan(result))
         alike = [each for each in carried if each[0].shape == result.shape]
         carried = [each for each in alike if each[0].detach()[index].isnan()] or carried
     trace = min((trace for _, trace in carried), key=lambda e: (e.is_settled, e.is_dropped))
+    _mix(trace, traces)
     if not trace.is_dropped or trace.is_settled:
         return trace
     is_revived = places.is_backward() and not trace.is_from_backward
     return replace(trace, nan=replace(trace.nan, is_revived=is_revived), is_dropped=False)
 
 
+def _mix(trace: _Trace, others: list[_Trace]) -> None:
+    lines = (line for each in (trace, *others) for line in (each.nan.line, *each.nan.mixed_with))
+    found = dict.fromkeys(each for each in lines if each and each != trace.nan.line)
+    trace.nan = replace(trace.nan, mixed_with=tuple(found)[:_MOST_MIXED])
+
+
 def _new_trace(call: Call, results: list[Any], bad: Any) -> _Trace:
     line, is_forward_line = places.here()
-    read = [(entry, each) for entry, each in call.arguments() if not entry.is_out]
-    kept = tensors.floats_in(each for entry, each in read if not tensors.is_written(entry))
+    kept = tensors.floats_in(each for _, each in tensors.unchanged(call))
     if (given := tensors.first_with_nan(list(kept))) is not None:
         nan = OpNan(call.name, line, is_forward_line, tensors.describe(given), is_given=True)
     else:
         position = [each.data_ptr() for each in results].index(bad.data_ptr())
         about = tensors.describe(bad), *tensors.operation(call, bad, position)
-        is_in_place = any(tensors.is_written(entry) for entry, _ in read)
+        is_in_place = any(tensors.is_written(e) and not e.is_out for e, _ in call.arguments())
         nan = OpNan(call.name, line, is_forward_line, *about, is_in_place=is_in_place)
     return _Trace(nan, places.is_backward())

@@ -48,10 +48,16 @@ def start(observe: Callable[[Call], Any]) -> None:
             call = Call(op, name.rstrip("_"), args, keywords)
             return call.run() if _is_traced() else observe(call)
 
-    # Or else `torch.compile` would take it for a part of the program.
+    # Ops such as `flex_attention` are dispatched in Python, which knows nothing of the key.
+    def compute_keyset(*args: Any, real: Any = torch._ops._compute_keyset, **keywords: Any) -> Any:
+        return real(*args, **keywords) - keys
+
+    # Or else `torch.compile` would take these for a part of the program.
     frames = core._dynamo.eval_frame
     skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
-    frames.set_code_exec_strategy(kernel.__code__, skip)
+    for each in (kernel, compute_keyset):
+        frames.set_code_exec_strategy(each.__code__, skip)
+    torch._ops._compute_keyset = compute_keyset
     _libraries[:] = every, aten = [core._dispatch_library("IMPL", e, _KEY) for e in ("_", "aten")]
     every.fallback_fallthrough(_KEY)
     for schema in core._jit_get_all_schemas():

@@ -9,30 +9,41 @@ import torch
 
 from .intercepting import Call
 
-_FLOATS = frozenset([torch.float16, torch.bfloat16, torch.float32, torch.float64])
+_FLOATS = {torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, torch.cdouble}
 # A subclass may stand for other tensors, and runs its own ops on those.
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 _FOREACH = "_foreach_"
+_NUMBERS = (int, float, complex)
+_FACTORS = ("alpha", "value")
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 
 
 def floats_in(values: Iterable[Any]) -> Iterator[Any]:
     for each in values:
-        if type(each) in _PLAIN:
-            is_dense = each.layout is torch.strided and not each.is_nested
-            if each.dtype in _FLOATS and is_dense and (each.is_cuda or each.is_cpu):
+        if _is_readable(each):
+            if each.dtype in _FLOATS:
                 yield each
         elif isinstance(each, (list, tuple)):
             yield from floats_in(each)
 
 
+def _is_readable(value: Any) -> bool:
+    return (
+        type(value) in _PLAIN
+        and value.layout is torch.strided
+        and (value.is_cuda or value.is_cpu)
+        and not (value.is_nested or torch._C._functorch.is_legacy_batchedtensor(value))
+    )
+
+
 def first_with_nan(tensors: list[Any]) -> Any:
     tensors = [each.detach() if each.requires_grad else each for each in tensors if each.numel()]
+    reals = [torch.view_as_real(e.resolve_conj()) if e.is_complex() else e for e in tensors]
     if len(tensors) > 2 and len({each.device for each in tensors}) == 1:
         # An optimiser's hundreds cost a few launches.
-        results = torch.stack(torch._foreach_norm(tensors, 1)).tolist()
+        results = torch.stack(torch._foreach_norm(reals, 1)).tolist()
     else:
-        results = [each.max().item() for each in tensors]
+        results = [each.max().item() for each in reals]
     return next((tensor for tensor, each in zip(tensors, results) if math.isnan(each)), None)
 
 
@@ -50,8 +61,9 @@ def index_of_nan(tensor: Any) -> list[int]:
 
 def describe(tensor: Any) -> str:
     kind = f"{str(tensor.dtype).partition('.')[2]}, shape {tuple(tensor.shape)}"
-    element = f"element {index_of_nan(tensor)} of " if tensor.dim() else ""
-    return f"{element}a tensor ({kind})"
+    others = int(tensor.detach().isnan().sum()) - 1
+    element = f"element {index_of_nan(tensor)}" + f" and {others:,} more" * bool(others)
+    return f"{element} of " * bool(tensor.dim()) + f"a tensor ({kind})"
 
 
 def operation(call: Call, result: Any, position: int) -> tuple[str, str]:
@@ -68,30 +80,43 @@ def operation(call: Call, result: Any, position: int) -> tuple[str, str]:
     ]
     index = tuple(index_of_nan(result))
     if torch.Tag.pointwise in call.op.tags or is_foreach:
-        numbers = [(entry, each) for entry, each in read if _spreads_over(each, result)]
-        shown = ["?" if is_written(entry) else _at(e, result, index) for entry, e in numbers]
+        numbers = [each for each in read if isinstance(each[1], (torch.Tensor, *_NUMBERS))]
+        shown = [
+            f"{entry.name}=" * (entry.name in _FACTORS)
+            + ("?" if is_written(entry) else _at(each, result, index))
+            for entry, each in numbers
+        ]
         if name in _SIGNS and len(shown) == 2:
             return f" {_SIGNS[name]} ".join(shown), ""
         return f"{name}({', '.join(shown)})", ""
-    kept = ((entry.name, each) for entry, each in read if not is_written(entry))
+    kept = ((entry.name, each) for entry, each in unchanged(call))
     remarks = (_remark(name, tensor) for name, each in kept for tensor in floats_in([each]))
     return name, " ".join(filter(None, remarks))
+
+
+def unchanged(call: Call) -> list[tuple[Any, Any]]:
+    """The arguments that still hold what they held before the call."""
+    given = [each for each in call.arguments() if not is_written(each[0])]
+    # A batch norm's schema does not say that it writes its statistics.
+    is_training = any(entry.name == "training" and each for entry, each in given)
+    return [each for each in given if not (is_training and each[0].name.startswith("running_"))]
 
 
 def is_written(entry: Any) -> bool:
     return bool(entry.alias_info and entry.alias_info.is_write)
 
 
-def _spreads_over(value: Any, result: Any) -> bool:
-    if type(value) in _PLAIN:
-        sizes = zip(reversed(value.shape), reversed(result.shape))
-        return value.dim() <= result.dim() and all(own in (1, other) for own, other in sizes)
-    return isinstance(value, (int, float))
-
-
 def _at(value: Any, result: Any, index: tuple[int, ...]) -> str:
-    number = value.detach().expand(result.shape)[index].item() if type(value) in _PLAIN else value
-    return f"{number:.6g}"
+    if isinstance(value, _NUMBERS):
+        return f"{value:.6g}"
+    if not (_is_readable(value) and _spreads_over(value.shape, result.shape)):
+        return "?"
+    return f"{value.detach().expand(result.shape)[index].item():.6g}"
+
+
+def _spreads_over(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+    sizes = zip(reversed(shape), reversed(whole))
+    return len(shape) <= len(whole) and all(own in (1, other) for own, other in sizes)
 
 
 def _remark(name: str, tensor: Any) -> str:
