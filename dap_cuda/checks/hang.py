@@ -50,9 +50,8 @@ class Hangs:
     async def look(self, thread: GpuKey) -> Look | None:
         """A pause is worth having even if the code cannot be read."""
         with contextlib.suppress(GdbError, ThreadGone):
-            (top,) = await self.selector.frames(thread, 1)
-            # Such a kernel waits for the debugger, as while a condition is tested.
-            if is_probed(top) or self.looks.is_breakpoint(top.address):
+            # Its programs wait for the debugger, and are shown as whole programs.
+            if is_probed((await self.selector.frames(thread, 1))[0]):
                 return None
             return await self.looks.take(thread, await self.waits.kernels())
         self.waits.clear()

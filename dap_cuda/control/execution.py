@@ -324,7 +324,8 @@ class Execution:
         if info.reason not in ASKED_FOR or type(info.thread) is not GpuKey:
             return info
         self._forget_pause()
-        if (look := await self.hangs.look(info.thread)) is None:
+        # While a condition is tested, it is the debugger that holds the kernel.
+        if self.pending_hits.has_backlog or (look := await self.hangs.look(info.thread)) is None:
             return info
         if plan := self._plans.find(SecondLook):
             return await self.hangs.judge(info, look, plan.first if plan.is_due else None)
