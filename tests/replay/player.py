@@ -141,12 +141,17 @@ class Player:
             await self._admission
 
     async def play(self):
+        # After one question has been left out, the rest of its run is not waited for.
+        is_silent = False
         for step in self._steps:
             self._position = step.index
-            while not (self.problem or self._plays(step)):
+            is_question = step.kind in ("send", "read") and not step.is_change
+            is_silent &= is_question or (step.kind == "line" and step.command is not None)
+            while not (self.problem or self._plays(step) or is_silent):
                 if not (await self._news(step) or step.kind == "request"):
                     if step.is_change:
                         self._fail(f"The adapter did not send {step.key}.")
+                    is_silent = is_question
                     break
             if step.kind in ("request", "timer"):
                 # In a real run too, what that woke has its turn before the next line is read.
