@@ -74,6 +74,8 @@ async def test_while_python_is_frozen(dap, frame):
     array = "out"
     if frame == "check":
         dap.top = own[0]
+        # The module has an `a` too, which must not stand in for this frame's.
+        assert "out of bounds" in await refusal(dap, "-compare out, a[:, 5]")
     else:
         # A C frame has only a pointer, and the reference is Python's.
         place = await dap.request("evaluate", {"expression": "out", "frameId": own[0]["id"]})

@@ -20,6 +20,7 @@ if "torch" in sys.argv:
 
     arrays = [torch.from_numpy(each).bfloat16().T.contiguous().T for each in arrays]
     masked = torch.zeros(1) / 0
+a = numpy.zeros((48, 6), "float32")
 check(*arrays)
 if "torch" in sys.argv:
     print(masked.nan_to_num().item())

@@ -1,9 +1,10 @@
 """Whole arrays, as typed bytes."""
 
-import contextlib
 import math
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol, TypeVar
 
 from dap_cuda.cuda import dtypes
@@ -84,16 +85,24 @@ class Arrays:
         return await self._with_elements(frame, expression, shape is not None, read)
 
     async def read_here_or_in_python(self, frame: AnyFrame, expression: str) -> Array:
-        """What a kernel's frame does not know may be in the Python code that launched it."""
-        try:
-            return await self.read(frame, expression)
-        except UserError:
-            if not isinstance(frame, FrameRef):
-                raise
+        """A name that the frame does not have may be in the Python code that led to it."""
+        name = re.search(r"\b[^\W\d]\w*", expression)
+        if name and isinstance(frame, FrameRef) and not await self._has(frame, name[0]):
             for other in await self._python.users_frames(frame.thread):
-                with contextlib.suppress(UserError):
+                if await self._has(other, name[0]):
                     return await self.read(other, expression)
-            raise
+        return await self.read(frame, expression)
+
+    async def _has(self, frame: FrameRef, name: str) -> bool:
+        try:
+            if frame.speaks_python:
+                await self._python.frames.evaluate(frame, name)
+            else:
+                evaluate = partial(self._values.evaluate, frame)
+                await self._evaluator.run(frame, name, evaluate, may_call=False)
+        except UserError:
+            return False
+        return True
 
     async def cut_out(
         self, frame: AnyFrame, expression: str, shape: list[int] | None, part: str
