@@ -46,7 +46,7 @@ class Editor:
         self.event("output", {"category": "console", "output": text + "\n", **link})
 
     def link_related(self, words: str, place: Related) -> None:
-        """Editors make a link of output that has a source. By `data`, a client can tell it."""
+        """Editors link output that has a source. `data` lets a report leave the line out."""
         source = Source(os.path.basename(place.path), place.path)
         body = {"source": source, "line": self.line_out(place.line), "data": {"role": place.role}}
         text = f"{words} at {place.path}:{place.line}\n"

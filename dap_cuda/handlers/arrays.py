@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dap_cuda.errors import UserError
@@ -115,7 +114,7 @@ async def _compared(
     else:
         expected = await debuggee.arrays.read_here_or_in_python(frame, reference)
     actual = await debuggee.arrays.read(frame, expression, shape=shape, like=expected.shape)
-    return await asyncio.to_thread(partial(comparison.compare, actual, expected, **tolerances))
+    return await asyncio.to_thread(comparison.compare, actual, expected, **tolerances)
 
 
 def _path_of(debuggee: Debuggee, name: str) -> str:

@@ -32,9 +32,7 @@ async def forward(command: str, session: Session, arguments: Any) -> Later:
     # debugpy's defaults are not ours, so none is left out.
     fields = msgspec.structs.fields(arguments)
     body = {each.encode_name: getattr(arguments, each.name) for each in fields}
-    if "frameId" in body and not body["frameId"]:
-        return Later(views.in_top_frame(command, body))
-    return Later(views.ask(command, body))
+    return Later(views.ask_in_frame(command, body))
 
 
 for _command in _FORWARDED:

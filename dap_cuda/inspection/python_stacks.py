@@ -192,14 +192,15 @@ class FrozenStacks:
             return None
         if not thread.python.frames:
             return None
+        shown = self.frames_of(thread)
+        # A finding of the agent's is about Python's lines.
+        if key == stop_info.thread and stop_info.is_finding and frames[0].function == DOORBELL:
+            return [*dropwhile(is_library, shown)] or [*shown] or None
         merged = self.interpreter.merge(frames, thread.python.frames)
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.
         if key == stop_info.thread and stop_info.reason not in PAUSES and merged[:1] != frames[:1]:
             merged[:0] = self.interpreter.library_call(frames) or frames[:1]
-        kept = set(map(id, shown := self.frames_of(thread)))
-        # A finding of the agent's is about Python's lines.
-        if key == stop_info.thread and stop_info.is_finding and frames[0].function == DOORBELL:
-            return [*dropwhile(is_library, shown)] or [*shown] or None
+        kept = set(map(id, shown))
         return [each for each in merged if isinstance(each, Frame) or id(each) in kept] or None
 
     def mention_asynchrony(self, stop_info: StopInfo) -> None:

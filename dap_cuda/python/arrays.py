@@ -30,9 +30,7 @@ class LiveFrame:
         call = f"{module}.export(({expression.strip()}), {str(path)!r}, {MAX_BYTES})"
         question = {"expression": call, "context": "watch", "frameId": self.frame_id}
         try:
-            await (self.views.ask if self.frame_id else self.views.in_top_frame)(
-                "evaluate", question
-            )
+            await self.views.ask_in_frame("evaluate", question)
             with path.open("rb") as file:
                 (dtype, shape), data = json.loads(file.readline()), file.read()
         finally:

@@ -102,7 +102,12 @@ class PythonViews:
         assert self._closed
         return self._answer(answer, self._closed, arguments["expression"] if is_typed else "")
 
-    async def in_top_frame(self, command: str, arguments: Body) -> Body:
+    def ask_in_frame(self, command: str, arguments: Body) -> Awaitable[Body]:
+        """With an empty `frameId`, in the top frame."""
+        is_unnamed = "frameId" in arguments and not arguments["frameId"]
+        return (self._in_top_frame if is_unnamed else self.ask)(command, arguments)
+
+    async def _in_top_frame(self, command: str, arguments: Body) -> Body:
         """For a request that names no frame, which debugpy would run in an empty one."""
         stack = await self.ask("stackTrace", {"threadId": self.shown_thread, "levels": 1})
         top = next((each["id"] for each in stack["stackFrames"]), None)

@@ -131,4 +131,4 @@ def test_a_suite_of_correct_code_has_no_finding(adapter_env, checks):
     said = done.stdout + done.stderr
     assert done.returncode == 0, said
     assert int(re.findall(r"(\d+) passed", said)[-1]) > 200
-    assert "not known to dap-cuda" not in said
+    assert not re.search("not known to dap-cuda|could not test", said)

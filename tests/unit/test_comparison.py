@@ -50,7 +50,12 @@ def test_the_same_elements_differ_as_in_torch(torch_python):
         ([True], [False], "bool", "First: [0] is True, and the reference has False."),
         ([1 + 1j, 2], [1 - 1j, 2], "complex64", "First: [0] is (1+1j)"),
         ([numpy.nan, 1, 9], [0, 2, 3], "float32", "Worst: [2] is 9.0"),
-        ([numpy.nan], [numpy.nan], "float16", "NaN never matches: it has 1, and the reference 1."),
+        (
+            [numpy.nan],
+            [numpy.nan],
+            "float16",
+            "NaN never matches. The array has 1, and the reference 1.",
+        ),
         ([1e308, numpy.inf], [-1e308, numpy.inf], "float64", "1 of 2 elements differ"),
     ],
 )

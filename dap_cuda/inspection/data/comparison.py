@@ -53,7 +53,8 @@ class Comparison:
             lines.append(f"All of them are within [{slice_text(self._bounds())}].")
         nans = [int(numpy.isnan(each).sum()) for each in (self.actual, self.expected)]
         if any(nans):
-            lines.append("NaN never matches: it has {:,}, and the reference {:,}.".format(*nans))
+            counts = "The array has {:,}, and the reference {:,}.".format(*nans)
+            lines.append(f"NaN never matches. {counts}")
         return lines
 
     def view(self, part: str) -> ArrayViewBody:

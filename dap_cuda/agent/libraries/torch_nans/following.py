@@ -8,14 +8,15 @@ from __future__ import annotations
 import atexit
 import contextlib
 import sys
-import weakref
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Iterator
+from weakref import WeakKeyDictionary
 
 import torch
 
 from ... import link
 from ...checks_format import OpNan
+from ..callers import Line
 from . import intercepting, places, tensors
 from .intercepting import Call
 
@@ -45,41 +46,45 @@ class _Trace:
 
 class Follower:
     def __init__(self) -> None:
-        # By storage. Its NaNs may have been overwritten since, so the values decide.
-        self._traces: weakref.WeakKeyDictionary[Any, _Trace] = weakref.WeakKeyDictionary()
-        self._dtypes: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._told: set[Any] = set()
+        # By storage, with the dtype. Its NaNs may have been overwritten, so the values decide.
+        self._traces: WeakKeyDictionary[Any, tuple[_Trace, Any]] = WeakKeyDictionary()
+        self._told: set[tuple[Line | None, str]] = set()
+        self._untested: set[str] = set()
         atexit.register(self._at_exit)
 
     def run(self, call: Call) -> Any:
         carried: list[tuple[Any, _Trace]] = []
         is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
         if self._traces and not is_capturing:
-            with self._sparing_the_program(call):
+            with self._tolerating(call):
                 carried = self._carried_into(call)
         result = call.run()
         if not is_capturing:
-            with self._sparing_the_program(call):
+            with self._tolerating(call):
                 self._look_at(call, result, carried)
         return result
 
     @contextlib.contextmanager
-    def _sparing_the_program(self, call: Call) -> Iterator[None]:
+    def _tolerating(self, call: Call) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            if call.name not in self._told:
-                self._told.add(call.name)
+            if call.name not in self._untested:
+                self._untested.add(call.name)
                 link.ask("untested_op", op=call.name, error=str(error).partition("\n")[0])
 
+    def _trace_of(self, tensor: Any) -> _Trace | None:
+        known = self._traces.get(tensor.untyped_storage())
+        return known[0] if known else None
+
     def _carried_into(self, call: Call) -> list[tuple[Any, _Trace]]:
-        known = ((each, self._traces.get(each.untyped_storage())) for each in _read_by(call))
+        known = ((each, self._trace_of(each)) for each in _read_by(call))
         return [(each, trace) for each, trace in known if trace and tensors.has_nan(each)]
 
     def _look_at(self, call: Call, result: Any, carried: list[tuple[Any, _Trace]]) -> None:
         results = _results_of(call, result)
         places.note_forward(results)
-        if carried and places.is_debuggers():
+        if carried and places.is_run_by_debugpy():
             return
         for tensor, trace in carried:
             trace.is_settled |= call.name == _SCALER and trace.is_from_backward
@@ -95,16 +100,15 @@ class Follower:
             for _, trace in carried if results else ():
                 trace.is_dropped = True
             return
-        if not carried and places.is_debuggers():
+        if not carried and places.is_run_by_debugpy():
             return
         trace = _inherited(carried, bad) if carried else _new_trace(call, results, bad)
         for each in results:
             # It may have been written beside an earlier one.
-            earlier = self._traces.get(each.untyped_storage())
+            earlier = self._trace_of(each)
             if earlier and each.numel() * each.element_size() < each.untyped_storage().nbytes():
                 _mix(trace, [earlier])
-            self._traces[each.untyped_storage()] = trace
-            self._dtypes[each.untyped_storage()] = each.dtype
+            self._traces[each.untyped_storage()] = trace, each.dtype
         if any(
             isinstance(e, torch.nn.Parameter) and e.data_ptr() == bad.data_ptr() for e in results
         ):
@@ -125,11 +129,11 @@ class Follower:
         # A program that ends well may just have ignored its NaNs.
         if getattr(sys, "last_value", None) is None:
             return
-        for storage, trace in list(self._traces.items()):
+        for storage, (trace, dtype) in list(self._traces.items()):
             if not (trace.is_dropped or trace.is_settled or trace.nan.is_given):
                 # The GPU may have failed by now.
                 with contextlib.suppress(RuntimeError):
-                    whole = torch.empty(0, dtype=self._dtypes[storage], device=storage.device)
+                    whole = torch.empty(0, dtype=dtype, device=storage.device)
                     if tensors.has_nan(whole.set_(storage)):
                         self._tell(trace, "left")
 

@@ -41,7 +41,7 @@ def is_printing() -> bool:
     return any(file.endswith(_PRINTING) for file, _ in lines_from(sys._getframe()))
 
 
-def is_debuggers() -> bool:
-    """Whether debugpy runs the op at a stop, to show a tensor or for the console."""
+def is_run_by_debugpy() -> bool:
+    """At a stop, to show a tensor or for the console."""
     frames = traceback.walk_stack(sys._getframe())
     return any(frame.f_code.co_name == "do_wait_suspend" for frame, _ in frames)
