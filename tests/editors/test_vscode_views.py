@@ -156,22 +156,31 @@ async def test_inside_a_kernel_string(editor, workspace, theme):
 
         await page.locator(".debug-call-stack .stack-frame", has_text="gather").nth(1).click()
         await expect(code.code("float result")).to_contain_text("weight = 16")
-        await code.code("output[i]").get_by_text("i", exact=True).hover()
-        await expect(page.locator(".debug-hover-widget")).to_contain_text("96")
+
+        async def hover():
+            await page.mouse.move(0, 0)
+            await code.code("output[i]").get_by_text("i", exact=True).hover()
+            await expect(page.locator(".debug-hover-widget")).to_contain_text("96")
+
+        await code.retry(hover)
 
         await page.keyboard.press("Escape")
         await code.choose(code.code("output[i]").get_by_text("result"), "Break Only in This")
         await code.command("CUDA: Break Only in This Thread")
-        # The list has rows only for what is in sight, and the filters come first.
-        await page.locator(".debug-breakpoints .monaco-list").press("End")
-        await expect(
-            page.locator(".debug-breakpoints .breakpoint", has_text="gather.py")
-        ).to_have_count(1)
-        await page.locator(".debug-breakpoints .breakpoint", has_text="gather.py").hover()
-        await page.get_by_role("button", name="Edit Condition").last.click()
-        await expect(page.locator(".breakpoint-widget .view-line")).to_have_text(
-            "blockIdx.x == 1 && threadIdx.x == 32"
-        )
+
+        # The list draws only the rows in sight, and the filters come first. A breakpoint that is
+        # added after End, or replaced, as by the second command, is out of sight again.
+        async def edit_condition():
+            row = page.locator(".debug-breakpoints .breakpoint", has_text="gather.py")
+            await page.locator(".debug-breakpoints .monaco-list").press("End")
+            await expect(row).to_have_count(1)
+            await row.hover()
+            await page.get_by_role("button", name="Edit Condition").last.click()
+            await expect(page.locator(".breakpoint-widget .view-line")).to_have_text(
+                "blockIdx.x == 1 && threadIdx.x == 32"
+            )
+
+        await code.retry(edit_condition)
         await page.keyboard.press("Escape")
 
         await code.command("CUDA: Show Compiled Source")

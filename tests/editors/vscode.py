@@ -8,6 +8,8 @@ import re
 import shutil
 import signal
 import subprocess
+import time
+import zipfile
 from pathlib import Path
 
 import psutil
@@ -15,7 +17,8 @@ import pytest
 
 from tests.support import TAG, eventually, tagged_processes
 
-LIGHT, DARK = "Light Modern", "Dark Modern"
+LIGHT, DARK, CONTRAST = "Light Modern", "Dark Modern", "Default High Contrast"
+_THEME_CLASSES = {LIGHT: "vs", DARK: "vs-dark", CONTRAST: "hc-black"}
 SETTINGS = {
     "workbench.startupEditor": "none",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
@@ -29,6 +32,11 @@ SETTINGS = {
     "debug.toolBarLocation": "docked",
     "window.dialogStyle": "custom",
     "window.menuStyle": "custom",
+    # A stop takes the keyboard.
+    "workbench.quickOpen.closeOnFocusLost": False,
+    # With no GPU to draw on, each animation costs CPU time.
+    "workbench.reduceMotion": "on",
+    "editor.cursorBlinking": "solid",
 }
 WAIT_MILLISECONDS = 60_000
 _OFFLINE = ["background-networking", "component-update", "sync", "quic"]
@@ -55,51 +63,128 @@ def install(folder, vsix, env):
     subprocess.run(command, env=env, check=True, capture_output=True, timeout=120)
 
 
+def unpack(folder, vsix):
+    """What `install` leaves, without a start of the server."""
+    with zipfile.ZipFile(vsix) as packed:
+        packed.extractall(folder / "unpacked")
+    (folder / "extensions").mkdir(exist_ok=True)
+    (folder / "unpacked/extension").rename(folder / "extensions" / Path(vsix).stem)
+
+
 class VsCode:
-    def __init__(self, page, expect, folder):
+    def __init__(self, page, expect, folder, settings):
         self.page, self.expect, self.folder = page, expect, folder
         self.status = page.locator('.statusbar-item[id="dap-cuda.dap-cuda.focus"]')
         self.selected_frame = page.locator(".debug-call-stack .monaco-list-row.selected")
         self.picker = page.locator(".quick-input-widget")
+        self.dialog = page.get_by_role("dialog").filter(has=page.locator(".dialog-buttons"))
+        self.console = page.locator(".repl")
+        self.exception = page.locator(".exception-widget")
+        self._settings = settings
+        self._wait(WAIT_MILLISECONDS)
+
+    def _wait(self, milliseconds):
+        self._patience = milliseconds
+        self.page.set_default_timeout(milliseconds)
+        self.expect.set_options(timeout=milliseconds)
+
+    async def retry(self, attempt):
+        """For keys and clicks that are lost if they come early. `attempt` checks their effect."""
+        from playwright.async_api import Error
+
+        before = self._patience
+        try:
+            for seconds in (3, 5, 10, 20):
+                self._wait(seconds * 1000)
+                with contextlib.suppress(AssertionError, Error):
+                    return await attempt()
+        finally:
+            self._wait(before)
+        return await attempt()
+
+    async def until(self, condition):
+        """For what no locator can tell."""
+        deadline = time.monotonic() + self._patience / 1000
+        while not (result := await condition()):
+            assert time.monotonic() < deadline, f"{condition.__qualname__} never held"
+            await asyncio.sleep(0.1)
+        return result
 
     async def answer(self, text, row=None):
         """Types into the quick input, and accepts it once `row` is the one in focus."""
-        field, focused = map(self.picker.locator, ("input[type=text]", ".monaco-list-row.focused"))
+        field = self.picker.locator("input[type=text]")
         await field.fill(text)
-        # The list is not made again when an extension's commands arrive.
-        for _ in range(30 if row else 0):
-            with contextlib.suppress(AssertionError):
-                await self.expect(focused).to_contain_text(row, timeout=2000)
-                break
-            await self.page.keyboard.press("Escape")
-            await self.palette()
-            await field.fill(text)
-        await self.page.keyboard.press("Enter")
+        if row:
+            await self.expect(self.picker.locator(".monaco-list-row.focused")).to_contain_text(row)
+        await field.press("Enter")
 
-    async def palette(self):
-        await self.page.locator(".command-center-quick-pick").click()
+    async def _pick(self, text, row):
+        # The list is not made again when an extension's commands arrive.
+        async def attempt():
+            if await self.picker.is_visible():
+                await self.picker.locator("input[type=text]").press("Escape")
+            await self.page.locator(".command-center-quick-pick").click()
+            await self.picker.locator("input[type=text]").fill(text)
+            await self.expect(self.picker.locator(".monaco-list-row.focused")).to_contain_text(row)
+
+        await self.retry(attempt)
+        await self.picker.locator("input[type=text]").press("Enter")
 
     async def command(self, title):
-        await self.palette()
-        await self.answer(f">{title}", title)
+        await self._pick(f">{title}", title)
 
     async def open(self, name, line):
-        await self.palette()
-        await self.answer(f"{name}:{line}", name)
+        await self._pick(f"{name}:{line}", name)
+        await self.expect(self.page.locator(".tab.active", has_text=name).first).to_be_visible()
         await self.at_line(line)
+        if name.endswith(".py"):
+            # Until the extension's manifest has been read, F9 and F5 know nothing of Python.
+            await self.page.locator(".editor-actions .codicon-debug-alt").first.wait_for()
+
+    async def break_at(self, name, line):
+        await self.open(name, line)
+        await self.page.keyboard.press("F9")
+        await self.page.locator(".glyph-margin-widgets .codicon-debug-breakpoint").wait_for()
 
     async def at_line(self, line):
         cursor = self.page.locator('[id="status.editor.selection"]')
         await self.expect(cursor).to_contain_text(f"Ln {line},")
 
-    async def open_dump(self, path):
-        await self.command("CUDA: Open GPU Core Dump")
+    async def choose_file(self, path):
+        field = self.picker.locator("input[type=text]")
         await self.expect(self.picker.get_by_role("button", name="OK")).to_be_enabled()
         await self.expect(self.picker.locator(".monaco-list-row").first).to_contain_text("..")
-        await self.answer(str(path))
+
+        # The dialog drops a key while it lists a folder.
+        async def attempt():
+            if await field.is_visible():
+                await self.answer(str(path))
+            await self.expect(field).to_be_hidden()
+
+        await self.retry(attempt)
+
+    async def open_dump(self, path):
+        await self.command("CUDA: Open GPU Core Dump")
+        await self.choose_file(path)
         await self.expect(self.status).to_be_visible()
         # It takes the keyboard as it opens, which would close a menu.
-        await self.expect(self.page.locator(".exception-widget")).to_be_visible()
+        await self.expect(self.exception).to_be_visible()
+
+    async def ended(self):
+        await self.expect(self.page.locator(".statusbar.debugging")).to_have_count(0)
+
+    async def clear(self):
+        """Leaves no debug session, breakpoint or editor."""
+        if await self.page.locator(".statusbar.debugging").count():
+            await self.page.keyboard.press("Shift+F5")
+            await self.ended()
+        await self.command("Remove All Breakpoints")
+        await self.command("View: Close All Editor Groups")
+        await self.expect(self.page.locator(".tab")).to_have_count(0)
+
+    async def use_theme(self, theme):
+        write_settings(self.folder, self._settings | {"workbench.colorTheme": theme})
+        await self.page.locator(f".monaco-workbench.{_THEME_CLASSES[theme]}").wait_for()
 
     def variable(self, name):
         label = self.page.locator(".name", has_text=re.compile(rf"^{name}\b"))
@@ -117,27 +202,35 @@ class VsCode:
         await self.expect(gpu.locator(".lane[aria-pressed=true]")).to_have_accessible_name(
             re.compile(f"^Thread {thread}:")
         )
-        await self.expect(self.selected_frame).to_be_visible()
-        for _ in range(100):
-            if name in await self.selected_frame.evaluate(_THREAD_ABOVE):
-                return
-            await asyncio.sleep(0.1)
-        raise AssertionError(f"Call Stack is not on {name}")
+
+        async def call_stack_is_on_it():
+            rows = await self.selected_frame.evaluate_all(f"rows => rows.map({_THREAD_ABOVE})")
+            return any(name in each for each in rows)
+
+        await self.until(call_stack_is_on_it)
 
     async def view(self, name):
-        for _ in range(WAIT_MILLISECONDS // 100):
+        async def its_frame():
             for frame in self.page.frames:
                 with contextlib.suppress(Exception):
                     if await frame.locator(f"main[data-page={name}]").count():
                         return frame
-            await asyncio.sleep(0.1)
-        raise AssertionError(f"the view {name} never came")
+            return None
+
+        return await self.until(its_frame)
 
     async def choose(self, target, item):
-        await target.click(button="right")
         entry = self.page.get_by_role("menuitem", name=item)
-        await entry.hover()
-        await self.page.keyboard.press("Enter")
+
+        # A menu lacks what is not enabled yet, and closes if anything takes the keyboard.
+        async def attempt():
+            if await self.page.get_by_role("menu").count():
+                await self.page.keyboard.press("Escape")
+            await target.click(button="right")
+            await entry.hover()
+            await entry.press("Enter")
+
+        await self.retry(attempt)
 
     async def notified(self, text):
         await self.expect(self.page.locator(".notifications-toasts")).to_contain_text(text)
@@ -145,12 +238,15 @@ class VsCode:
     def code(self, text):
         return self.page.locator(".editor-instance .view-line", has_text=text)
 
-    async def picture(self, name):
+    async def picture(self, name, themes=(LIGHT, DARK)):
         """For a person to look at, in the folder that DAP_CUDA_PICTURES names."""
-        if folder := os.environ.get("DAP_CUDA_PICTURES"):
-            await self.page.mouse.move(700, 990)  # Or a tooltip is in the way.
-            await asyncio.sleep(1)
-            await self.page.screenshot(path=Path(folder, f"{name}.png"))
+        if not (folder := os.environ.get("DAP_CUDA_PICTURES")):
+            return
+        await self.page.mouse.move(700, 990)  # Or a tooltip is in the way.
+        for theme in themes:
+            await self.use_theme(theme)
+            await asyncio.sleep(2)
+            await self.page.screenshot(path=Path(folder, f"{name}-{theme}.png"))
 
 
 # The rows of a list are in no order, but know their index.
@@ -160,13 +256,18 @@ _THREAD_ABOVE = """row => [...row.parentElement.children]
 """
 
 
+def write_settings(folder, settings):
+    for scope in ("User", "Machine"):
+        (folder / "data" / scope).mkdir(parents=True, exist_ok=True)
+        (folder / "settings.json").write_text(json.dumps(SETTINGS | settings))
+        (folder / "settings.json").replace(folder / "data" / scope / "settings.json")
+
+
 @contextlib.asynccontextmanager
 async def vscode(folder, workspace, env, settings, is_trusted=True):
     from playwright.async_api import async_playwright, expect
 
-    for scope in ("User", "Machine"):
-        (folder / "data" / scope).mkdir(parents=True, exist_ok=True)
-        (folder / "data" / scope / "settings.json").write_text(json.dumps(SETTINGS | settings))
+    write_settings(folder, settings)
     options = ["--bind-addr", "127.0.0.1:0", "--auth", "none", "--disable-telemetry"]
     options += ["--disable-update-check", *["--disable-workspace-trust"] * is_trusted]
     options += ["--session-socket", f"{env['TMPDIR']}/code-server.sock"]
@@ -187,14 +288,12 @@ async def vscode(folder, workspace, env, settings, is_trusted=True):
                 args=[f"--disable-{each}" for each in _OFFLINE],
             )
             page = await browser.new_page(viewport={"width": 1400, "height": 1000})
-            page.set_default_timeout(WAIT_MILLISECONDS)
-            expect.set_options(timeout=WAIT_MILLISECONDS)
+            editor = VsCode(page, expect, folder, settings)
             await page.route(
                 re.compile(r"^https://(?!.*vscode-resource)"), lambda each: each.abort()
             )
             await page.goto(f"{address[0]}?folder={workspace}")
             await page.locator(".explorer-folders-view .monaco-list-row").first.wait_for()
-            editor = VsCode(page, expect, folder)
             try:
                 yield editor
             except BaseException:
