@@ -41,6 +41,9 @@ def _parser() -> argparse.ArgumentParser:
     setup.add_argument(
         "--gdb-version", metavar="X.Y", help="default: the newest that suits the driver"
     )
+    setup.add_argument(
+        "--check", action="store_true", help="install nothing, and exit with 1 if setup is needed"
+    )
     demo = commands.add_parser("demo", help="debug a bundled kernel, showing the DAP exchange")
     for each in (doctor, demo):
         each.add_argument(
@@ -63,9 +66,9 @@ async def _run(arguments: argparse.Namespace) -> int:
 
         return await doctor(arguments.json, arguments.python)
     if arguments.command == "setup":
-        from dap_cuda.cli.setup import setup
+        from dap_cuda.cli.setup import check, setup
 
-        return await setup(arguments.gdb_version)
+        return check() if arguments.check else await setup(arguments.gdb_version)
     if arguments.command == "demo":
         from dap_cuda.cli.demo import demo
 

@@ -115,8 +115,8 @@ class Follower(Client):
                     self._runner.on_output(self, "console", note)
 
     def _is_said_elsewhere(self, output: Body) -> bool:
-        is_related_place = "role" in output.get("data", {})
-        return is_related_place or bool(self._refusal and self._refusal in output["output"])
+        is_in_report = bool({"role", "exitCode"} & output.get("data", {}).keys())
+        return is_in_report or bool(self._refusal and self._refusal in output["output"])
 
     def _ends_run(self, result: Body) -> bool:
         return result.get("reason") == "failed" and not self.is_worker
