@@ -3,6 +3,7 @@
 import os
 from typing import Any, Protocol
 
+from dap_cuda.editor.clients import client_for
 from dap_cuda.editor.throttle import Throttle
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.dap import InitializeArguments, Source
@@ -25,7 +26,11 @@ class Editor:
         self._warned: set[str] = set()
         self._throttle = Throttle(self._send_output, link.is_caught_up)
         self.limits_output = True
-        self.traits = InitializeArguments()
+        self.introduce(InitializeArguments())
+
+    def introduce(self, traits: InitializeArguments) -> None:
+        self.traits = traits
+        self.client = client_for(traits)
 
     @property
     def is_nvim_dap(self) -> bool:
@@ -39,7 +44,11 @@ class Editor:
 
     def event(self, name: str, body: Any = None) -> None:
         self._throttle.flush()
-        self._link.send_event(name, body)
+        self._send(name, body)
+
+    def refused(self, command: str, text: str) -> None:
+        for event in self.client.after_refusal(command, text):
+            self._link.send_event(*event)
 
     def say(self, text: str, source: Source | None = None, line: int = 0) -> None:
         link = {"source": source, "line": self.line_out(line)} if source else {}
@@ -91,4 +100,8 @@ class Editor:
         (self._throttle.offer if self.limits_output else self._send_output)(category, text)
 
     def _send_output(self, category: str, text: str) -> None:
-        self._link.send_event("output", {"category": category, "output": text})
+        self._send("output", {"category": category, "output": text})
+
+    def _send(self, name: str, body: Any) -> None:
+        for event in self.client.translate(name, body):
+            self._link.send_event(*event)

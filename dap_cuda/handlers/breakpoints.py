@@ -35,6 +35,7 @@ FILTERS = {
     KERNEL_LAUNCH: "Kernel launches",
     **PYTHON_FILTERS,
 }
+DEFAULT_FILTERS = ("uncaught", "launch")
 
 
 @request(
@@ -149,7 +150,7 @@ async def set_data_breakpoints(
     "setExceptionBreakpoints",
     SetExceptionBreakpointsArguments,
     exceptionBreakpointFilters=[
-        {"filter": name, "label": label, "default": name in ("uncaught", "launch")}
+        {"filter": name, "label": label, "default": name in DEFAULT_FILTERS}
         for name, label in FILTERS.items()
     ],
 )

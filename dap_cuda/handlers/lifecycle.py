@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from dap_cuda.handlers.breakpoints import DEFAULT_FILTERS
 from dap_cuda.handlers.registry import Policy, all_capabilities, request
 from dap_cuda.protocol.base import Struct
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
@@ -18,7 +19,9 @@ class TerminateArguments(Struct):
 
 @request("initialize", InitializeArguments, supportsCancelRequest=True)
 async def initialize(session: Session, arguments: InitializeArguments) -> dict[str, Any]:
-    session.editor.traits = arguments
+    session.editor.introduce(arguments)
+    if not session.editor.client.sets_filters:
+        session.breakpoints.filters = set(DEFAULT_FILTERS)
     # Breakpoints are welcome before launch or after it, so no client has to wait for the other.
     session.editor.event("initialized")
     return all_capabilities()

@@ -4,7 +4,7 @@ import shlex
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, inspect
 
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.base import Natural, Struct, convert
@@ -168,6 +168,7 @@ def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
         warnings += [_unknown_key(key, known) for key in server if key not in (*known, "type")]
     # null, and Lua's empty table, both mean "not set".
     given = {key: value for key, value in raw.items() if key in fields and value not in _UNSET}
+    given = _as_meant(given, inspect.type_info(kind))
     for name, value in given["env"].items() if isinstance(given.get("env"), dict) else ():
         if not isinstance(value, str | None):
             raise UserError(f"The value of {name} in `env` must be a string. Put it in quotes.")
@@ -178,6 +179,33 @@ def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
 
 
 _UNSET: tuple[object, ...] = (None, [], {})
+_NUMBERS = {inspect.IntType, inspect.FloatType}
+
+
+def _as_meant(value: Any, wanted: inspect.Type) -> Any:
+    """Helix sends any text of digits as a number, and dape sends Lisp's empty list as false."""
+    choices = _choices(wanted)
+    if type(value) is int and inspect.StrType in choices and not choices.keys() & _NUMBERS:
+        return str(value)
+    if isinstance(value, list) and (items := choices.get(inspect.ListType)):
+        return [_as_meant(each, items.item_type) for each in value]
+    if isinstance(value, dict) and (entries := choices.get(inspect.DictType)):
+        return {key: _as_meant(each, entries.value_type) for key, each in value.items()}
+    if isinstance(value, dict) and (struct := choices.get(inspect.StructType)):
+        fields = {field.encode_name: field.type for field in struct.fields}
+        return {
+            key: _as_meant(each, fields[key])
+            for key, each in value.items()
+            if key in fields and (each is not False or inspect.BoolType in _choices(fields[key]))
+        }
+    return value
+
+
+def _choices(wanted: inspect.Type) -> dict[type, Any]:
+    if isinstance(wanted, inspect.Metadata):
+        return _choices(wanted.type)
+    parts = wanted.types if isinstance(wanted, inspect.UnionType) else (wanted,)
+    return {type(each): each for each in parts}
 
 
 def _keys_of(kind: type[Struct]) -> list[str]:

@@ -15,6 +15,7 @@ class NoArguments(Struct):
 
 class InitializeArguments(Struct):
     client_id: str = msgspec.field(default="", name="clientID")
+    client_name: str | None = None
     lines_start_at1: bool = True
     columns_start_at1: bool = True
     path_format: str = "path"

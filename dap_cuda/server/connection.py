@@ -177,12 +177,16 @@ class Connection:
         try:
             yield
         except UserError as error:
-            self._writer.refuse(request, str(error), _policy(request) is Policy.START)
+            self._refuse(request, str(error), _policy(request) is Policy.START)
         except asyncio.CancelledError:
             self._writer.refuse(request, CANCELLED)
             raise
         except Exception as error:
-            self._writer.refuse(request, internal_error(error), show_user=True)
+            self._refuse(request, internal_error(error), show_user=True)
+
+    def _refuse(self, request: Message, text: str, show_user: bool) -> None:
+        self._writer.refuse(request, text, show_user)
+        self._session.editor.refused(request["command"], text)
 
 
 def _policy(request: Message) -> Policy:
