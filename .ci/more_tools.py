@@ -17,7 +17,6 @@ TOOLS = {
     "nvim": "nvim 0.12.*",
     "helix": "helix 25.07.*",
     "emacs": "emacs 30.*",
-    "ray": "python=3.12, ray-core 2.54.*",
     # PyPI's build would bring 3 GB of CUDA's libraries, and move the versions of ours.
     "torch": "python=3.12, pytorch 2.13.* cpu_generic*, numpy, ninja, pip, pytest, setuptools",
     # It brings the node and npm that build the extension.

@@ -12,8 +12,12 @@ from typing import Any
 from . import ANSWER, CACHES_FILE, DOORBELL, QUESTION, QUESTION_SOCKET
 from .handover import short_path
 from .watch import RUN_FOLDER
+from .watch_format import WATCHER_FILE
 
 _SOCKET = os.path.join(RUN_FOLDER, QUESTION_SOCKET)
+# A job must outlive a stuck watcher. Under compute-sanitizer, an answer may wait for the user.
+_PATIENCE = 30 if os.path.exists(os.path.join(RUN_FOLDER, WATCHER_FILE)) else None
+_has_given_up = False
 _kept: set[str] = set()
 
 
@@ -36,12 +40,16 @@ def _call(question: bytes) -> bytes:
     # Not `socket`, which a test suite may have replaced to keep its tests off the network.
     import _socket
 
+    global _has_given_up
+    if _has_given_up:
+        return b""
     with contextlib.suppress(OSError), contextlib.closing(_socket.socket(_socket.AF_UNIX)) as link:
-        link.settimeout(None)
+        link.settimeout(_PATIENCE)
         with short_path(_SOCKET) as address:
             link.connect(address)
         link.sendall(question + b"\n")
         return b"".join(iter(lambda: link.recv(1 << 16), b"")).rstrip(b"\0")
+    _has_given_up = _PATIENCE is not None
     return b""
 
 

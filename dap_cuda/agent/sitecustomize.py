@@ -7,11 +7,8 @@ import sys
 def _start() -> None:
     folder = os.path.dirname(__file__)
     try:
-        agent = __import__(
-            "_dap_cuda_agent", fromlist=["libraries", "sanitized", "watch", "workers"]
-        )
-        agent.watch.start(agent.libraries.RUNNERS)
-        if not (agent.sanitized.start() or agent.workers.start()):
+        agent = __import__("_dap_cuda_agent", fromlist=["starting"])
+        if not agent.starting.start():
             others = os.environ.pop("PYTHONPATH").partition(os.pathsep)[2]
             if others:
                 os.environ["PYTHONPATH"] = others
@@ -23,7 +20,7 @@ def _start() -> None:
         # The user's own. If there is none, `site` ignores the error, as it would have without us.
         __import__("sitecustomize")
     finally:
-        agent.workers.start_debugging()
+        agent.starting.start_debugging()
 
 
 _start()

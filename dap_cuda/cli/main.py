@@ -6,6 +6,7 @@ import os
 import sys
 
 from dap_cuda import __version__
+from dap_cuda.cli import kernel
 from dap_cuda.cli.headless.options import add_commands
 from dap_cuda.errors import UserError
 
@@ -57,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     place.add_argument("--port", metavar="N", help="a port on 127.0.0.1; 0 takes a free one")
     serve.add_argument("--host", default="localhost", help="localhost or ::1")
     add_commands(commands)
+    kernel.add_command(commands)
     return parser
 
 
@@ -81,6 +83,16 @@ async def _run(arguments: argparse.Namespace) -> int:
         from dap_cuda.cli.headless.runner import headless
 
         return await headless(arguments)
+    if arguments.command == "watch":
+        from dap_cuda.cli.watching.command import watch
+
+        return watch(arguments)
+    if arguments.command == "report":
+        from dap_cuda.cli.watching.report import report
+
+        return await report(arguments)
+    if arguments.command == "kernel":
+        return await kernel.run(arguments)
     if arguments.command == "serve":
         await _serve(arguments)
         return 0

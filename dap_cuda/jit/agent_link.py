@@ -6,11 +6,13 @@ import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dap_cuda import agent
 from dap_cuda.agent import ANSWER, CACHES_FILE, QUESTION
-from dap_cuda.jit.builds import Builds
+
+if TYPE_CHECKING:
+    from dap_cuda.jit.builds import Builds
 
 WORKERS_NOT_DEBUGGED = (
     'This program starts worker processes, which are not being debugged. Set "subProcess" to true '
@@ -35,7 +37,7 @@ class AgentLink:
     """Each kind of question has a function, which is given its fields by name."""
 
     def __init__(
-        self, builds: Builds, warn: Callable[[str], None], on_log: Callable[[str], None]
+        self, builds: "Builds", warn: Callable[[str], None], on_log: Callable[[str], None]
     ) -> None:
         async def build(**question: Any) -> dict[str, list[str]]:
             texts, options = await builds.for_library(**question)
@@ -46,6 +48,7 @@ class AgentLink:
             "is_users": builds.is_users,
             "function": builds.level_of_file,
             "python_lines": builds.note_python_lines,
+            "cells": builds.note_cells,
             "generated": builds.note_generated,
             "failed": lambda log: on_log(log),
             "workers": lambda: warn(WORKERS_NOT_DEBUGGED),

@@ -40,6 +40,8 @@ _LIBRARY_CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": ("inductor", True),
 }
 
+_WATCHED_CACHES = ("CUPY_CACHE_DIR", "PYCUDA_CACHE_DIR", "TORCH_EXTENSIONS_DIR")
+
 # For a program whose caches cannot be moved: the setting that keeps each library's off the disk,
 # and what is in the path of its code that calls NVRTC.
 CACHES_OFF = {"CuPy": ("CUPY_CACHE_IN_MEMORY", "1"), "PyTorch": ("USE_PYTORCH_KERNEL_CACHE", "0")}
@@ -96,8 +98,7 @@ class BuildCache:
 
     def __init__(self, run_folder: Path, cwd: str, level: str) -> None:
         self._run = run_folder / "cache"
-        key = hashlib.sha256(os.fsencode(cwd)).hexdigest()[:16]
-        self._shared = cache_home() / FORMAT / "builds" / f"{key}-{level}"
+        self._shared = _builds_folder(cwd, level)
         self._lock: IO[bytes] | None = None
 
     def open(self) -> dict[str, tuple[str, str]]:
@@ -107,9 +108,7 @@ class BuildCache:
             self._lock = _locked(self._shared)
             os.utime(self._shared)
         shared = self._shared if self._lock else self._run
-        # PyTorch would wait for ever on the lock of a build that was cut short.
-        for stale in shared.glob("torch-extensions/**/lock"):
-            stale.unlink()
+        _unlock_extensions(shared)
         folders = {}
         for variable, (leaf, is_safe) in _LIBRARY_CACHES.items():
             pair = (shared if is_safe else self._run) / leaf, shared / leaf
@@ -121,28 +120,66 @@ class BuildCache:
         return folders | {"CUDA_CACHE_PATH": (driver, driver)}
 
     def close(self) -> None:
-        """Also drops the folders that were used longest ago, until the rest fit."""
         held, self._lock = self._lock, None
         if held is None:
             return
         held.close()
-        Recordings().prune()
-        total = 0
-        with contextlib.suppress(OSError):
-            folders = sorted(self._shared.parent.iterdir(), key=os.path.getmtime, reverse=True)
-            for folder in folders:
-                size = sum(map(_size_on_disk, _files_in(folder)))
-                if total + size <= MAX_BUILD_BYTES:
-                    total += size
-                elif lock := _locked(folder):
-                    with lock:
-                        shutil.rmtree(folder, ignore_errors=True)
+        prune()
 
 
-def _locked(folder: Path) -> IO[bytes] | None:
-    file = (folder / "in-use").open("ab")
+class JobCache:
+    """For `dap-cuda watch`, whose ranks all build the same, and share one folder at once."""
+
+    def __init__(self, run_folder: Path, cwd: str) -> None:
+        self._folder = _builds_folder(cwd, "watch")
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+            os.utime(self._folder)
+            if alone := _locked(self._folder):
+                with alone:
+                    _unlock_extensions(self._folder)
+            # So that it is not pruned.
+            self._lock = _locked(self._folder, fcntl.LOCK_SH)
+        except OSError:
+            self._folder = run_folder / "cache"
+
+    @property
+    def folders(self) -> dict[str, tuple[str, str]]:
+        """As `BuildCache.open` gives them."""
+        paths = {name: str(self._folder / _LIBRARY_CACHES[name][0]) for name in _WATCHED_CACHES}
+        return {name: (path, path) for name, path in paths.items()}
+
+
+def prune() -> None:
+    """Drops the texts and the folders of builds that were used longest ago, until the rest fit."""
+    Recordings().prune()
+    total = 0
+    with contextlib.suppress(OSError):
+        builds = (cache_home() / FORMAT / "builds").iterdir()
+        for folder in sorted(builds, key=os.path.getmtime, reverse=True):
+            size = sum(map(_size_on_disk, _files_in(folder)))
+            if total + size <= MAX_BUILD_BYTES:
+                total += size
+            elif lock := _locked(folder):
+                with lock:
+                    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _builds_folder(cwd: str, level: str) -> Path:
+    key = hashlib.sha256(os.fsencode(cwd)).hexdigest()[:16]
+    return cache_home() / FORMAT / "builds" / f"{key}-{level}"
+
+
+def _unlock_extensions(folder: Path) -> None:
+    """PyTorch would wait for ever on the lock of a build that was cut short."""
+    for stale in folder.glob("torch-extensions/**/lock"):
+        stale.unlink()
+
+
+def _locked(folder: Path, kind: int = fcntl.LOCK_EX) -> IO[bytes] | None:
+    file = (folder / "in-use").open("a+b")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
     except OSError:
         file.close()
         return None

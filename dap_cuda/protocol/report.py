@@ -1,4 +1,4 @@
-"""What `run`, `attach` and `core` print with --json. `schemas/report.json` is generated from it."""
+"""What the headless commands print with --json. `schemas/report.json` is generated from it."""
 
 from typing import Annotated, Literal
 
@@ -78,6 +78,15 @@ class Buffer(msgspec.Struct, frozen=True, omit_defaults=True):
     shape: tuple[int, ...] | None = None
 
 
+class Launch(Part):
+    """`path` and `line` are those of the user's Python, where they are known."""
+
+    kernel: str
+    path: str | None
+    line: int | None
+    count: Annotated[int, Meta(description="Of such launches in a row.")]
+
+
 class Stop(Part):
     reason: Annotated[str, Meta(description="DAP's word: breakpoint, exception, pause, ...")]
     title: str
@@ -105,6 +114,18 @@ class Stop(Part):
     related: list[Related] = []
     check: Annotated[str | None, Meta(description="The check that found it, or hang.")] = None
     buffer: Buffer | None = None
+    launches: Annotated[
+        list[Launch], Meta(description="Under `watch`, the last launches, the latest first.")
+    ] = []
+
+
+class Group(Part):
+    """Ranks that have the same stack."""
+
+    ranks: list[int]
+    frames: Annotated[list[Frame], Meta(description="From the innermost frame of the user's.")]
+    collective: Annotated[str | None, Meta(description="The one that they wait in.")]
+    state: Annotated[str, Meta(description="How they failed, or why there are no frames.")]
 
 
 class Report(Part):
@@ -114,3 +135,11 @@ class Report(Part):
     exit_code: Annotated[int | None, Meta(description="Null unless the program ended by itself.")]
     messages: Annotated[list[str], Meta(description="The debugger's remarks.")]
     error: Annotated[str | None, Meta(description="Why the tool could not do its job.")]
+    groups: Annotated[
+        list[Group], Meta(description="From `watch` and `report`. The smallest is first.")
+    ] = []
+    failed_first: Annotated[
+        list[int], Meta(description="The rank that failed first, or those that may have.")
+    ] = []
+    missing_ranks: Annotated[list[int], Meta(description="Those that left nothing.")] = []
+    summary: Annotated[list[str], Meta(description="What the groups add up to, for people.")] = []

@@ -13,7 +13,19 @@ from dap_cuda.jit.agent_link import AgentLink
 _LONGEST_QUESTION = 1 << 28
 
 
+def listen(run_folder: Path) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    with short_path(str(run_folder / QUESTION_SOCKET)) as address:
+        listener.bind(address)
+    listener.listen()
+    return listener
+
+
 async def serve_questions(run_folder: Path, agent: AgentLink) -> asyncio.Server:
+    return await serve_on(listen(run_folder), agent)
+
+
+async def serve_on(listener: socket.socket, agent: AgentLink) -> asyncio.Server:
     """Each process of the job asks here, a line at a time."""
 
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -24,7 +36,4 @@ async def serve_questions(run_folder: Path, agent: AgentLink) -> asyncio.Server:
                 writer.write(await agent.answer(question) or b"")
                 await writer.drain()
 
-    listener = socket.socket(socket.AF_UNIX)
-    with short_path(str(run_folder / QUESTION_SOCKET)) as address:
-        listener.bind(address)
     return await asyncio.start_unix_server(answer, sock=listener, limit=_LONGEST_QUESTION)

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import struct
+from pathlib import Path
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -23,6 +24,26 @@ _ELF = b"\x7fELF"
 _GPU_CORE = [_ELF, 4, 190]
 _SECTION_TYPE = struct.Struct("<4xI")
 _MANAGED, _GLOBAL = 0x80000001, 0x80000002
+
+
+def is_whole_dump(path: Path) -> bool:
+    """Whether the table at its end is all there."""
+    try:
+        with path.open("rb") as file:
+            *_, table_offset, entry_size, entries = _HEADER.unpack(file.read(_HEADER.size))
+        return bool(0 < table_offset <= path.stat().st_size - entry_size * entries)
+    except (OSError, struct.error):
+        return False
+
+
+def may_be_dump(path: Path) -> bool:
+    """The driver's dumps can have any name. Those that are compressed go by theirs."""
+    if not path.is_file():
+        return False
+    with contextlib.suppress(OSError, struct.error), path.open("rb") as file:
+        if list(_HEADER.unpack(file.read(_HEADER.size))[:3]) == _GPU_CORE:
+            return True
+    return ".nvcudmp" in path.suffixes
 
 
 class CoreTarget(Target):
@@ -103,7 +124,7 @@ class CoreTarget(Target):
                 "or run the program with CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1."
             )
         # cuda-gdb crashes on a truncated dump.
-        if not 0 < table_offset <= self._plain.stat().st_size - entry_size * entries:
+        if not is_whole_dump(self._plain):
             raise UserError(self._cut_short)
         # With no room for a copy, managed memory is reported as missing.
         with contextlib.suppress(OSError):

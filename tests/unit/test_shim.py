@@ -7,6 +7,7 @@ import tempfile
 import pytest
 
 from dap_cuda.gdb.process import GdbError
+from dap_cuda.shim.launch_log import LAUNCHES_IMAGE
 from dap_cuda.shim.loader import CHECKS_IMAGE, IMAGE, Image, slot_of
 
 # One segment at address 0, with the variables last, and nothing left for a loader to do.
@@ -30,7 +31,7 @@ def stamp(image):
     return f"source_{hashlib.sha256(image.with_suffix('.c').read_bytes()).hexdigest()[:16]}"
 
 
-@pytest.mark.parametrize("image", [IMAGE, CHECKS_IMAGE], ids=lambda each: each.name)
+@pytest.mark.parametrize("image", [IMAGE, CHECKS_IMAGE, LAUNCHES_IMAGE], ids=lambda each: each.name)
 def test_the_image_was_built_from_the_source_as_it_is(image):
     assert stamp(image) in Image.read(image).offsets
 
@@ -59,7 +60,7 @@ def test_a_function_that_is_not_the_drivers_is_left_alone():
 
 
 if __name__ == "__main__":
-    for image in (IMAGE, CHECKS_IMAGE):
+    for image in (IMAGE, CHECKS_IMAGE, LAUNCHES_IMAGE):
         with tempfile.NamedTemporaryFile("w") as script:
             script.write(f"{LINKER_SCRIPT}{stamp(image)} = 0;")
             script.flush()

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from ..watch import Runner
+
 # The file here, and its function, that each module is given to, once it has run.
 _PATCHES = {
     "cupy": "pools.cupy_pool",
@@ -88,4 +90,7 @@ def _run_and_check(module: ModuleType, loader: Any) -> None:
         check_modules(package, [each for each in _PATCHES if each.startswith(f"{package}.")])
 
 
-RUNNERS = {**dict.fromkeys(_PATCHES, _run_and_patch), **dict.fromkeys(_LIBRARIES, _run_and_check)}
+RUNNERS: dict[str, Runner] = {
+    **dict.fromkeys(_PATCHES, _run_and_patch),
+    **dict.fromkeys(_LIBRARIES, _run_and_check),
+}

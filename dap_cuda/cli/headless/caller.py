@@ -44,6 +44,32 @@ def stay_beside() -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, [*ENDING_SIGNALS, signal.SIGUSR1, signal.SIGUSR2])
 
 
+class GroupMember:
+    """Runs `group_signals.py`."""
+
+    def __init__(self) -> None:
+        command, pipe = script_command(group_signals.__file__), subprocess.PIPE
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+        try:
+            self._process = subprocess.Popen(command, 0, stdin=pipe, stdout=pipe)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+
+    def has_reached(self, pid: int | None, number: int) -> bool:
+        """Whether the program has had a signal too. Ask once for each one that comes here."""
+        assert self._process.stdin
+        assert self._process.stdout
+        with contextlib.suppress(OSError):
+            self._process.stdin.write(bytes([number]))
+            is_for_group = self._process.stdout.read(1) == b"\1"
+            return is_for_group and pid is not None and os.getpgid(pid) == os.getpgrp()
+        return False
+
+    def close(self) -> None:
+        with self._process:
+            self._process.kill()
+
+
 class Caller:
     def __init__(self, keeps_stdout: bool) -> None:
         # In the abstract namespace, so that there is no file to leave behind.
@@ -54,20 +80,11 @@ class Caller:
         if keeps_stdout:
             self._descriptors.pop(1, None)
             self._descriptors |= {1: 2} if 2 in self._descriptors else {}
-        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        try:
-            self._group_member = subprocess.Popen(
-                script_command(group_signals.__file__),
-                0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
+        self.group = GroupMember()
         self._facts = {
             "descriptors": list(self._descriptors),
             "ignored": list(ignored_signals()),
-            "blocked": list(blocked),
+            "blocked": list(signal.pthread_sigmask(signal.SIG_BLOCK, [])),
             "group": os.getpgrp(),
         }
         self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -75,21 +92,10 @@ class Caller:
         self._listener.listen()
         asyncio.get_running_loop().add_reader(self._listener, self._hand_over)
 
-    def has_reached(self, pid: int | None, number: int) -> bool:
-        """Whether the program has had a signal too. Ask once for each one that comes here."""
-        assert self._group_member.stdin
-        assert self._group_member.stdout
-        with contextlib.suppress(OSError):
-            self._group_member.stdin.write(bytes([number]))
-            is_for_group = self._group_member.stdout.read(1) == b"\1"
-            return is_for_group and pid is not None and os.getpgid(pid) == os.getpgrp()
-        return False
-
     def close(self) -> None:
         asyncio.get_running_loop().remove_reader(self._listener)
         self._listener.close()
-        with self._group_member:
-            self._group_member.kill()
+        self.group.close()
 
     def _hand_over(self) -> None:
         with contextlib.suppress(OSError), self._listener.accept()[0] as link:

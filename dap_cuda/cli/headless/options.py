@@ -1,6 +1,10 @@
 """The headless commands' options. This is read at each start-up, so it imports little."""
 
 import argparse
+import signal
+
+OUT = "dap-cuda-watch"
+_LOOK_SIGNALS = ("HUP", "QUIT", "USR1", "USR2", "PWR", "WINCH")
 
 
 def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -32,6 +36,37 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
     core.set_defaults(breaks=[])
     for each in (run, check, attach, core):
         _add_common(each)
+    _add_job_commands(commands)
+
+
+def _add_job_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    watch = commands.add_parser(
+        "watch",
+        help="run a job at full speed, and report a fault or a hang",
+        usage="dap-cuda watch [options] -- COMMAND [ARGS...]",
+    )
+    watch.add_argument(
+        "words", nargs=argparse.REMAINDER, metavar="COMMAND ARGS", help="a program or a launcher"
+    )
+    watch.add_argument("--out", metavar="DIR", default=OUT, help=f"default: {OUT}")
+    watch.add_argument("--timeout", metavar="SECONDS", type=_seconds, help="then report, and end")
+    watch.add_argument(
+        "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, after --timeout"
+    )
+    watch.add_argument(
+        "--stall", metavar="SECONDS", type=_seconds, help="report after so long with no progress"
+    )
+    watch.add_argument(
+        "--signal", metavar="NAME", type=_signal, help="report at this signal, such as USR2"
+    )
+    report = commands.add_parser("report", help="merge what the ranks of a watched job left")
+    report.add_argument("folder", metavar="DIR", help="that of --out, or one of CUDA core dumps")
+    report.add_argument(
+        "--look", action="store_true", help="first ask a running job where each rank is"
+    )
+    report.add_argument("--cwd", metavar="DIR", help="where the sources of plain core dumps are")
+    for each in (watch, report):
+        _add_output(each)
 
 
 def _add_launcher(
@@ -79,14 +114,18 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     _add_repeated(parser, "--print", "prints", "EXPR", "evaluate this at each stop")
     where = "where a folder of sources is now"
     _add_repeated(parser, "--source-map", "source_map", "THERE=HERE", where)
-    parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.add_argument(
-        "-v", "--verbose", action="store_true", help="leave no frame, thread or local out"
-    )
+    _add_output(parser)
     parser.add_argument("--cwd", metavar="DIR", help="the working folder, and where sources are")
     parser.add_argument("--config", metavar="FILE", help="start from a launch.json")
     parser.add_argument("--name", help="the configuration in it")
     parser.add_argument("--log", metavar="FILE", help="append the DAP and MI traffic there")
+
+
+def _add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="leave no frame, thread or local out"
+    )
 
 
 def check_names(text: str) -> list[str]:
@@ -103,6 +142,14 @@ def _seconds(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal() or not float(text):
         raise argparse.ArgumentTypeError(f"'{text}' is not a number of seconds above 0")
     return float(text)
+
+
+def _signal(text: str) -> int:
+    numbers = {name: signal.Signals[f"SIG{name}"].value for name in _LOOK_SIGNALS}
+    numbers |= {str(each): each for each in numbers.values()}
+    if (number := numbers.get(text.upper().removeprefix("SIG"))) is None:
+        raise argparse.ArgumentTypeError(f"'{text}' is not one of {', '.join(_LOOK_SIGNALS)}")
+    return number
 
 
 def _count(text: str) -> int:

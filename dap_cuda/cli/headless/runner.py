@@ -176,7 +176,7 @@ class Runner:
         if caller and caller.has_handed_over and not self._root.start_method:
             self._early_signals.append(number)
             return
-        has_reached = bool(caller and caller.has_reached(pid, number))
+        has_reached = bool(caller and caller.group.has_reached(pid, number))
         if number == signal.SIGINT and number not in self._ignored:
             self._give_up("interrupted", 0 if has_reached else number)
         elif caller and pid:

@@ -7,6 +7,7 @@ import select
 import shutil
 import sys
 import time
+from collections.abc import Callable
 from typing import TextIO
 
 from dap_cuda.cli.headless.text import describe_stop
@@ -47,9 +48,13 @@ class Screen:
         self._write(sys.stderr, "\n" * self._is_mid_line + f"dap-cuda: {text}\n")
 
     def report(self, stop: Stop) -> None:
+        self.page(lambda is_verbose: describe_stop(stop, is_verbose))
+
+    def page(self, write: Callable[[bool], str]) -> None:
+        """`write` is told whether to be verbose."""
         # Whether there is colour goes by sys.stdout.
         with contextlib.redirect_stdout(self._reports):
-            self._add_to_report(describe_stop(stop, self._is_verbose))
+            self._add_to_report(write(self._is_verbose))
 
     def ending(self, text: str, has_reported: bool) -> None:
         if has_reported:

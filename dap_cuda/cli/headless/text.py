@@ -11,9 +11,10 @@ from dap_cuda.cli.style import BOLD, CYAN, DIM, RED, YELLOW, styled
 from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.protocol.report import HANG, Crowd, Frame, Report, Stop
 
-_WIDTH = 100
+WIDTH = 100
 _MOST_ROWS = 12
 _MOST_LOCALS = 16
+_MOST_LAUNCHES = 4
 # The program's data must not drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 _ENDINGS = {
@@ -31,10 +32,10 @@ _SIGNAL_OF_STATUS = {
 def describe_stop(stop: Stop, is_verbose: bool) -> str:
     who = f"process {stop.pid}" if stop.pid else ""
     who = who if stop.rank is None else f"rank {stop.rank}, {who}"
-    heading = styled(RED if stop.is_fault else BOLD, _safe(stop.title))
+    heading = styled(RED if stop.is_fault else BOLD, safe(stop.title))
     lines = [f"{heading} ({who})" if who else heading]
     for text in (stop.detail, stop.more * is_verbose):
-        lines += textwrap.wrap(_safe(text), _WIDTH)
+        lines += textwrap.wrap(safe(text), WIDTH)
     if stop.thread:
         lines.append(f"Thread: {_name(stop.thread, is_verbose)}")
     for title, rows in _sections(stop, is_verbose):
@@ -59,19 +60,28 @@ def _sections(stop: Stop, is_verbose: bool) -> Iterator[tuple[str, list[str]]]:
     yield _place(place.path, place.line) if place else "", list(_source(stop, place))
     is_top = place is None or [place] == stop.frames[:1]
     names = list(stop.locals) if is_verbose else _locals_that_matter(stop)
-    rows = [f"{styled(CYAN, _safe(name))} = {_safe(stop.locals[name])}" for name in names]
+    rows = [f"{styled(CYAN, safe(name))} = {safe(stop.locals[name])}" for name in names]
     rows += _left_out(len(stop.locals) - len(names), "more")
-    yield "Locals" if place is None or is_top else f"Locals of {_safe(place.name)}", rows
+    yield "Locals" if place is None or is_top else f"Locals of {safe(place.name)}", rows
     yield (
         "Printed",
         [
-            f"{styled(CYAN, _safe(each.expression))} = "
-            + (_safe(each.value or "") if each.error is None else f"<{_safe(each.error)}>")
+            f"{styled(CYAN, safe(each.expression))} = "
+            + (safe(each.value or "") if each.error is None else f"<{safe(each.error)}>")
             for each in stop.prints
         ],
     )
-    yield "Stack", _stack(stop.frames, is_verbose)
-    yield "Python stack", _stack(stop.python_stack, is_verbose)
+    yield "Stack", describe_stack(stop.frames, is_verbose)
+    yield "Python stack", describe_stack(stop.python_stack, is_verbose)
+    launches = stop.launches[: None if is_verbose else _MOST_LAUNCHES]
+    yield (
+        "Last launches, the latest first",
+        [
+            describe_frame(Frame(each.kernel, each.path, each.line))
+            + f" ({each.count:,} times)" * (each.count > 1)
+            for each in launches
+        ],
+    )
     # What everyone else is doing explains a hang. Otherwise it tells something only if they differ.
     others, shows_all = (
         stop.other_threads,
@@ -82,9 +92,9 @@ def _sections(stop: Stop, is_verbose: bool) -> Iterator[tuple[str, list[str]]]:
     if shows_all:
         yield "Warps of this kernel on the GPU", _crowds(others.grid, "warp")
         hosts = [each for each in others.host if is_verbose or _is_users(each.frame)]
-        rows = [_safe(e.name) + (f" in {_frame(e.frame)}" if e.frame else "") for e in hosts]
+        rows = [safe(e.name) + (f" in {describe_frame(e.frame)}" if e.frame else "") for e in hosts]
         yield "Host threads", rows + _left_out(len(others.host) - len(hosts), "in library code")
-    yield "Core dump", [_safe(stop.dump)] if stop.dump else []
+    yield "Core dump", [safe(stop.dump)] if stop.dump else []
 
 
 def _locals_that_matter(stop: Stop) -> list[str]:
@@ -97,7 +107,7 @@ def _locals_that_matter(stop: Stop) -> list[str]:
     return [name for name in stop.locals if name in words]
 
 
-def _stack(frames: list[Frame], is_verbose: bool) -> list[str]:
+def describe_stack(frames: list[Frame], is_verbose: bool) -> list[str]:
     rows: list[str] = []
     has_own = any(map(_is_users, frames))
     for is_shown, group in itertools.groupby(frames, lambda each: is_verbose or _is_users(each)):
@@ -105,7 +115,7 @@ def _stack(frames: list[Frame], is_verbose: bool) -> list[str]:
         # The innermost says what failed, and with none of the user's, the others are all there is.
         kept = len(run) if is_shown or not has_own else int(not rows)
         kept += len(run) == kept + 1
-        rows += [_frame(each, is_verbose) for each in run[:kept]]
+        rows += [describe_frame(each, is_verbose) for each in run[:kept]]
         rows += _left_out(len(run) - kept, "frames of library code")
     return rows
 
@@ -121,7 +131,7 @@ def _left_out(count: int, what: str) -> list[str]:
 def _source(stop: Stop, frame: Frame | None) -> Iterator[str]:
     width = len(str(stop.source[-1].line)) if stop.source else 0
     for each in stop.source:
-        row = f"{each.line:>{width}}  {_safe(each.text)}"
+        row = f"{each.line:>{width}}  {safe(each.text)}"
         yield styled(YELLOW, f"> {row}") if frame and each.line == frame.line else f"  {row}"
 
 
@@ -137,7 +147,7 @@ def _crowds(crowds: list[Crowd], unit: str) -> list[str]:
     return rows + [f"{rest} more elsewhere"] * bool(rest)
 
 
-def _frame(frame: Frame, is_verbose: bool = False) -> str:
+def describe_frame(frame: Frame, is_verbose: bool = False) -> str:
     return _name(frame.name, is_verbose) + (
         f" at {_place(frame.path, frame.line)}" if frame.path else ""
     )
@@ -145,14 +155,14 @@ def _frame(frame: Frame, is_verbose: bool = False) -> str:
 
 def _name(name: str, is_verbose: bool) -> str:
     """A library's kernel can have a screenful of template arguments."""
-    if len(name) > _WIDTH and not is_verbose:
+    if len(name) > WIDTH and not is_verbose:
         name = re.sub(r"<.*>", "<...>", name, count=1)
-    return _safe(name)
+    return safe(name)
 
 
 def _place(path: str | None, line: int | None) -> str:
-    return f"{_safe((path or '').removeprefix(os.path.join(os.getcwd(), '')))}:{line}"
+    return f"{safe((path or '').removeprefix(os.path.join(os.getcwd(), '')))}:{line}"
 
 
-def _safe(text: str) -> str:
+def safe(text: str) -> str:
     return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text.replace("\n", " "))

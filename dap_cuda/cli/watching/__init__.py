@@ -1,0 +1,1 @@
+"""`dap-cuda watch`, `dap_cuda.watch()` and `dap-cuda report`."""

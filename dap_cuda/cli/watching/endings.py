@@ -1,0 +1,54 @@
+"""How a rank ended, and whether that was its own doing."""
+
+import re
+import signal
+
+from dap_cuda.cli.headless.secrets import masked
+from dap_cuda.cli.watching.agent_files import Death, Raised, frames_of, valid
+from dap_cuda.cli.watching.stops import add_python, empty_stop
+from dap_cuda.protocol.ranks import Ending
+from dap_cuda.protocol.report import Stop
+
+# What Gloo, NCCL, PyTorch's store and Ray raise when another rank has gone, or never comes.
+_OF_A_PEER = re.compile(
+    r"gloo/transport|remote process exit|NCCL communicator was aborted|ncclRemoteError"
+    r"|Watchdog caught collective operation timeout|failed to pass monitoredBarrier"
+)
+_FOLLOWING = ("KeyboardInterrupt", "DistNetworkError", "DistStoreError", "SignalException")
+_LONGEST_TEXT = 200
+
+
+def of_exception(raised: Raised) -> tuple[Ending, Stop]:
+    is_own = not (raised.name in _FOLLOWING or _OF_A_PEER.search(raised.text))
+    text = masked(valid(raised.text))
+    title = ": ".join(filter(None, [raised.name, text.partition("\n")[0][:_LONGEST_TEXT]]))
+    stop = empty_stop(title, is_own)
+    stop.more = text
+    return Ending("exception", title, is_own), add_python(
+        stop, frames_of(raised.frames, raised.cwd)
+    )
+
+
+def of_signal(death: Death, has_group: bool) -> tuple[Ending, Stop]:
+    # NCCL's watchdog, which is no thread of Python's, aborts each rank that waits for too long.
+    is_watchdog = death.number == signal.SIGABRT and has_group and not death.is_in_python_thread
+    is_own = death.number != signal.SIGTERM and not is_watchdog
+    title = f"Signal {death.number.name}"
+    return Ending("signal", title, is_own), add_python(empty_stop(title, is_own), death.frames)
+
+
+def of_status(status: int) -> Ending:
+    """As `subprocess` gives it."""
+    if status >= 0:
+        return Ending("exited", f"exited with status {status}")
+    name = signal.strsignal(-status) if -status > signal.SIGSYS else signal.Signals(-status).name
+    if -status == signal.SIGKILL:
+        return Ending("gone", "killed by SIGKILL")
+    is_own = -status not in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    return Ending("signal", f"Signal {name}", is_own)
+
+
+EXITED = Ending("exited", "exited")
+VANISHED = Ending("gone", "ended with no trace, as by SIGKILL or os._exit")
+ENDED = Ending("exited", "ended, with an unknown status")
+TIMED_OUT = Ending("timeout", "ended, as the time was up")

@@ -1,0 +1,160 @@
+"""Keeps each rank's record in step with what its processes do."""
+
+import contextlib
+from dataclasses import replace
+
+from dap_cuda.agent.watch_format import DUMP, NOTES
+from dap_cuda.cli.watching import endings
+from dap_cuda.cli.watching.agent_files import (
+    AgentFiles,
+    Collectives,
+    Count,
+    Hello,
+    Joined,
+    Note,
+    NotedGroup,
+    Raised,
+    frames_of,
+)
+from dap_cuda.cli.watching.identity import Identity, identity_in
+from dap_cuda.cli.watching.members import Member, Members, Process
+from dap_cuda.protocol.ranks import Ending, Pending, ProcessGroup
+from dap_cuda.protocol.report import Stop
+from dap_cuda.ranks.merging import is_users
+from dap_cuda.targets import processes
+from dap_cuda.targets.launchers import is_launcher
+
+
+class Follower:
+    def __init__(self, files: AgentFiles, members: Members, root: Process) -> None:
+        self._files, self._members, self._root = files, members, root
+        self._alone = members.alone()
+        self._agents: dict[int, tuple[Process, Identity]] = {}
+        # By process: how many collectives it has entered, and how often it has described them.
+        self.counts: dict[int, int] = {}
+        self.answers: dict[int, int] = {}
+        # The processes that have raised an exception, or are exiting.
+        self.ending: set[int] = set()
+        self.root_status: int | None = None
+        self.knows_root_status = True
+
+    def follow(self) -> None:
+        # Noted first, so that all that they wrote is read.
+        dead = [each for each in self._members if not (each.is_over or each.process.is_alive)]
+        gone = [pid for pid, (process, _) in self._agents.items() if not process.is_alive]
+        for pid, note in self._files.new_notes():
+            if isinstance(note, Hello):
+                # It may take the place of one that has ended.
+                self._on_deaths([each for each in dead if each.process.pid < pid])
+            self._on_note(pid, note)
+        self._on_deaths(dead)
+        for pid in gone:
+            if not (self._members.of(pid) or self._files.path(DUMP, pid).exists()):
+                self._forget(pid)
+
+    def find_native(self) -> None:
+        """Programs that are not Python say nothing of themselves."""
+        for pid in [self._root.pid, *processes.descendants(self._root.pid)]:
+            words = processes.read_proc(pid, "cmdline").decode(errors="replace").split("\0")
+            if words[0] and not (self._files.path(NOTES, pid).exists() or _is_launcher(words)):
+                variables = processes.parse_environment(processes.read_proc(pid, "environ"))
+                if (identity := identity_in(variables)).rank is not None:
+                    self._members.add(identity, Process(pid), has_agent=False)
+                elif pid == self._root.pid:
+                    self._members.add(self._alone, self._root, has_agent=False)
+
+    def member_for(self, process: Process) -> Member:
+        """Of a process that has faulted, which may have ended before it was seen."""
+        known = self._agents.get(process.pid, (process, None))[0]
+        members = list(self._members)
+        only = members[0] if len(members) == 1 else None
+        return self._members.holding(known) or only or self._members.add_stray(self._alone, process)
+
+    def _on_note(self, pid: int, note: Note) -> None:
+        if isinstance(note, Hello):
+            self._on_hello(pid, note)
+        elif isinstance(note, Joined):
+            self._on_group(pid, note)
+        elif isinstance(note, Count):
+            self.counts[pid] = note.count
+        elif isinstance(note, Collectives):
+            self.answers[pid] = self.answers.get(pid, 0) + 1
+            if member := self._members.of(pid):
+                member.record.groups = list(map(_group, note.groups))
+                member.save()
+        else:
+            self.ending.add(pid)
+            if (member := self._members.of(pid)) and isinstance(note, Raised):
+                self.end(member, *endings.of_exception(note))
+            elif member:
+                member.has_exited = True
+
+    def _on_hello(self, pid: int, hello: Hello) -> None:
+        identity, process = identity_in(hello.variables), Process(pid, hello.parent)
+        if hello.rank is not None:
+            identity = replace(identity, rank=hello.rank, size=hello.size)
+        if hello.job:
+            identity = replace(identity, launch=hello.job)
+        self._agents[pid] = process, identity
+        if _is_launcher(hello.words):
+            return
+        is_alone = identity.rank is None and not hello.job
+        member = self._members.add(self._alone if is_alone else identity, process, has_agent=True)
+        if member and hello.job:
+            member.is_in_job = identity.rank is None
+            member.join()
+            member.save()
+
+    def _on_group(self, pid: int, note: Joined) -> None:
+        # A forked process has said no hello.
+        known = self._agents.get(pid) or self._agents.get(note.parent)
+        identity = known[1] if known else Identity()
+        process, identity = self._agents[pid] = (
+            Process(pid, note.parent),
+            replace(identity, rank=note.rank, size=note.size),
+        )
+        if member := self._members.add(identity, process, has_agent=True):
+            member.has_group = True
+
+    def _on_deaths(self, members: list[Member]) -> None:
+        for member in members:
+            is_root = member.process.pid == self._root.pid
+            is_early = is_root and self.knows_root_status and self.root_status is None
+            if member.is_over or member.process.is_alive or is_early:
+                continue
+            member.is_over = True
+            if death := self._files.death_of(member.process.pid):
+                self.end(member, *endings.of_signal(death, member.has_group))
+            elif is_root and self.root_status is not None:
+                self.end(member, endings.of_status(self.root_status))
+            elif member.has_agent:
+                self.end(member, endings.EXITED if member.has_exited else endings.VANISHED)
+            else:
+                self.end(member, endings.ENDED)
+
+    def end(self, member: Member, ending: Ending, stop: Stop | None = None) -> None:
+        member.end(ending, stop)
+        # Alone, an exception needs no more than its traceback.
+        if ending.kind == "signal" and stop:
+            member.join()
+        if member.record.ending is ending and (ending.is_own or ending.kind == "gone"):
+            member.claim_first()
+        member.save()
+
+    def _forget(self, pid: int) -> None:
+        del self._agents[pid]
+        self.ending.discard(pid)
+        with contextlib.suppress(OSError):
+            self._files.forget(pid)
+
+
+def _is_launcher(words: list[str]) -> bool:
+    return any(map(is_launcher, words[:3]))
+
+
+def _group(noted: NotedGroup) -> ProcessGroup:
+    pending = None
+    if each := noted.pending:
+        place = next(filter(is_users, frames_of(each.frames)), None)
+        pending = Pending(each.number, each.op, each.shapes, place)
+    return ProcessGroup(noted.name, noted.size, noted.entered, pending)

@@ -1,0 +1,80 @@
+"""`dap-cuda report`."""
+
+import asyncio
+import json
+import os
+import time
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from dap_cuda.cli.headless.screen import Screen
+from dap_cuda.cli.watching.page import add_ranks, describe_ranks
+from dap_cuda.errors import UserError
+from dap_cuda.protocol.report import VERSION, Report
+from dap_cuda.ranks.folder import Look, RunFolder
+from dap_cuda.ranks.merging import merge
+from dap_cuda.ranks.reading import Ranks, read_latest, read_runs
+
+_LOOK_SECONDS = 30
+
+
+async def report(arguments: Namespace) -> int:
+    screen = Screen(arguments.json, arguments.verbose, runs_program=False)
+    whole = Report(VERSION, "error", [], None, [], None)
+    try:
+        ranks = await _read(Path(arguments.folder), arguments.look, arguments.cwd)
+    except UserError as error:
+        whole.error = str(error)
+        screen.remark(whole.error)
+    else:
+        add_ranks(whole, ranks, merged := merge(ranks))
+        whole.outcome, whole.messages = "dump", ranks.remarks
+        screen.page(lambda is_verbose: describe_ranks(ranks, merged, whole.stops, is_verbose))
+        for text in ranks.remarks:
+            screen.remark(text)
+    if arguments.json:
+        screen.document(json.dumps(msgspec.to_builtins(whole), indent=2))
+    if screen.failure.done():
+        raise UserError(screen.failure.result())
+    return 2 if whole.error else int(_has_gone_wrong(ranks, whole))
+
+
+async def _read(folder: Path, looks: bool, cwd: str | None) -> Ranks:
+    if not folder.is_dir():
+        fix = "`dap-cuda core` reads one dump." if folder.exists() else "Give the folder of --out."
+        raise UserError(f"{folder} is not a folder. {fix}")
+    if (ranks := read_latest(folder)) is None:
+        from dap_cuda.cli.watching.plain_dumps import read_dumps
+
+        return await read_dumps(folder, os.path.abspath(cwd or "."))
+    if not ranks.records:
+        raise UserError(f"No rank has left a record in {ranks.folders[0]}. Was the disk full?")
+    return await _look(ranks) if looks else ranks
+
+
+async def _look(before: Ranks) -> Ranks:
+    look, deadline = Look.new("request"), time.monotonic() + _LOOK_SECONDS
+    for folder in before.folders:
+        try:
+            RunFolder(folder).ask_for(look)
+        except OSError as error:
+            raise UserError(f"--look cannot write in {folder}: {error.strerror}.") from None
+    while True:
+        ranks = read_runs(before.folders)
+        silent = [e for e in ranks.records.values() if not e.ending and e.look != look.id]
+        if not silent or time.monotonic() > deadline:
+            break
+        await asyncio.sleep(0.5)
+    if silent:
+        ranks.remarks.append(f"{len(silent):,} of the ranks did not answer in {_LOOK_SECONDS} s.")
+    for record in silent:
+        record.stop = None
+    return ranks
+
+
+def _has_gone_wrong(ranks: Ranks, whole: Report) -> bool:
+    kinds = {each.ending.kind for each in ranks.records.values() if each.ending}
+    has_failed = bool(whole.failed_first or whole.missing_ranks or kinds - {"exited", "gone"})
+    return has_failed or any(each.is_fault for each in whole.stops)

@@ -1,0 +1,134 @@
+"""One run of a job, as its ranks write it. Each has its own file, and none waits for another.
+
+JOB-N/                  the Nth run of that job
+    dap-cuda-run.json
+    ranks/NAME.json     a `Record`
+    sources/<path>      the user's files that the stacks name
+    dump-N/             a dump folder, as `jit/bundle.py` has it
+    first               made by the first rank to fail
+    look                asks each watcher for a look
+"""
+
+import contextlib
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from dap_cuda.protocol.ranks import VERSION, Record, Run
+
+MANIFEST, RANKS, SOURCES = "dap-cuda-run.json", "ranks", "sources"
+DUMPS_A_RUN, DUMPS_IN_ALL = 4, 32
+MAX_SOURCE_BYTES = 1 << 20
+_FIRST, _LOOK = "first", "look"
+
+
+class Look(msgspec.Struct, frozen=True):
+    id: str
+    # Why: `request`, `stall`, `failure` or `timeout`.
+    reason: str
+
+    @classmethod
+    def new(cls, reason: str) -> "Look":
+        return cls(uuid.uuid4().hex, reason)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def join(cls, out: Path, job: str, name: str) -> "RunFolder":
+        """The job's latest run, or the next one if that already has a rank of this name."""
+        out.mkdir(0o700, parents=True, exist_ok=True)
+        number = max(map(number_of, out.glob(f"{job}-*")), default=1)
+        while True:
+            run = cls(out / f"{job}-{number}")
+            for folder in (run.path, run.path / RANKS):
+                folder.mkdir(0o700, exist_ok=True)
+            if not (run.path / MANIFEST).exists():
+                _write(run.path / MANIFEST, msgspec.json.encode(Run(VERSION, job, time.time())))
+            if _claim(run._file(name)):
+                return run
+            number += 1
+
+    def write(self, name: str, record: Record) -> None:
+        _write(self._file(name), msgspec.json.encode(record))
+
+    def leave(self, name: str) -> None:
+        """For a process that turned out to be a launcher. The last to leave removes the run."""
+        self._file(name).unlink()
+        with contextlib.suppress(OSError):
+            (self.path / RANKS).rmdir()
+            shutil.rmtree(self.path)
+
+    def claim_first(self) -> bool:
+        return _claim(self.path / _FIRST)
+
+    def claim_dump(self) -> Path | None:
+        if len(list(self.path.parent.glob("*/dump-*"))) >= DUMPS_IN_ALL:
+            return None
+        for number in range(1, DUMPS_A_RUN + 1):
+            with contextlib.suppress(FileExistsError):
+                (place := self.path / f"dump-{number}").mkdir(0o700)
+                return place
+        return None
+
+    def add_sources(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            copy = self.path / SOURCES / os.path.abspath(path).lstrip("/")
+            is_small = os.path.isfile(path) and os.path.getsize(path) <= MAX_SOURCE_BYTES
+            if is_small and not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                _write(copy, Path(path).read_bytes())
+
+    def ask_for(self, look: Look) -> None:
+        _write(self.path / _LOOK, msgspec.json.encode(look))
+
+    def wanted_look(self) -> Look | None:
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode((self.path / _LOOK).read_bytes(), type=Look)
+        return None
+
+    def _file(self, name: str) -> Path:
+        return self.path / RANKS / f"{name}.json"
+
+
+def number_of(run: Path) -> int:
+    number = run.name.rpartition("-")[2]
+    return int(number) if number.isascii() and number.isdecimal() else 1
+
+
+def runs_in(folder: Path, depth: int = 3) -> Iterator[Path]:
+    """Also in folders that were copied side by side."""
+    if (folder / MANIFEST).exists():
+        yield folder
+    elif depth:
+        with contextlib.suppress(OSError), os.scandir(folder) as entries:
+            for name in sorted(each.name for each in entries if each.is_dir()):
+                yield from runs_in(folder / name, depth - 1)
+
+
+def _claim(path: Path) -> bool:
+    try:
+        path.touch(0o600, exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+def _write(path: Path, data: bytes) -> None:
+    """Whole or not at all, and for the user alone."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+        os.replace(draft, path)
+    except OSError:
+        os.unlink(draft)
+        raise
