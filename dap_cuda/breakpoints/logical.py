@@ -268,8 +268,9 @@ class LogicalBreakpoints:
         try:
             native = await self._resolver.native(logical.context) if is_new else []
             compiled = self._resolver.compiled(logical.context)
-            # A build without the guard has come, so the statement takes the marker's place.
-            for locspec in [each for each in logical.numbers if each.is_marker]:
+            # A build without the guard has come, so the statement takes the marker's place. Or
+            # the text has turned out to be another literal's, as when a cell is edited and run.
+            for locspec in [each for each in logical.numbers if each.is_marker or each.literal]:
                 if locspec not in compiled:
                     del self.physicals[number := logical.numbers.pop(locspec)]
                     await self._gdb.breakpoints.delete(number)

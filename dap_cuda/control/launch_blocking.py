@@ -82,6 +82,7 @@ class LaunchBlocking:
         if self._is_loaded:
             self._is_loaded, self.shim = False, {}
             self.checks.on_exec()
+            self.target.undo_at_detach([])
             await loader.forget(self.gdb)
             await self._await_cuda()
 
@@ -101,7 +102,9 @@ class LaunchBlocking:
         try:
             (signal,) = await loader.addresses_of(self.gdb, [loader.TIME_OUT_SIGNAL])
             values = {"wait_limit": WAIT_SECONDS * waits * 10**9, "on_time_out": signal}
-            self.shim = await loader.load(self.gdb, loader.IMAGE, values)
+            self.shim = await loader.load(
+                self.gdb, loader.IMAGE, values, self.target.undo_at_detach
+            )
         except GdbError as error:
             waits = False
             self.editor.warn_once(

@@ -161,6 +161,9 @@ class Builds:
         self.has_debug_build |= self.level == "full"
         return self.level
 
+    async def note_cells(self, paths: list[str]) -> None:
+        await self._kernels.note_cells([os.path.realpath(each) for each in paths])
+
     def note_python_lines(self, lines: list[tuple[str, int]], problem: str) -> None:
         self._kernels.python_lines |= {(os.path.realpath(at), line): problem for at, line in lines}
         self._kernels.changes += 1

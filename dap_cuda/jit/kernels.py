@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dap_cuda.jit.cache import Recordings, read_recording
+from dap_cuda.jit.cells import CellOrder
 from dap_cuda.jit.guards import Guard
 from dap_cuda.jit.index import Index
 from dap_cuda.sources.catalog import Catalog
@@ -17,6 +18,7 @@ from dap_cuda.sources.programs import Program
 class Kernels:
     def __init__(self, index: Index) -> None:
         self.index = index
+        self._cells = CellOrder()
         self.recordings = Recordings()
         self.programs: dict[str, Program] = {}
         # Those that every build of a program has had, by the line of their breakpoint.
@@ -33,7 +35,7 @@ class Kernels:
         self.on_added: Callable[[Program], None] = lambda program: None
 
     async def add(self, text: str) -> Program:
-        catalog = await self.index.catalog()
+        catalog = self._cells.ranked(await self.index.catalog())
         known = self.programs.get(program_name(text))
         if known and known.catalog is catalog:
             return known
@@ -76,6 +78,18 @@ class Kernels:
         if unaware and file.literals:
             alone = Catalog([[file]])
             for program in unaware:
+                if Program(program.text, alone).is_mapped:
+                    await self.add(program.text)
+
+    async def note_cells(self, paths: list[str]) -> None:
+        """They have been run in this order. A library compiles no text twice for that."""
+        for path in paths:
+            self._cells.note_run(path)
+        catalog = await self.index.catalog() if self.programs else Catalog([])
+        files = [catalog.files[path] for path in paths if path in catalog.files]
+        if with_strings := [each for each in files if each.literals]:
+            alone = Catalog([with_strings])
+            for program in list(self.programs.values()):
                 if Program(program.text, alone).is_mapped:
                     await self.add(program.text)
 

@@ -3,6 +3,7 @@
 import mmap
 import re
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,10 +45,16 @@ class Image:
             return cls(segment.data(), segment["p_memsz"], offsets)
 
 
-async def load(gdb: Gdb, path: Path, values: dict[str, int]) -> dict[str, int]:
+async def load(
+    gdb: Gdb,
+    path: Path,
+    values: dict[str, int],
+    note_undoing: Callable[[list[str]], None] = lambda commands: None,
+) -> dict[str, int]:
     """Needs a host thread selected. A failure leaves the driver as it was.
 
     `values` are for its variables. Returns the addresses of those, and of its functions.
+    `note_undoing` is given the commands that take it out of the driver's way again.
     """
     if await gdb.is_on_arm():
         raise GdbError("that takes an x86-64 host.")
@@ -67,9 +74,14 @@ async def load(gdb: Gdb, path: Path, values: dict[str, int]) -> dict[str, int]:
         await gdb.write_host_memory(base + image.offsets[name], value)
     # Without its tables, no stack could be unwound through it.
     await gdb.console(f"add-symbol-file {console_word(str(path))} -o {base:#x}")
-    for name, slot in zip(names, slots, strict=True):
-        if (offset := image.offsets.get(FUNCTION_PREFIX + name)) is not None:
-            await gdb.write_host_memory(slot, _word(base + offset))
+    wrapped = [
+        (slot, original, base + image.offsets[FUNCTION_PREFIX + name])
+        for name, slot, original in zip(names, slots, originals, strict=True)
+        if FUNCTION_PREFIX + name in image.offsets
+    ]
+    note_undoing([f"-data-write-memory-bytes {slot:#x} {old.hex()}" for slot, old, _ in wrapped])
+    for slot, _, wrapper in wrapped:
+        await gdb.write_host_memory(slot, _word(wrapper))
     return {name: base + offset for name, offset in image.offsets.items()}
 
 

@@ -208,6 +208,11 @@ class Target(ABC):
             for thread in notified:
                 system.send_signal(self.pid or 0, signal.SIGURG, thread)
 
+    def undo_at_detach(self, commands: list[str]) -> None:
+        """A worker that is let go is to run at full speed, and may be debugged again."""
+        if self.is_worker:
+            self._watchdog.amend(last_commands=commands)
+
     def note_call(self, is_calling: bool) -> None:
         self._watchdog.amend(is_calling=is_calling)
 

@@ -10,25 +10,35 @@ from .builds import level_of
 from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
+_GIVEN = "_dap_cuda_given_options"
 _numba_debugged: set[Any] = set()
+
+
+def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> None:
+    """Changes `options`. A notebook has them chosen again as the debugger comes and goes."""
+    if _GIVEN in vars(dispatcher):
+        options.clear()
+        _numba_debugged.discard(function)
+    options.update(vars(dispatcher).setdefault(_GIVEN, dict(options)))
+    level = level_of(function)
+    if level == "full" and not options.get("debug"):
+        options.update(debug=True, opt=False, lineinfo=False)
+        if options.get("lto") and not options.get("link"):
+            options["lto"] = False
+        if not (options.get("link") or options.get("launch_bounds")):
+            asked = options.get("max_registers") or MAX_REGISTERS
+            options["max_registers"] = min(asked, MAX_REGISTERS)
+        _numba_debugged.add(function)
+    elif level == "lines" and not options.get("debug"):
+        options["lineinfo"] = True
 
 
 def numba_dispatcher(module: Any) -> None:
     dispatcher = module.CUDADispatcher
 
-    @around(dispatcher, "__init__", "py_func", "targetoptions")
+    @around(dispatcher, "__init__", "self", "py_func", "targetoptions")
     def _(arguments: Arguments, call: Call) -> Any:
-        options, level = arguments["targetoptions"], level_of(arguments["py_func"])
-        if level == "full" and not options.get("debug"):
-            options.update(debug=True, opt=False, lineinfo=False)
-            if options.get("lto") and not options.get("link"):
-                options["lto"] = False
-            if not (options.get("link") or options.get("launch_bounds")):
-                asked = options.get("max_registers") or MAX_REGISTERS
-                options["max_registers"] = min(asked, MAX_REGISTERS)
-            _numba_debugged.add(arguments["py_func"])
-        elif level == "lines" and not options.get("debug"):
-            options["lineinfo"] = True
+        choose_options(arguments["self"], arguments["py_func"], arguments["targetoptions"])
         return call()
 
     # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.

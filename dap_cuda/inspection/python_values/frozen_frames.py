@@ -116,12 +116,14 @@ class FrozenFrames:
     def globals_of(self, frame: PythonFrame) -> dict[str, int]:
         folder, file = os.path.split(frame.filename.removesuffix(".py"))
         own = os.path.basename(folder) if file == "__init__" else file
+        # `python -c`, or a notebook's cell.
+        is_typed = frame.filename == "<string>" or os.path.basename(folder).startswith("ipykernel_")
         for name, module in self._modules.items():
             if name.rpartition(".")[2] in (own, "__main__"):
                 with contextlib.suppress(Unreadable):
                     found = self.heap.attributes(module)
                     path = value_at(self.heap, found["__file__"]) if "__file__" in found else None
-                    is_code = path is None and name == "__main__" and frame.filename == "<string>"
+                    is_code = path is None and name == "__main__" and is_typed
                     if is_code or (isinstance(path, str) and _is_same(path, frame.filename)):
                         return found
         return {}

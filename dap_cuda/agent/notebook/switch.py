@@ -1,0 +1,85 @@
+"""Takes the debugger on and lets it go, between two cells."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from functools import partial
+from typing import Any, Callable
+
+from .. import debugger, handover, link
+from . import DEBUGGER_OFF, DEBUGGER_ON, rebuilding
+from .audit_hooks import AuditHooks
+from .cells import Cells
+
+
+class Switch:
+    def __init__(self, kernel: Any, cells: Cells, hooks: AuditHooks, proxy: int) -> None:
+        self._kernel = kernel
+        self._cells = cells
+        self._hooks = hooks
+        self._proxy = proxy
+        self._python: Any = None
+        self._is_on = False
+
+    def install(self) -> None:
+        for kind, action in ((DEBUGGER_ON, self._turn_on), (DEBUGGER_OFF, self._turn_off)):
+            self._kernel.shell_handlers[kind] = partial(self._serve, action)
+        self._cells.on_run = self._before_cell
+        # So that it lists variables between stops. It is sent no request that needs its debugpy.
+        self._kernel.debugger.is_started = True
+
+    async def _serve(
+        self, action: Callable[..., None], stream: Any, ident: Any, request: Any
+    ) -> None:
+        reply = {}
+        try:
+            action(**request["content"])
+        except (Exception, KeyboardInterrupt) as error:
+            reply = {"error": repr(error)}
+        kind = request["header"]["msg_type"].replace("_request", "_reply")
+        self._kernel.session.send(stream, kind, reply, request, ident)
+
+    def _turn_on(self, address: str) -> None:
+        if (answer := handover.hand_over(address)) is None:
+            raise ConnectionError("the debugger has hung up")
+        self._is_on = True
+        self._hooks.switch(True)
+        debugger.start(answer["folder"], is_late=True)
+        # debugpy's notes on each function are good for as long as this count stays the same.
+        if python := sys.modules["pydevd"].get_global_debugger():
+            python.mtime += self._python.mtime + 1 if self._python else 0
+            self._python = python
+        self._cells.restore()
+        link.ask("cells", paths=list(self._cells.texts))
+        rebuilding.switch(is_debugging=True)
+
+    def _turn_off(self) -> None:
+        handover.allow_tracing(self._proxy)
+        if self._is_on:
+            self._is_on = False
+            _stop_debugpy(sys.modules["pydevd"])
+            self._hooks.switch(False)
+            rebuilding.switch(is_debugging=False)
+
+    def _before_cell(self, path: str) -> None:
+        if not self._is_on:
+            return
+        link.ask("cells", paths=[path])
+        # Before Python 3.12, a KeyboardInterrupt at a stop takes the trace function away.
+        if self._python and not self._python.pydb_disposed:
+            self._python.enable_tracing()
+
+
+def _stop_debugpy(pydevd: Any) -> None:
+    """Leaves it as it was before its first start."""
+    pydevd.stoptrace()
+    if not pydevd.PYDEVD_USE_SYS_MONITORING:
+        pydevd.pydevd_tracing.SetTrace(None)
+    pydevd.set_global_debugger(None)
+    # A thread that was stopped or stepping would be so again for the next debugger.
+    for thread in threading.enumerate():
+        if state := getattr(thread, "additional_info", None):
+            state.pydev_state, state.pydev_step_stop = pydevd.STATE_RUN, None
+            state.pydev_step_cmd = state.pydev_original_step_cmd = -1
+            state.update_stepping_info()

@@ -1,0 +1,282 @@
+"""Jupyter's debug protocol. cuda-gdb is in the kernel only from `attach` to `disconnect`."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+from collections.abc import Awaitable, Callable
+
+from dap_cuda.client.client import Body
+from dap_cuda.errors import UserError
+from dap_cuda.jit.snapshots import read_source
+from dap_cuda.notebook import inspecting
+from dap_cuda.notebook.attachment import Attachment
+from dap_cuda.notebook.cells import HASH_SEED, Cells
+from dap_cuda.notebook.channels import Message
+from dap_cuda.notebook.front_ends import FrontEnd
+from dap_cuda.notebook.messaging import Messaging
+from dap_cuda.notebook.process import KernelProcess
+
+# Any other signal is part of a kernel's life, as Interrupt's is.
+_CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
+_RESUMING = ("continue", "next", "stepIn", "stepOut")
+_JUPYTERS_OWN = ("launch", "restart", "terminate")
+FAULT, RESTART = "GPUFault", "CUDA cannot be used after a fault, so the kernel needs a restart."
+
+
+class Debugging:
+    def __init__(
+        self,
+        kernel: KernelProcess,
+        cells: Cells,
+        messaging: Messaging,
+        start_task: Callable[[Awaitable[None]], None],
+    ) -> None:
+        self._kernel = kernel
+        self._cells = cells
+        self._messaging = messaging
+        self._start_task = start_task
+        self._inspecting = inspecting.Inspecting(messaging)
+        self._front_end = FrontEnd({}, cells)
+        self._numbers = itertools.count(1)
+        # Held while the debugger is turned on or off.
+        self._turn = asyncio.Lock()
+        self._adapter: Attachment | None = None
+        self._attaching: asyncio.Future[None] | None = None
+        self._initialized: Body = {}
+        # By path, as the adapter counts lines.
+        self._breakpoints: dict[str, list[Body]] = {}
+        self._stop: Body | None = None
+        self._has_faulted = self._is_interrupting = False
+        # The texts that were compiled for earlier debug sessions, and may still be launched.
+        self._compiled: list[str] = []
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stop is not None
+
+    async def answer(self, message: Message) -> Body:
+        request = message.content
+        command = request.get("command")
+        try:
+            outcome = await self._answer(request | {"arguments": request.get("arguments") or {}})
+        except UserError as error:
+            outcome = {"success": False, "message": str(error), "body": {}}
+        except (LookupError, TypeError, AttributeError) as error:
+            outcome = {"success": False, "message": f"Bad {command} request: {error!r}", "body": {}}
+        heading = {"type": "response", "request_seq": request.get("seq", 0), "command": command}
+        return outcome | heading | {"seq": next(self._numbers)}
+
+    async def interrupt(self) -> Body:
+        if self._has_faulted:
+            await self.turn_off()
+        elif self._adapter and self._stop and not self._is_interrupting:
+            self._start_task(self._interrupt_at_stop(self._adapter, self._stop["threadId"]))
+        else:
+            self._kernel.interrupt()
+        return {"status": "ok"}
+
+    async def turn_off(self) -> None:
+        if self._attaching:
+            self._attaching.cancel()
+        async with self._turn:
+            await self._detach()
+
+    async def _answer(self, request: Body) -> Body:
+        command, arguments = request["command"], request["arguments"]
+        if command in inspecting.BETWEEN_STOPS and not self._stop:
+            return await self._inspecting.ask_kernel({"seq": 0, "type": "request"} | request)
+        if command in inspecting.LISTS:
+            return self._inspecting.latest(command)
+        if command == "initialize":
+            return await self._initialize(arguments)
+        if command in _JUPYTERS_OWN:
+            raise UserError("Use the notebook's own commands to restart or end its kernel.")
+        if (body := await self._own_answer(command, arguments)) is not None:
+            return {"success": True, "body": body}
+        adapter = await self._attached()
+        if command == "source":
+            path = arguments.get("source", {}).get("path")
+            reference = self._front_end.references.get(path) or arguments["sourceReference"]
+            arguments = {"sourceReference": reference}
+        elif command in _RESUMING and self._has_faulted:
+            await self.turn_off()
+            return {"success": True, "body": {}}
+        wanted = self._front_end.to_adapter(command, arguments)
+        response = await adapter.response(command, wanted)
+        if command == "setBreakpoints" and response["success"]:
+            self._note_breakpoints(wanted, response["body"]["breakpoints"])
+        return self._front_end.response(arguments, response)
+
+    async def _own_answer(self, command: str, arguments: Body) -> Body | None:
+        match command:
+            case "debugInfo":
+                return self._info()
+            case "dumpCell":
+                return {"sourcePath": self._cells.save(arguments["code"])}
+            case "source" if text := self._text_of(arguments):
+                return {"content": text}
+            case "attach":
+                await self._attach(arguments)
+            case "configurationDone":
+                await self._attached()
+            case "disconnect":
+                await self.turn_off()
+            case "richInspectVariables":
+                return await inspecting.rich_value(await self._attached(), arguments)
+            case "copyToGlobals":
+                return await inspecting.copy_to_globals(await self._attached(), arguments)
+            case _:
+                return None
+        return {}
+
+    def _text_of(self, arguments: Body) -> str:
+        source = arguments.get("source", {})
+        if arguments.get("sourceReference") or source.get("sourceReference"):
+            return ""
+        path = source.get("path", "")
+        return self._cells.texts.get(path) or (read_source(path) if os.path.isabs(path) else "")
+
+    def _info(self) -> Body:
+        listed = self._breakpoints.items()
+        return {
+            "isStarted": self._adapter is not None,
+            "hashMethod": "Murmur2",
+            "hashSeed": HASH_SEED,
+            "tmpFilePrefix": os.path.join(self._cells.folder, ""),
+            "tmpFileSuffix": ".py",
+            "breakpoints": [{"source": path, "breakpoints": each} for path, each in listed],
+            "stoppedThreads": [self._stop["threadId"]] if self._stop else [],
+            "richRendering": True,
+            "exceptionPaths": ["Python Exceptions"],
+            "copyToGlobals": True,
+        }
+
+    def _note_breakpoints(self, wanted: Body, results: list[Body]) -> None:
+        pairs = zip(wanted["breakpoints"], results, strict=True)
+        placed = [asked | {"line": got.get("line", asked["line"])} for asked, got in pairs]
+        self._breakpoints[wanted["source"].get("path", "")] = placed
+        for result in results:
+            self._mention_failure(result)
+
+    def _mention_failure(self, breakpoint: Body) -> None:
+        """JupyterLab draws it like any other."""
+        if breakpoint.get("reason") == "failed" and not self._front_end.shows_output:
+            line, why = breakpoint.get("line"), breakpoint.get("message", "")
+            self._messaging.say(f"The breakpoint on line {line} cannot stop. {why}\n")
+
+    async def _initialize(self, traits: Body) -> Body:
+        async with self._turn:
+            self._front_end = FrontEnd(traits, self._cells)
+            if self._adapter is None:
+                adapter = Attachment(self._kernel, self._messaging, self._on_event)
+                self._adapter = await adapter.__aenter__()
+                self._start_task(self._notice_end(adapter))
+                # What differs between front ends is seen to here.
+                kept = {key: value for key, value in traits.items() if not key.startswith("client")}
+                kept = {"adapterID": "dap-cuda"} | kept
+                self._initialized = await adapter.response("initialize", kept)
+            return self._front_end.response(traits, self._initialized)
+
+    async def _attach(self, arguments: Body) -> None:
+        async with self._turn:
+            if (adapter := self._adapter) is None:
+                raise UserError("Send initialize first.")
+            just_my_code = arguments.get("justMyCode") is not False
+            self._attaching = self._attaching or asyncio.ensure_future(
+                adapter.attach(just_my_code, self._compiled)
+            )
+            await asyncio.wait([attaching := self._attaching])
+            if attaching.cancelled():
+                raise UserError("The debugger was turned off while it waited for the kernel.")
+            if error := attaching.exception():
+                await self._detach()
+                self._messaging.say(f"The debugger did not start. {error}\n")
+                raise error
+            self._publish("initialized", {})
+
+    async def _attached(self) -> Attachment:
+        async with self._turn:
+            if self._adapter is None or self._attaching is None:
+                raise UserError("The debugger is off. Send initialize and attach first.")
+            return self._adapter
+
+    async def _detach(self) -> None:
+        if (adapter := self._adapter) is None:
+            return
+        stop, self._adapter, self._attaching = self._stop, None, None
+        self._stop, self._breakpoints = None, {}
+        if stop:
+            self._publish("continued", {"threadId": stop["threadId"], "allThreadsContinued": True})
+        if self._has_faulted:
+            # cuda-gdb would end it, or after an assert let it go on as if nothing had happened.
+            self._messaging.fail_cells(FAULT, RESTART)
+            await adapter.close()
+            self._kernel.kill()
+            return
+        with self._messaging.holding_cells():
+            self._compiled = await adapter.compiled_kernels() or self._compiled
+            await adapter.close()
+        self._publish("terminated", {})
+
+    async def _notice_end(self, adapter: Attachment) -> None:
+        await adapter.ended()
+        if adapter is self._adapter:
+            self._messaging.say(
+                "The debugger has ended. Turn it on again to stop at breakpoints.\n"
+            )
+            await self.turn_off()
+
+    async def _interrupt_at_stop(self, adapter: Attachment, thread: int) -> None:
+        """Python sees the signal only after the GPU kernel's end, so its warps must all pass."""
+        cell, self._is_interrupting = self._messaging.running, True
+        with contextlib.suppress(UserError):
+            for path in list(self._breakpoints):
+                await adapter.set_breakpoints(path)
+            self._kernel.interrupt()
+            await adapter.request("continue", {"threadId": thread})
+        await self._messaging.end_of(cell)
+        self._is_interrupting = False
+        if adapter is self._adapter:
+            with self._messaging.holding_cells(), contextlib.suppress(UserError):
+                for path, wanted in list(self._breakpoints.items()):
+                    await adapter.set_breakpoints(path, *wanted)
+
+    def _on_event(self, event: Body) -> None:
+        name, body, adapter = event["event"], event.get("body") or {}, self._adapter
+        # debugpy then says that it has lost the thread, which the next cell gives it again.
+        if name == "output" and self._is_interrupting:
+            return
+        if name == "output" and not self._front_end.shows_output:
+            self._messaging.say(body["output"])
+        if adapter is None or name in ("initialized", "exited"):
+            return
+        if name == "terminated":
+            self._start_task(self.turn_off())
+        elif name == "stopped" and self._is_passed(body):
+            adapter.send("continue", {"threadId": body["threadId"]})
+        elif name == "stopped":
+            self._on_stop(body)
+        elif name == "continued":
+            # JupyterLab forgets only the thread that is named.
+            if stop := self._stop:
+                self._stop = None
+                self._publish(name, body | {"threadId": stop["threadId"]})
+        else:
+            self._mention_failure(body.get("breakpoint", {}))
+            self._publish(name, self._front_end.placed(body))
+
+    def _is_passed(self, stop: Body) -> bool:
+        if "signal" in stop:
+            return stop["signal"] not in _CRASHES
+        return self._is_interrupting and "faultKind" not in stop
+
+    def _on_stop(self, body: Body) -> None:
+        self._stop = body
+        self._inspecting.on_stop()
+        # After the answers that the stop has brought about.
+        asyncio.get_running_loop().call_soon(self._publish, "stopped", body)
+
+    def _publish(self, name: str, body: Body) -> None:
+        event = {"seq": next(self._numbers), "type": "event", "event": name, "body": body}
+        self._messaging.channels.publish("debug_event", event, {})

@@ -1,0 +1,237 @@
+"""The debugger, through Jupyter's own client. A stop in C freezes the kernel as a GPU stop does."""
+
+import platform
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from dap_cuda.gdb.locate import find_debugger
+from tests.notebooks.notebook import line_of
+from tests.support import Marked, has_ended, is_free
+
+LIBRARY = Marked("late_library.c")
+DEFINES = """
+
+def scaled(values, factor):
+    total = sum(values)
+    return total * factor  # @scaled
+"""
+CALLS = """numbers = [1, 2, 3]
+%time pass
+answer = scaled(numbers, 7)  # @call
+print("answer", answer)  # @after
+"""
+IS_TRACED = """import sys
+print(bool(sys.gettrace() or (hasattr(sys, "monitoring") and sys.monitoring.get_tool(4))))
+"""
+NATIVE = """import ctypes
+library = ctypes.CDLL({!r})
+for number in range(3):
+    print(library.twice(number + 20))  # @call
+"""
+# The counter in a stand-in's kernel goes down while the host waits for it.
+LAUNCH = """import ctypes
+driver = ctypes.CDLL({!r})
+driver.cuInit(0)
+driver.cuLaunchKernel(ctypes.byref(left := ctypes.c_long(5)), 1, 1, 1, 1, 1, 1, 0, None, None, None)
+queries = ctypes.c_int.in_dll(driver, "queries")
+print(left.value, queries.value)
+queries.value = 0
+"""
+
+
+@pytest.fixture(scope="module")
+def library(build):
+    return build("cc", "late_library.c", "-g", "-O0", "-shared", "-fPIC")
+
+
+async def test_python_stops_in_cells(any_kernel):
+    kernel = any_kernel
+    await kernel.run(DEFINES)
+    info = await kernel.ask("debugInfo")
+    assert not info["isStarted"]
+    assert is_free(kernel.pid)
+    capabilities = await kernel.debug()
+    assert "raised" in [each["filter"] for each in capabilities["exceptionBreakpointFilters"]]
+    defines = await kernel.break_in_python(DEFINES, "scaled")
+    calls = (await kernel.ask("dumpCell", code=CALLS))["sourcePath"]
+    assert defines.startswith(info["tmpFilePrefix"])
+
+    cell = kernel.start(CALLS)
+    await kernel.halt()
+    assert kernel.places() == [(defines, 5), (calls, 3)]
+    assert await kernel.values() == {"factor": "7", "total": "6", "values": "[1, 2, 3]"}
+    shown = await kernel.values(frame=1)
+    assert shown["numbers"] == "[1, 2, 3]"
+    assert not {"In", "Out", "_oh", "_i1", "exit"} & shown.keys()
+    assert "not defined" in await kernel.value("missing")
+    frame = kernel.stack[0]["id"]
+    rich = await kernel.ask("richInspectVariables", variableName="values", frameId=frame)
+    assert rich["data"] == {"text/plain": "[1, 2, 3]"}
+    names = {"srcVariableName": "total", "dstVariableName": "kept"}
+    await kernel.ask("copyToGlobals", srcFrameId=frame, **names)
+    info = await kernel.ask("debugInfo")
+    assert info["stoppedThreads"] == [kernel.thread]
+    assert info["breakpoints"] == [{"source": defines, "breakpoints": [{"line": 5}]}]
+    assert (await kernel.ask("source", source={"path": calls}))["content"] == CALLS
+    await kernel.go("stepOut")
+    assert await kernel.halt() == (calls, 3)
+    await kernel.go("next")
+    assert await kernel.halt() == (calls, 4)
+    await kernel.go()
+    await cell.end()
+    assert "answer 42\n" in cell.output
+
+    listed = {each["name"]: each for each in (await kernel.ask("inspectVariables"))["variables"]}
+    assert (listed["answer"]["value"], listed["kept"]["value"]) == ("42", "6")
+    inner = await kernel.ask(
+        "variables", variablesReference=listed["numbers"]["variablesReference"]
+    )
+    assert "3" in [each["value"] for each in inner["variables"]]
+    assert "json" in [each["name"] for each in (await kernel.ask("modules"))["modules"]]
+
+    # Interrupt ends the cell, and leaves the breakpoint working.
+    cell = kernel.start(CALLS)
+    await kernel.halt()
+    await kernel.manager.interrupt_kernel()
+    assert (await cell.end())["ename"] == "KeyboardInterrupt"
+    edited = "# Edited.\n" + DEFINES.replace("total * factor", "total + factor")
+    path = await kernel.break_in_python(edited, "scaled")
+    await kernel.run(edited)
+    cell = kernel.start(CALLS)
+    assert await kernel.halt() == (path, 6)
+
+    await kernel.ask("disconnect", restart=False, terminateDebuggee=False)
+    await cell.end()
+    assert "answer 13\n" in cell.output
+    assert is_free(kernel.pid)
+    assert await kernel.run(IS_TRACED) == "False\n"
+    assert not (await kernel.ask("debugInfo"))["isStarted"]
+
+    # As VS Code's Debug Cell does it, which deletes the files after each debug session.
+    for _ in range(2):
+        await kernel.run(f"import os\nfor each in {[path, calls]}: os.remove(each)", silent=True)
+        await kernel.debug("vscode", justMyCode=True)
+        await kernel.ask("setExceptionBreakpoints", filters=["uncaught"])
+        await kernel.run("import debugpy\ndebugpy.debug_this_thread()", silent=True)
+        await kernel.run(DEFINES)
+        assert (await kernel.ask("dumpCell", code=DEFINES))["sourcePath"] == defines
+        # It leaves out the blank lines that a cell begins with.
+        (breakpoint,) = await kernel.break_at(defines, 3)
+        await kernel.verified([breakpoint])
+        assert breakpoint["line"] == 3
+        await kernel.ask("configurationDone")
+        cell = kernel.start(CALLS)
+        await kernel.halt()
+        assert kernel.places() == [(defines, 3), (calls, 3)]
+        await kernel.go()
+        await cell.end()
+        await kernel.ask("disconnect", restart=False)
+        await kernel.event("terminated")
+
+
+async def test_the_front_end_is_served_while_the_kernel_is_frozen(kernel, library):
+    code = NATIVE.format(library)
+    await kernel.run(code)
+    await kernel.debug()
+    variables = await kernel.ask("inspectVariables")
+    await kernel.break_at(LIBRARY.path, LIBRARY.twice)
+    cell = kernel.start(code)
+    await kernel.halt()
+    path = (await kernel.ask("dumpCell", code=code))["sourcePath"]
+    assert kernel.places()[0] == (LIBRARY.path, LIBRARY.twice)
+    assert kernel.places()[-1] == (path, line_of(code, "call"))
+    assert await kernel.values() == {"value": "20"}
+    shown = await kernel.values(frame=-1)
+    assert shown["number"] == "0"
+    assert not {"In", "Out", "_oh"} & shown.keys()
+    rich = await kernel.ask(
+        "richInspectVariables", variableName="value", frameId=kernel.stack[0]["id"]
+    )
+    assert rich["data"] == {"text/plain": "20"}
+    assert "2 * value" in (await kernel.ask("source", source={"path": LIBRARY.path}))["content"]
+
+    # What a page asks as it is loaded again.
+    for channel in ("shell", "control"):
+        info = await kernel.send(channel, "kernel_info_request", {}).end()
+        assert info["language_info"]["name"] == "python"
+    assert await kernel.ask("inspectVariables") == variables
+    assert (await kernel.ask("debugInfo"))["stoppedThreads"] == [kernel.thread]
+    assert kernel.heart_beats()
+
+    await kernel.go("stepOut")
+    assert (await kernel.halt())[0] == path
+    await kernel.go()
+    await kernel.halt()
+    assert await kernel.values() == {"value": "21"}
+    await kernel.manager.interrupt_kernel()
+    assert (await cell.end())["ename"] == "KeyboardInterrupt"
+    await kernel.event("continued")
+    cell = kernel.start("import time; print('asleep', flush=True); time.sleep(1000)")
+    await cell.printed("asleep")
+    await kernel.manager.interrupt_kernel()
+    assert (await cell.end())["ename"] == "KeyboardInterrupt"
+
+    cell = kernel.start(code)
+    assert await kernel.halt() == (LIBRARY.path, LIBRARY.twice)
+    await kernel.ask("disconnect")
+    await cell.end()
+    assert cell.output == "40\n42\n44\n"
+
+    # Restart, and then the end of the test, each come at a stop.
+    for is_last in (False, True):
+        await kernel.debug()
+        await kernel.break_at(LIBRARY.path, LIBRARY.twice)
+        kernel.start(code)
+        await kernel.halt()
+        if not is_last:
+            before = kernel.pid
+            await kernel.restart()
+            assert has_ended(before)
+            assert await kernel.run("print('library' in globals())") == "False\n"
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the shim is for x86-64")
+async def test_launches_wait_only_while_the_debugger_is_on(kernel, build):
+    built = Path(build("cc", "fake_driver.c", "-shared", "-fPIC", "-O1"))
+    code = LAUNCH.format(str(built.rename(built.with_name("libcuda.so.1"))))
+    for _ in range(2):
+        assert await kernel.run(code) == "5 0\n"
+        await kernel.debug("vscode")
+        assert await kernel.run(code) == "0 6\n"
+        await kernel.ask("disconnect")
+
+
+async def test_a_debugger_that_fails_says_so_and_leaves_the_kernel_running(start_kernel, tmp_path):
+    link = tmp_path / "cuda-gdb"
+    async with start_kernel(env={"DAP_CUDA_GDB": str(link)}) as kernel:
+        for command, arguments in [("attach", {}), ("stackTrace", {}), ("dumpCell", {"code": 1})]:
+            assert not (await kernel.response(command, **arguments))["success"]
+        await kernel.ask("initialize", clientID="jupyterlab")
+        assert str(link) in (await kernel.response("attach"))["message"]
+        assert "The debugger did not start" in await kernel.run("kept = 1")
+
+        # It waits for the cell that is running, and can be given up meanwhile.
+        link.symlink_to(find_debugger())
+        cell = kernel.start("import time; print('asleep', flush=True); time.sleep(1000)")
+        await cell.printed("asleep")
+        await kernel.ask("initialize")
+        attach = kernel.send("control", "debug_request", {"seq": 1, "command": "attach"})
+        await kernel.ask("disconnect")
+        assert not (await attach.end())["success"]
+        await kernel.manager.interrupt_kernel()
+        await cell.end()
+
+        await kernel.debug()
+        await kernel.break_in_python(DEFINES, "scaled")
+        await kernel.run(DEFINES)
+        cell = kernel.start(CALLS)
+        await kernel.halt()
+        tracer = re.search(r"TracerPid:\t(\d+)", Path(f"/proc/{kernel.pid}/status").read_text())
+        psutil.Process(int(tracer[1])).parent().kill()
+        await kernel.event("terminated")
+        await cell.end()
+        assert "answer 42" in cell.output
+        assert "The debugger has ended" in cell.output + await kernel.run("assert kept")
