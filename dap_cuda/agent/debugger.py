@@ -65,6 +65,8 @@ def _load(folder: str) -> Any:
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
         _take_over_conditions(sys.modules["pydevd"])
+        _compile_once_for_all_breakpoints()
+        _retrace_once_for_all_breakpoints()
         unwind_past_evaluations(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
@@ -159,6 +161,47 @@ def _take_over_conditions(pydevd: Any) -> None:
 
     pydevd.PyDB.handle_breakpoint_condition = fires
     pydevd.PyDB.handle_breakpoint_expression = before_condition
+
+
+def _compile_once_for_all_breakpoints() -> None:
+    """debugpy compiles a file for each of its breakpoints, to find the lines that have code."""
+    import functools
+
+    api = vars(sys.modules["_pydevd_bundle.pydevd_api"])
+    find = api["_get_code_lines"]
+
+    @functools.lru_cache(maxsize=8)
+    def lines_of(path: str, content: bytes) -> list[int]:
+        try:
+            return sorted(set(find(path)))
+        except (SyntaxError, ValueError):
+            return []
+
+    def code_lines(code: Any) -> Any:
+        if not isinstance(code, str):
+            return find(code)
+        with open(code, "rb") as file:
+            return lines_of(code, file.read())
+
+    api["_get_code_lines"] = code_lines
+
+
+def _retrace_once_for_all_breakpoints() -> None:
+    """After each breakpoint of a request, debugpy reads the code of every running frame again."""
+    processor = sys.modules["_pydevd_bundle.pydevd_process_net_command_json"]
+    set_breakpoints = processor.PyDevJsonCommandProcessor.on_setbreakpoints_request
+
+    def set_all(self: Any, debugger: Any, request: Any) -> Any:
+        removals: list[bool] = []
+        debugger.on_breakpoints_changed = lambda removed=False: removals.append(removed)
+        try:
+            return set_breakpoints(self, debugger, request)
+        finally:
+            del debugger.on_breakpoints_changed
+            if removals:
+                debugger.on_breakpoints_changed(removed=all(removals))
+
+    processor.PyDevJsonCommandProcessor.on_setbreakpoints_request = set_all
 
 
 def _trace_running_threads(dispatch: Any) -> None:

@@ -114,8 +114,8 @@ class Resolver:
         file, line = context.file, context.spec.line
         if not file or context.python_function or self._kernels.index.snapshots.is_edited(file):
             return None
-        around = file.functions_at(line)
-        if not around or (file.path, line) not in self._kernels.python_lines:
+        is_compiled = (file.path, line) in self._kernels.python_lines
+        if not (is_compiled and (around := file.functions_at(line))):
             return None
         side = Side.NATIVE if context.side is Side.NATIVE else Side.EITHER
         return replace(context, python_function=around[0], is_native=True, failure="", side=side)
@@ -229,9 +229,14 @@ def syntax_problem(file: SourceFile) -> str:
 def _function_meant_for_gpu(spec: BreakpointSpec, file: SourceFile) -> Function | None:
     """Python runs a kernel as it traces it, but could not evaluate the GPU's coordinates there."""
     names = set(_COORDINATE.findall(f"{spec.condition} {spec.log_message}"))
-    if names - set(_COORDINATE.findall(file.text)):
+    if names and names - _coordinates_in(file.text):
         return next(iter(file.functions_at(spec.line)), None)
     return None
+
+
+@lru_cache(maxsize=8)
+def _coordinates_in(text: str) -> set[str]:
+    return set(_COORDINATE.findall(text))
 
 
 def _holds_kernel_line(literal: Literal, line: int) -> bool:

@@ -7,7 +7,7 @@ import sys
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.install import install
 from dap_cuda.gdb.locate import find_debugger, install_prefix
-from dap_cuda.gdb.versions import OLDEST, Version, driver_version
+from dap_cuda.gdb.versions import OLDEST, Version, debugger_version, driver_version
 
 _NOTICE = """\
 Installing cuda-gdb, cuobjdump, nvdisasm, ptxas and compute-sanitizer from conda-forge into {prefix}
@@ -31,6 +31,23 @@ async def setup(wanted: str | None) -> int:
     if (found := find_debugger()) != installed:
         print(f"{found} is still the one in use. For the new one, set DAP_CUDA_GDB={installed}")
     return 0
+
+
+def check() -> int:
+    """Says so, and returns 1, if there is no cuda-gdb that works and `setup` would change that."""
+    if os.environ.get("DAP_CUDA_GDB"):
+        return 0
+    try:
+        path = find_debugger()
+    except UserError:
+        print("cuda-gdb was not found.")
+        return 1
+    if (version := debugger_version(path)) and version >= OLDEST:
+        return 0
+    print(
+        f"{path} is cuda-gdb {version}, which is too old." if version else f"{path} does not run."
+    )
+    return 1
 
 
 def _driver() -> Version | None:

@@ -54,7 +54,7 @@ class Observer(Protocol):
 
     def on_continued(self, thread: ThreadKey) -> None: ...
 
-    async def on_exit(self, code: int) -> None: ...
+    async def on_exit(self, code: int, signal: str) -> None: ...
 
     @property
     def python(self) -> "PythonControl": ...
@@ -302,7 +302,7 @@ class Execution:
                 self.editor.say(f"{step.subject} finished, and the program ran to its end.")
             self.finish()
             await self.target.after_exit(stop)
-            await self.observer.on_exit(stop.exit_code)
+            await self.observer.on_exit(stop.exit_code, stop.signal)
         if not self.state.is_running:
             return None
         await self._until_stop.aclose()

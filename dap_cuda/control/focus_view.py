@@ -10,6 +10,7 @@ from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.editor.editor import Editor
 from dap_cuda.inspection.stop_info import Reason, StopInfo
+from dap_cuda.inspection.thread_names import is_vscode
 from dap_cuda.inspection.threads import Threads
 from dap_cuda.protocol.cuda import Coordinates, Focus, FocusBody
 
@@ -22,6 +23,14 @@ _ROLES = {
     "write": "Written",
     "waits": "Threads wait",
     "awaited": "Awaited threads are",
+}
+# By the kind of fault, or else by the reason. Any other is its own word.
+_WORDS = {
+    "gpu": "fault",
+    "hostAccess": "fault",
+    "api": "error",
+    "pause": "paused",
+    "focus": "paused",
 }
 
 
@@ -73,11 +82,14 @@ class FocusView:
 
     def _show_stopped(self, body: dict[str, Any], focus: FocusBody) -> None:
         body = body | {"threadId": focus.thread_id, "allThreadsStopped": True}
+        body = {key: value for key, value in body.items() if value}
+        if is_vscode(self._editor):
+            body |= _in_one_word(body)
         if self._editor.is_nvim_dap:
             # It asks for the threads and their names again only after a thread event.
             for reason in ("exited", "started"):
                 self._editor.event("thread", {"reason": reason, "threadId": focus.thread_id})
-        self._editor.event("stopped", {key: value for key, value in body.items() if value})
+        self._editor.event("stopped", body)
         had_gpu_focus = self._announced is not None and self._announced.focus is not None
         if focus != self._announced and (focus.focus or had_gpu_focus):
             self._editor.event("cuda/focusChanged", focus)
@@ -109,6 +121,16 @@ class FocusView:
         self._threads.visit(thread)
         self.make_way(self._threads.id_of(self._threads.focus))
         await self.show_stop(info if thread == info.thread else StopInfo(Reason.FOCUS, thread))
+
+
+def _in_one_word(body: dict[str, Any]) -> dict[str, Any]:
+    """VS Code gives the description all the room that it wants, and the thread's name the rest."""
+    word = body.get("signal") or body.get("faultKind") or body["reason"].split()[-1]
+    # The text is the row's tooltip.
+    text = ". ".join(filter(None, [body.get("description"), body.get("text")]))
+    # A thread that the focus has left would be labelled "Paused on focus".
+    reason = "" if body["reason"] == Reason.FOCUS.in_dap else body["reason"]
+    return {"reason": reason, "description": _WORDS.get(word, word), "text": text}
 
 
 def _about(fault: Fault | None) -> dict[str, Any]:

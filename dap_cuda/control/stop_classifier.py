@@ -1,5 +1,6 @@
 """Tells why cuda-gdb has stopped, and whether that is a reason for the user."""
 
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,8 @@ from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.targets.base import Target
+from dap_cuda.targets.processes import read_proc
+from dap_cuda.targets.watchdog import has_signal
 
 
 @dataclass
@@ -51,6 +54,7 @@ class StopClassifier:
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
+        self._has_had_sigint = False
         # The GPU has raised an assert or a trap. On a resume, cuda-gdb would hide it for good.
         self.has_kernel_failed = False
 
@@ -134,11 +138,15 @@ class StopClassifier:
             self.interrupter.is_owed = False
             return None
         if stop.signal == "SIGINT":
-            reason = await self._reason_for_sigint(stop)
+            sender = await self._sender_of_sigint(stop)
+            reason = self._reason_for_sigint(stop, sender)
             is_programs = reason is Reason.PROGRAMS_SIGINT
             # cuda-gdb withholds SIGINT, which it uses itself, unless it is told to pass one on.
             await self.gdb.console(f"handle SIGINT {'pass' if is_programs else 'nopass'}")
             self.interrupter.is_owed &= is_programs
+            if self._is_dying_of_sigint(sender):
+                return None
+            self._has_had_sigint |= is_programs
             return reason and StopInfo(reason, thread)
         if stop.signal == faults.API_ERROR_SIGNAL:
             fault = faults.api_error(stop.meaning)
@@ -168,18 +176,34 @@ class StopClassifier:
         nearby = self.text_of(frame.file).splitlines()[max(line - 2, 0) : line]
         return any("brkpt" in each for each in [frame.function, *nearby])
 
-    async def _reason_for_sigint(self, stop: Stop) -> Reason | None:
+    def _is_dying_of_sigint(self, sender: int | None) -> bool:
+        """Having dealt with Ctrl-C, a program sends it to itself, to end with the right status.
+
+        Python does that after any KeyboardInterrupt, when none of its frames is left.
+        """
+        pid = self.target.local_pid
+        if not (pid and sender == pid):
+            return False
+        is_second = self._has_had_sigint or self.target.is_python
+        return is_second and not has_signal(read_proc(pid, "status"), b"SigCgt", signal.SIGINT)
+
+    @property
+    def _takes_any_sigint(self) -> bool:
+        """In an editor, another process's SIGINT only pauses a launched program, as in GDB."""
+        return self.target.is_attached or self.target.has_caller or self.target.never_stops
+
+    async def _sender_of_sigint(self, stop: Stop) -> int | None:
+        if self.target.is_sent_sigint or (stop.focus and not self._takes_any_sigint):
+            return None
+        async with self.selector.at(HostKey(stop.host_thread)) as gdb:
+            return await gdb.sender_of_sigint()
+
+    def _reason_for_sigint(self, stop: Stop, sender: int | None) -> Reason | None:
         """None for an interrupt of our own."""
         target, is_owed = self.target, self.interrupter.is_owed
         if target.is_sent_sigint:
             target.is_sent_sigint = False
             return Reason.PROGRAMS_SIGINT
-        # In an editor, another process's SIGINT only pauses a launched program, as in GDB.
-        takes_any = target.is_attached or target.has_caller or target.never_stops
-        sender = None
-        if takes_any or not stop.focus:
-            async with self.selector.at(HostKey(stop.host_thread)) as gdb:
-                sender = await gdb.sender_of_sigint()
         if sender in (0, target.pid):
             return Reason.PROGRAMS_SIGINT
         # Two of ours can be on their way at once, if the first lost a race with another stop.
@@ -187,7 +211,7 @@ class StopClassifier:
             return None
         # A scheduler's, say. One of ours that cuda-gdb reported from the GPU can come once more.
         is_ours = sender is None or sender in target.interrupters
-        if takes_any and not (is_ours or (target.is_attached and is_owed)):
+        if self._takes_any_sigint and not (is_ours or (target.is_attached and is_owed)):
             return Reason.PROGRAMS_SIGINT
         return None if is_owed else Reason.INTERRUPTED
 

@@ -5,7 +5,7 @@ from itertools import chain
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.faults import ASSERT
-from dap_cuda.protocol.cuda import GpuThread, Kernel
+from dap_cuda.protocol.cuda import GpuThread
 
 
 def choose_window(
@@ -23,11 +23,6 @@ def choose_window(
     ordered = chain([focused], culprits, places.values(), visited, warp)
     chosen = {GpuKey.of(row): row for row in ordered}
     return list(chosen.values())[:limit]
-
-
-def thread_name(row: GpuThread, kernel: Kernel | None) -> str:
-    name = f"{kernel.name if kernel else 'kernel'}: {GpuKey.of(row).describe(kernel)}"
-    return f"{name} ({state})" if (state := thread_state(row)) != "active" else name
 
 
 def thread_state(row: GpuThread) -> str:

@@ -38,12 +38,18 @@ class CompiledTexts:
         self._launched: dict[int, tuple[str, str]] = {}
 
     def as_launched(self, file: SourceFile) -> Source:
-        digest = hashlib.sha256(ascii((file.path, file.text)).encode()).hexdigest()
+        if file.path.endswith(".py"):
+            return self._serve(file.path, file.text, "text/x-python", "as launched")
+        return self._serve(file.path, file.text, _CUDA, "as built")
+
+    def stand_in(self, name: str, comments: str, origin: str) -> Source:
+        return self._serve(name, comments, _CUDA, origin)
+
+    def _serve(self, path: str, text: str, kind: str, origin: str) -> Source:
+        digest = hashlib.sha256(ascii((path, text)).encode()).hexdigest()
         reference = int(digest[:_DIGITS], 16) + 16**_DIGITS + 1
-        is_python = file.path.endswith(".py")
-        self._launched[reference] = file.text, "text/x-python" if is_python else _CUDA
-        origin = "as launched" if is_python else "as built"
-        return Source(os.path.basename(file.path), None, reference, origin=origin)
+        self._launched[reference] = text, kind
+        return Source(os.path.basename(path), None, reference, origin=origin)
 
     def program_for(self, reference: int) -> str | None:
         return next(

@@ -19,6 +19,7 @@ class SourcePaths:
         self._project = project
         self._map = sorted(source_map.items(), key=lambda pair: -len(pair[0]))
         self._local: dict[str, str | None] = {}
+        self._preferred = ""
         # For a file that was not found: the likeliest of its name, which holds another text.
         self.misfits: dict[str, str] = {}
 
@@ -42,6 +43,12 @@ class SourcePaths:
         if file not in self._local:
             self._local[file] = self._search(file)
         return self._local[file]
+
+    def prefer(self, place: str) -> None:
+        """Files that were not found are looked for again, first in this file or folder."""
+        self._preferred = os.path.realpath(place)
+        self._local = {file: path for file, path in self._local.items() if path}
+        self.misfits.clear()
 
     def reject(self, file: str) -> None:
         """What `find` gave has only the name in common with it."""
@@ -71,7 +78,8 @@ class SourcePaths:
         fitting = [path for path in namesakes if self._may_be(file, path)]
         if not fitting and (misfit := found or _likeliest(namesakes, file)):
             self.misfits[file] = misfit
-        return _likeliest(fitting, file)
+        chosen = [path for path in fitting if PurePath(path).is_relative_to(self._preferred)]
+        return _likeliest(chosen or fitting, file)
 
     def _may_be(self, file: str, path: str) -> bool:
         verdict = self.build_check.judge(file, read_text(path))

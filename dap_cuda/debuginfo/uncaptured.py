@@ -37,6 +37,9 @@ class Uncaptured:
         self._known: dict[tuple[str, str], Evidence | None] = {}
         self._guesses: dict[tuple[str, str], list[Guess]] = {}
 
+    def forget_guesses(self) -> None:
+        self._guesses.clear()
+
     async def locate(self, frame: Frame, stack: list[Frame]) -> Place | None:
         """For a frame on the GPU. Returns a place only if it is a guess."""
         name, kernel = os.path.basename(frame.file), bare_name(stack[-1].function)

@@ -1,6 +1,7 @@
 """Expressions, and the debug console with its commands and completion."""
 
 import contextlib
+import os
 import re
 from typing import Any
 
@@ -17,7 +18,16 @@ from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.protocol.dap import CompletionItem, CompletionsArguments, EvaluateArguments
 from dap_cuda.session.session import Session
 
-DASH_COMMANDS = ("-compiled", "-native", "-halt", "-exec", "-stdin", "-eof", *arrays.COMMANDS)
+DASH_COMMANDS = (
+    "-compiled",
+    "-native",
+    "-halt",
+    "-exec",
+    "-stdin",
+    "-eof",
+    "-source",
+    *arrays.COMMANDS,
+)
 _COMMANDS = ("cuda", *DASH_COMMANDS)
 _COMMAND = re.compile(rf"\s*({'|'.join(_COMMANDS)})(?: (.*))?", re.DOTALL)
 _GDB_HABIT = re.compile(r"\s*(?:bt|backtrace|p|print|x|info|help|break|set|list|ptype)(?:[ /]|$)")
@@ -113,6 +123,8 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
         return await _toggle_compiled(session)
     if command == "-native":
         return await _toggle_native(session)
+    if command == "-source":
+        return await _locate_source(session, rest.strip(), arguments.frame_id)
     if command == "-halt":
         debuggee.execution.pause(is_native=True)
         return ""
@@ -126,6 +138,8 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
 async def _cuda(session: Session, text: str, frame_id: int | None) -> str:
     debuggee, info = session.stopped()
     thread = (await frame_for(session, frame_id)).thread
+    # An editor's prompt for coordinates adds the word, and its user may type it too.
+    text = re.sub(r"^\s*cuda\b", "", text)
     if text.split()[:1] == ["program"]:
         if not (programs := await debuggee.programs.resident()):
             raise UserError("No Triton kernel that has a breakpoint is on the GPU.")
@@ -152,6 +166,29 @@ async def _toggle_compiled(session: Session) -> str:
     await debuggee.focus.move_to(debuggee.threads.focus, info)
     shown = "the compiled text" if places.shows_compiled else "the strings you wrote"
     return f"Frames now show {shown}. Type -compiled again to go back."
+
+
+async def _locate_source(session: Session, given: str, frame_id: int | None) -> str:
+    debuggee, info = session.stopped()
+    path = os.path.normpath(os.path.join(debuggee.target.cwd, os.path.expanduser(given)))
+    if not given or not os.path.exists(path):
+        problem = f"There is no {path}. " if given else ""
+        raise UserError(f"{problem}Give -source a missing source's file or folder.")
+    thread = (await frame_for(session, frame_id)).thread
+
+    async def missing() -> list[str]:
+        frames, _ = await debuggee.stacks.page(thread, info, 0, 0)
+        sources = (each.source for each in frames if each.source)
+        return list(dict.fromkeys(each.name or "" for each in sources if each.presentation_hint))
+
+    before = await missing()
+    await debuggee.look_for_sources(path)
+    after = await missing()
+    if before and before == after:
+        raise UserError(f"{path} does not hold the text that was built as {' or '.join(after)}.")
+    await debuggee.breakpoints_changed()
+    await debuggee.focus.move_to(thread, info)
+    return f'Sources are now looked for in {path} too. To keep that, set "cwd" or "sourceMap".'
 
 
 async def _toggle_native(session: Session) -> str:

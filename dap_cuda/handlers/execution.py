@@ -7,7 +7,7 @@ from typing import Any
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
 from dap_cuda.control.run_state import RunState
 from dap_cuda.control.stepping import BY_INSTRUCTION, StepKind
-from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import Policy, request
 from dap_cuda.protocol.dap import ContinueArguments, NoArguments, StepArguments
@@ -45,10 +45,25 @@ async def step(kind: StepKind, session: Session, arguments: StepArguments) -> No
     try:
         thread = debuggee.threads.key_of(arguments.thread_id)
         if not await debuggee.python.steps_in_python(thread):
+            if arguments.granularity != "instruction":
+                await _refuse_python_line(debuggee, thread)
             await debuggee.execution.step(kind, thread)
     except UserError:
         await _still_stopped(session, debuggee)
         raise
+
+
+async def _refuse_python_line(debuggee: Debuggee, thread: ThreadKey) -> None:
+    """With no debugpy, the step would be one in the interpreter, whose frames are not shown."""
+    python, info = debuggee.python, debuggee.execution.require_stopped()
+    if python.link.is_up or isinstance(thread, GpuKey) or not python.frozen.is_merging:
+        return
+    if (await debuggee.stacks.top(thread, info)).python:
+        why = debuggee.target.why_no_debugpy or "debugpy is not running in the program."
+        raise UserError(
+            f"Python's lines cannot be stepped here. {why} Continue to a breakpoint in a kernel "
+            "or in C, or type -native in the console to step in the interpreter."
+        )
 
 
 request("next", StepArguments, Policy.RESUME, supportsSteppingGranularity=True)(

@@ -5,8 +5,13 @@ from typing import Any
 from dap_cuda.control.run_state import RunState
 from dap_cuda.debuginfo.compiled_texts import source_of
 from dap_cuda.handlers.registry import Later, Policy, request
+from dap_cuda.inspection.stand_ins import can_be_opened, with_stand_in
+from dap_cuda.inspection.thread_names import is_vscode
 from dap_cuda.protocol.dap import NoArguments, SourceArguments, StackTraceArguments
 from dap_cuda.session.session import Session
+
+# VS Code reads this many to choose one.
+_SEARCHED_FRAMES = 20
 
 
 @request("threads", NoArguments)
@@ -26,6 +31,11 @@ async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[
     frames, total = await debuggee.stacks.page(
         thread, info, arguments.start_frame, arguments.levels
     )
+    if is_vscode(session.editor) and not all(map(can_be_opened, frames)):
+        # With any real source in the stack, that is the better frame to select.
+        stack, _ = await debuggee.stacks.page(thread, info, 0, _SEARCHED_FRAMES)
+        if not any(map(can_be_opened, stack)):
+            frames = [with_stand_in(each, debuggee.places.texts, session.editor) for each in frames]
     return {"stackFrames": frames} | ({} if total is None else {"totalFrames": total})
 
 

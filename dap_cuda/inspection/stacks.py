@@ -202,8 +202,8 @@ class Stacks:
         is_lost = place.is_missing and place.source and place.source.path
         if is_lost and on_gpu and not frame.file.startswith("/usr/"):
             self._editor.warn_once(
-                f'The source of {frame.function} ({frame.file}) was not found. Set "cwd" to the '
-                'folder that holds it, or use "sourceMap".'
+                f'The source {frame.file} was not found. Set "cwd" to the folder that holds it, '
+                'or use "sourceMap".'
             )
         is_subtle = place.source is None or is_driver_frame(frame)
         return StackFrame(

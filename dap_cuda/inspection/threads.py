@@ -7,11 +7,13 @@ from dap_cuda.cuda.driver import is_driver_name, is_driver_stack
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs
-from dap_cuda.cuda.window import choose_window, thread_name
+from dap_cuda.cuda.window import choose_window, thread_state
+from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import HostThreadInfo
 from dap_cuda.inspection.python_stacks import FrozenStacks
+from dap_cuda.inspection.thread_names import gpu_thread_name
 from dap_cuda.protocol.cuda import Coordinates, GpuThread, Kernel
 from dap_cuda.protocol.dap import Thread
 from dap_cuda.targets.base import Target
@@ -31,8 +33,10 @@ class Threads:
         selector: Selector,
         frozen: FrozenStacks,
         programs: Programs,
+        editor: Editor,
         limit: int,
     ) -> None:
+        self._editor = editor
         self._gdb = gdb
         self._grid = grid
         self._selector = selector
@@ -87,19 +91,19 @@ class Threads:
         window = await self._window({k: v for k, v in kernels.items() if k not in probed})
         window = [e for e in window if e.kernel not in probed or GpuKey.of(e) in self._chosen]
         self._selector.expect(window)
-        gpu = [
-            Thread(self.id_of(GpuKey.of(row)), thread_name(row, kernels.get(row.kernel)))
-            for row in window
-        ]
+        states = [(GpuKey.of(row), thread_state(row)) for row in window]
         for key in sorted(programs, key=lambda each: each not in self._chosen)[: self._limit]:
-            name = f"{kernels[key.kernel].name}: {key.describe(kernels[key.kernel])}"
-            gpu.append(
-                Thread(self.id_of(key), name + " (running)" * (not programs[key].is_waiting))
-            )
+            states.append((key, "active" if programs[key].is_waiting else "running"))
+        gpu = [self._named(key, kernels.get(key.kernel), state) for key, state in states]
         if self._target.is_live:
             self.last_host = await self._host_threads()
         focused = self.id_of(self.focus)
         return sorted(gpu + self.last_host, key=lambda thread: thread.id != focused)
+
+    def _named(self, key: GpuKey, kernel: Kernel | None, state: str) -> Thread:
+        parts = kernel.name if kernel else "kernel", key.describe(kernel)
+        name = gpu_thread_name(self._editor, *parts, "" if state == "active" else state)
+        return Thread(self.id_of(key), name)
 
     @property
     def _chosen(self) -> list[ThreadKey]:

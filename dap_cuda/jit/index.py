@@ -55,6 +55,10 @@ class Index:
         self._follow_log()
         return path in self._run
 
+    def add_root(self, folder: str) -> None:
+        self.project.add_root(folder)
+        self._scanned = None
+
     def leave_out(self, path: str) -> None:
         """For a file that a library wrote a compiled text to."""
         self._left_out.add(os.path.realpath(path))

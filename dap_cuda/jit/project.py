@@ -20,6 +20,11 @@ class Project:
     def __init__(self, roots: Iterable[str]) -> None:
         self.roots = list(dict.fromkeys(os.path.realpath(root) for root in roots))
 
+    def add_root(self, folder: str) -> None:
+        self.roots = list(dict.fromkeys([*self.roots, os.path.realpath(folder)]))
+        for name in ("files", "_all_files"):
+            vars(self).pop(name, None)
+
     @cached_property
     def files(self) -> list[str]:
         """Nearest first, without hidden folders and virtual environments."""

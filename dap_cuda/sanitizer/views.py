@@ -9,6 +9,7 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.handles import Handles
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.data.rows import READ_ONLY
+from dap_cuda.inspection.thread_names import gpu_thread_name
 from dap_cuda.inspection.threads import Threads
 from dap_cuda.protocol.cuda import FocusBody
 from dap_cuda.protocol.dap import Scope, StackFrame, Thread, Variable
@@ -47,10 +48,11 @@ class FindingView:
         return FocusBody(focus_of(access), id)
 
     def threads(self) -> list[Thread]:
-        return [
-            Thread(id, f"{_kernel(each)}: {GpuKey.of(focus_of(each)).describe()} ({each.role}s)")
-            for id, each in self._accesses.items()
-        ]
+        return [Thread(id, self._name(each)) for id, each in self._accesses.items()]
+
+    def _name(self, access: Access) -> str:
+        coordinates = GpuKey.of(focus_of(access)).describe()
+        return gpu_thread_name(self._editor, _kernel(access), coordinates, f"{access.role}s")
 
     def stack(self, thread_id: int) -> list[StackFrame]:
         if thread_id not in self._stacks:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Awaitable, Iterator
@@ -83,7 +84,7 @@ from dap_cuda.python.stops import PythonStops
 from dap_cuda.python.views import PythonViews
 from dap_cuda.sanitizer.choice import no_debugger, sanitizer_check, why_unchecked
 from dap_cuda.sanitizer.run import SanitizerRun
-from dap_cuda.session.notifications import KILLED, Notifications
+from dap_cuda.session.notifications import KILLED, Notifications, mention_ending
 from dap_cuda.session.sanitizing import sanitizer_run
 from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
@@ -109,6 +110,8 @@ class Owner(Protocol):
     numbers: Iterator[int]
 
     def end(self, exit_code: int | None = None, problem: str | None = None) -> None: ...
+
+    def restart_unasked(self) -> None: ...
 
 
 class Debuggee:
@@ -182,12 +185,12 @@ class Debuggee:
             selector, grid, values, evaluator, self.across, python, handles, self._why_no_variables
         )
         self.code = CodeView(selector, target, places, editor)
-        uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
+        uncaptured = self._uncaptured = Uncaptured(gdb, kernels, paths, places, editor)
         self.stacks = Stacks(
             selector, grid, places, uncaptured, frozen, programs, chains, waits, editor, numbers
         )
         self.threads = Threads(
-            gdb, target, grid, selector, frozen, programs, config.max_gpu_threads
+            gdb, target, grid, selector, frozen, programs, editor, config.max_gpu_threads
         )
         self.focus = FocusView(selector, grid, programs, self.threads, editor)
         hits = Hits(evaluator, python, editor)
@@ -319,6 +322,14 @@ class Debuggee:
             if has_work and (sent := self.execution.interrupt()):
                 await asyncio.wait([sent], timeout=_INTERRUPT_SECONDS)
 
+    async def look_for_sources(self, path: str) -> None:
+        """In this file or folder too."""
+        folder = path if os.path.isdir(path) else os.path.dirname(path)
+        self.kernels.index.add_root(folder)
+        self.paths.prefer(path)
+        self._uncaptured.forget_guesses()
+        await self.kernels.recover(await self.target.earlier_kernels(self.gdb), [folder])
+
     def close(self) -> Awaitable[None]:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
@@ -385,12 +396,14 @@ class Debuggee:
     def on_continued(self, thread: ThreadKey) -> None:
         self.focus.show_continued(thread)
 
-    async def on_exit(self, code: int) -> None:
+    async def on_exit(self, code: int, signal: str) -> None:
         self.python.lifetime.close()
         if self._workers:
             await self._workers.close()
             self._workers.mention_missing_ranks()
         await self.target.on_exit()
+        if code:
+            mention_ending(self._owner.editor, code, signal)
         self._checks.mention_coverage()
         # The breakpoints of a program that had workers were meant for those.
         if not (self._refusal or (self._workers and self._workers.had_sessions)):
@@ -450,7 +463,7 @@ class Debuggee:
         if not (isinstance(self.config, LaunchConfig) and isinstance(self.target, LaunchTarget)):
             return None
         parts = self.config, self.target, self.kernels, self._owner.editor
-        return Workers(*parts, self.breakpoints)
+        return Workers(*parts, self.breakpoints, self._owner.restart_unasked)
 
     def _make_python_side(self) -> PythonSide:
         editor, execution = self._owner.editor, self.execution

@@ -1,6 +1,7 @@
 """Takes what cuda-gdb says unasked to the part that it concerns."""
 
 import contextlib
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -107,3 +108,15 @@ class Notifications:
             # It died while stopped, or in a call from an expression: no stop record follows.
             exited = {"reason": "exited", "exit-code": record.results.get("exit-code")}
             self.execution.on_stop(Stop.parse(exited) if exited["exit-code"] else Stop.killed())
+
+
+def mention_ending(editor: Editor, code: int, name: str) -> None:
+    """Editors show nothing of the `exited` event. `data` lets a report leave the line out."""
+    how = f"ended with status {code}"
+    if name:
+        # With no debugger, it comes as a number.
+        with contextlib.suppress(ValueError):
+            name = signal.Signals(code - 128).name
+        how = f"was ended by {name} (status {code})"
+    text = f"The program {how}.\n"
+    editor.event("output", {"category": "console", "output": text, "data": {"exitCode": code}})

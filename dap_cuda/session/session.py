@@ -18,6 +18,7 @@ from dap_cuda.sanitizer.choice import sanitizer_check
 from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.termination import Termination
 from dap_cuda.session.trace import Trace
+from dap_cuda.targets.worker import WorkerTarget
 
 Kind = type[LaunchConfig] | type[AttachConfig]
 
@@ -38,6 +39,7 @@ class Session:
         self._stops: asyncio.Task[None] | None = None
         self._termination: Termination | None = None
         self._ending: asyncio.Task[None] | None = None
+        self._restarting: asyncio.Task[None] | None = None
         # While a request is starting the debuggee, its response is what reports a problem.
         self._start_problems: list[str] | None = None
 
@@ -86,6 +88,9 @@ class Session:
 
     async def restart(self, raw: dict[str, Any] | None) -> None:
         old = self.require_debuggee()
+        if isinstance(old.target, WorkerTarget):
+            old.target.restart_job()
+            return
         # Made first, so that a bad configuration leaves the old run as it is.
         new = Debuggee(self._parse(raw, type(old.config)) if raw else old.config, self)
         if old.execution.state is RunState.STOPPED:
@@ -102,6 +107,21 @@ class Session:
         self._forget_termination()
         self.editor.forget_warnings()
         await self._replace(old, new)
+
+    def restart_unasked(self) -> None:
+        """For a worker's debug session, where the user has pressed Restart. Needs no lock."""
+        asked = self.debuggee
+
+        async def restart() -> None:
+            async with self.lock:
+                if self.debuggee is asked and not self._ending:
+                    try:
+                        await self.restart(None)
+                    except UserError as error:
+                        self.editor.alert(str(error))
+
+        if self._restarting is None or self._restarting.done():
+            self._restarting = asyncio.create_task(restart())
 
     async def _replace(self, old: Debuggee, new: Debuggee) -> None:
         self._replaced, self.debuggee = old, new
@@ -132,6 +152,9 @@ class Session:
 
     async def close(self) -> None:
         """Frees everything, as the client is leaving."""
+        if self._restarting:
+            self._restarting.cancel()
+            await asyncio.wait([self._restarting])
         if self._ending:
             await self._ending
         await self._discard()

@@ -20,6 +20,7 @@ from dap_cuda.targets.family import ENDS_WITH_JOB
 
 _ANSWER_SECONDS = 20
 _EXIT_SECONDS = 3
+RESTART = {"restart": True}
 _NOT_WAITING = (
     "That worker is not waiting for a debugger any more. To debug it again, restart the program "
     "that started it."
@@ -82,6 +83,12 @@ class WorkerTarget(AttachTarget):
         if self.is_python:
             self._tell({"folder": str(self._context.folder)})
         return await super().start(gdb)
+
+    def restart_job(self) -> None:
+        """The parent ends this debug session, as it does all of its workers'."""
+        if not self._writer or not self._watching or self._watching.done():
+            raise UserError(_NOT_WAITING)
+        self._tell(RESTART)
 
     async def close(self) -> None:
         if self._watching:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 import socket
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from dap_cuda.protocol.config import LaunchConfig, worker_settings
 from dap_cuda.targets import processes
 from dap_cuda.targets.launch import LaunchTarget
 from dap_cuda.targets.launchers import is_launcher
+from dap_cuda.targets.worker import RESTART
 from dap_cuda.workers.undebugged import Undebugged
 
 CLAIM_SECONDS = 60
@@ -63,7 +64,9 @@ class Workers:
         kernels: Kernels,
         editor: Editor,
         breakpoints: LogicalBreakpoints,
+        restart: Callable[[], None],
     ) -> None:
+        self._restart = restart
         self._config = config
         self._target = target
         self._kernels = kernels
@@ -177,7 +180,9 @@ class Workers:
                     self._editor.say(f"The debug session of {name} did not start, so it runs on.")
                 worker.writer.write(go)
                 worker.writer.close()
-                await session.reader.read()
+                async for line in session.reader:
+                    if json.loads(line) == RESTART and self._server:
+                        self._restart()
         finally:
             self._sessions.remove(session)
             session.done.set()

@@ -7,6 +7,7 @@ block: its odd lanes are in poke(), where thread 5 faults, and its even lanes wa
 import gzip
 import lzma
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -176,3 +177,34 @@ async def test_bad_dumps_are_named(dap, tmp_path, content, cause):
     if data := content((DUMPS / "wreck.nvcudmp.xz").read_bytes()):
         path.write_bytes(data)
     assert cause in await dap.refused("attach", {"coreFile": str(path)})
+
+
+@pytest.mark.parametrize(
+    ("dump", "source", "code"),
+    [
+        (WRECK["coreFile"], GRID.path, "*target = squared"),
+        (demo.ATTACH["coreFile"], demo.SCRIPT, "*source"),
+    ],
+    ids=["file", "string"],
+)
+async def test_a_missing_source_has_a_stand_in_until_it_is_located(
+    dap, tmp_path, dump, source, code
+):
+    for name in ("empty", "wrong", "right"):
+        (tmp_path / name).mkdir()
+    right = Path(shutil.copy(source, tmp_path / "right"))
+    wrong = tmp_path / "wrong" / right.name
+    wrong.write_text("// Another text.\n" * 200)
+    await dap.start({"coreFile": dump, "cwd": str(tmp_path / "empty")}, clientID="vscode")
+    line = await dap.halt()
+    assert dap.top["source"].keys() == {"name", "sourceReference", "origin"}
+    assert (await dap.text())[line - 1].endswith("which was not found.")
+    assert dap.stop["description"] == "fault"
+    assert dap.stop["text"].startswith("GPU fault: Warp Illegal Address. GPU block 1")
+    for text, problem in [("", "Give"), ("nowhere", "There is no"), (wrong, "does not hold")]:
+        typed = {"expression": f"-source {text}", "context": "repl"}
+        assert problem in await dap.refused("evaluate", typed)
+    await dap.console(f"-source {right}")
+    line = await dap.halt()
+    assert (dap.top["source"]["path"], dap.stop["reason"]) == (str(right), "exception")
+    assert code in right.read_text().splitlines()[line - 1]

@@ -173,6 +173,9 @@ async def test_python_stack_and_a_later_compile(dap, running, attach_to):
         (frame,) = [each for each in dap.stack if each["name"] == "wait"]
         assert (frame["source"]["path"], frame["line"]) == (WAITS.path, WAITS.wait)
         assert await dap.values(frame) == {"reason": '"for a debugger"'}
+        for command in ("next", "stepIn", "stepOut"):
+            refusal = await dap.refused(command, {"threadId": dap.thread})
+            assert "Python's lines cannot be stepped here. Only a program that" in refusal
     assert "compiled before dap-cuda attached" in dap.output("console")
     process.stdin.close()
     assert await dap.finish() == 0

@@ -71,7 +71,7 @@ async def test_nsight_configuration(dap, host):
     assert await dap.halt() == HOST.main
     assert (await dap.console('(char*)getenv("K")')).endswith('"v"')
     assert await dap.finish() == 3
-    assert dap.output("console") == "ready\n"
+    assert dap.output("console") == "ready\nThe program ended with status 3.\n"
 
 
 async def test_bad_initialize_is_refused_and_a_good_one_answered_once(dap):

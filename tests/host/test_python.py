@@ -310,3 +310,14 @@ async def test_debugpys_threads_take_neither_a_name_nor_a_signal(dap, tmp_path):
     text += "import time; time.sleep(1.5); print(int(s.sigwait([14])), threading.Thread().name)"
     await dap.start(script(tmp_path, text))
     assert (await dap.exit_code(), dap.output("stdout")) == (0, "14 Thread-1\n")
+
+
+async def test_hundreds_of_breakpoints_in_a_long_file(dap, python, tmp_path):
+    """With a compile of the file for each, the client's time limit would pass."""
+    functions = (f"def f{n}(x):\n    y = x + {n}\n\n    return y\n\n" for n in range(10_000))
+    config = script(tmp_path, "".join(functions) + "f9980(1)\nf9981(1)\n", python=python)
+    await dap.start(config, {config["program"]: range(2, 50_000, 100)})
+    assert (await dap.halt(), dap.top["name"]) == (49_902, "f9980")
+    # These are on empty lines, and move up.
+    await dap.set_breakpoints(config["program"], *range(8, 50_000, 100))
+    assert (await dap.go(), dap.top["name"]) == (49_907, "f9981")

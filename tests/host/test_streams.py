@@ -127,7 +127,9 @@ async def test_run_in_terminal(dap, terminal, tmp_path):
     assert (await dap.stopped())["reason"] == "pause"
     await dap.request("continue", {"threadId": 1})
     await eventually(lambda: terminal.shows(b"KeyboardInterrupt"))
-    await dap.request("terminate")
+    # Python ends by sending itself another, which is no stop.
+    assert await dap.exit_code() == 130
+    assert "The program was ended by SIGINT (status 130)." in dap.output("console")
     await eventually(lambda: terminal.relay.poll() == 0)
     assert termios.tcgetattr(terminal.slave) == terminal.modes
     assert dap.output("stdout") == ""

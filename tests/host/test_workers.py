@@ -99,8 +99,25 @@ async def test_a_worker_that_is_let_go_runs_on(family):
     await second.halt()
     await first.request("disconnect")
     await family.printed("rank 0 debug")
-    assert "restart the program that started it" in await second.refused("restart")
+    await second.request("disconnect")
     assert await family.exit_code() == 0
+
+
+async def test_restart_in_a_worker_restarts_the_job(family):
+    await family.start(job_config("ranks"), {JOB.path: [JOB.after]})
+    old = [await family.worker(f"rank {rank}") for rank in range(2)]
+    for worker in old:
+        await worker.halt()
+    family.workers.clear()
+    await old[1].request("restart")
+    for worker in old:
+        await worker.event("terminated")
+        await eventually(lambda worker=worker: has_ended(worker.config["processId"]))
+    assert results(family) == []
+    for worker in [await family.worker(f"rank {rank}") for rank in range(2)]:
+        assert await worker.halt() == JOB.after
+    assert len(family.named("process")) == 2
+    assert not family.named("terminated")
 
 
 @pytest.mark.parametrize("ending", ["disconnect", "death"])
