@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from dap_cuda.handlers.breakpoints import DEFAULT_FILTERS
+from dap_cuda.handlers.jobs import open_job
 from dap_cuda.handlers.registry import Policy, all_capabilities, request
 from dap_cuda.protocol.base import Struct
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
@@ -34,7 +35,8 @@ async def launch(session: Session, arguments: dict[str, Any]) -> None:
 
 @request("attach", dict[str, Any], Policy.START)
 async def attach(session: Session, arguments: dict[str, Any]) -> None:
-    await session.open(arguments, AttachConfig)
+    if (left := await open_job(session, arguments)) is not None:
+        await session.open(left, AttachConfig)
 
 
 @request("configurationDone", NoArguments, Policy.START, supportsConfigurationDoneRequest=True)

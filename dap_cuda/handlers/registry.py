@@ -44,6 +44,8 @@ HANDLERS: dict[str, Handler] = {}
 AT_PYTHON_STOP: dict[str, Function[Any]] = {}
 # And these, while it shows a finding of compute-sanitizer's.
 AT_FINDING: dict[str, Function[Any]] = {}
+# And these, in the folder of a watched job.
+IN_JOB: dict[str, Function[Any]] = {}
 
 
 def all_capabilities() -> dict[str, Any]:
@@ -63,6 +65,7 @@ def request(
 def function_for(command: str, session: Session) -> Function[Any]:
     others = AT_FINDING if session.is_at_finding else {}
     others = AT_PYTHON_STOP if session.is_at_python_stop else others
+    others = IN_JOB if session.job else others
     return others.get(command, HANDLERS[command].function)
 
 
@@ -72,3 +75,7 @@ def at_python_stop(command: str) -> Callable[[Function[A]], Function[A]]:
 
 def at_finding(command: str) -> Callable[[Function[A]], Function[A]]:
     return lambda function: AT_FINDING.setdefault(command, function)
+
+
+def in_job(command: str) -> Callable[[Function[A]], Function[A]]:
+    return lambda function: IN_JOB.setdefault(command, function)

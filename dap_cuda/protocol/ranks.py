@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from dap_cuda.protocol.base import Struct
 from dap_cuda.protocol.report import Frame, Part, Stop
 
 VERSION = 1
@@ -53,3 +54,14 @@ class Record(Part):
     is_first: bool = False
     # The request for a look that it has last answered.
     look: str = ""
+
+
+class JobBody(Struct):
+    """The event that says that the debug session is of a job's folder."""
+
+    size: int
+
+
+class OpenRankArguments(Struct):
+    thread_id: int
+    what: Literal["attach", "dump"]

@@ -39,6 +39,8 @@ def read_latest(folder: Path) -> Ranks | None:
     # Each host's folder counts its own runs.
     latest = list({path.parent: path for path in own}.values())
     ranks = read_runs(latest)
+    if not ranks.records:
+        raise UserError(f"No rank has left a record in {latest[0]}. Was the disk full?")
     if earlier := [path for path in runs if path not in latest]:
         before = max(earlier, key=lambda each: runs[each].started)
         ranks.remarks.append(f"This is the latest run. The one before it is in {before}.")

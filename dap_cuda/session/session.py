@@ -5,7 +5,7 @@ import itertools
 import os
 import traceback
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dap_cuda.breakpoints.table import BreakpointTable
 from dap_cuda.control.run_state import RunState
@@ -19,6 +19,9 @@ from dap_cuda.session.debuggee import Debuggee
 from dap_cuda.session.termination import Termination
 from dap_cuda.session.trace import Trace
 from dap_cuda.targets.worker import WorkerTarget
+
+if TYPE_CHECKING:
+    from dap_cuda.ranks.views import JobView
 
 Kind = type[LaunchConfig] | type[AttachConfig]
 
@@ -34,8 +37,10 @@ class Session:
         # Held by each queued request until it is answered, and while a stop is handled.
         self.lock = asyncio.Lock()
         self.debuggee: Debuggee | None = None
+        # In place of a debuggee, for the folder of a watched job.
+        self.job: JobView | None = None
         self._replaced: Debuggee | None = None
-        self._is_configured = False
+        self.is_configured = False
         self._stops: asyncio.Task[None] | None = None
         self._termination: Termination | None = None
         self._ending: asyncio.Task[None] | None = None
@@ -83,7 +88,7 @@ class Session:
         await self._open(Debuggee(self._parse(raw, kind), self))
 
     async def configuration_done(self) -> None:
-        self._is_configured = True
+        self.is_configured = True
         await self._start_if_ready()
 
     async def restart(self, raw: dict[str, Any] | None) -> None:
@@ -185,7 +190,7 @@ class Session:
 
     async def _start_if_ready(self) -> None:
         debuggee = self.debuggee
-        if not (self._is_configured and debuggee and debuggee.execution.state is RunState.STARTING):
+        if not (self.is_configured and debuggee and debuggee.execution.state is RunState.STARTING):
             return
         config = debuggee.config
         try:

@@ -68,12 +68,16 @@ def ssh_server(folder, env):
 
 
 @contextlib.contextmanager
-def private_network():
-    """Yields the words that run a command in it. cuda-gdbserver listens on every interface."""
+def private_network(beside=()):
+    """Yields the words that run a command in it. cuda-gdbserver listens on every interface.
+
+    With the words of another as `beside`, the two can be linked.
+    """
     as_user = os.geteuid() != 0
     command = [
+        *beside,
         require("unshare"),
-        *["--user", "--map-root-user"] * as_user,
+        *["--user", "--map-root-user"] * (as_user and not beside),
         "--net",
         sys.executable,
     ]

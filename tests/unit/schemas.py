@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from dap_cuda.protocol import cuda, views
+from dap_cuda.protocol import cuda, ranks, views
 from dap_cuda.protocol.config import AttachConfig, LaunchConfig
 from dap_cuda.protocol.report import Report
 
@@ -33,7 +33,10 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-inlineValues.body": views.InlineValuesBody,
         "cuda-compiledLines.arguments": views.CompiledLinesArguments,
         "cuda-compiledLines.body": views.CompiledLinesBody,
+        "cuda-job.body": ranks.JobBody,
+        "cuda-openRank.arguments": ranks.OpenRankArguments,
         "report": Report,
+        "rank": ranks.Record,
         "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,
     }
     for word, row in cuda.LIST_ROWS.items():

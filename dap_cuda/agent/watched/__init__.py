@@ -19,7 +19,7 @@ _COMPILERS = (
     *("cupy.cuda.compiler", "numba.cuda.dispatcher", "pycuda.compiler"),
     *("torch.utils.cpp_extension", "cuda.core.utils._program_cache._file_stream"),
 )
-_GPU_LIBRARIES = (
+GPU_LIBRARIES = (
     *("torch.cuda", "cupy", "numba.cuda", "pycuda.driver", "warp", "jax"),
     *("cuda.bindings.driver", "cuda.bindings.runtime"),
 )
@@ -29,7 +29,7 @@ _LISTENERS = {
     "cuda.core._program": "libraries.nvrtc.cuda_core",
     "torch.distributed.distributed_c10d": "watched.collectives.follow",
     "torch.multiprocessing.spawn": "watched.endings.follow_spawned",
-    **dict.fromkeys(_GPU_LIBRARIES, "watched.launches.log_launches"),
+    **dict.fromkeys(GPU_LIBRARIES, "watched.launches.log_launches"),
 }
 
 

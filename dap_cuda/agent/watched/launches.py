@@ -29,6 +29,12 @@ class _Log:
     def __init__(self) -> None:
         self.is_tried = False
         self._offsets: dict[str, int] = {}
+        # By each place in the driver's table: its own function, and ours.
+        self._slots: dict[int, tuple[int, int]] = {}
+
+    @property
+    def is_installed(self) -> bool:
+        return bool(self._slots)
 
     def install(self, driver: Any) -> None:
         entries = {name: _address(getattr(driver, name)) for name in LAUNCH_FUNCTIONS}
@@ -48,13 +54,18 @@ class _Log:
         faulthandler.register(_STACK_SIGNAL, self._sites, all_threads=False)
         for name in ("cuFuncGetName", "cuKernelGetName"):
             self._set(**{f"real_{name}": _address(getattr(driver, name, None))})
+        for name, slot in shim["slots"].items():
+            with open("/proc/self/mem", "rb", buffering=0) as memory:
+                (real,) = struct.unpack("Q", os.pread(memory.fileno(), 8, slot))
+            self._set(**{f"real_{name}": real})
+            self._slots[slot] = real, base + self._offsets[f"dapcuda_{name}"]
+        self.switch(is_on=True)
+
+    def switch(self, is_on: bool) -> None:
         # This way, a table that cannot be written is an error, and no crash.
         with open("/proc/self/mem", "r+b", buffering=0) as memory:
-            for name, slot in shim["slots"].items():
-                (real,) = struct.unpack("Q", os.pread(memory.fileno(), 8, slot))
-                self._set(**{f"real_{name}": real})
-                own = base + self._offsets[f"dapcuda_{name}"]
-                os.pwrite(memory.fileno(), struct.pack("Q", own), slot)
+            for slot, functions in self._slots.items():
+                os.pwrite(memory.fileno(), struct.pack("Q", functions[is_on]), slot)
 
     def _open(self) -> None:
         with open(notes.path_of(LAUNCHES), "w+b") as file:
@@ -93,6 +104,12 @@ def log_launches(module: Any) -> None:
     except OSError:
         return
     _log.install(driver)
+
+
+def switch_log(is_on: bool) -> None:
+    """A debugger would stop at its signal, and could not unwind its frames."""
+    if _log.is_installed:
+        _log.switch(is_on)
 
 
 def _address(function: Any) -> int:

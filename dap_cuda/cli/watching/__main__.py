@@ -8,13 +8,15 @@ import sys
 
 
 def _run() -> int:
-    given, parent = json.loads(sys.argv[1]), os.getppid()
+    given = json.loads(sys.argv[1])
     if given["caller"]:
         # So that it is no child of the program, which may wait for its children, or kill them.
         if pid := os.fork():
             print(pid)
             return 0
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    # A dump holds the program's data.
+    os.umask(0o077)
     try:
         os.chdir(given["cwd"])
         import asyncio
@@ -27,7 +29,7 @@ def _run() -> int:
         return asyncio.run(watch_job(Settings(**given)))
     finally:
         # Otherwise `dap-cuda watch` does that, if it has not been killed.
-        if given["caller"] or os.getppid() != parent:
+        if os.getppid() != given["starter"]:
             shutil.rmtree(given["folder"], ignore_errors=True)
 
 

@@ -28,10 +28,11 @@ class _NoBreakpoints:
 
 
 async def serve_compiles(
-    folder: Path, listener: int, remark: Callable[[str], None]
+    folder: Path, listener: int, remark: Callable[[str], None], **more: Callable[..., object]
 ) -> tuple[Kernels, asyncio.Server]:
+    """`more` answer further kinds of question."""
     kernels = Kernels(Index(Project([os.getcwd()]), "", list, folder, remark))
     builds = Builds(kernels, _NoBreakpoints(), "lines", lambda: True, remark)
     agent = AgentLink(builds, remark, lambda log: None)
-    agent.answers["launch_shim"] = shim_for
+    agent.answers.update(launch_shim=shim_for, **more)
     return kernels, await serve_on(socket.socket(fileno=listener), agent)

@@ -78,7 +78,7 @@ class Looker:
                 raw.unlink()
         if is_deep and not is_python(pid):
             stop = await self._with_host_stack(pid, stop)
-        return self._completed(stop or empty_stop("Pause", False), pid, stack, log)
+        return completed(stop or empty_stop("Pause", False), pid, stack, log)
 
     async def fault(self, member: Member, process: Process) -> None:
         """The driver has begun a dump that nobody asked for."""
@@ -94,13 +94,11 @@ class Looker:
         # Saved before the slow part, as the launcher may soon kill the watcher.
         kept = await self._keep(member, raw, stop) if raw else None
         stop.dump, stop.detail = kept, "" if raw else "The driver did not finish its dump."
-        member.show(self._completed(stop, pid, stack, log))
+        member.show(completed(stop, pid, stack, log))
         member.save()
         if raw and (opened := await self._open(raw)):
             opened.dump, opened.is_fault = kept, True
-            member.end(
-                Ending("fault", opened.title, True), self._completed(opened, pid, stack, log)
-            )
+            member.end(Ending("fault", opened.title, True), completed(opened, pid, stack, log))
             if kept and member.run:
                 dumps.add_files((member.run.path / kept).parent, users_files(opened))
         await ending
@@ -170,18 +168,19 @@ class Looker:
             return on_gpu
         return on_gpu if on_gpu and on_gpu.is_fault and not stop.is_fault else stop
 
-    def _completed(self, stop: Stop, pid: int, stack: list[Frame], log: LaunchLog) -> Stop:
-        logged = log.read()
-        stop.pid, stop.launches = pid, launches.listed(logged)
-        places = launches.places_of(stop.frames[-1].name, logged) if stop.focus else []
-        if places and None not in places and len(places) <= _MOST_PLACES:
-            stop.detail += f" The kernel was launched{' or'.join(map(at, places))}."
-            if len(places) == 1 and not (stop.place and is_users(stop.place)):
-                show_place(stop, places[0])
-        elif stack and stop.is_fault and not (stop.place and is_users(stop.place)):
-            stop.detail += " Python runs ahead of the GPU, so an earlier line may have launched it."
-        stop.detail = stop.detail.strip()
-        return add_python(stop, stack)
+
+def completed(stop: Stop, pid: int, stack: list[Frame], log: LaunchLog) -> Stop:
+    logged = log.read()
+    stop.pid, stop.launches = pid, launches.listed(logged)
+    places = launches.places_of(stop.frames[-1].name, logged) if stop.focus else []
+    if places and None not in places and len(places) <= _MOST_PLACES:
+        stop.detail += f" The kernel was launched{' or'.join(map(at, places))}."
+        if len(places) == 1 and not (stop.place and is_users(stop.place)):
+            show_place(stop, places[0])
+    elif stack and stop.is_fault and not (stop.place and is_users(stop.place)):
+        stop.detail += " Python runs ahead of the GPU, so an earlier line may have launched it."
+    stop.detail = stop.detail.strip()
+    return add_python(stop, stack)
 
 
 def is_python(pid: int) -> bool:

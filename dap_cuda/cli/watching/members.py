@@ -98,6 +98,8 @@ class Member:
         if self.run is None:
             with self.writing():
                 self.run = RunFolder.join(self._out, self.identity.job, self._name)
+                # One that was asked for before this rank began is not for it.
+                self.record.look = look.id if (look := self.run.wanted_look()) else ""
         return self.run
 
     def save(self) -> None:

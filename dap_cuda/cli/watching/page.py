@@ -34,7 +34,9 @@ def describe_ranks(ranks: Ranks, merged: Merged, stops: list[Stop], is_verbose: 
     if len(groups) > _MOST_GROUPS and not is_verbose:
         groups = [*groups[: _MOST_GROUPS - 1], groups[-1]]
     for group in groups:
-        lines += ["", *_group(ranks, group, is_verbose)]
+        stop = ranks.records[group.ranks[0]].stop
+        is_above = len(group.ranks) == 1 and stop is not None and stop.focus and stop in stops
+        lines += ["", *list(_group(ranks, group, is_verbose))[: 1 if is_above else None]]
     if rest := len(merged.groups) - len(groups):
         lines += ["", styled(DIM, f"({rest:,} more groups; --verbose shows them)")]
     return "\n".join([*lines, ""])

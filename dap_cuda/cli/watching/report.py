@@ -49,8 +49,6 @@ async def _read(folder: Path, looks: bool, cwd: str | None) -> Ranks:
         from dap_cuda.cli.watching.plain_dumps import read_dumps
 
         return await read_dumps(folder, os.path.abspath(cwd or "."))
-    if not ranks.records:
-        raise UserError(f"No rank has left a record in {ranks.folders[0]}. Was the disk full?")
     return await _look(ranks) if looks else ranks
 
 

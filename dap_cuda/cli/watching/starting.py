@@ -40,6 +40,7 @@ class Settings:
     # Set if the program has called `dap_cuda.watch()`.
     caller: int | None = None
     cwd: str = field(default_factory=os.getcwd)
+    starter: int = field(default_factory=os.getpid)
     folder: str = ""
     listener: int = -1
     remarks: list[str] = field(default_factory=list)

@@ -130,7 +130,7 @@ class Watcher:
             look = member.run.wanted_look() if member.run and not member.is_over else None
             if look and look.id != member.record.look and not member.has_failed:
                 await self._look(look)
-                if look.reason == "timeout":
+                if look.reason == "timeout" and self._settings.timeout:
                     self._on_timeout()
 
     async def _look_at_stalls(self, seconds: float) -> None:
@@ -196,8 +196,8 @@ class Watcher:
             self._follower.end(member, Ending("fault", stop.title, True), stop)
         elif not member.has_failed and (stop.frames or stop.python_stack):
             member.show(stop)
-            member.keeps_stack = look.reason == "failure"
-        if look.reason == "timeout":
+            member.keeps_stack = look.reason in ("failure", "timeout")
+        if look.reason == "timeout" and self._settings.timeout:
             member.end(endings.TIMED_OUT)
         member.save()
 

@@ -1,0 +1,117 @@
+"""What the requests do in the folder of a watched job."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dap_cuda.errors import UserError
+from dap_cuda.handlers.registry import Later, in_job, request
+from dap_cuda.jit.bundle import MANIFEST
+from dap_cuda.protocol.dap import (
+    EvaluateArguments,
+    ScopesArguments,
+    StackTraceArguments,
+    ThreadArguments,
+    VariablesArguments,
+)
+from dap_cuda.protocol.ranks import OpenRankArguments
+from dap_cuda.session.session import Session
+
+if TYPE_CHECKING:
+    from dap_cuda.ranks.views import JobView
+
+_OPENING = re.compile(r"\s*-(attach|dump)(?:\s+(\d{1,9}))?\s*", re.ASCII)
+
+
+async def open_job(session: Session, raw: dict[str, Any]) -> dict[str, Any] | None:
+    """Returns the configuration that is still to be opened, if there is one."""
+    given, cwd = raw.get("coreFile"), raw.get("cwd") or ""
+    if session.debuggee or not (given and isinstance(given, str) and isinstance(cwd, str)):
+        return raw
+    folder = Path(os.path.abspath(os.path.join(cwd, os.path.expanduser(given))))
+    if not os.path.isdir(folder) or os.path.exists(folder / MANIFEST):
+        return raw
+    from dap_cuda.ranks.reading import read_latest
+    from dap_cuda.ranks.views import JobView
+
+    if (ranks := await asyncio.to_thread(read_latest, folder)) is None:
+        return raw
+    stops = [each.stop for each in ranks.records.values()]
+    if ranks.size == 1 and stops[0] and stops[0].dump and os.path.exists(stops[0].dump):
+        return raw | {"coreFile": stops[0].dump}
+    session.job = JobView(ranks, session.editor, session.numbers)
+    if session.is_configured:
+        session.job.show()
+    return None
+
+
+def _view(session: Session) -> "JobView":
+    if session.job is None:
+        raise UserError("This debug session is not of a folder that `dap-cuda watch` has made.")
+    return session.job
+
+
+@request("cuda/openRank", OpenRankArguments)
+async def open_rank(session: Session, arguments: OpenRankArguments) -> Later:
+    view = _view(session)
+    ranks = view.ranks_of_thread(arguments.thread_id)
+    return Later(session.editor.start_debugging(view.configuration(arguments.what, ranks)))
+
+
+@in_job("configurationDone")
+async def configuration_done(session: Session, arguments: object) -> None:
+    _view(session).show()
+
+
+@in_job("threads")
+async def threads(session: Session, arguments: object) -> dict[str, Any]:
+    return {"threads": _view(session).threads()}
+
+
+@in_job("stackTrace")
+async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
+    frames = _view(session).stack(arguments.thread_id)
+    page = frames[arguments.start_frame :][: arguments.levels or None]
+    return {"stackFrames": page, "totalFrames": len(frames)}
+
+
+@in_job("scopes")
+async def scopes(session: Session, arguments: ScopesArguments) -> dict[str, Any]:
+    return {"scopes": _view(session).scopes(arguments.frame_id)}
+
+
+@in_job("variables")
+async def variables(session: Session, arguments: VariablesArguments) -> dict[str, Any]:
+    return {"variables": _view(session).variables(arguments.variables_reference)}
+
+
+@in_job("exceptionInfo")
+async def exception_info(session: Session, arguments: ThreadArguments) -> dict[str, Any]:
+    view = _view(session)
+    name = view.name(arguments.thread_id)
+    return {"exceptionId": name, "description": view.explanation, "breakMode": "always"}
+
+
+@in_job("evaluate")
+async def evaluate(session: Session, arguments: EvaluateArguments) -> Later:
+    view, found = _view(session), _OPENING.fullmatch(arguments.expression)
+    if not found or arguments.context != "repl":
+        raise UserError(view.no_process)
+    ranks = [int(found[2])] if found[2] else view.ranks_of_frame(arguments.frame_id)
+    configuration = view.configuration(found[1], ranks)
+
+    async def open_and_answer() -> dict[str, Any]:
+        await session.editor.start_debugging(configuration)
+        return {"result": f"Opened {configuration['name']}.", "variablesReference": 0}
+
+    return Later(open_and_answer())
+
+
+async def refuse(session: Session, arguments: object) -> None:
+    raise UserError(_view(session).no_process)
+
+
+for _command in ("continue", "next", "stepIn", "stepOut", "pause", "restart", "launch", "attach"):
+    in_job(_command)(refuse)
