@@ -8,6 +8,7 @@ from typing import Any
 from dap_cuda.protocol.dap import InitializeArguments
 
 Event = tuple[str, Any]
+_OPENING = ("launch", "attach")
 
 
 class Client:
@@ -29,6 +30,9 @@ class Client:
             if not (self.shows_exception_text if is_exception else self.shows_other_stop_text):
                 yield _console(text)
         yield name, body
+
+    def after_success(self, command: str) -> Iterator[Event]:
+        yield from ()
 
     def after_refusal(self, command: str, text: str) -> Iterator[Event]:
         if command in self.unshown_refusals:
@@ -75,14 +79,10 @@ class Helix(Client):
         self._has_ended = False
 
     def translate(self, name: str, body: Any) -> Iterator[Event]:
-        if self._has_ended:
+        if self._has_ended or name == "initialized":
             return
         self._has_ended = name == "terminated"
-        if name == "initialized":
-            # 25.07 takes up a debug session only after a stop. Until then it would send no new
-            # breakpoint, could not pause or end the program, and would not go to the first stop.
-            yield "stopped", {"reason": "entry"}
-        elif name == "stopped":
+        if name == "stopped":
             # It goes to a stop only if it has no thread selected. The first of these selects
             # one, whichever the user had picked, and the second lets go of it.
             yield "thread", {"reason": "started", "threadId": body["threadId"]}
@@ -98,12 +98,21 @@ class Helix(Client):
             yield _console(more + " | ".join(self._last_message.strip().splitlines()))
             self._messages = 0
 
+    def after_success(self, command: str) -> Iterator[Event]:
+        if command in _OPENING:
+            # 25.07 takes up a debug session only after a stop. Until then it would send no new
+            # breakpoint, could not pause or end the program, and would not go to the first stop.
+            yield "stopped", {"reason": "entry"}
+            # No sooner: while it waits to have its breakpoints set, it takes no key, and does not
+            # open the terminal that the launch may be waiting for.
+            yield "initialized", None
+
     def after_refusal(self, command: str, text: str) -> Iterator[Event]:
         # It prints the response's whole body, and the reason may start beyond the screen's edge.
         yield _console(text)
-        if command in ("launch", "attach", *self.unshown_refusals):
+        if command in (*_OPENING, *self.unshown_refusals):
             self._keep(text + "\n")
-        if command in ("launch", "attach"):
+        if command in _OPENING:
             # It would start no other debug session while this one is open.
             yield from self.translate("terminated", None)
 

@@ -46,6 +46,10 @@ class Editor:
         self._throttle.flush()
         self._send(name, body)
 
+    def answered(self, command: str) -> None:
+        for event in self.client.after_success(command):
+            self._link.send_event(*event)
+
     def refused(self, command: str, text: str) -> None:
         for event in self.client.after_refusal(command, text):
             self._link.send_event(*event)

@@ -166,6 +166,7 @@ class Connection:
                 awaited.add_done_callback(self._answer_later)
             else:
                 self._writer.respond(request, body)
+                self._session.editor.answered(command)
 
     def _answer_later(self, body: asyncio.Future[Any]) -> None:
         if request := self._later.pop(body, None):

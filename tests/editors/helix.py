@@ -18,6 +18,11 @@ from tests.editors.documented import require, snippet, user_env
 ROWS, COLUMNS = 50, 300
 # A bare escape would join the next key.
 ESCAPE = "\x1b[27u"
+# Helix gives its terminal one command line. `script` shows it in a file.
+SETTINGS = """
+editor.lsp.enable = false
+editor.terminal = { command = "sh", args = ["-c", 'exec script -qfc "$0" shown </dev/null >&0'] }
+"""
 
 
 class Helix:
@@ -65,13 +70,13 @@ class Helix:
 
 
 @contextlib.contextmanager
-def helix(env, folder, file):
+def helix(env, folder, file, more_keys=""):
     program = require(os.environ.get("DAP_CUDA_HELIX"), "Helix in $DAP_CUDA_HELIX")
     env = user_env(env, folder / "home") | {"TERM": "xterm-256color"}
     (settings := folder / "home/.config/helix").mkdir(parents=True)
-    python = snippet("toml", "language.debugger")
+    python = snippet("toml", "language.debugger").replace("args = { ", "args = { " + more_keys)
     (settings / "languages.toml").write_text(python + python.replace('"python"', '"cpp"'))
-    (settings / "config.toml").write_text("[editor.lsp]\nenable = false\n")
+    (settings / "config.toml").write_text(SETTINGS)
     terminal, its_end = os.openpty()
     fcntl.ioctl(its_end, termios.TIOCSWINSZ, struct.pack("4H", ROWS, COLUMNS, 0, 0))
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), its_end)

@@ -3,20 +3,20 @@
 import shutil
 
 from tests.editors.helix import ESCAPE, helix
-from tests.support import DUMPS, GRID
+from tests.support import DUMPS, GRID, eventually
 
 SCRIPT = """\
 import sys
-count = sys.argv[1]
+print("given", count := sys.argv[1])
 twice = count * 2
 raise ValueError(twice)
 """
 ENDED = r"\nTerminated debugging session|\nDebug \(console\): [^\n]*(?:ended|status)"
 
 
-def test_a_python_program(adapter_env, tmp_path):
+async def test_a_python_program(adapter_env, tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    with helix(adapter_env, tmp_path, "script.py") as hx:
+    with helix(adapter_env, tmp_path, "script.py", 'console = "integratedTerminal", ') as hx:
         hx.keys("3gg")
         hx.debug_keys("b")
         hx.keys("2gg")
@@ -24,6 +24,7 @@ def test_a_python_program(adapter_env, tmp_path):
         hx.command("debug-start run script.py 21")
         hx.at("script.py", 3)
         hx.evaluates("count", "'21'")
+        await eventually(lambda: "given 21" in (tmp_path / "shown").read_text(), 60)
         hx.debug_keys("c")
         # Helix sets no exception filters, so this stop is a default of the adapter's.
         hx.at("script.py", 4)
