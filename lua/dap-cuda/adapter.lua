@@ -1,10 +1,14 @@
 -- Finds the adapter, and tells nvim-dap about it.
+local checks = require("dap-cuda.checks")
+
 local M = {}
 
 M.TYPE = "dap-cuda"
 M.NO_NVIM_DAP = "dap-cuda needs nvim-dap. Install mfussenegger/nvim-dap, and load it first."
 
 local ROOT = vim.fn.fnamemodify(debug.getinfo(1, "S").source:sub(2), ":p:h:h:h")
+-- Attaching to a large program, or leaving one, takes longer than nvim-dap expects.
+local PATIENT = { initialize_timeout_sec = 60, disconnect_timeout_sec = 30 }
 local FILE = { name = "CUDA: this file", request = "launch", program = "${file}" }
 
 local function ask_for_file(prompt)
@@ -72,22 +76,51 @@ local function add_configurations(dap)
   end
 end
 
-function M.register(dap, with_configurations)
-  dap.adapters[M.TYPE] = function(start)
-    local argv, problem = M.command()
-    if not argv then
-      return vim.notify(problem, vim.log.levels.ERROR)
+local function executable(argv)
+  return { type = "executable", command = argv[1], args = vim.list_slice(argv, 2), options = PATIENT }
+end
+
+---nvim-dap opens no child debug session on a `pipe` adapter, so a worker's goes through a relay.
+function M.with_workers(pipe)
+  return function(start, _, parent)
+    if not parent then
+      return start(pipe)
     end
-    start({
-      type = "executable",
-      command = argv[1],
-      args = vim.list_slice(argv, 2),
-      -- Attaching to a large program, or leaving one, takes longer than nvim-dap expects.
-      options = { initialize_timeout_sec = 60, disconnect_timeout_sec = 30 },
-    })
+    local relay = ROOT .. "/lua/dap-cuda/relay.lua"
+    start(executable({ vim.v.progpath, "--clean", "-l", relay, parent.adapter.pipe }))
   end
+end
+
+local function start_own(start)
+  local argv, problem = M.command()
+  if not argv then
+    return vim.notify(problem, vim.log.levels.ERROR)
+  end
+  start(executable(argv))
+end
+
+---Has `listener` called for dap-cuda's debug sessions alone.
+function M.listen(listeners, name, listener)
+  listeners[name][M.TYPE] = function(session, ...)
+    if session.config.type == M.TYPE then
+      listener(session, ...)
+    end
+  end
+end
+
+function M.register(dap, with_configurations)
+  local pipe = M.socket and { type = "pipe", pipe = M.socket, options = PATIENT }
+  dap.adapters[M.TYPE] = pipe or start_own
   dap.listeners.on_config[M.TYPE] = function(config)
-    return config.type == M.TYPE and expand(config) or config
+    if config.type ~= M.TYPE then
+      return config
+    end
+    -- Only now, as the user may have put an adapter of their own there.
+    local current = dap.adapters[M.TYPE]
+    if type(current) == "table" and current.type == "pipe" then
+      dap.adapters[M.TYPE] = M.with_workers(current)
+    end
+    return checks.added_to(expand(config))
   end
   if with_configurations then
     add_configurations(dap)

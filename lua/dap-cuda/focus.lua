@@ -12,7 +12,7 @@ function M.present(value)
   return value ~= vim.NIL and value or nil
 end
 
-local function current_session()
+function M.current_session()
   local dap = package.loaded.dap
   local session = dap and dap.session()
   return session and session.config.type == adapter.TYPE and session or nil
@@ -21,7 +21,7 @@ end
 ---@return table? session
 ---@return table? frame
 function M.stopped_session()
-  local session = current_session()
+  local session = M.current_session()
   if session and session.stopped_thread_id and session.current_frame then
     return session, session.current_frame
   end
@@ -45,7 +45,7 @@ function M.request(session, command, arguments, on_body)
 end
 
 function M.label()
-  local session = current_session()
+  local session = M.current_session()
   return session and session.stopped_thread_id and labels[session] or ""
 end
 
@@ -106,16 +106,9 @@ end
 
 ---`on_leave` is called when what was read at a stop no longer holds.
 function M.follow(dap, on_leave)
-  local function listen(name, listener)
-    dap.listeners.after[name][adapter.TYPE] = function(session)
-      if session.config.type == adapter.TYPE then
-        listener(session)
-      end
-    end
-  end
-  listen("scopes", on_frame_shown)
+  adapter.listen(dap.listeners.after, "scopes", on_frame_shown)
   for _, name in ipairs({ "event_continued", "event_terminated", "disconnect" }) do
-    listen(name, function(session)
+    adapter.listen(dap.listeners.after, name, function(session)
       on_leave()
       set_label(session, nil)
     end)

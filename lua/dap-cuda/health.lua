@@ -30,6 +30,15 @@ local function check_machine(argv)
   end
 end
 
+local function check_socket(path)
+  local is_up, channel = pcall(vim.fn.sockconnect, "pipe", path)
+  if not is_up then
+    return vim.health.error(("Nothing listens on %s. Start `dap-cuda serve --socket`."):format(path))
+  end
+  vim.fn.chanclose(channel)
+  vim.health.ok(("%s takes connections. Run `dap-cuda doctor` where it is served."):format(path))
+end
+
 function M.check()
   vim.health.start("Neovim")
   if vim.fn.has("nvim-0.10") == 0 then
@@ -37,6 +46,9 @@ function M.check()
   end
   check_editor()
   vim.health.start("This machine")
+  if adapter.socket then
+    return check_socket(adapter.socket)
+  end
   local argv, problem = adapter.command()
   if not argv then
     return vim.health.error(problem)

@@ -1,5 +1,8 @@
 -- CUDA debugging for nvim-dap. See `:help dap-cuda`.
 local adapter = require("dap-cuda.adapter")
+local checks = require("dap-cuda.checks")
+local console = require("dap-cuda.console")
+local findings = require("dap-cuda.findings")
 local float = require("dap-cuda.float")
 local focus = require("dap-cuda.focus")
 local tables = require("dap-cuda.tables")
@@ -14,6 +17,7 @@ local HIGHLIGHTS = {
   DapCudaInactive = "Comment",
 }
 local COORDINATES = { "block", "thread", "kernel", "device", "sm", "warp", "lane" }
+local OPTIONS = { "command", "configurations", "socket" }
 
 local function choose_thread(session, kernel, block)
   return function(thread)
@@ -24,15 +28,8 @@ end
 ---Moves the focus, as in `block 3 thread 7`. With no coordinates, says where it is.
 ---@param coordinates? string
 function M.focus(coordinates)
-  local session, frame = focus.stopped_session()
-  if session then
-    -- At a stop in Python, a bare `cuda` would be taken for a variable.
-    local expression = "cuda " .. (vim.trim(coordinates or "") ~= "" and coordinates or "block thread")
-    local arguments = { expression = expression, context = "repl", frameId = frame.id }
-    focus.request(session, "evaluate", arguments, function(body)
-      vim.notify(body.result)
-    end)
-  end
+  -- At a stop in Python, a bare `cuda` would be taken for a variable.
+  console.run("cuda " .. (vim.trim(coordinates or "") ~= "" and coordinates or "block thread"))
 end
 
 ---Shows an expression in each lane of the warp, or in each thread of the block.
@@ -78,33 +75,51 @@ function M.status()
   return focus.label()
 end
 
-local function define_commands()
-  vim.api.nvim_create_user_command("CudaFocus", function(command)
-    M.focus(command.args)
-  end, {
-    nargs = "*",
-    desc = "Move the GPU focus, as in: block 3 thread 7",
-    complete = function(typed)
-      return vim.tbl_filter(function(word)
-        return vim.startswith(word, typed)
-      end, COORDINATES)
-    end,
-  })
-  vim.api.nvim_create_user_command("CudaAcross", function(command)
-    local expression = command.args ~= "" and command.args or vim.fn.expand("<cexpr>")
-    M.across(expression, command.bang and "block" or "warp")
-  end, { nargs = "?", bang = true, desc = "Show an expression across the warp (! for the block)" })
-  vim.api.nvim_create_user_command("CudaThreads", M.threads, { desc = "Show the block's threads" })
+local function one_of(words)
+  return function(typed)
+    return vim.tbl_filter(function(word)
+      return vim.startswith(word, typed)
+    end, words)
+  end
 end
 
----@param options? { command?: string|string[], configurations?: boolean }
+local function expression_of(command)
+  return command.args ~= "" and command.args or vim.fn.expand("<cexpr>")
+end
+
+local function define_commands()
+  local define = vim.api.nvim_create_user_command
+  define("CudaFocus", function(command)
+    M.focus(command.args)
+  end, { nargs = "*", complete = one_of(COORDINATES), desc = "Move the GPU focus" })
+  define("CudaAcross", function(command)
+    M.across(expression_of(command), command.bang and "block" or "warp")
+  end, { nargs = "?", bang = true, complete = console.complete, desc = "Show a value in each lane" })
+  define("CudaThreads", M.threads, { desc = "Show the block's threads" })
+  define("CudaSummary", function(command)
+    console.run("-summary " .. expression_of(command))
+  end, { nargs = "?", complete = console.complete, desc = "Summarise an array" })
+  define("CudaCompare", function(command)
+    console.run("-compare " .. command.args)
+  end, { nargs = 1, complete = console.complete, desc = "Compare an array with a reference" })
+  define("CudaSave", function(command)
+    console.run("-save " .. command.args)
+  end, { nargs = 1, complete = console.complete, desc = "Save an array to a .npy file" })
+  define("CudaChecks", function(command)
+    checks.choose((command.bang or #command.fargs > 0) and command.fargs or nil)
+  end, { nargs = "*", bang = true, complete = one_of(checks.NAMES), desc = "Choose the checks" })
+  define("CudaFindings", findings.open, { bar = true, desc = "List the run's faults and findings" })
+end
+
+---@param options? { command?: string|string[], configurations?: boolean, socket?: string }
 function M.setup(options)
   options = options or {}
   for key in pairs(options) do
-    if key ~= "command" and key ~= "configurations" then
-      error(("dap-cuda has no option %q. It has command and configurations."):format(key), 2)
+    if not vim.list_contains(OPTIONS, key) then
+      error(("dap-cuda has no option %q. It has %s."):format(key, table.concat(OPTIONS, ", ")), 2)
     end
   end
+  adapter.socket = options.socket and vim.fs.normalize(options.socket)
   adapter.configured = options.command
   for name, link in pairs(HIGHLIGHTS) do
     vim.api.nvim_set_hl(0, name, { link = link, default = true })
@@ -116,6 +131,7 @@ function M.setup(options)
   end
   adapter.register(dap, options.configurations ~= false)
   focus.follow(dap, float.close)
+  findings.follow(dap)
 end
 
 return M

@@ -67,6 +67,13 @@ class Neovim:
     def filetype(self):
         return self.channel.eval("&filetype")
 
+    def quickfix(self):
+        call = self.channel.funcs
+        return [
+            (os.path.basename(call.bufname(each["bufnr"])), each["lnum"], each["text"])
+            for each in call.getqflist()
+        ]
+
     def floating(self, command):
         self.command(command)
         self.until(self.filetype, "dap-cuda")

@@ -1,20 +1,26 @@
 """The plug-in in a real Neovim. The tests named `nvim_dap` add the real nvim-dap."""
 
+import asyncio
 import json
 import re
 import shutil
+import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tests.data.programs import FOLDER, STATE
 from tests.dump.test_inspection import WRECK
 from tests.editors.neovim import ADAPTER, neovim
+from tests.host.test_workers import JOB, job_config
 from tests.support import (
     DUMPS,
     GRID,
     HOST,
     ROOT,
+    Dap,
     Marked,
     needs,
     needs_nvim_dap,
@@ -41,6 +47,21 @@ async def answers(dap):
         "map": (await dap.request("cuda/blockMap"))["map"],
         "focus": (await dap.request("cuda/focus"))["focus"],
     }
+
+
+@pytest.fixture
+def served(adapter_env):
+    """The socket of a running `dap-cuda serve`."""
+    path = f"{adapter_env['TMPDIR']}/adapter"
+    command = [*ADAPTER, "serve", "--socket", path]
+    with subprocess.Popen(command, env=adapter_env, stdout=subprocess.PIPE) as server:
+        server.stdout.readline()
+        yield path
+        server.terminate()
+
+
+def completed(nvim, text):
+    return nvim.channel.funcs.getcompletion(text, "cmdline")
 
 
 def show(nvim, table, body, focus):
@@ -83,13 +104,75 @@ def test_block_table(answers, nvim):
     assert len(nvim.channel.windows) == 1
 
 
+@pytest.fixture
+async def completions(dap):
+    await dap.start(WRECK)
+    await dap.halt()
+    found = {}
+    for lead in ("2*pair.w", "y[ran", ""):
+        text = f"across {lead}"
+        asked = {"text": text, "column": len(text) + 1, "frameId": dap.stack[1]["id"]}
+        found[lead] = (await dap.request("completions", asked))["targets"]
+    return found
+
+
+def test_the_adapters_completions_keep_what_was_typed(completions, nvim):
+    candidates = 'return require("dap-cuda.console").candidates(...)'
+    found = [nvim.lua(candidates, lead, ["rank"], each) for lead, each in completions.items()]
+    assert found == [["2*pair.weight"], ["y[rank"], ["rank"]]
+
+
+def test_a_workers_debug_session_reaches_the_socket(served, nvim, adapter_env, tmp_path):
+    # nvim-dap's `start_debugging` passes the parent, and takes only an executable or a server.
+    child = nvim.lua(
+        """
+        local pipe, chosen = { type = "pipe", pipe = ... }, nil
+        local adapter = require("dap-cuda.adapter").with_workers(pipe)
+        adapter(function(each) chosen = each end, {}, { adapter = pipe })
+        return chosen
+        """,
+        served,
+    )
+
+    async def debug_through_it():
+        client = Dap(adapter_env, tmp_path / "traffic.log")
+        client.command = [child["command"], *child["args"]]
+        async with client:
+            await client.start(WRECK)
+            line = await client.halt()
+        return line, client.process.returncode
+
+    assert child["type"] == "executable"
+    # pynvim has this thread's event loop.
+    with ThreadPoolExecutor() as pool:
+        assert pool.submit(asyncio.run, debug_through_it()).result() == (GRID.poke, 0)
+    for path, expected in [(served, "OK .* takes connections"), (served + "x", "ERROR Nothing")]:
+        nvim.lua('require("dap-cuda").setup({ socket = ... })', path)
+        nvim.command("checkhealth dap-cuda")
+        nvim.until(lambda wanted=expected: bool(re.search(wanted, "\n".join(nvim.lines()))), True)
+
+
+def test_chosen_checks_are_added_to_a_launch(nvim):
+    nvim.lua('require("dap-cuda").setup()')
+    added_to = 'return require("dap-cuda.checks").added_to(...)'
+    assert completed(nvim, "CudaChecks nan b") == ["bounds"]
+    nvim.command("CudaChecks bounds nan")
+    nvim.command("CudaChecks bonds")
+    assert 'no check "bonds"' in nvim.said()
+    config = nvim.lua(added_to, {"request": "launch", "checks": ["launch"]})
+    assert config["checks"] == ["launch", "bounds", "nan"]
+    nvim.command("CudaChecks!")
+    assert nvim.lua(added_to, config)["checks"] == ["launch"]
+
+
 def test_without_a_debugger_it_says_what_is_missing(nvim):
     nvim.lua('require("dap-cuda").setup()')
     assert "Install mfussenegger/nvim-dap" in nvim.said()
-    for command in ("CudaFocus block 1", "CudaAcross x", "CudaThreads"):
+    for command in ("CudaFocus block 1", "CudaAcross x", "CudaThreads", "CudaCompare x y"):
         nvim.command(command)
-    assert (nvim.said().count("No dap-cuda debug session"), nvim.status()) == (3, "")
-    assert nvim.channel.funcs.getcompletion("CudaFocus block 1 th", "cmdline") == ["thread"]
+    assert (nvim.said().count("No dap-cuda debug session"), nvim.status()) == (4, "")
+    assert completed(nvim, "CudaFocus block 1 th") == ["thread"]
+    assert completed(nvim, "CudaAcross x") == []
     problem = nvim.lua('return select(2, pcall(require("dap-cuda").setup, { comand = "x" }))')
     assert 'no option "comand"' in problem
 
@@ -113,7 +196,7 @@ def test_help_covers_each_command_and_function(nvim, tmp_path):
     functions = {
         f"dap-cuda.{name}()" for name in nvim.lua('return vim.tbl_keys(require"dap-cuda")')
     }
-    assert len(commands) == 3
+    assert len(commands) == 8
     assert commands | functions <= tags
 
 
@@ -175,6 +258,48 @@ def test_nvim_dap_steps_the_thread_whose_frame_was_picked(nvim):
     nvim.end()
 
 
+@needs_nvim_dap
+def test_nvim_dap_completes_and_reads_arrays(nvim, tmp_path):
+    nvim.with_nvim_dap()
+    nvim.debug(WRECK)
+    nvim.until(lambda: nvim.local("id"), "305")
+    nvim.lua('require("dap").up()')
+    nvim.until(lambda: nvim.local("rank"), "5")
+    nvim.until(lambda: completed(nvim, "CudaAcross! 1 + pair.we"), ["pair.weight"])
+    assert "rank" in completed(nvim, "CudaAcross ")
+    for command, answer in [
+        ("CudaSummary ids", "max 369"),
+        (f"CudaSave {tmp_path}/ids.npy ids", "ids.npy"),
+        (f"CudaCompare ids {tmp_path}/ids.npy", "All 70 elements match"),
+    ]:
+        nvim.command(command)
+        nvim.until(lambda answer=answer: answer in nvim.said(), True)
+    nvim.end()
+    nvim.command("CudaFindings")
+    assert [each[:2] for each in nvim.quickfix()] == [("grid.cu", GRID.poke)]
+
+
+@needs_nvim_dap
+def test_nvim_dap_opens_workers_through_a_socket(served, nvim):
+    nvim.with_nvim_dap()
+    nvim.lua('require("dap-cuda").setup({ socket = ... })', served)
+    nvim.command(f"edit +{JOB.after} {JOB.path}\nDapToggleBreakpoint")
+    nvim.debug(job_config("ranks") | {"subProcess": True})
+    stopped = """
+        local lines = vim.empty_dict()
+        for _, parent in pairs(require("dap").sessions()) do
+          for _, child in pairs(parent.children) do
+            lines[child.config.name] = child.current_frame and child.current_frame.line
+          end
+        end
+        return lines
+    """
+    nvim.until(lambda: nvim.lua(stopped), {"rank 0": JOB.after, "rank 1": JOB.after})
+    nvim.lua('require("dap").terminate({ all = true })')
+    nvim.until(lambda: nvim.lua('return next(require("dap").sessions()) == nil'), True)
+    assert "exited with" not in nvim.said()
+
+
 def start_named(nvim, name):
     nvim.lua(
         """
@@ -203,7 +328,9 @@ def test_nvim_dap_on_a_host_program_from_vs_codes_launch_json(nvim, host, tmp_pa
     assert (nvim.status(), (tmp_path / "shared.log").exists()) == ("", True)
     nvim.command("DapStepOver")
     nvim.until(nvim.line, HOST.square + 1)
-    nvim.end()
+    adapter = psutil.Process(nvim.channel.funcs.getpid()).children()[0]
+    next(each for each in adapter.children() if "--interpreter=mi3" in each.cmdline()).kill()
+    nvim.until(lambda: "cuda-gdb was killed" in nvim.said(), True)
 
 
 @needs_nvim_dap
@@ -218,6 +345,7 @@ def test_nvim_dap_with_the_default_configuration(nvim, tmp_path):
     nvim.until(lambda: nvim.local("answer"), "42")
     nvim.command("CudaFocus")
     nvim.until(nvim.said, "Stopped in Python, not on the GPU.")
+    nvim.until(lambda: completed(nvim, "CudaSummary answer.bit_l"), ["answer.bit_length"])
     nvim.end()
 
 
