@@ -16,7 +16,7 @@ from dap_cuda.protocol.dap import (
     ThreadArguments,
     VariablesArguments,
 )
-from dap_cuda.protocol.ranks import OpenRankArguments
+from dap_cuda.protocol.ranks import OpenRankArguments, RankBody
 from dap_cuda.session.session import Session
 
 if TYPE_CHECKING:
@@ -57,7 +57,12 @@ def _view(session: Session) -> "JobView":
 async def open_rank(session: Session, arguments: OpenRankArguments) -> Later:
     view = _view(session)
     ranks = view.ranks_of_thread(arguments.thread_id)
-    return Later(session.editor.start_debugging(view.configuration(arguments.what, ranks)))
+    return Later(_open(session, view.configuration(arguments.what, ranks)))
+
+
+async def _open(session: Session, configuration: dict[str, Any]) -> RankBody:
+    await session.editor.start_debugging(configuration)
+    return RankBody(configuration["name"])
 
 
 @in_job("configurationDone")
@@ -103,8 +108,8 @@ async def evaluate(session: Session, arguments: EvaluateArguments) -> Later:
     configuration = view.configuration(found[1], ranks)
 
     async def open_and_answer() -> dict[str, Any]:
-        await session.editor.start_debugging(configuration)
-        return {"result": f"Opened {configuration['name']}.", "variablesReference": 0}
+        opened = await _open(session, configuration)
+        return {"result": f"Opened {opened.name}.", "variablesReference": 0}
 
     return Later(open_and_answer())
 

@@ -65,3 +65,9 @@ class JobBody(Struct):
 class OpenRankArguments(Struct):
     thread_id: int
     what: Literal["attach", "dump"]
+
+
+class RankBody(Struct):
+    """The name of the child debug session."""
+
+    name: str

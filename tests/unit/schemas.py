@@ -35,6 +35,7 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-compiledLines.body": views.CompiledLinesBody,
         "cuda-job.body": ranks.JobBody,
         "cuda-openRank.arguments": ranks.OpenRankArguments,
+        "cuda-openRank.body": ranks.RankBody,
         "report": Report,
         "rank": ranks.Record,
         "changeCudaFocus.arguments": cuda.ChangeCudaFocusArguments,

@@ -1,6 +1,7 @@
 """`dap-cuda report`."""
 
 import asyncio
+import gc
 import json
 import os
 import time
@@ -21,6 +22,8 @@ _LOOK_SECONDS = 30
 
 
 async def report(arguments: Namespace) -> int:
+    # Each pass would walk all the records read so far, and none is garbage.
+    gc.set_threshold(1 << 20)
     screen = Screen(arguments.json, arguments.verbose, runs_program=False)
     whole = Report(VERSION, "error", [], None, [], None)
     try:
