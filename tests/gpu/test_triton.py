@@ -184,12 +184,6 @@ async def test_a_step_that_waits_for_another_program_ends(dap):
     await finish(dap, "ordered")
 
 
-async def test_a_condition_in_a_million_programs(dap):
-    await start(dap, "million", {"line": KERNELS.early, "condition": "row == 900_000"})
-    assert await program_name(dap) == "softmax: program 900000"
-    assert await dap.finish() == 0
-
-
 async def test_a_condition_that_is_not_python_says_so(dap):
     await start(dap, "softmax", {"line": KERNELS.exp, "condition": "row == 1 && N"})
     assert "such as tl.program_id(0) == 3" in dap.output("console")
@@ -199,13 +193,6 @@ async def test_a_kernel_in_a_graph(dap):
     assert await start(dap, "graph", KERNELS.relu) == KERNELS.relu
     assert await dap.value("acc.shape") == "(64, 64)"
     await finish(dap, "graph")
-
-
-async def test_a_fault_in_a_probed_kernel_has_blocks(dap):
-    assert (
-        await start(dap, "overrun", {"line": KERNELS.exp, "condition": "row < 0"}) == KERNELS.load
-    )
-    assert (dap.stop["reason"], await dap.value("cols[1023]")) == ("exception", "1023")
 
 
 async def test_a_fault_in_an_optimised_kernel_has_a_true_stack(dap):

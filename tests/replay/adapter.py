@@ -31,7 +31,7 @@ class Requests:
             self._waiting += map(decode, self._deframer.feed(data))
         request = self._waiting.popleft()
         if request["command"] == "launch":
-            self._paths.note_program(request["arguments"]["program"])
+            self._paths.note_launch(request["arguments"])
         if request["command"] != "initialize":
             await self._tape.admit(request["command"])
         return encode(request)

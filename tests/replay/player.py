@@ -16,6 +16,7 @@ from dap_cuda.linux import system
 from dap_cuda.mi.records import parse_line
 from dap_cuda.targets import family
 from dap_cuda.targets.debug_agents import DebugAgents
+from tests.replay import questions
 from tests.replay.recorder import READS, question_of, signal_command
 from tests.replay.recording import AGAIN
 
@@ -103,7 +104,9 @@ class Player:
             setattr(system, name, lambda *arguments, name=name: self._read(name, arguments))
         system.send_signal = lambda *arguments: self._send(signal_command(*arguments))
         system.sleep = self._sleep
+        questions.replay(self._read, self._send, self._paths)
         # A recorded process id may be any process's here.
+        system.read_memory = lambda pid, address, count: b""
         os.kill = os.killpg = lambda pid, number: None
         family.family_of = lambda *arguments: set()
         DebugAgents._watch = lambda agents, program: asyncio.sleep(0)

@@ -7,6 +7,7 @@ import re
 from dap_cuda.editor.editor import Editor
 from dap_cuda.linux import system
 from dap_cuda.targets.debug_agents import DebugAgents
+from tests.replay import questions
 
 READS = ("read_file", "read_link", "list_folder", "exists", "now", "parse_file")
 
@@ -48,6 +49,7 @@ class Recorder:
             await program_output(editor, category, text)
 
         system.send_signal, system.sleep, Editor.program_output = signal, sleep, output
+        questions.record(self.steps, self._paths)
 
     async def admit(self, command):
         self.steps.append(["request", command])
@@ -59,8 +61,13 @@ class Recorder:
             is_open = False
 
             def __init__(self, trace):
+                left_out = set()
+
                 def note(channel, text):
-                    if self.is_open:
+                    token = re.match(r"\d*", text)[0]
+                    if channel == "mi>" and questions.is_left_out.get():
+                        left_out.add(token)
+                    if self.is_open and token not in left_out:
                         hidden = recorder._paths.hide(re.sub(r"^\d+", "", text))
                         recorder.steps.append(["send" if channel == "mi>" else "line", hidden])
                     trace(channel, text)

@@ -4,6 +4,7 @@
 |---|---|
 | `["send", command]`, `["line", text]` | MI, with no tokens. `<start>` and `<close>` are commands |
 | `["read", question, answer]`, `["send", "<signal ...>"]`, `["timer", seconds]` | `linux.system` |
+| `["read", "text ADDRESS", text]`, `["send", "<answer ...>"]` | See `questions.py` |
 | `["request", command]` | A DAP request has come |
 | `["output", category, text]` | The program has printed |
 """
@@ -20,9 +21,10 @@ ROOT = Path(__file__).resolve().parents[2]
 FOLDER = Path(__file__).with_name("recordings")
 RECORD = "`pytest -m 'gpu and recorded' --record`"
 AGAIN = f"If that is meant, record again on a GPU: {RECORD}."
-# These differ from run to run, and no answer needs them back.
+_RUN = "dap-cuda-run"
+# These differ from run to run. Only the first is needed back.
 _VARYING = {
-    r"dap-cuda-[a-z0-9_]{8}\b": "dap-cuda-run",
+    r"dap-cuda-[a-z0-9_]{8}\b": _RUN,
     r"/proc/\d+/fd/\d+": "<file>",
     r"(?<![\w/.-])/[\w/.-]+/(?=lib(?:cuda|nvidia-)[\w-]*\.so)": "/usr/lib/",
 }
@@ -32,6 +34,7 @@ class Paths:
     """Takes this machine's paths out of a text, and puts them back."""
 
     def __init__(self, test_folder):
+        self._pythons = []
         self._names = {
             "<python>": sys.executable,
             "<environment>": sys.prefix,
@@ -40,10 +43,16 @@ class Paths:
             "<root>": str(ROOT),
         }
 
-    def note_program(self, path):
-        self._names = {"<build>": os.path.dirname(path)} | self._names
+    def note_launch(self, config):
+        if python := config.get("python"):
+            # They may be one file on one machine, and three on another.
+            self._pythons = sorted([python, os.path.realpath(python)], key=len, reverse=True)
+        else:
+            self._names = {"<build>": os.path.dirname(config["program"])} | self._names
 
     def hide(self, text):
+        for python in self._pythons:
+            text = re.sub(rf"{re.escape(python)}(?![\w.])", "<python>", text)
         for name, path in self._names.items():
             text = text.replace(path, name)
         for pattern, name in _VARYING.items() if "/" in text else ():
@@ -53,6 +62,8 @@ class Paths:
     def restore(self, text):
         for name, path in self._names.items():
             text = text.replace(name, path)
+        if _RUN in text and (run := next(Path(os.environ["TMPDIR"]).glob("dap-cuda-*"), None)):
+            text = text.replace(_RUN, run.name)
         return text
 
 
