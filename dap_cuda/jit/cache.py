@@ -20,6 +20,7 @@ from dap_cuda.sources.naming import program_name
 FORMAT = "v1"
 MAX_BUILD_BYTES = 2 << 30
 MAX_TEXT_BYTES = 128 << 20
+MAX_CHECKSUM_BYTES = 32 << 20
 
 # Whether each can outlast a run as it stands. The agent makes most of the others safe to keep.
 _LIBRARY_CACHES = {
@@ -75,13 +76,7 @@ class Recordings:
             os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
 
     def prune(self) -> None:
-        with contextlib.suppress(OSError):
-            files = sorted((each.stat().st_atime, each) for each in self.folder.iterdir())
-            total = 0
-            for _, path in reversed(files):
-                total += _size_on_disk(path)
-                if total > MAX_TEXT_BYTES:
-                    path.unlink()
+        _keep_latest(self.folder, MAX_TEXT_BYTES)
 
 
 def read_recording(path: Path) -> str | None:
@@ -151,8 +146,9 @@ class JobCache:
 
 
 def prune() -> None:
-    """Drops the texts and the folders of builds that were used longest ago, until the rest fit."""
+    """Drops the texts, checksums and builds that were used longest ago, until the rest fit."""
     Recordings().prune()
+    _keep_latest(cache_home() / FORMAT / "checksums", MAX_CHECKSUM_BYTES)
     total = 0
     with contextlib.suppress(OSError):
         builds = (cache_home() / FORMAT / "builds").iterdir()
@@ -163,6 +159,15 @@ def prune() -> None:
             elif lock := _locked(folder):
                 with lock:
                     shutil.rmtree(folder, ignore_errors=True)
+
+
+def _keep_latest(folder: Path, most_bytes: int) -> None:
+    with contextlib.suppress(OSError):
+        total = 0
+        for _, path in sorted(((e.stat().st_atime, e) for e in folder.iterdir()), reverse=True):
+            total += _size_on_disk(path)
+            if total > most_bytes:
+                path.unlink()
 
 
 def _builds_folder(cwd: str, level: str) -> Path:

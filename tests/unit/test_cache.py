@@ -63,3 +63,25 @@ def test_home_that_cannot_be_written_means_no_cache(opened, tmp_path):
     assert opened("/a")[1].is_relative_to(tmp_path / "run0")
     Recordings().save("text")
     assert (tmp_path / "home").is_file()
+
+
+def test_checksums_are_bounded(opened, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_CHECKSUM_BYTES", 250_000)
+    (folder := cache.cache_home() / "v1" / "checksums").mkdir(parents=True)
+    for age, name in enumerate("abc"):
+        (folder / name).write_bytes(bytes(100_000))
+        os.utime(folder / name, (100 - age, 0))
+    opened("/a")[0].close()
+    assert sorted(os.listdir(folder)) == ["a", "b"]
+
+
+def test_the_ranks_of_a_watched_job_share_a_folder_that_is_not_pruned(
+    opened, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cache, "MAX_BUILD_BYTES", 0)
+    first = cache.JobCache(tmp_path, "/a")
+    (building := Path(first.folders[VARIABLE][0], "extension")).mkdir(parents=True)
+    (building / "lock").write_text("held")
+    assert cache.JobCache(tmp_path, "/a").folders == first.folders
+    cache.prune()
+    assert (building / "lock").exists()
