@@ -29,7 +29,7 @@ class Attachment(Client):
         self._messaging = messaging
         self._on_event = on_event
         self._callers: list[Caller] = []
-        self._has_asked_kernel = False
+        self.restores_kernel = False
 
     def is_kept(self, event: Message) -> bool:
         return False
@@ -64,7 +64,7 @@ class Attachment(Client):
         with short_path(address) as path:
             listener.bind(path)
         server = await asyncio.start_unix_server(accept, sock=listener)
-        self._has_asked_kernel = True
+        self.restores_kernel = True
         is_on = self._messaging.ask("shell", DEBUGGER_ON, {"address": address})
         try:
             arrival = asyncio.ensure_future(arrivals.get())
@@ -108,7 +108,7 @@ class Attachment(Client):
         finally:
             for _, writer in self._callers:
                 writer.close()
-            if self._has_asked_kernel:
+            if self.restores_kernel:
                 self._messaging.ask("shell", DEBUGGER_OFF, {}).add_done_callback(self._on_off)
 
     def _on_off(self, reply: asyncio.Future[Body]) -> None:

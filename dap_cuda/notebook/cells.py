@@ -28,13 +28,19 @@ class Cells:
         # By path. VS Code deletes the files after each debug session.
         self.texts: dict[str, str] = {}
         self._counts: dict[str, int] = {}
+        # Those that have not been run since the debugger was turned on, but were before.
+        self.earlier: set[str] = set()
 
     def save(self, code: str) -> str:
         save_cell(path := self._note(code), code)
         return path
 
     def note_run(self, code: str, count: int) -> None:
-        self._counts[self._note(code)] = count
+        self._counts[path := self._note(code)] = count
+        self.earlier.discard(path)
+
+    def begin_debug_session(self) -> None:
+        self.earlier = set(self._counts)
 
     def named(self, text: str) -> str:
         return with_cell_names(text, self._counts)

@@ -6,13 +6,16 @@ import itertools
 import os
 from collections.abc import Awaitable, Callable
 
+from dap_cuda.agent.notebook import NEEDS_RESTART
 from dap_cuda.client.client import Body
 from dap_cuda.errors import UserError
 from dap_cuda.jit.snapshots import read_source
 from dap_cuda.notebook import inspecting
 from dap_cuda.notebook.attachment import Attachment
+from dap_cuda.notebook.breakpoints import Breakpoints
 from dap_cuda.notebook.cells import HASH_SEED, Cells
 from dap_cuda.notebook.channels import Message
+from dap_cuda.notebook.faults import Faults
 from dap_cuda.notebook.front_ends import FrontEnd
 from dap_cuda.notebook.messaging import Messaging
 from dap_cuda.notebook.process import KernelProcess
@@ -21,7 +24,8 @@ from dap_cuda.notebook.process import KernelProcess
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
 _RESUMING = ("continue", "next", "stepIn", "stepOut")
 _JUPYTERS_OWN = ("launch", "restart", "terminate")
-FAULT, RESTART = "GPUFault", "CUDA cannot be used after a fault, so the kernel needs a restart."
+_ENDS_KERNEL = "The kernel ends when you continue, so it needs a restart.\n"
+_GPU_FAULTS = ("gpu", "assert", "trap")
 
 
 class Debugging:
@@ -30,22 +34,24 @@ class Debugging:
         kernel: KernelProcess,
         cells: Cells,
         messaging: Messaging,
+        faults: Faults,
         start_task: Callable[[Awaitable[None]], None],
     ) -> None:
         self._kernel = kernel
         self._cells = cells
         self._messaging = messaging
+        self._faults = faults
         self._start_task = start_task
         self._inspecting = inspecting.Inspecting(messaging)
-        self._front_end = FrontEnd({}, cells)
+        self._front_end = FrontEnd({}, cells, kernel)
         self._numbers = itertools.count(1)
         # Held while the debugger is turned on or off.
         self._turn = asyncio.Lock()
         self._adapter: Attachment | None = None
         self._attaching: asyncio.Future[None] | None = None
         self._initialized: Body = {}
-        # By path, as the adapter counts lines.
-        self._breakpoints: dict[str, list[Body]] = {}
+        self._breakpoints = Breakpoints(messaging)
+        messaging.before_cell_end = lambda: self._breakpoints.mention_pending(cells.earlier)
         self._stop: Body | None = None
         self._has_faulted = self._is_interrupting = False
         # The texts that were compiled for earlier debug sessions, and may still be launched.
@@ -76,6 +82,12 @@ class Debugging:
             self._kernel.interrupt()
         return {"status": "ok"}
 
+    async def end(self) -> None:
+        """For a kernel that is ending, and so need not be put back as it was."""
+        if self._adapter:
+            self._adapter.restores_kernel = False
+        await self.turn_off()
+
     async def turn_off(self) -> None:
         if self._attaching:
             self._attaching.cancel()
@@ -105,7 +117,8 @@ class Debugging:
         wanted = self._front_end.to_adapter(command, arguments)
         response = await adapter.response(command, wanted)
         if command == "setBreakpoints" and response["success"]:
-            self._note_breakpoints(wanted, response["body"]["breakpoints"])
+            path, results = wanted["source"].get("path", ""), response["body"]["breakpoints"]
+            self._breakpoints.note_set(path, wanted["breakpoints"], results)
         return self._front_end.response(arguments, response)
 
     async def _own_answer(self, command: str, arguments: Body) -> Body | None:
@@ -138,7 +151,7 @@ class Debugging:
         return self._cells.texts.get(path) or (read_source(path) if os.path.isabs(path) else "")
 
     def _info(self) -> Body:
-        listed = self._breakpoints.items()
+        listed = self._breakpoints.by_path.items()
         return {
             "isStarted": self._adapter is not None,
             "hashMethod": "Murmur2",
@@ -152,22 +165,9 @@ class Debugging:
             "copyToGlobals": True,
         }
 
-    def _note_breakpoints(self, wanted: Body, results: list[Body]) -> None:
-        pairs = zip(wanted["breakpoints"], results, strict=True)
-        placed = [asked | {"line": got.get("line", asked["line"])} for asked, got in pairs]
-        self._breakpoints[wanted["source"].get("path", "")] = placed
-        for result in results:
-            self._mention_failure(result)
-
-    def _mention_failure(self, breakpoint: Body) -> None:
-        """JupyterLab draws it like any other."""
-        if breakpoint.get("reason") == "failed" and not self._front_end.shows_output:
-            line, why = breakpoint.get("line"), breakpoint.get("message", "")
-            self._messaging.say(f"The breakpoint on line {line} cannot stop. {why}\n")
-
     async def _initialize(self, traits: Body) -> Body:
         async with self._turn:
-            self._front_end = FrontEnd(traits, self._cells)
+            self._front_end = FrontEnd(traits, self._cells, self._kernel)
             if self._adapter is None:
                 adapter = Attachment(self._kernel, self._messaging, self._on_event)
                 self._adapter = await adapter.__aenter__()
@@ -183,8 +183,9 @@ class Debugging:
             if (adapter := self._adapter) is None:
                 raise UserError("Send initialize first.")
             just_my_code = arguments.get("justMyCode") is not False
+            compiled = self._compiled + self._faults.reporter.compiled_kernels()
             self._attaching = self._attaching or asyncio.ensure_future(
-                adapter.attach(just_my_code, self._compiled)
+                adapter.attach(just_my_code, compiled)
             )
             await asyncio.wait([attaching := self._attaching])
             if attaching.cancelled():
@@ -193,6 +194,7 @@ class Debugging:
                 await self._detach()
                 self._messaging.say(f"The debugger did not start. {error}\n")
                 raise error
+            self._cells.begin_debug_session()
             self._publish("initialized", {})
 
     async def _attached(self) -> Attachment:
@@ -205,12 +207,12 @@ class Debugging:
         if (adapter := self._adapter) is None:
             return
         stop, self._adapter, self._attaching = self._stop, None, None
-        self._stop, self._breakpoints = None, {}
+        self._stop, self._breakpoints = None, Breakpoints(self._messaging)
         if stop:
             self._publish("continued", {"threadId": stop["threadId"], "allThreadsContinued": True})
         if self._has_faulted:
             # cuda-gdb would end it, or after an assert let it go on as if nothing had happened.
-            self._messaging.fail_cells(FAULT, RESTART)
+            self._messaging.fail_cells("GPUFault", NEEDS_RESTART)
             await adapter.close()
             self._kernel.kill()
             return
@@ -231,7 +233,7 @@ class Debugging:
         """Python sees the signal only after the GPU kernel's end, so its warps must all pass."""
         cell, self._is_interrupting = self._messaging.running, True
         with contextlib.suppress(UserError):
-            for path in list(self._breakpoints):
+            for path in list(self._breakpoints.by_path):
                 await adapter.set_breakpoints(path)
             self._kernel.interrupt()
             await adapter.request("continue", {"threadId": thread})
@@ -239,8 +241,9 @@ class Debugging:
         self._is_interrupting = False
         if adapter is self._adapter:
             with self._messaging.holding_cells(), contextlib.suppress(UserError):
-                for path, wanted in list(self._breakpoints.items()):
-                    await adapter.set_breakpoints(path, *wanted)
+                for path, wanted in list(self._breakpoints.by_path.items()):
+                    results = await adapter.set_breakpoints(path, *wanted)
+                    self._breakpoints.note_set(path, wanted, results)
 
     def _on_event(self, event: Body) -> None:
         name, body, adapter = event["event"], event.get("body") or {}, self._adapter
@@ -256,14 +259,17 @@ class Debugging:
         elif name == "stopped" and self._is_passed(body):
             adapter.send("continue", {"threadId": body["threadId"]})
         elif name == "stopped":
-            self._on_stop(body)
+            self._stop = body
+            self._inspecting.on_stop()
+            self._start_task(self._show_stop(adapter, body))
         elif name == "continued":
             # JupyterLab forgets only the thread that is named.
             if stop := self._stop:
                 self._stop = None
                 self._publish(name, body | {"threadId": stop["threadId"]})
         else:
-            self._mention_failure(body.get("breakpoint", {}))
+            if name == "breakpoint":
+                self._breakpoints.note_change(body["breakpoint"])
             self._publish(name, self._front_end.placed(body))
 
     def _is_passed(self, stop: Body) -> bool:
@@ -271,11 +277,17 @@ class Debugging:
             return stop["signal"] not in _CRASHES
         return self._is_interrupting and "faultKind" not in stop
 
-    def _on_stop(self, body: Body) -> None:
-        self._stop = body
-        self._inspecting.on_stop()
-        # After the answers that the stop has brought about.
-        asyncio.get_running_loop().call_soon(self._publish, "stopped", body)
+    async def _show_stop(self, adapter: Attachment, stop: Body) -> None:
+        """As a task, it comes after the answers that the stop has brought about."""
+        if stop.get("faultKind") in _GPU_FAULTS and not self._has_faulted:
+            self._has_faulted = True
+            with contextlib.suppress(UserError):
+                report = await self._faults.reporter.of_stop(adapter, stop)
+                self._messaging.say(f"{report}\n{_ENDS_KERNEL}")
+        elif "text" in stop and not self._front_end.shows_output:
+            self._messaging.say(f"{stop.get('description', '')}\n{stop['text']}\n".lstrip())
+        if stop is self._stop:
+            self._publish("stopped", stop)
 
     def _publish(self, name: str, body: Body) -> None:
         event = {"seq": next(self._numbers), "type": "event", "event": name, "body": body}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dap_cuda.client.client import Body
 from dap_cuda.notebook import launcher
 from dap_cuda.notebook.cells import Cells
+from dap_cuda.notebook.process import KernelProcess
 from dap_cuda.protocol.config import CHECKS
 
 # Jupyter does these, for the kernel as a whole.
@@ -16,7 +17,8 @@ _RUNS_CELLS = "/IPython/core/interactiveshell.py"
 
 
 class FrontEnd:
-    def __init__(self, traits: Body, cells: Cells) -> None:
+    def __init__(self, traits: Body, cells: Cells, kernel: KernelProcess) -> None:
+        self._kernel = kernel
         self._cells = cells
         self._is_vscode = traits.get("clientID") == "vscode"
         self._is_lab = traits.get("clientID") == "jupyterlab"
@@ -52,6 +54,9 @@ class FrontEnd:
             _end_at_cell(body, arguments.get("startFrame") or 0)
         elif command == "variables":
             body["variables"] = _users_own(body["variables"])
+            # JupyterLab shows a type in place of the value, and `<optimized out>` as NaN.
+            for each in body["variables"] if self._is_lab and self._kernel.is_frozen else ():
+                each.pop("type", None)
         return {"success": True, "body": self.placed(body)}
 
     def placed(self, body: Body) -> Body:
@@ -73,7 +78,7 @@ def _capabilities(offered: Body) -> Body:
     kept = {key: value for key, value in offered.items() if key not in _NOT_OFFERED}
     # A check must be there from the start of a process. `%%cuda_check` starts one.
     filters = [each for each in kept["exceptionBreakpointFilters"] if each["filter"] not in CHECKS]
-    return kept | {"exceptionBreakpointFilters": filters}
+    return kept | {"exceptionBreakpointFilters": filters, "supportsModulesRequest": True}
 
 
 def _places_in(body: Body) -> Iterator[Body]:

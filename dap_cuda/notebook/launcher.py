@@ -17,7 +17,7 @@ def main() -> None:
     python = sys.argv.pop(1)
     link, other_end = socket.socketpair()
     with other_end:
-        proxy = [python, "-m", "dap_cuda.notebook", str(other_end.fileno())]
+        proxy = [python, "-m", "dap_cuda.cli.kernel_proxy", str(other_end.fileno())]
         # Through a shell that exits, so that the proxy is no child of the kernel's. A cell may
         # wait for all of those, and VS Code kills them before they can clean up.
         subprocess.run(

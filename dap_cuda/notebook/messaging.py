@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from dap_cuda.notebook.cells import Cells
 from dap_cuda.notebook.channels import Body, Channels, Message
@@ -16,9 +16,13 @@ class Messaging:
         # The execute requests that have had no reply, oldest first.
         self._unfinished: dict[str, Message] = {}
         self._count = 0
+        # Of those that are shown: a front end's silent ones are not.
+        self._last_cell: Body = {}
+        self._is_in_cell = False
         self._unsaid: list[str] = []
         self._held: list[Message] | None = None
         self._finished = asyncio.Event()
+        self.before_cell_end: Callable[[], None] = lambda: None
 
     @property
     def running(self) -> Message | None:
@@ -38,8 +42,12 @@ class Messaging:
     def say(self, text: str) -> None:
         """With no cell running, it waits for the next."""
         self._unsaid.append(text)
-        if self.running and not self.running.content.get("silent"):
-            self._say_all(self.running.header)
+        if self._is_in_cell:
+            self._say_all(self._last_cell)
+
+    def say_late(self, text: str) -> None:
+        """In the cell that has ended last. JupyterLab shows that only in its log console."""
+        self._publish_text(text, self._last_cell)
 
     def fail_cells(self, name: str, text: str) -> None:
         """For a kernel that will never reply."""
@@ -82,15 +90,20 @@ class Messaging:
     def on_published(self, message: Message) -> None:
         if message.kind == "status" and self.channels.is_ours(message.parent):
             return
+        is_idle = message.kind == "status" and message.content["execution_state"] == "idle"
+        if is_idle and self._is_in_cell and message.parent == self._last_cell:
+            self.before_cell_end()
+            self._is_in_cell = False
         self.channels.to_client("iopub", message)
         if message.kind == "execute_input":
-            self._count = message.content["execution_count"]
+            self._count, self._last_cell = message.content["execution_count"], message.parent
+            self._is_in_cell = True
             self._cells.note_run(message.content["code"], self._count)
             self._say_all(message.parent)
 
     def _say_all(self, cell: Body) -> None:
-        for text in self._unsaid:
-            self.channels.publish(
-                "stream", {"name": "stderr", "text": self._cells.named(text)}, cell
-            )
-        self._unsaid.clear()
+        while self._unsaid:
+            self._publish_text(self._unsaid.pop(0), cell)
+
+    def _publish_text(self, text: str, cell: Body) -> None:
+        self.channels.publish("stream", {"name": "stderr", "text": self._cells.named(text)}, cell)

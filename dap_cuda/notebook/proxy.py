@@ -7,6 +7,7 @@ from functools import partial
 from dap_cuda.notebook.cells import Cells
 from dap_cuda.notebook.channels import Body, Channels, Message
 from dap_cuda.notebook.debugging import Debugging
+from dap_cuda.notebook.faults import Faults
 from dap_cuda.notebook.messaging import Messaging
 from dap_cuda.notebook.process import KernelProcess
 
@@ -18,7 +19,8 @@ class Proxy:
     def __init__(self, channels: Channels, kernel: KernelProcess, cells: Cells) -> None:
         self._channels = channels
         self._messaging = Messaging(channels, cells)
-        self._debugging = Debugging(kernel, cells, self._messaging, self._start)
+        self.faults = Faults(kernel, self._messaging)
+        self._debugging = Debugging(kernel, cells, self._messaging, self.faults, self._start)
         self._info: Body | None = None
         self._tasks: set[asyncio.Future[None]] = set()
         self._outcome: asyncio.Future[None] = asyncio.Future()
@@ -32,13 +34,14 @@ class Proxy:
         ):
             self._start(pump)
         self._start(self._learn_info())
+        self._start(self.faults.watch())
         self._start(self._end_after(until))
         try:
             await self._outcome
         finally:
             # First, as the kernel that takes this one's place needs the ports.
             self._channels.close()
-            await self._debugging.turn_off()
+            await self._debugging.end()
 
     def _start(self, work: Awaitable[None]) -> None:
         self._tasks.add(task := asyncio.ensure_future(work))
@@ -92,5 +95,5 @@ class Proxy:
         self._channels.publish("status", {"execution_state": "idle"}, request.header)
 
     async def _shut_down(self, request: Message) -> None:
-        await self._debugging.turn_off()
+        await self._debugging.end()
         self._channels.to_kernel("control", request)

@@ -1,6 +1,8 @@
 import contextlib
 import os
+import platform
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -62,3 +64,12 @@ def any_prefix(request):
 async def any_kernel(start_kernel, any_prefix):
     async with start_kernel(any_prefix) as opened:
         yield opened
+
+
+@pytest.fixture(scope="session")
+def driver(build):
+    """A stand-in for libcuda.so.1."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the stand-in is for x86-64")
+    built = Path(build("cc", "fake_driver.c", "-shared", "-fPIC", "-O1"))
+    return built.rename(built.with_name("libcuda.so.1"))

@@ -1,6 +1,5 @@
 """The debugger, through Jupyter's own client. A stop in C freezes the kernel as a GPU stop does."""
 
-import platform
 import re
 from pathlib import Path
 
@@ -30,15 +29,6 @@ NATIVE = """import ctypes
 library = ctypes.CDLL({!r})
 for number in range(3):
     print(library.twice(number + 20))  # @call
-"""
-# The counter in a stand-in's kernel goes down while the host waits for it.
-LAUNCH = """import ctypes
-driver = ctypes.CDLL({!r})
-driver.cuInit(0)
-driver.cuLaunchKernel(ctypes.byref(left := ctypes.c_long(5)), 1, 1, 1, 1, 1, 1, 0, None, None, None)
-queries = ctypes.c_int.in_dll(driver, "queries")
-print(left.value, queries.value)
-queries.value = 0
 """
 
 
@@ -191,17 +181,6 @@ async def test_the_front_end_is_served_while_the_kernel_is_frozen(kernel, librar
             await kernel.restart()
             assert has_ended(before)
             assert await kernel.run("print('library' in globals())") == "False\n"
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the shim is for x86-64")
-async def test_launches_wait_only_while_the_debugger_is_on(kernel, build):
-    built = Path(build("cc", "fake_driver.c", "-shared", "-fPIC", "-O1"))
-    code = LAUNCH.format(str(built.rename(built.with_name("libcuda.so.1"))))
-    for _ in range(2):
-        assert await kernel.run(code) == "5 0\n"
-        await kernel.debug("vscode")
-        assert await kernel.run(code) == "0 6\n"
-        await kernel.ask("disconnect")
 
 
 async def test_a_debugger_that_fails_says_so_and_leaves_the_kernel_running(start_kernel, tmp_path):

@@ -1,7 +1,7 @@
 """Kernels in cells, as far as they go with no GPU: they are compiled, and their lines are found."""
 
-
 from tests.notebooks.notebook import line_of
+from tests.support import needs
 
 SOURCE = '''
 SOURCE = """
@@ -23,7 +23,9 @@ def built(source):
     return ctypes.CDLL("./built.so")
 """
 CALLS = "print(built(SOURCE).twice(21))"
-CUPY = '''import cupy
+CUPY = '''import cupy, functools, inspect
+from _dap_cuda_agent import watch
+from cupy._core import raw
 from cupy.cuda import compiler
 
 class Module(cupy.cuda.function.Module):
@@ -36,10 +38,17 @@ compiler.function = type("function", (), {"Module": Module})
 compiler._get_arch = lambda: "90"
 compiler._get_arch_for_options_for_nvrtc = lambda arch: ("-arch=sm_90", "cubin")
 cupy.cuda.runtime.getDevice = lambda: 0
+# CuPy's own memo asks for the current device.
+assert raw._get_raw_module.__code__.co_name == "compiled"
+raw._get_raw_module = functools.cache(inspect.unwrap(raw._get_raw_module))
+watch.listeners[raw.__name__](raw)
 
 def level(text):
-    module = cupy._core.raw._get_raw_module(text, None, (), "nvrtc", False, False, False, None, None)
-    return module.level
+    settings = (), "nvrtc", False, False, False, None, None
+    return raw._get_raw_module(text, None, *settings).level
+
+PLAIN = 'extern "C" __global__ void fill(int* y) { y[0] = 1; }'
+WITH_STATE = '__constant__ int n; extern "C" __global__ void copy(int* y) { y[0] = n; }'
 '''
 TRITON = """import triton
 import triton.language as tl
@@ -74,7 +83,8 @@ def report():
 async def test_a_stop_in_a_string_shows_the_cell_that_was_run_last(kernel):
     await kernel.run(SOURCE)
     await kernel.debug()
-    await kernel.run(BUILDS)
+    await kernel.break_in(SOURCE, "returned")
+    assert "The breakpoint at Cell In[1]:5 is in no kernel" in await kernel.run(BUILDS)
     calls = (await kernel.ask("dumpCell", code=CALLS))["sourcePath"]
 
     async def stops_in(code, marker="returned"):
@@ -103,17 +113,25 @@ async def test_a_stop_in_a_string_shows_the_cell_that_was_run_last(kernel):
     await stops_in(edited)
 
 
+@needs("cupy")
+async def test_cupy_compiles_again_as_the_debugger_comes_and_goes(kernel):
+    await kernel.run(CUPY)
+    for expected in ("plain", "debug", "plain"):
+        await (kernel.debug() if expected == "debug" else kernel.ask("disconnect"))
+        assert await kernel.run("print(level(PLAIN), level(WITH_STATE))") == f"{expected} plain\n"
+
+
 async def test_triton_compiles_again_as_the_debugger_comes_and_goes(start_kernel, torch_prefix):
     async with start_kernel(torch_prefix) as kernel:
         await kernel.run(TRITON)
         await kernel.run(TRITON_BUILD)
-        # Triton's cache now has the function with the other cell's name in it.
+        # Triton's own key for it is the same, though it is in another file.
         edited = TRITON + "# Edited.\n"
         assert await kernel.run("report()") == "plain True\n"
         await kernel.run(edited)
-        assert await kernel.run("report()") == "plain False\n"
+        assert await kernel.run("report()") == "plain True\n"
         await kernel.debug()
         await kernel.break_in(edited, "stored")
         assert await kernel.run("report()") == "probed\n"
         await kernel.ask("disconnect")
-        assert (await kernel.run("report()")).startswith("plain")
+        assert await kernel.run("report()") == "plain True\n"

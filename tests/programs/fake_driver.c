@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 typedef uintptr_t word;
-int state, queries, capturing, refusal;
+int state, queries, capturing, refusal, fault;
 word registered, loaded, tables_at_launch[4];
 static long* pending;
 static word allocated, last_stream;
@@ -30,7 +30,7 @@ static void look(void) {
   API(other, return size > allocated) API(other##_ptsz, return size > allocated)
 
 API(cuInit, )
-API(cuStreamQuery, queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
+API(cuStreamQuery, if (fault) return fault; queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
 API(cuStreamIsCapturing, *(int*)b = capturing)
 API(cuThreadExchangeStreamCaptureMode, )
 API(cuPointerGetAttribute, *(word*)a = 1)

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import ast
 import os
 import re
+import warnings
 
 # A channel's place here, from 1, is also its number in the kernel's private address.
 CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
 # The proxy's requests. On the shell channel, they are served between two cells.
 DEBUGGER_ON, DEBUGGER_OFF = "dap_cuda_on_request", "dap_cuda_off_request"
+NEEDS_RESTART = "CUDA cannot be used after a GPU fault, so the kernel needs a restart."
+_IPYTHONS_OWN = re.compile(r"(\s*)(?:[%!?].*|[\w\s,.]+=\s*[%!].*|[\w.]+\?\??\s*)")
 
 
 def save_cell(path: str, code: str) -> None:
@@ -17,8 +21,28 @@ def save_cell(path: str, code: str) -> None:
         # A cleaner of old temporary files may have been here.
         os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
         with open(draft := f"{path}.{os.getpid()}", "wb") as file:
-            file.write(code.encode("utf-8", "replace"))
+            file.write(as_python(code).encode("utf-8", "replace"))
         os.replace(draft, path)
+
+
+def as_python(code: str) -> str:
+    """With magics as comments, since debugpy and the adapter parse a cell's file."""
+    lines = code.split("\n")
+    while any(map(_IPYTHONS_OWN.fullmatch, lines)):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                ast.parse("\n".join(lines))
+        except SyntaxError as error:
+            # Only the parser can tell such a line from one in a string or in brackets.
+            at = min(error.lineno or 1, len(lines)) - 1
+            if magic := _IPYTHONS_OWN.fullmatch(lines[at]):
+                lines[at] = f"{magic[1]}pass  # {lines[at].strip()}"
+                continue
+        except (ValueError, RecursionError, MemoryError):
+            pass
+        break
+    return "\n".join(lines)
 
 
 def with_cell_names(text: str, counts: dict[str, int]) -> str:

@@ -42,7 +42,7 @@ class Cells:
         transforms[transforms.index(leading_empty_lines)] = keep_blank_lines
 
     def restore(self) -> None:
-        """Before a debugger comes. VS Code deletes the files after each debug session."""
+        """Before a debugger looks for sources. VS Code deletes them after each debug session."""
         for module in list(sys.modules.values()):
             # Not by `getattr`, which can run a lazy import.
             if type(module) is type(sys) and isinstance(path := vars(module).get("__file__"), str):

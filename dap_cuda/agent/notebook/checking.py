@@ -16,23 +16,19 @@ from typing import Any
 from .. import watch
 from . import with_cell_names
 from .cells import Cells
+from .errors import CheckFailed
 
 _ALL = "bounds,nan,race,init,launch"
 _RUN_CELL = os.path.join(os.path.dirname(__file__), "checked_cell.py")
 
 
-class CheckFailed(Exception):
-    def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a stack, which would have only our frames."""
-        return [f"{type(self).__name__}: {self}"]
-
-
 class CheckMagic:
-    def __init__(self, shell: Any, cells: Cells, command: list[str], cloudpickle: str) -> None:
+    def __init__(self, shell: Any, cells: Cells, command: list[str], plan: dict[str, Any]) -> None:
         self._shell = shell
         self._cells = cells
         self._command = command
-        self._cloudpickle = cloudpickle
+        self._cloudpickle = plan["cloudpickle"]
+        self._dump_variables = plan["dump_variables"]
 
     def install(self) -> None:
         def cuda_check(line: str, cell: str) -> None:
@@ -80,9 +76,11 @@ class CheckMagic:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             # Where no module of the notebook's can take the place of one that dap-cuda imports.
-            cwd="/",
+            cwd=folder,
+            env=dict(os.environ.items() - self._dump_variables.items()),
         ) as process:
             assert process.stdout
             for line in io.TextIOWrapper(process.stdout, errors="replace"):
-                sys.stdout.write(with_cell_names(line, self._cells.counts))
+                if _RUN_CELL not in line:
+                    sys.stdout.write(with_cell_names(line, self._cells.counts))
         return process.returncode

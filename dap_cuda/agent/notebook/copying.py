@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import inspect
+import marshal
 import os
 import pickle
 import sys
+import types
 from typing import Any
 
 
@@ -24,6 +26,9 @@ def save(folder: str, cell: dict[str, Any], tree: ast.Module, namespace: dict[st
 
     class Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
+            # cloudpickle would leave out the name of its file.
+            if type(value) is types.CodeType:
+                return marshal.loads, (marshal.dumps(value),)
             return _triton_function(value) or super().reducer_override(value)
 
         def persistent_id(self, value: Any) -> str | None:
@@ -67,13 +72,16 @@ def _names_read(tree: ast.Module) -> set[str]:
 
 
 def _is_part_of_triton(value: object) -> bool:
-    return issubclass(type(value), type(sys)) and vars(value)["__name__"].startswith("triton")
+    return issubclass(type(value), types.ModuleType) and vars(value)["__name__"].startswith(
+        "triton"
+    )
 
 
 def _triton_function(value: Any) -> tuple[Any, ...] | None:
     """It holds a lock, and its builds."""
     jit = sys.modules.get("triton.runtime.jit")
-    if jit is None or not issubclass(type(value), getattr(jit, "JITCallable", jit.JITFunction)):
+    kind: Any = jit and getattr(jit, "JITCallable", jit.JITFunction)
+    if not (kind and kind in type(value).__mro__):
         return None
     module = sys.modules.get(value.__module__)
     if value.__module__ != "__main__" and getattr(module, value.__name__, None) is value:

@@ -16,6 +16,7 @@ from . import CHANNELS, rebuilding
 from .audit_hooks import AuditHooks
 from .cells import Cells
 from .checking import CheckMagic
+from .faults import Faults
 from .interrupting import defer_interrupts
 from .switch import Switch
 
@@ -28,6 +29,7 @@ def run(link: socket.socket, lines: BinaryIO, plan: dict[str, Any], command: lis
         watch.start(libraries.RUNNERS)
         _load_debugpy(plan["debugpy"])
     rebuilding.start()
+    faults = Faults(plan["dump_variables"])
 
     from ipykernel.kernelapp import IPKernelApp
 
@@ -54,8 +56,9 @@ def run(link: socket.socket, lines: BinaryIO, plan: dict[str, Any], command: lis
     app = App.instance()
     app.initialize()
     cells = Cells(app.shell, plan["cells"])
-    Switch(app.kernel, cells, hooks, plan["proxy"]).install()
-    CheckMagic(app.shell, cells, command, plan["cloudpickle"]).install()
+    Switch(app.kernel, cells, hooks, faults, plan["proxy"]).install()
+    faults.install(app.shell, cells)
+    CheckMagic(app.shell, cells, command, plan).install()
     _end_with_proxy(link)
     app.start()
 

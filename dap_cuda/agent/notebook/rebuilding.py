@@ -61,6 +61,7 @@ def _keep_builds_apart(name: str, module: Any) -> None:
     if not hasattr(plain, "__wrapped__"):
         return
 
+    @functools.wraps(plain)
     def compiled(*arguments: Any, **keywords: Any) -> Any:
         builds, texts = _cupy_builds[-1], [each for each in arguments if isinstance(each, str)]
         is_binary = name == "_get_raw_module" and arguments[0] is None

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 from functools import partial
 from typing import Any, Callable
 
-from .. import debugger, handover, link
+from .. import QUESTION_SOCKET, debugger, handover, link, watch
 from . import DEBUGGER_OFF, DEBUGGER_ON, rebuilding
 from .audit_hooks import AuditHooks
 from .cells import Cells
+from .faults import Faults
+
+# While it is there, the agent asks the proxy, and not the debugger.
+_QUESTIONS = os.path.join(watch.RUN_FOLDER, QUESTION_SOCKET)
 
 
 class Switch:
-    def __init__(self, kernel: Any, cells: Cells, hooks: AuditHooks, proxy: int) -> None:
+    def __init__(
+        self, kernel: Any, cells: Cells, hooks: AuditHooks, faults: Faults, proxy: int
+    ) -> None:
         self._kernel = kernel
         self._cells = cells
         self._hooks = hooks
+        self._faults = faults
         self._proxy = proxy
         self._python: Any = None
         self._is_on = False
@@ -41,33 +49,36 @@ class Switch:
         self._kernel.session.send(stream, kind, reply, request, ident)
 
     def _turn_on(self, address: str) -> None:
+        self._is_on = True
+        os.rename(_QUESTIONS, f"{_QUESTIONS}.aside")
+        self._faults.switch(is_debugging=True)
+        self._cells.restore()
         if (answer := handover.hand_over(address)) is None:
             raise ConnectionError("the debugger has hung up")
-        self._is_on = True
         self._hooks.switch(True)
         debugger.start(answer["folder"], is_late=True)
-        # debugpy's notes on each function are good for as long as this count stays the same.
         if python := sys.modules["pydevd"].get_global_debugger():
+            # debugpy's notes on each function are good for as long as this count stays the same.
             python.mtime += self._python.mtime + 1 if self._python else 0
             self._python = python
-        self._cells.restore()
         link.ask("cells", paths=list(self._cells.texts))
         rebuilding.switch(is_debugging=True)
 
     def _turn_off(self) -> None:
+        """It follows each `_turn_on`, also one that has failed."""
+        self._is_on = False
         handover.allow_tracing(self._proxy)
-        if self._is_on:
-            self._is_on = False
-            _stop_debugpy(sys.modules["pydevd"])
-            self._hooks.switch(False)
-            rebuilding.switch(is_debugging=False)
+        os.rename(f"{_QUESTIONS}.aside", _QUESTIONS)
+        _stop_debugpy(sys.modules["pydevd"])
+        self._hooks.switch(False)
+        self._faults.switch(is_debugging=False)
+        link.ask("cells", paths=list(self._cells.texts))
+        rebuilding.switch(is_debugging=False)
 
     def _before_cell(self, path: str) -> None:
-        if not self._is_on:
-            return
         link.ask("cells", paths=[path])
         # Before Python 3.12, a KeyboardInterrupt at a stop takes the trace function away.
-        if self._python and not self._python.pydb_disposed:
+        if self._is_on and self._python and not self._python.pydb_disposed:
             self._python.enable_tracing()
 
 

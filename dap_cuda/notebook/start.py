@@ -7,8 +7,8 @@ import json
 import os
 import signal
 import socket
-import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,14 @@ from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import BuildCache
 from dap_cuda.notebook.cells import Cells
 from dap_cuda.notebook.process import KernelProcess
+from dap_cuda.notebook.reporter import StartReporter
 
 
-async def serve(descriptor: int) -> None:
+async def serve(
+    descriptor: int,
+    dump_variables: Callable[[Path], dict[str, str]],
+    start_reporter: StartReporter,
+) -> None:
     os.set_inheritable(descriptor, False)
     reader, writer = await asyncio.open_unix_connection(sock=socket.socket(fileno=descriptor))
 
@@ -48,12 +53,16 @@ async def serve(descriptor: int) -> None:
         cache = BuildCache(kernel.folder, key, "notebook")
         stack.callback(cache.close)
         caches = cache.open()
+        # Not the notebook's, whose modules could take the place of those that an adapter imports.
+        os.chdir(kernel.folder)
         # Short enough for a socket's address, however long TMPDIR is.
-        address = f"/proc/{os.getpid()}/fd/{os.open(kernel.folder, os.O_RDONLY)}/channel"
+        address = f"/proc/{os.getpid()}/cwd/channel"
+        variables = {name: folders[0] for name, folders in caches.items()}
         tell(
             {
                 "agent": install_agent(kernel.folder, caches, "")["PYTHONPATH"],
-                "environment": {name: folders[0] for name, folders in caches.items()},
+                "environment": variables,
+                "dump_variables": dump_variables(kernel.folder),
                 "debugpy": debugpy_folder(),
                 "cloudpickle": _folder_of("cloudpickle"),
                 "cells": str(cells.folder),
@@ -72,8 +81,10 @@ async def serve(descriptor: int) -> None:
         except UserError as error:
             tell({"error": str(error)})
             return
+        proxy = Proxy(channels, kernel, cells)
+        await proxy.faults.start(start_reporter)
         tell({"ports": channels.ports})
-        await Proxy(channels, kernel, cells).serve(until=hear())
+        await proxy.serve(until=hear())
 
 
 def _folder_of(package: str) -> str:
@@ -81,7 +92,3 @@ def _folder_of(package: str) -> str:
     assert spec
     assert spec.origin
     return os.path.dirname(spec.origin)
-
-
-if __name__ == "__main__":
-    asyncio.run(serve(int(sys.argv[1])))
