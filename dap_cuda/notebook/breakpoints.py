@@ -14,9 +14,16 @@ class Breakpoints:
         self._paths: dict[int, str] = {}
         # By id: the line of each that is waiting, and has not been named.
         self._pending: dict[int, int] = {}
+        # By id: the last event about each.
+        self._events: dict[int, Body] = {}
         self._named: set[tuple[str, int]] = set()
 
-    def note_set(self, path: str, wanted: list[Body], results: list[Body]) -> None:
+    def note_set(self, path: str, wanted: list[Body], response: Body) -> None:
+        """Brings the response up to date, as an event can overtake it on its way here."""
+        results = response["body"]["breakpoints"]
+        for at, result in enumerate(results):
+            if (event := self._events.get(result["id"])) and event["seq"] > response["seq"]:
+                results[at] = dict(event["body"]["breakpoint"])
         pairs = zip(wanted, results, strict=True)
         self.by_path[path] = [each | {"line": got.get("line", each["line"])} for each, got in pairs]
         for number in [number for number, its in self._paths.items() if its == path]:
@@ -24,9 +31,13 @@ class Breakpoints:
             self._pending.pop(number, None)
         for result in results:
             self._paths[result["id"]] = path
-            self.note_change(result)
+            self._note_state(result)
 
-    def note_change(self, breakpoint: Body) -> None:
+    def note_event(self, event: Body) -> None:
+        self._events[event["body"]["breakpoint"]["id"]] = event
+        self._note_state(event["body"]["breakpoint"])
+
+    def _note_state(self, breakpoint: Body) -> None:
         if (number := breakpoint["id"]) not in self._paths:
             return
         self._pending.pop(number, None)

@@ -82,7 +82,8 @@ class Channels:
                 # The kernel asks for input from the identity that it has had the cell from.
                 inner.identity = b"proxy"
             # A frozen kernel takes nothing, and the proxy must not wait for it.
-            inner.sndhwm, inner.reconnect_ivl = 0, 10
+            inner.sndhwm = inner.rcvhwm = 0
+            inner.reconnect_ivl = 10
             inner.connect(f"ipc://{address}-{number}")
         return self
 
@@ -136,7 +137,8 @@ class Channels:
             if handle is None:
                 await target.send_multipart(frames)
             elif is_trusted or self._is_valid(frames):
-                handle(Message(frames, self._session))
+                # A callback's failure is logged, and ends nothing.
+                asyncio.get_running_loop().call_soon(handle, Message(frames, self._session))
             # A socket that always has more would never let the others have a turn.
             await asyncio.sleep(0)
 

@@ -68,8 +68,9 @@ class Debugging:
             outcome = await self._answer(request | {"arguments": request.get("arguments") or {}})
         except UserError as error:
             outcome = {"success": False, "message": str(error), "body": {}}
-        except (LookupError, TypeError, AttributeError) as error:
-            outcome = {"success": False, "message": f"Bad {command} request: {error!r}", "body": {}}
+        except Exception as error:
+            problem = f"{command} failed with {error!r}. Check its arguments."
+            outcome = {"success": False, "message": problem, "body": {}}
         heading = {"type": "response", "request_seq": request.get("seq", 0), "command": command}
         return outcome | heading | {"seq": next(self._numbers)}
 
@@ -115,11 +116,14 @@ class Debugging:
             await self.turn_off()
             return {"success": True, "body": {}}
         wanted = self._front_end.to_adapter(command, arguments)
-        response = await adapter.response(command, wanted)
+        return self._front_end.response(arguments, await self._forward(adapter, command, wanted))
+
+    async def _forward(self, adapter: Attachment, command: str, arguments: Body) -> Body:
+        response = await adapter.response(command, arguments)
         if command == "setBreakpoints" and response["success"]:
-            path, results = wanted["source"].get("path", ""), response["body"]["breakpoints"]
-            self._breakpoints.note_set(path, wanted["breakpoints"], results)
-        return self._front_end.response(arguments, response)
+            path = arguments["source"].get("path", "")
+            self._breakpoints.note_set(path, arguments["breakpoints"], response)
+        return response
 
     async def _own_answer(self, command: str, arguments: Body) -> Body | None:
         match command:
@@ -232,8 +236,10 @@ class Debugging:
     async def _interrupt_at_stop(self, adapter: Attachment, thread: int) -> None:
         """Python sees the signal only after the GPU kernel's end, so its warps must all pass."""
         cell, self._is_interrupting = self._messaging.running, True
+        # At a Python stop, the adapter would send a SIGINT to remove them, and take ours for that.
+        paths = list(self._breakpoints.by_path) if self._kernel.is_frozen else []
         with contextlib.suppress(UserError):
-            for path in list(self._breakpoints.by_path):
+            for path in paths:
                 await adapter.set_breakpoints(path)
             self._kernel.interrupt()
             await adapter.request("continue", {"threadId": thread})
@@ -241,9 +247,10 @@ class Debugging:
         self._is_interrupting = False
         if adapter is self._adapter:
             with self._messaging.holding_cells(), contextlib.suppress(UserError):
-                for path, wanted in list(self._breakpoints.by_path.items()):
-                    results = await adapter.set_breakpoints(path, *wanted)
-                    self._breakpoints.note_set(path, wanted, results)
+                for path in paths:
+                    wanted = self._breakpoints.by_path[path]
+                    arguments = {"source": {"path": path}, "breakpoints": wanted}
+                    await self._forward(adapter, "setBreakpoints", arguments)
 
     def _on_event(self, event: Body) -> None:
         name, body, adapter = event["event"], event.get("body") or {}, self._adapter
@@ -269,7 +276,7 @@ class Debugging:
                 self._publish(name, body | {"threadId": stop["threadId"]})
         else:
             if name == "breakpoint":
-                self._breakpoints.note_change(body["breakpoint"])
+                self._breakpoints.note_event(event)
             self._publish(name, self._front_end.placed(body))
 
     def _is_passed(self, stop: Body) -> bool:

@@ -14,7 +14,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.notebook import launcher
 
 NAME = "dap-cuda"
-_OLDEST_IPYKERNEL = 6, 14
+_OLDEST_IPYKERNEL = 6, 29
 _LOOK_SECONDS = 120
 _VERSION = "import ipykernel; print('\\nipykernel', *ipykernel.version_info[:2])"
 

@@ -6,6 +6,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+from dap_cuda.linux import system
 from dap_cuda.targets.processes import descendants, read_proc
 
 
@@ -23,9 +24,13 @@ class KernelProcess:
 
     def interrupt(self) -> None:
         """As Jupyter does it, so that a cell's child processes end too."""
-        with contextlib.suppress(ProcessLookupError):
-            is_leader = os.getpgid(self.pid) == self.pid
-            (os.killpg if is_leader else os.kill)(self.pid, signal.SIGINT)
+        children = descendants(self.pid)
+        # For the main thread. After a stop, any other could take it, and too late.
+        system.send_signal(self.pid, signal.SIGINT, self.pid)
+        for pid in children:
+            with contextlib.suppress(OSError):
+                if os.getpgid(pid) == self.pid:
+                    os.kill(pid, signal.SIGINT)
 
     def is_ancestor_of(self, pid: int) -> bool:
         return pid in descendants(self.pid)

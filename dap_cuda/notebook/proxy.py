@@ -23,7 +23,6 @@ class Proxy:
         self._debugging = Debugging(kernel, cells, self._messaging, self.faults, self._start)
         self._info: Body | None = None
         self._tasks: set[asyncio.Future[None]] = set()
-        self._outcome: asyncio.Future[None] = asyncio.Future()
 
     async def serve(self, until: Awaitable[object]) -> None:
         messaging = self._messaging
@@ -35,27 +34,18 @@ class Proxy:
             self._start(pump)
         self._start(self._learn_info())
         self._start(self.faults.watch())
-        self._start(self._end_after(until))
         try:
-            await self._outcome
+            await until
+            await asyncio.sleep(_DRAIN_SECONDS)
         finally:
             # First, as the kernel that takes this one's place needs the ports.
             self._channels.close()
             await self._debugging.end()
 
     def _start(self, work: Awaitable[None]) -> None:
+        """Its failure is only logged, as the end of the proxy would be the kernel's too."""
         self._tasks.add(task := asyncio.ensure_future(work))
-        task.add_done_callback(self._on_task_done)
-
-    def _on_task_done(self, task: asyncio.Future[None]) -> None:
-        self._tasks.discard(task)
-        if not task.cancelled() and (error := task.exception()) and not self._outcome.done():
-            self._outcome.set_exception(error)
-
-    async def _end_after(self, end: Awaitable[object]) -> None:
-        await end
-        await asyncio.sleep(_DRAIN_SECONDS)
-        self._outcome.set_result(None)
+        task.add_done_callback(self._tasks.discard)
 
     async def _learn_info(self) -> None:
         self._info = await self._messaging.ask("control", "kernel_info_request", {})

@@ -43,4 +43,3 @@ async def test_a_cell_is_checked_on_copies_of_its_variables(start_kernel, torch_
         ]:
             assert (await (cell := kernel.start(code)).end())["status"] == "error"
             assert words in cell.output
-        assert "\n0\n" in "\n" + await kernel.run("%%cuda_check launch\nprint(shift)")

@@ -70,7 +70,8 @@ async def test_python_stops_in_cells(any_kernel):
     assert await kernel.halt() == (calls, 3)
     await kernel.go("next")
     assert await kernel.halt() == (calls, 4)
-    await kernel.go()
+    # It ends with the cell, and does not stop when that is run again.
+    await kernel.go("next")
     await cell.end()
     assert "answer 42\n" in cell.output
 
@@ -84,7 +85,7 @@ async def test_python_stops_in_cells(any_kernel):
 
     # Interrupt ends the cell, and leaves the breakpoint working.
     cell = kernel.start(CALLS)
-    await kernel.halt()
+    assert await kernel.halt() == (defines, 5)
     await kernel.manager.interrupt_kernel()
     assert (await cell.end())["ename"] == "KeyboardInterrupt"
     edited = "# Edited.\n" + DEFINES.replace("total * factor", "total + factor")

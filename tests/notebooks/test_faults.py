@@ -1,6 +1,7 @@
 """Around a stand-in for the driver, which hands over a real GPU core dump as the real one would."""
 
 import lzma
+import signal
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,12 @@ async def test_a_fault_fails_its_cell_with_the_report(kernel):
     assert RESTART in await kernel.run("pass")
 
 
-async def test_a_cell_that_runs_on_after_a_fault_is_interrupted(kernel):
+async def test_what_runs_on_after_a_fault_is_ended(kernel):
+    child = f"if not (child := os.fork()): {FAULTS}; time.sleep(1000)\n"
+    output = await kernel.run(f"{child}print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))")
+    assert ("GPU fault" in output, RESTART in output) == (True, False)
+    assert f"-{signal.SIGABRT.value}\n" in output
+
     cell = kernel.start(f"{FAULTS}; time.sleep(1000)")
     assert (await cell.end())["status"] == "error"
     assert "GPU fault" in cell.output

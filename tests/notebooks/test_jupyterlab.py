@@ -64,7 +64,7 @@ async def jupyterlab(prefix, env, folder):
         address = await eventually(lambda: re.search(pattern, log.read_text()), SECONDS)
         async with async_playwright() as playwright:
             browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-            page = await browser.new_page(viewport={"width": 1300, "height": 950})
+            page = await browser.new_page(viewport={"width": 1300, "height": 800})
             page.set_default_timeout(SECONDS * 1000)
             await page.route(re.compile(r"^https://"), lambda each: each.abort())
             await page.goto(f"{address[1]}/tree/twice.ipynb{address[2]}")

@@ -11,6 +11,7 @@ import zmq
 from ipykernel.compiler import get_tmp_hash_seed, murmur2_x86
 from jupyter_client.session import Session
 
+from dap_cuda.agent.notebook import as_python
 from dap_cuda.notebook.cells import murmur2
 from tests.notebooks.notebook import SECONDS, plain
 from tests.support import TAG, command_line, eventually, has_ended, is_free, tagged_processes
@@ -104,8 +105,10 @@ async def test_cells_run_as_in_ipykernel(start_kernel, jupyter_env, tmp_path):
 async def test_it_serves_other_transports_and_ends_with_its_proxy(start_kernel, jupyter_env):
     options = {"transport": "ipc", "ip": os.path.join(jupyter_env["TMPDIR"], "kernel")}
     async with start_kernel(**options) as kernel:
-        assert await kernel.run("print(6 * 7)") == "42\n"
-        (proxy,) = (e for e in tagged_processes(jupyter_env[TAG]) if e.pid != kernel.pid)
+        await kernel.run("number = 6")
+        assert (await kernel.run("%%cuda_check launch\nprint(number * 7)")).count("42\n") == 1
+        tagged = tagged_processes(jupyter_env[TAG])
+        (proxy,) = (each for each in tagged if "dap_cuda.cli.kernel_proxy" in each.cmdline())
         proxy.kill()
         await eventually(lambda: has_ended(kernel.pid), SECONDS)
 
@@ -128,3 +131,17 @@ def test_install_registers_the_kernel_or_says_why_not(adapter_env, tmp_path):
     ]:
         text, status = install(*map(str, options))
         assert (words in text, status) == (True, 2), text
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("%%time\nif x:\n  !echo it's\ny = !ls\nx?", [1, 3, 4, 5]),
+        ('a = (1\n% 2)\nb = """\n!ok\n"""\n%pwd', [6]),
+        ("def f(:\n%pwd", []),
+    ],
+)
+def test_a_cells_file_has_its_magics_as_comments(code, expected):
+    lines = as_python(code).split("\n")
+    assert len(lines) == code.count("\n") + 1
+    assert [at for at, line in enumerate(lines, 1) if "pass  # " in line] == expected

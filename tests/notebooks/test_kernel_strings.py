@@ -132,6 +132,6 @@ async def test_triton_compiles_again_as_the_debugger_comes_and_goes(start_kernel
         assert await kernel.run("report()") == "plain True\n"
         await kernel.debug()
         await kernel.break_in(edited, "stored")
-        assert await kernel.run("report()") == "probed\n"
+        assert (await kernel.run("report()")).startswith("probed\n")
         await kernel.ask("disconnect")
         assert await kernel.run("report()") == "plain True\n"

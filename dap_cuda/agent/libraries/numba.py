@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import Any
 
 from .. import MAX_REGISTERS
@@ -10,7 +11,8 @@ from .builds import level_of
 from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
-_GIVEN = "_dap_cuda_given_options"
+_GIVEN, _NUMBER = "_dap_cuda_given_options", "_dap_cuda_number"
+_numbers = itertools.count()
 _numba_debugged: set[Any] = set()
 
 
@@ -20,6 +22,7 @@ def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> N
         options.clear()
         _numba_debugged.discard(function)
     options.update(vars(dispatcher).setdefault(_GIVEN, dict(options)))
+    vars(dispatcher).setdefault(_NUMBER, next(_numbers))
     level = level_of(function)
     if level == "full" and not options.get("debug"):
         options.update(debug=True, opt=False, lineinfo=False)
@@ -31,6 +34,11 @@ def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> N
         _numba_debugged.add(function)
     elif level == "lines" and not options.get("debug"):
         options["lineinfo"] = True
+
+
+def place_in_order(dispatcher: Any) -> int:
+    """Of their definitions."""
+    return int(vars(dispatcher)[_NUMBER])
 
 
 def numba_dispatcher(module: Any) -> None:

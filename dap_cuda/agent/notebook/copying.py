@@ -83,9 +83,9 @@ def _triton_function(value: Any) -> tuple[Any, ...] | None:
     kind: Any = jit and getattr(jit, "JITCallable", jit.JITFunction)
     if not (kind and kind in type(value).__mro__):
         return None
-    module = sys.modules.get(value.__module__)
-    if value.__module__ != "__main__" and getattr(module, value.__name__, None) is value:
-        return getattr, (module, value.__name__)
+    module, name = sys.modules.get(value.__module__), value.__name__
+    if value.__module__ != "__main__" and getattr(module, name, None) is value:
+        return getattr, (module, name)
     options = inspect.signature(type(value).__init__).parameters
     given = [getattr(value, "_repr" if each == "repr" else each) for each in list(options)[1:]]
     return type(value), tuple(given)

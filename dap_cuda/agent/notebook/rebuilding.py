@@ -42,18 +42,17 @@ def switch(is_debugging: bool) -> None:
 
     builds._level_in.cache_clear()
     _cupy_builds.append({} if is_debugging else None)
-    resets: dict[tuple[str, str], Callable[[Any], None]] = {
-        ("cupy", "RawKernel"): _reset_raw_kernel,
-        ("cupy", "ElementwiseKernel"): _reset_elementwise_kernel,
+    resets: dict[tuple[str, str], Callable[[list[Any]], None]] = {
+        ("cupy", "RawKernel"): _reset_raw_kernels,
+        ("cupy", "ElementwiseKernel"): _reset_elementwise_kernels,
         ("triton", "JITFunction"): _reset_triton,
         ("numba.cuda.dispatcher", "CUDADispatcher"): _reset_numba,
     }
     for (module, name), reset in resets.items():
         if kind := getattr(sys.modules.get(module), name, None):
             # `isinstance` would ask each object for its class, which can run a lazy import.
-            for kernel in [each for each in gc.get_objects() if issubclass(type(each), kind)]:
-                with tolerating(module):
-                    reset(kernel)
+            with tolerating(module):
+                reset([each for each in gc.get_objects() if kind in type(each).__mro__])
 
 
 def _keep_builds_apart(name: str, module: Any) -> None:
@@ -80,49 +79,32 @@ def _has_variables(text: str) -> bool:
     return _HAS_VARIABLES.search(text) is not None
 
 
-def _reset_raw_kernel(kernel: Any) -> None:
+def _reset_raw_kernels(kernels: list[Any]) -> None:
     # Its list of builds is private, and reading an attribute would compile it.
-    if not any(isinstance(each, list) and any(each) for each in gc.get_referents(kernel)):
-        return
-    shared_bytes = kernel.max_dynamic_shared_size_bytes
-    kernel.__setstate__(kernel.__getstate__())
-    if shared_bytes > _DEFAULT_SHARED_BYTES:
-        kernel.max_dynamic_shared_size_bytes = shared_bytes
+    for kernel in kernels:
+        if any(isinstance(each, list) and any(each) for each in gc.get_referents(kernel)):
+            shared_bytes = kernel.max_dynamic_shared_size_bytes
+            kernel.__setstate__(kernel.__getstate__())
+            if shared_bytes > _DEFAULT_SHARED_BYTES:
+                kernel.max_dynamic_shared_size_bytes = shared_bytes
 
 
-def _reset_elementwise_kernel(kernel: Any) -> None:
-    kernel._elementwise_kernel_memo.clear()
+def _reset_elementwise_kernels(kernels: list[Any]) -> None:
+    for kernel in kernels:
+        kernel._elementwise_kernel_memo.clear()
 
 
-def _reset_triton(function: Any) -> None:
-    if _is_users(function.fn) and not function.fn.__module__.startswith("torch._inductor"):
-        _earlier_builds.append(dict(function.device_caches))
-        function.device_caches.clear()
+def _reset_triton(functions: list[Any]) -> None:
+    for function in functions:
+        if _is_users(function.fn) and not str(function.fn.__module__).startswith("torch._inductor"):
+            _earlier_builds.append(dict(function.device_caches))
+            function.device_caches.clear()
 
 
-def _reset_numba(dispatcher: Any) -> None:
-    from ..libraries.numba import choose_options
+def _reset_numba(dispatchers: list[Any]) -> None:
+    from .rebuilding_numba import reset
 
-    # A specialized one stands for its single build.
-    if not _is_users(dispatcher.py_func) or dispatcher.specialized:
-        return
-    _earlier_builds.append((before := dict(dispatcher.overloads), dict(dispatcher.specializations)))
-    dispatcher._reset_overloads()
-    dispatcher.specializations.clear()
-    # Its key leaves out the options.
-    dispatcher._cache = sys.modules["numba.cuda.dispatcher"].NullCache()
-    choose_options(dispatcher, dispatcher.py_func, dispatcher.targetoptions)
-    # One that was given its signatures compiles at no call.
-    if not dispatcher._can_compile:
-        dispatcher._can_compile = True
-        try:
-            for types, build in before.items():
-                if dispatcher.targetoptions.get("device"):
-                    dispatcher.compile_device(types, build.signature.return_type)
-                else:
-                    dispatcher.compile(types)
-        finally:
-            dispatcher._can_compile = False
+    _earlier_builds.append(reset([each for each in dispatchers if _is_users(each.py_func)]))
 
 
 def _is_users(function: Any) -> bool:

@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from functools import partial
+from traceback import walk_stack
 from typing import Any, Callable
 
 from .. import QUESTION_SOCKET, debugger, handover, link, watch
@@ -77,9 +78,13 @@ class Switch:
 
     def _before_cell(self, path: str) -> None:
         link.ask("cells", paths=[path])
+        if not (self._is_on and self._python) or self._python.pydb_disposed:
+            return
         # Before Python 3.12, a KeyboardInterrupt at a stop takes the trace function away.
-        if self._is_on and self._python and not self._python.pydb_disposed:
-            self._python.enable_tracing()
+        self._python.enable_tracing()
+        # A step past the end of a cell would otherwise stop whenever that cell was run again.
+        if not any(each.f_code.co_filename in self._cells.texts for each, _ in walk_stack(None)):
+            _let_run(sys.modules["pydevd"], threading.current_thread())
 
 
 def _stop_debugpy(pydevd: Any) -> None:
@@ -90,7 +95,11 @@ def _stop_debugpy(pydevd: Any) -> None:
     pydevd.set_global_debugger(None)
     # A thread that was stopped or stepping would be so again for the next debugger.
     for thread in threading.enumerate():
-        if state := getattr(thread, "additional_info", None):
-            state.pydev_state, state.pydev_step_stop = pydevd.STATE_RUN, None
-            state.pydev_step_cmd = state.pydev_original_step_cmd = -1
-            state.update_stepping_info()
+        _let_run(pydevd, thread)
+
+
+def _let_run(pydevd: Any, thread: threading.Thread) -> None:
+    if state := getattr(thread, "additional_info", None):
+        state.pydev_state, state.pydev_step_stop = pydevd.STATE_RUN, None
+        state.pydev_step_cmd = state.pydev_original_step_cmd = -1
+        state.update_stepping_info()

@@ -28,6 +28,7 @@ _LISTENERS = {
     "cuda.bindings.nvrtc": "libraries.nvrtc.bindings",
     "cuda.core._program": "libraries.nvrtc.cuda_core",
     "torch.distributed.distributed_c10d": "watched.collectives.follow",
+    "multiprocessing.process": "watched.endings.follow_processes",
     "torch.multiprocessing.spawn": "watched.endings.follow_spawned",
     **dict.fromkeys(GPU_LIBRARIES, "watched.launches.log_launches"),
 }
@@ -57,6 +58,7 @@ def _start(facts: dict[str, object]) -> None:
     variables = {key: text for key, text in os.environ.items() if key.startswith(LAUNCHER_PREFIXES)}
     with open("/proc/self/cmdline", "rb") as file:
         words = [os.fsdecode(each) for each in file.read().split(b"\0")[:3]]
+    facts.update(minor_version=sys.version_info[1], globals=id(vars(sys.modules["__main__"])))
     notes.write("hello", variables=variables, words=words, parent=os.getppid(), **facts)
 
 

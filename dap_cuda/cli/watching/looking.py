@@ -48,6 +48,8 @@ class Looker:
         # The processes whose next dump is one that was asked for.
         self.asked: set[int] = set()
         self._ending = ending
+        # The driver switches its dumps off at an attach.
+        self._attached: set[int] = set()
         self._debuggers = asyncio.Semaphore(len(os.sched_getaffinity(0)))
 
     def subject_of(self, member: Member) -> int:
@@ -67,7 +69,8 @@ class Looker:
         pid = self.subject_of(member)
         stack, log = await self._python(pid), LaunchLog(self._files, pid)
         stop = None
-        if is_deep and (pid in self.asked or self._files.send(TRIGGER, pid, b"1")):
+        may_dump = is_deep and pid not in self._attached
+        if may_dump and (pid in self.asked or self._files.send(TRIGGER, pid, b"1")):
             self.asked.add(pid)
             if raw := await self._take_dump(pid, _LOOK_SECONDS):
                 stop = await self._open(raw)
@@ -78,7 +81,9 @@ class Looker:
                 raw.unlink()
         if is_deep and not is_python(pid):
             stop = await self._with_host_stack(pid, stop)
-        return completed(stop or empty_stop("Pause", False), pid, stack, log)
+        stop = stop or empty_stop("", False)
+        stop.title = stop.title if stop.is_fault else "Where the program is"
+        return completed(stop, pid, stack, log)
 
     async def fault(self, member: Member, process: Process) -> None:
         """The driver has begun a dump that nobody asked for."""
@@ -117,8 +122,8 @@ class Looker:
         try:
             return (await python_stack(pid))[0] if is_python(pid) else []
         except UserError as error:
-            if not processes.is_dead(pid):
-                self._remark(f"A Python stack cannot be read. {error}")
+            if not (processes.is_dead(pid) or pid in self._ending):
+                self._remark(f"The Python stack of process {pid} cannot be read. {error}")
             return []
 
     async def _take_dump(
@@ -159,6 +164,7 @@ class Looker:
         return None
 
     async def _with_host_stack(self, pid: int, on_gpu: Stop | None) -> Stop | None:
+        self._attached.add(pid)
         try:
             async with self._debuggers:
                 stop = await debugger_stop({"processId": pid})
