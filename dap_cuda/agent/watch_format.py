@@ -8,6 +8,8 @@ PROCESSES = "processes"
 NOTES = "notes"
 # What faulthandler writes as a signal ends the process.
 STACK = "stack"
+# One byte, once it has exited.
+STATUS = "status"
 # A pipe to the agent's thread. A byte asks for the count of collectives, or for all about them.
 ASK, COUNT, ALL = "ask", b"c", b"a"
 # The driver's dump, and the pipe that asks it for one.

@@ -17,8 +17,8 @@ class Run(Part):
 
 
 class Ending(Part):
-    # `gone` left no trace: SIGKILL, `os._exit`, or any end of a program that is not Python.
-    kind: Literal["fault", "exception", "signal", "timeout", "exited", "gone"]
+    # `status` is an exit with another than 0. `gone` left no trace.
+    kind: Literal["fault", "exception", "signal", "timeout", "exited", "status", "gone"]
     text: str
     # False if it may be the result of another rank's end.
     is_own: bool = False

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from dap_cuda.protocol.ranks import ProcessGroup, Record
 from dap_cuda.protocol.report import Frame, Stop
-from dap_cuda.ranks.words import agreeing, at, counted, named, sentence
+from dap_cuda.ranks.words import at, counted, named, sentence
 
 _TORCH_FILE = "/torch/distributed/distributed_c10d.py"
 _TORCH = re.compile(
@@ -15,7 +15,9 @@ _TORCH = re.compile(
 _NATIVE = re.compile(r"P?(MPI_[A-Z]\w+)|(nccl[A-Z]\w+)")
 # mpi4py is compiled, so its calls have no frames.
 _MPI4PY = re.compile(
-    r"comm\w*\.((?:all)?(?:reduce|gather|toall)\w*|barrier|bcast|scatterv?|recv|send)\(", re.I
+    r"(?:comm\w*\.(?=(?:reduce|gather|scatter|recv|send)v?\()"
+    r"|\.(?=(?:allreduce|allgather|alltoall|barrier|bcast)v?\())(\w+)",
+    re.IGNORECASE,
 )
 _MOST_GROUPS = 3
 
@@ -61,9 +63,7 @@ def _stuck(name: str, members: dict[int, ProcessGroup]) -> Iterator[str]:
         for (op, shapes), ranks in sorted(calls.items(), key=lambda each: -len(each[1]))
     ][:_MOST_GROUPS]
     clauses += [f"{named(absent)} never came"] * bool(absent)
-    clauses += [f"{unknown:,} more {agreeing(range(unknown), 'has', 'have')} no record"] * bool(
-        unknown
-    )
+    clauses += [f"it is not known whether {unknown:,} more did"] * bool(unknown)
     yield sentence(
         [f"in collective {number:,} of process group {name}, {clauses[0]}", *clauses[1:]]
     )

@@ -11,6 +11,8 @@ from dap_cuda.ranks import collectives
 from dap_cuda.ranks.reading import Ranks
 from dap_cuda.ranks.words import agreeing, at, counted, named, sentence
 
+# Such an end may be a rank's own failure, or its answer to another's.
+UNEXPLAINED = ("gone", "status")
 _MOST_CLAUSES = 4
 _NO_ENDING = Ending("gone", "still running, or killed with its watcher")
 _is_library = functools.cache(is_library_code)
@@ -47,7 +49,7 @@ def merge(ranks: Ranks) -> Merged:
     missing = [rank for rank in range(ranks.size) if rank not in records]
     summary = [
         *_failures(records, causes, first),
-        *_places([each for each in groups if each.ranks[0] not in causes], bool(causes)),
+        *_places([each for each in groups if each.ranks[0] not in causes], records),
         *collectives.from_flight_recorder(records),
         *[sentence([f"{named(missing)} left nothing"])] * bool(missing),
     ]
@@ -70,9 +72,10 @@ def _causes(records: dict[int, Record]) -> set[int]:
     endings = {rank: each.ending for rank, each in records.items() if each.ending}
     own = {rank for rank, each in endings.items() if each.is_own}
     gone = {rank for rank, each in endings.items() if each.kind == "gone"}
-    # Launchers kill the stragglers after a failure, and Ray kills all of its workers.
-    is_odd = len(gone) < len(records)
-    return own | {rank for rank in gone if is_odd and records[rank].is_first}
+    failed = {rank for rank, each in endings.items() if each.kind == "status"}
+    # Ray kills all of its workers, and a scheduler's signal has all ranks exit alike.
+    odd = (each for ranks in (gone, failed) if len(ranks) < len(records) for each in ranks)
+    return own | {rank for rank in odd if records[rank].is_first}
 
 
 def _failures(records: dict[int, Record], causes: set[int], first: list[int]) -> Iterator[str]:
@@ -90,19 +93,19 @@ def _failures(records: dict[int, Record], causes: set[int], first: list[int]) ->
         yield sentence([f"{named(later)} also failed for reasons of {its} own"])
 
 
-def _places(groups: list[Group], has_failed: bool) -> Iterator[str]:
+def _places(groups: list[Group], records: dict[int, Record]) -> Iterator[str]:
     # The many first, and then the odd ones.
     shown = [*groups[-1:], *groups[:-1][: _MOST_CLAUSES - 1]]
     shown.sort(key=lambda each: not each.collective)
-    clauses = [_clause(each, has_failed) for each in shown]
+    clauses = [_clause(each, records[each.ranks[0]].ending) for each in shown]
     if rest := sum(len(each.ranks) for each in groups) - sum(len(each.ranks) for each in shown):
         clauses.append(f"{rest:,} more elsewhere")
     if clauses:
         yield sentence(clauses)
 
 
-def _clause(group: Group, is_past: bool) -> str:
-    who = counted(group.ranks)
+def _clause(group: Group, ending: Ending | None) -> str:
+    who, is_past = counted(group.ranks), ending is not None and ending.kind != "timeout"
     if not group.frames:
         return f"{who}: {group.state}"
     if group.collective:

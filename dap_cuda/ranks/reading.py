@@ -1,6 +1,7 @@
 """Reads the latest run of a job. A rank whose file is damaged costs only itself."""
 
 import os
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Ranks:
     size: int
     folders: list[Path] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    began: str = ""
 
     def copy_of(self, path: str) -> str | None:
         """The file as it was when the job ran."""
@@ -41,6 +43,8 @@ def read_latest(folder: Path) -> Ranks | None:
     ranks = read_runs(latest)
     if not ranks.records:
         raise UserError(f"No rank has left a record in {latest[0]}. Was the disk full?")
+    began = time.strftime("%Y-%m-%d %H:%M", time.localtime(runs[latest[0]].started))
+    ranks.began = began if runs[latest[0]].started else ""
     if earlier := [path for path in runs if path not in latest]:
         before = max(earlier, key=lambda each: runs[each].started)
         ranks.remarks.append(f"This is the latest run. The one before it is in {before}.")

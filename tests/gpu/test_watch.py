@@ -33,7 +33,7 @@ def test_a_hang_is_on_its_line(adapter_env, tmp_path, launcher):
     with started(adapter_env, *WATCH, *words, cwd=tmp_path) as job:
         read_until(job.stdout, "ready")
         read_until(job.stderr, f"on_gpu.py:{JOB.spins}")
-        read_until(job.stderr, "To see this again")
+        read_until(job.stderr, "The job runs on")
         assert job.poll() is None
 
 
@@ -42,7 +42,7 @@ def test_neither_a_look_nor_an_attach_harms_the_job(adapter_env, tmp_path):
     with started(adapter_env, *WATCH, *words, cwd=tmp_path) as job:
         read_until(job.stdout, "ready")
         job.send_signal(signal.SIGUSR2)
-        assert "Last launches" in read_until(job.stderr, "To see this again")
+        assert "Last launches" in read_until(job.stderr, "The job runs on")
         pid = reported(adapter_env, "report", tmp_path)[1]["stops"][0]["pid"]
         assert reported(adapter_env, "attach", pid)[1]["outcome"] == "detached"
         assert finish(job, "\n")[:2] == (0, "32.0\n")

@@ -147,9 +147,10 @@ def test_slurm(adapter_env, tmp_path):
         slurm(adapter_env, Path(short)) as (inside, env),
         started(env, *inside, "srun", "-n3", "--kill-on-bad-exit", *words) as job,
     ):
-        read_until(job.stdout, "ready", 2)
+        read_until(job.stdout, "ready", 3)
         subprocess.run([*inside, "scancel", "--signal=USR2", "1"], env=env, check=True)
         assert "dap-cuda report" in read_until(job.stderr, "For the whole job")
+        until(lambda: ([0, 1], RANKS.waits) in places(reported(adapter_env, "report", out)[1]))
         assert finish(job, "\n")[0] != 0
     status, report = reported(adapter_env, "report", out)
     assert (status, report["failedFirst"]) == (1, [2])

@@ -154,7 +154,7 @@ def test_a_signal_explains_a_hang_and_the_job_runs_on(on_driver, tmp_path):
         read_until(job.stdout, "waiting")
         # As a scheduler sends it, to each process.
         os.killpg(job.pid, signal.SIGUSR2)
-        said = read_until(job.stderr, "To see this again")
+        said = read_until(job.stderr, "The job runs on")
         assert finish(job, "\n")[0] == 0
     assert "is deadlocked" in said
     assert f"on_stand_in.py:{STAND_IN.waits}" in said
@@ -164,11 +164,17 @@ def test_a_stall_is_a_time_with_no_launch(on_driver, tmp_path):
     words = ["--json", "--stall", "2", sys.executable, STAND_IN.path, "busy", HANG]
     with started(on_driver, *WATCH, *words, cwd=tmp_path) as job:
         assert "progress" not in read_until(job.stderr, "waiting")
-        assert "There has been no progress for 2 s." in read_until(job.stderr, "To see this again")
+        assert "There has been no progress for 2 s." in read_until(job.stderr, "The job runs on")
         status, output, errors = finish(job, "\n")
     own_validator("report").validate(report := json.loads(output))
     assert (status, report["exitCode"], errors) == (0, 0, "")
     assert report["stops"][0]["launches"][0]["count"] == 301
+
+
+def test_a_loop_at_the_top_of_a_script_is_no_stall(adapter_env, tmp_path):
+    code = "import time\nfor step in range(1000, 1050): time.sleep(0.1)"
+    done = command_line(adapter_env, "watch", "--stall=3", sys.executable, "-c", code, cwd=tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_time_out_ends_a_program_that_is_not_python(adapter_env, host, tmp_path):
@@ -200,7 +206,7 @@ def test_each_python_gives_the_line_of_a_launch(on_driver, tmp_path, python):
     ) as job:
         read_until(job.stderr, "ready")
         job.send_signal(signal.SIGUSR1)
-        read_until(job.stderr, "To see this again")
+        read_until(job.stderr, "The job runs on")
         launches = json.loads(finish(job, "\n")[1])["stops"][0]["launches"]
     has_lines = python != sys.executable or sys.version_info >= (3, 11)
     assert [(each["kernel"], each["line"]) for each in launches[:5]] == (

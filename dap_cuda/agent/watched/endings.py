@@ -1,4 +1,4 @@
-"""Notes where the process was as it ended, and keeps a GPU fault from ending it with status 0."""
+"""Notes how the process ended, and keeps a GPU fault from ending it with status 0."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import os
 import sys
 import time
 
-from ..watch_format import DUMP, FAULT, STACK, TRIGGER
+from ..watch_format import DUMP, FAULT, NOTES, STACK, STATUS, TRIGGER
 from . import notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable
+    from typing import Any, Callable, NoReturn
 
 # With dumps on, the driver notices a fault at a kernel's end only after the wait for that kernel.
 _LATE_FAULT_SECONDS = 0.5
@@ -24,6 +24,7 @@ _MOST_FRAMES = 100
 after_exception: Callable[[], object] = bool
 _stack = -1
 _has_failed = False
+_exit_now = os._exit
 
 
 def start() -> None:
@@ -32,7 +33,7 @@ def start() -> None:
     _stack = notes.open_aside(notes.path_of(STACK))
     with open("/proc/self/status") as status:
         caught = next(int(line.split()[1], 16) for line in status if line.startswith("SigCgt"))
-    # A Java machine takes SIGSEGV all the time.
+    # A Java machine takes SIGSEGV all the time, and the user's own faulthandler is to be heard.
     if not caught >> (signal.SIGSEGV - 1) & 1:
         faulthandler.enable(_stack)
     if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
@@ -41,6 +42,8 @@ def start() -> None:
     # `sys.excepthook` itself is the program's to replace.
     sys.addaudithook(_on_event)
     atexit.register(_on_exit)
+    # A worker that multiprocessing has forked ends so.
+    os._exit = _note_and_exit
 
 
 def write_stacks_to(path: str) -> None:
@@ -55,19 +58,31 @@ def follow_spawned(module: Any) -> None:
     import functools
 
     wrap = module._wrap
+    module._wrap = functools.wraps(wrap)(lambda call, *others: wrap(_noting(call), *others))
 
-    @functools.wraps(wrap)
-    def wrap_and_note(function: Any, *others: Any) -> Any:
-        def call(*arguments: Any) -> Any:
-            try:
-                return function(*arguments)
-            except Exception as error:
-                _note(error)
-                raise
 
-        return wrap(call, *others)
+def follow_processes(module: Any) -> None:
+    """And multiprocessing catches it, to print it."""
+    bootstrap = module.BaseProcess._bootstrap
 
-    module._wrap = wrap_and_note
+    def bootstrap_and_note(process: Any, *arguments: Any, **options: Any) -> Any:
+        process.run = _noting(process.run)
+        return bootstrap(process, *arguments, **options)
+
+    module.BaseProcess._bootstrap = bootstrap_and_note
+
+
+def _noting(function: Any) -> Any:
+    def call(*arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            _note(error)
+            if error.__traceback__:
+                error.__traceback__ = error.__traceback__.tb_next
+            raise
+
+    return call
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -76,15 +91,15 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note(error: BaseException) -> None:
+    """Imports nothing: an `eval` in a module would make Python forget that Ctrl-C has ended it."""
     global _has_failed
     _has_failed = True
     try:
-        import traceback
-
-        frames = [
-            (frame.f_code.co_name, frame.f_code.co_filename, line or 0)
-            for frame, line in traceback.walk_tb(error.__traceback__)
-        ]
+        frames, entry = [], error.__traceback__
+        while entry:
+            code = entry.tb_frame.f_code
+            frames.append((code.co_name, code.co_filename, entry.tb_lineno or 0))
+            entry = entry.tb_next
         facts = {"name": type(error).__name__, "text": str(error)[:_MOST_CHARACTERS]}
         notes.write("exception", frames=frames[::-1][:_MOST_FRAMES], cwd=os.getcwd(), **facts)
         after_exception()
@@ -92,17 +107,43 @@ def _note(error: BaseException) -> None:
         return
 
 
+def _note_and_exit(status: int) -> NoReturn:
+    if isinstance(status, int) and any(os.path.exists(notes.path_of(e)) for e in (NOTES, TRIGGER)):
+        notes.write("exit", status=status & 255)
+        status = status or int(_has_faulted())
+    _exit_now(status)
+
+
 def _on_exit() -> None:
     notes.write("exit")
+    if _has_faulted() and not _has_failed:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            _exit_now(1)
+    if not _has_failed:
+        _have_status_written()
+
+
+def _has_faulted() -> bool:
     dump, fault = notes.path_of(DUMP), notes.path_of(FAULT)
     if os.path.exists(notes.path_of(TRIGGER)):
         time.sleep(_LATE_FAULT_SECONDS)
     deadline = time.monotonic() + _DUMP_SECONDS
     while os.path.exists(dump) and not os.path.exists(fault) and time.monotonic() < deadline:
         time.sleep(0.05)
-    if (os.path.exists(fault) or os.path.exists(dump)) and not _has_failed:
-        try:
-            sys.stdout.flush()
-            sys.stderr.flush()
-        finally:
-            os._exit(1)
+    return os.path.exists(fault) or os.path.exists(dump)
+
+
+def _have_status_written() -> None:
+    """Python tells no hook its exit status. glibc calls `f(status, argument)`, which fits fputc."""
+    try:
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        libc.fopen.restype = ctypes.c_void_p
+        if file := libc.fopen(os.fsencode(notes.path_of(STATUS)), b"we"):
+            libc.on_exit(libc.fputc, ctypes.c_void_p(file))
+    except (ImportError, AttributeError):
+        return

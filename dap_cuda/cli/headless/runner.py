@@ -442,6 +442,7 @@ async def _run_all(job: Job, always_announces: bool, screen: Screen, report: Rep
 
 
 def _with_option_names(text: str) -> str:
+    text = text.replace('Set "python" to use', "Put its path before the script to use")
     return re.sub(r'"(\w+)"', lambda key: _OPTIONS.get(key[1], key[0]), text)
 
 

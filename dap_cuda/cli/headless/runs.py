@@ -53,7 +53,8 @@ def summary(report: Report, done: Sequence[Job], left: Sequence[Job]) -> str:
     found = ", ".join(f"{count} by {check}" for check, count in counts.items())
     ran = listed([check for each in done for check in each.checks])
     missed = listed([check for each in left for check in each.checks])
-    sentences = [f"Findings: {found}." if found else f"No finding by {ran}." * bool(ran)]
+    until = " before the program failed" * bool(report.exit_code)
+    sentences = [f"Findings: {found}." if found else f"No finding by {ran}{until}." * bool(ran)]
     sentences.append(f"Not checked to the end: {missed}." * bool(missed))
     return " ".join(filter(None, sentences))
 

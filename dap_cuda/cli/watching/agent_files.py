@@ -6,14 +6,14 @@ import os
 import re
 import signal
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from dap_cuda.agent import PACKAGE
-from dap_cuda.agent.watch_format import NOTES, PROCESSES, STACK
+from dap_cuda.agent.watch_format import NOTES, PROCESSES, STACK, STATUS
+from dap_cuda.linux import system
 from dap_cuda.protocol.report import Frame
 
 Place = tuple[str, str, int]
@@ -36,6 +36,9 @@ class Hello(_Note, tag="hello"):
     variables: dict[str, str]
     words: list[str]
     parent: int
+    minor_version: int
+    # The address of the main module's.
+    globals: int
     # From `dap_cuda.watch()`.
     rank: int | None = None
     size: int | None = None
@@ -78,7 +81,7 @@ class Count(_Note, tag="count"):
 
 
 class Exit(_Note, tag="exit"):
-    pass
+    status: int | None = None
 
 
 Note = Hello | Joined | Raised | Collectives | Count | Exit
@@ -103,16 +106,15 @@ class AgentFiles:
         parts = (each.partition(".") for each in os.listdir(self._folder))
         return sorted(int(pid) for kind, _, pid in parts if kind == name and pid.isdecimal())
 
-    def new_notes(self) -> Iterator[tuple[int, Note]]:
-        for pid in self.pids_with(NOTES):
-            with self.path(NOTES, pid).open("rb") as file:
-                file.seek(self._read[pid])
-                *lines, _ = file.read().split(b"\n")
-            for line in lines:
-                self._read[pid] += len(line) + 1
-                # A full disk may have cut one short.
-                with contextlib.suppress(SyntaxError, ValueError, msgspec.ValidationError):
-                    yield pid, msgspec.convert(ast.literal_eval(line.decode()), Note)
+    def new_notes(self, pid: int) -> list[Note]:
+        *lines, _ = system.read_file(str(self.path(NOTES, pid)))[self._read[pid] :].split(b"\n")
+        notes = []
+        for line in lines:
+            self._read[pid] += len(line) + 1
+            # A full disk may have cut one short.
+            with contextlib.suppress(SyntaxError, ValueError, msgspec.ValidationError):
+                notes.append(msgspec.convert(ast.literal_eval(line.decode()), Note))
+        return notes
 
     def send(self, name: str, pid: int, byte: bytes) -> bool:
         """Whether the process has such a pipe, and listens to it."""
@@ -135,6 +137,9 @@ class AgentFiles:
         # The main thread is the last.
         stack = next(iter([*current, *(stack for _, stack in threads[-1:])]), "")
         return Death(fatal if is_fatal else signal.SIGTERM, parse_stack(stack), bool(current))
+
+    def status_of(self, pid: int) -> int | None:
+        return next(iter(system.read_file(str(self.path(STATUS, pid)))), None)
 
     def forget(self, pid: int) -> None:
         self._read.pop(pid, None)

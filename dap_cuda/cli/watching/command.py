@@ -22,6 +22,7 @@ from dap_cuda.cli.watching.starting import (
     Started,
     is_watched,
     start_watcher,
+    why_not_started,
 )
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.report import VERSION, Report
@@ -74,9 +75,16 @@ def watch(arguments: Namespace) -> int:
                 job.send_signal(number)
         _tell(started, f"{STATUS} {job.returncode}")
         status = _wait_for(started.watcher) if started else None
-        if status in (JOB_SUCCEEDED, JOB_FAILED):
-            return int(status == JOB_FAILED)
-        return _without_watcher(started, job.returncode, arguments.json)
+        has_failed = status == JOB_FAILED
+        if status not in (JOB_SUCCEEDED, JOB_FAILED):
+            has_failed = _without_watcher(started, job.returncode, arguments.json)
+    # A shell leaves its loop at Ctrl-C only if its child has died of that.
+    if job.returncode == -signal.SIGINT:
+        sys.stdout.flush()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.raise_signal(signal.SIGINT)
+    return int(has_failed)
 
 
 def _command(words: list[str]) -> list[str]:
@@ -95,7 +103,7 @@ def _try_to_start(settings: Settings, environment: dict[str, str]) -> Started | 
     try:
         return start_watcher(settings, environment)
     except OSError as error:
-        print(f"dap-cuda: The job runs unwatched: {error}.", file=sys.stderr)
+        print(f"dap-cuda: The job runs unwatched: {why_not_started(error)}.", file=sys.stderr)
         return None
 
 
@@ -122,7 +130,7 @@ def _close(started: Started) -> None:
     shutil.rmtree(started.folder, ignore_errors=True)
 
 
-def _without_watcher(started: Started | None, status: int, is_json: bool) -> int:
+def _without_watcher(started: Started | None, status: int, is_json: bool) -> bool:
     files = [each.stem for each in (started.folder / PROCESSES).glob("*")] if started else []
     has_faulted = DUMP in files or FAULT in files
     said = "The watcher ended early, so there is no report."
@@ -133,4 +141,4 @@ def _without_watcher(started: Started | None, status: int, is_json: bool) -> int
         code = status if status >= 0 else 128 - status
         report = Report(VERSION, "faulted" if has_faulted else "exited", [], code, [said], None)
         print(json.dumps(msgspec.to_builtins(report), indent=2))
-    return int(bool(status) or has_faulted)
+    return bool(status) or has_faulted

@@ -40,7 +40,7 @@ def of_signal(death: Death, has_group: bool) -> tuple[Ending, Stop]:
 def of_status(status: int) -> Ending:
     """As `subprocess` gives it."""
     if status >= 0:
-        return Ending("exited", f"exited with status {status}")
+        return Ending("status" if status else "exited", f"exited with status {status}")
     name = signal.strsignal(-status) if -status > signal.SIGSYS else signal.Signals(-status).name
     if -status == signal.SIGKILL:
         return Ending("gone", "killed by SIGKILL")
@@ -48,7 +48,11 @@ def of_status(status: int) -> Ending:
     return Ending("signal", f"Signal {name}", is_own)
 
 
+def of_failed_launcher(status: int) -> Ending:
+    return Ending("status", f"ended, and its launcher {of_status(status).text}")
+
+
 EXITED = Ending("exited", "exited")
-VANISHED = Ending("gone", "ended with no trace, as by SIGKILL or os._exit")
+VANISHED = Ending("gone", "ended with no trace, as by SIGKILL or a crash")
 ENDED = Ending("exited", "ended, with an unknown status")
 TIMED_OUT = Ending("timeout", "ended, as the time was up")

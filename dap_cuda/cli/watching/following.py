@@ -9,18 +9,18 @@ from dap_cuda.cli.watching.agent_files import (
     AgentFiles,
     Collectives,
     Count,
+    Exit,
     Hello,
     Joined,
     Note,
     NotedGroup,
-    Raised,
     frames_of,
 )
 from dap_cuda.cli.watching.identity import Identity, identity_in
 from dap_cuda.cli.watching.members import Member, Members, Process
 from dap_cuda.protocol.ranks import Ending, Pending, ProcessGroup
 from dap_cuda.protocol.report import Stop
-from dap_cuda.ranks.merging import is_users
+from dap_cuda.ranks.merging import UNEXPLAINED, is_users
 from dap_cuda.targets import processes
 from dap_cuda.targets.launchers import is_launcher
 
@@ -35,22 +35,23 @@ class Follower:
         self.answers: dict[int, int] = {}
         # The processes that have raised an exception, or are exiting.
         self.ending: set[int] = set()
+        # Those that have begun to exit, with their status if that was known by then.
+        self._statuses: dict[int, int | None] = {}
+        self.hellos: dict[int, Hello] = {}
         self.root_status: int | None = None
         self.knows_root_status = True
 
     def follow(self) -> None:
-        # Noted first, so that all that they wrote is read.
-        dead = [each for each in self._members if not (each.is_over or each.process.is_alive)]
-        gone = [pid for pid, (process, _) in self._agents.items() if not process.is_alive]
-        for pid, note in self._files.new_notes():
-            if isinstance(note, Hello):
-                # It may take the place of one that has ended.
-                self._on_deaths([each for each in dead if each.process.pid < pid])
-            self._on_note(pid, note)
-        self._on_deaths(dead)
-        for pid in gone:
+        for pid in self._files.pids_with(NOTES):
+            self._read_notes(pid)
+        self._notice_deaths()
+        for pid in [pid for pid, (process, _) in self._agents.items() if not process.is_alive]:
             if not (self._members.of(pid) or self._files.path(DUMP, pid).exists()):
                 self._forget(pid)
+
+    def _read_notes(self, pid: int) -> None:
+        for note in self._files.new_notes(pid):
+            self._on_note(pid, note)
 
     def find_native(self) -> None:
         """Programs that are not Python say nothing of themselves."""
@@ -59,9 +60,9 @@ class Follower:
             if words[0] and not (self._files.path(NOTES, pid).exists() or _is_launcher(words)):
                 variables = processes.parse_environment(processes.read_proc(pid, "environ"))
                 if (identity := identity_in(variables)).rank is not None:
-                    self._members.add(identity, Process(pid), has_agent=False)
+                    self._members.add_native(identity, Process(pid))
                 elif pid == self._root.pid:
-                    self._members.add(self._alone, self._root, has_agent=False)
+                    self._members.add_native(self._alone, self._root)
 
     def member_for(self, process: Process) -> Member:
         """Of a process that has faulted, which may have ended before it was seen."""
@@ -84,10 +85,10 @@ class Follower:
                 member.save()
         else:
             self.ending.add(pid)
-            if (member := self._members.of(pid)) and isinstance(note, Raised):
+            if isinstance(note, Exit):
+                self._statuses[pid] = note.status
+            elif member := self._members.of(pid):
                 self.end(member, *endings.of_exception(note))
-            elif member:
-                member.has_exited = True
 
     def _on_hello(self, pid: int, hello: Hello) -> None:
         identity, process = identity_in(hello.variables), Process(pid, hello.parent)
@@ -95,11 +96,13 @@ class Follower:
             identity = replace(identity, rank=hello.rank, size=hello.size)
         if hello.job:
             identity = replace(identity, launch=hello.job)
-        self._agents[pid] = process, identity
+        self._agents[pid], self.hellos[pid] = (process, identity), hello
         if _is_launcher(hello.words):
             return
         is_alone = identity.rank is None and not hello.job
-        member = self._members.add(self._alone if is_alone else identity, process, has_agent=True)
+        # It may take the place of one that has just ended.
+        self._notice_deaths(but=pid)
+        member = self._members.add_python(self._alone if is_alone else identity, process, False)
         if member and hello.job:
             member.is_in_job = identity.rank is None
             member.join()
@@ -113,37 +116,54 @@ class Follower:
             Process(pid, note.parent),
             replace(identity, rank=note.rank, size=note.size),
         )
-        if member := self._members.add(identity, process, has_agent=True):
-            member.has_group = True
+        self._notice_deaths(but=pid)
+        self._members.add_python(identity, process, True)
 
-    def _on_deaths(self, members: list[Member]) -> None:
-        for member in members:
-            is_root = member.process.pid == self._root.pid
-            is_early = is_root and self.knows_root_status and self.root_status is None
-            if member.is_over or member.process.is_alive or is_early:
+    def _notice_deaths(self, but: int = 0) -> None:
+        for member in self._members:
+            pid = member.process.pid
+            is_early = pid == self._root.pid and self.knows_root_status and self.root_status is None
+            if member.is_over or is_early or pid == but or member.process.is_alive:
                 continue
             member.is_over = True
-            if death := self._files.death_of(member.process.pid):
+            # It may have written more since they were read.
+            self._read_notes(pid)
+            if death := self._files.death_of(pid):
                 self.end(member, *endings.of_signal(death, member.has_group))
-            elif is_root and self.root_status is not None:
-                self.end(member, endings.of_status(self.root_status))
-            elif member.has_agent:
-                self.end(member, endings.EXITED if member.has_exited else endings.VANISHED)
             else:
-                self.end(member, endings.ENDED)
+                self.end(member, self._ending_of(member))
+
+    def _ending_of(self, member: Member) -> Ending:
+        pid = member.process.pid
+        own = self.root_status if pid == self._root.pid else None
+        for status in (own, self._statuses.get(pid), self._files.status_of(pid)):
+            if status is not None:
+                return endings.of_status(status)
+        if member.has_agent:
+            return endings.EXITED if pid in self._statuses else endings.VANISHED
+        return endings.ENDED
+
+    def finish(self) -> None:
+        """Only its launcher knows how a program that is not Python has ended."""
+        for member in self._members:
+            if self.root_status and member.record.ending is endings.ENDED:
+                member.end(endings.of_failed_launcher(self.root_status))
+                member.save()
 
     def end(self, member: Member, ending: Ending, stop: Stop | None = None) -> None:
         member.end(ending, stop)
         # Alone, an exception needs no more than its traceback.
         if ending.kind == "signal" and stop:
             member.join()
-        if member.record.ending is ending and (ending.is_own or ending.kind == "gone"):
+        if member.record.ending is ending and (ending.is_own or ending.kind in UNEXPLAINED):
             member.claim_first()
         member.save()
 
     def _forget(self, pid: int) -> None:
         del self._agents[pid]
         self.ending.discard(pid)
+        for each in (self._statuses, self.hellos, self.counts, self.answers):
+            each.pop(pid, None)
         with contextlib.suppress(OSError):
             self._files.forget(pid)
 

@@ -6,7 +6,13 @@ import sys
 
 from dap_cuda import agent
 from dap_cuda.cli.headless.options import OUT
-from dap_cuda.cli.watching.starting import WATCHED, Settings, Started, start_watcher
+from dap_cuda.cli.watching.starting import (
+    WATCHED,
+    Settings,
+    Started,
+    start_watcher,
+    why_not_started,
+)
 from dap_cuda.targets.processes import has_started_cuda
 
 # It holds a lock on the cache.
@@ -39,7 +45,7 @@ def watch(
     try:
         _started.append(started := start_watcher(settings, given))
     except OSError as error:
-        print(f"dap-cuda: This process runs unwatched: {error}.", file=sys.stderr)
+        print(f"dap-cuda: This process runs unwatched: {why_not_started(error)}.", file=sys.stderr)
         return
     os.environ.update(started.variables)
     path = started.folder / "startup" / agent.PACKAGE / "__init__.py"

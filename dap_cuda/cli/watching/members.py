@@ -10,11 +10,13 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from dap_cuda.cli.watching.identity import Identity
+from dap_cuda.cli.watching.identity import Identity, identity_in
+from dap_cuda.cli.watching.starting import WATCHED
 from dap_cuda.protocol.ranks import VERSION, Ending, Record
 from dap_cuda.protocol.report import Stop
 from dap_cuda.ranks.folder import Look, RunFolder
 from dap_cuda.ranks.merging import is_users
+from dap_cuda.targets import processes
 
 
 class Process:
@@ -22,11 +24,12 @@ class Process:
 
     def __init__(self, pid: int, parent: int = 0) -> None:
         self.pid = pid
-        self.ancestors = {parent}
+        # The nearest first.
+        self.ancestors = [parent]
         self._process = None
         with contextlib.suppress(psutil.Error):
             self._process = psutil.Process(pid)
-            self.ancestors |= {each.pid for each in self._process.parents()}
+            self.ancestors = [*(each.pid for each in self._process.parents()), parent]
 
     @property
     def is_alive(self) -> bool:
@@ -57,7 +60,9 @@ class Member:
         self, identity: Identity, process: Process, out: Path, on_error: Callable[[OSError], None]
     ) -> None:
         self.identity, self.process = identity, process
-        self.has_agent = self.has_group = self.has_exited = self.is_over = False
+        # The outermost process that has this rank.
+        self.script = process.pid
+        self.has_agent = self.has_group = self.is_over = False
         # Set in a Ray job, which may have other processes though it has no ranks.
         self.is_in_job = False
         # Whether its stack is from a look at the job's end, and so outlasts its own.
@@ -71,7 +76,7 @@ class Member:
 
     def move_to(self, process: Process) -> None:
         self.process, self.has_agent = process, True
-        self.has_group = self.has_exited = self.is_over = False
+        self.has_group = self.is_over = False
         self.record = msgspec.structs.replace(
             self.record, pid=process.pid, stop=None, ending=None, groups=[]
         )
@@ -152,29 +157,47 @@ class Members:
             launch=f"{socket.gethostname()} {psutil.Process(os.getpid()).create_time()}"
         )
 
-    def add(self, identity: Identity, process: Process, has_agent: bool) -> Member | None:
+    def add_native(self, identity: Identity, process: Process) -> None:
+        if identity not in self._members and self._may_be_rank(identity, process):
+            self._begin(identity, process)
+
+    def add_python(self, identity: Identity, process: Process, has_group: bool) -> Member | None:
         """None if the process is only a helper of some rank's."""
+        if not self._may_be_rank(identity, process):
+            return None
+        member = self._members.get(identity)
+        if member and member.has_failed:
+            # The script that ran it goes on, as to an upload. Only a new group is a new attempt.
+            if member.script in process.ancestors and not has_group:
+                return None
+            member = None
+        elif member and member.process.pid != process.pid:
+            is_busy = member.has_agent and not member.is_over
+            if is_busy and (member.has_group or not has_group):
+                return None
+            member.move_to(process)
+            member.save()
+        member = member or self._begin(identity, process)
+        member.has_agent, member.has_group = True, has_group
+        return member
+
+    def _may_be_rank(self, identity: Identity, process: Process) -> bool:
         holder = self.holding(process)
         if holder and holder.has_group and holder.process.pid != process.pid:
-            return None
-        if identity.rank is None and any(each.identity.rank is not None for each in self):
-            return None
-        known = self._members.get(identity)
-        if known and (not has_agent or (known.has_agent and not known.is_over)):
-            return known if known.process.pid == process.pid else None
-        if known and not known.has_failed:
-            known.move_to(process)
-            known.save()
-            return known
+            return False
+        return identity.rank is not None or all(each.identity.rank is None for each in self)
+
+    def _begin(self, identity: Identity, process: Process) -> Member:
         # Whatever starts a rank is a launcher, and no rank itself.
-        if holder and holder is not known and not holder.has_failed:
+        holder = self.holding(process)
+        if holder and holder.identity != identity and not holder.has_failed:
             self._members.pop(holder.identity).leave()
         # A restart.
         for each in self:
             if replace(each.identity, restarts=identity.restarts) == identity:
                 del self._members[each.identity]
         member = self._members[identity] = Member(identity, process, self._out, self._on_error)
-        member.has_agent = has_agent
+        member.script = _outermost(identity, process)
         if identity.rank is not None:
             member.join()
             member.save()
@@ -183,6 +206,19 @@ class Members:
     def add_stray(self, alone: Identity, process: Process) -> Member:
         member = Member(alone, process, self._out, self._on_error)
         return self._members.setdefault(alone, member)
+
+
+def _outermost(identity: Identity, process: Process) -> int:
+    pid = process.pid
+    for ancestor in process.ancestors:
+        variables = processes.parse_environment(processes.read_proc(ancestor, "environ"))
+        if ancestor and processes.is_dead(ancestor):
+            # A launcher would have outlived its rank's start.
+            return ancestor
+        if identity_in(variables) != identity or WATCHED not in variables:
+            break
+        pid = ancestor
+    return pid
 
 
 def users_files(stop: Stop) -> set[str]:

@@ -28,7 +28,8 @@ def describe_ranks(ranks: Ranks, merged: Merged, stops: list[Stop], is_verbose: 
         return "".join(describe_stop(each, is_verbose) for each in stops)
     # A group shows all that there is to say of a stop in Python.
     lines = [describe_stop(each, is_verbose) for each in stops if each.focus] or [""]
-    for text in merged.summary:
+    is_all_said = len(merged.groups) == len(merged.summary) == 1 and not merged.groups[0].frames
+    for text in () if is_all_said else merged.summary:
         lines += (styled(BOLD, each) for each in textwrap.wrap(safe(text), WIDTH))
     groups = merged.groups
     if len(groups) > _MOST_GROUPS and not is_verbose:

@@ -35,7 +35,7 @@ async def report(arguments: Namespace) -> int:
         add_ranks(whole, ranks, merged := merge(ranks))
         whole.outcome, whole.messages = "dump", ranks.remarks
         screen.page(lambda is_verbose: describe_ranks(ranks, merged, whole.stops, is_verbose))
-        for text in ranks.remarks:
+        for text in [*[f"This run began on {ranks.began}."] * bool(ranks.began), *ranks.remarks]:
             screen.remark(text)
     if arguments.json:
         screen.document(json.dumps(msgspec.to_builtins(whole), indent=2))

@@ -71,6 +71,13 @@ def start_watcher(settings: Settings, environment: Mapping[str, str]) -> Started
     return Started(folder, watcher, variables, loading, cache)
 
 
+def why_not_started(error: OSError) -> str:
+    # That of a copy lists each file.
+    if isinstance(error, shutil.Error):
+        return f"there is no room in {tempfile.gettempdir()}"
+    return str(error)
+
+
 def is_watched(environment: Mapping[str, str]) -> bool:
     return WATCHED in environment and os.path.isdir(environment[WATCHED])
 

@@ -13,6 +13,8 @@ from dap_cuda.protocol.report import VERSION, Report, Stop
 from dap_cuda.ranks.merging import merge
 from dap_cuda.ranks.reading import numbered
 
+_AGAIN = "To see this again: dap-cuda report"
+
 
 class Teller:
     def __init__(self, screen: Screen, out: str) -> None:
@@ -42,8 +44,11 @@ class Teller:
                 self._has_shown_fault = True
                 self._screen.report(stop)
 
-    def look(self, members: list[Member]) -> None:
-        self._show(members)
+    def look(self, members: list[Member], runs_on: bool) -> None:
+        self._show(
+            members,
+            "The job runs on. For a new look: dap-cuda report --look" if runs_on else _AGAIN,
+        )
 
     def end(
         self, members: Members, status: int | None, has_faulted: bool, has_timed_out: bool
@@ -55,10 +60,10 @@ class Teller:
         has_failed = status != 0 or has_faulted
         is_recorded = any(each.has_failed and (each.run or each.identity.size) for each in current)
         if has_failed and is_recorded and not has_timed_out:
-            self._show(current)
+            self._show(current, _AGAIN)
         return report
 
-    def _show(self, members: list[Member]) -> None:
+    def _show(self, members: list[Member], advice: str) -> None:
         ranks = numbered(list(map(_record_of, members)))
         runs = {each.run.path for each in members if each.run}
         where = shlex.quote(str(runs.pop()) if len(runs) == 1 else self._out)
@@ -76,7 +81,7 @@ class Teller:
             setattr(self._report, name, getattr(part, name))
         self._screen.page(lambda is_verbose: describe_ranks(ranks, merged, shown, is_verbose))
         if any(each.run for each in members):
-            self.remark(f"To see this again: dap-cuda report {where}")
+            self.remark(f"{advice} {where}", is_new=True)
 
     def _add(self, stops: list[Stop]) -> None:
         self._report.stops += [each for each in stops if each not in self._report.stops]

@@ -80,6 +80,7 @@ class Watcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._tick()
+        self._follower.finish()
         await asyncio.gather(*self._faults.values(), *filter(None, [self._timing_out]))
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
@@ -134,7 +135,7 @@ class Watcher:
                     self._on_timeout()
 
     async def _look_at_stalls(self, seconds: float) -> None:
-        progress = Progress(self._files, seconds, self._follower.counts)
+        progress = Progress(self._files, seconds, self._follower)
         while True:
             await asyncio.sleep(seconds / SAMPLES)
             pids = [self._looker.subject_of(each) for each in self._running()]
@@ -176,7 +177,7 @@ class Watcher:
             with member.writing():
                 run.ask_for(look)
         await self._look(look)
-        self._teller.look(list(self.members))
+        self._teller.look(list(self.members), reason != "timeout")
 
     async def _look(self, look: Look) -> None:
         async with self._turn:

@@ -11,6 +11,7 @@ def load():
 
 def work(rank, mode="hang"):
     if rank == 2 and mode == "raise":
+        print("ready", flush=True)
         sys.stdin.readline()
         raise ValueError("bad batch")  # @raises
     if rank == 2:
