@@ -291,8 +291,8 @@ class Debugging:
             with contextlib.suppress(UserError):
                 report = await self._faults.reporter.of_stop(adapter, stop)
                 self._messaging.say(f"{report}\n{_ENDS_KERNEL}")
-        elif "text" in stop and not self._front_end.shows_output:
-            self._messaging.say(f"{stop.get('description', '')}\n{stop['text']}\n".lstrip())
+        elif "faultKind" in stop and not self._front_end.shows_output:
+            self._messaging.say(f"{stop['description']}\n{stop['text']}\n")
         if stop is self._stop:
             self._publish("stopped", stop)
 
