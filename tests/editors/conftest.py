@@ -1,10 +1,11 @@
 import os
+import shlex
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.editors.vscode import DARK, install, vscode
+from tests.editors.vscode import DARK, code_server, install, unpack, vscode
 
 ADAPTER = str(Path(sys.executable).with_name("dap-cuda"))
 
@@ -16,15 +17,37 @@ def workspace(tmp_path):
     return folder
 
 
+class Editor:
+    """Starts VS Code. That is slow, so each test goes through several scenes in one window."""
+
+    def __init__(self, folder, workspace, env):
+        code_server(folder)
+        self._folder, self._workspace = folder, workspace
+        self._env = env | {"EXTENSIONS_GALLERY": "{}", "XDG_CONFIG_HOME": str(folder)}
+        self.vsix = os.environ["DAP_CUDA_VSIX"]
+        self.adapter = folder / "dap-cuda"
+        folder.mkdir()
+        self.run_adapter_as(ADAPTER)
+
+    def run_adapter_as(self, *words):
+        """From the next debug session on. A changed setting would apply at some unknown time."""
+        self.adapter.unlink(missing_ok=True)
+        self.adapter.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+        self.adapter.chmod(0o755)
+
+    def __call__(self, is_trusted=True):
+        unpack(self._folder, self.vsix)
+        settings = {"workbench.colorTheme": DARK, "dap-cuda.adapterPath": str(self.adapter)}
+        return vscode(self._folder, self._workspace, self._env, settings, is_trusted)
+
+    def fresh(self, env, *extensions):
+        """With the extension installed as a user does it, and no adapter named."""
+        for vsix in (self.vsix, *extensions):
+            install(self._folder, vsix, self._env)
+        settings = {"workbench.colorTheme": DARK}
+        return vscode(self._folder, self._workspace, self._env | env, settings)
+
+
 @pytest.fixture
 def editor(adapter_env, tmp_path, workspace):
-    folder = tmp_path / "vscode"
-    env = adapter_env | {"EXTENSIONS_GALLERY": "{}", "XDG_CONFIG_HOME": str(folder)}
-    install(folder, os.environ.get("DAP_CUDA_VSIX"), env)
-
-    def start(theme=DARK, adapter=ADAPTER, is_trusted=True, more_env=None):
-        settings = {"workbench.colorTheme": theme, "dap-cuda.adapterPath": adapter}
-        return vscode(folder, workspace, env | (more_env or {}), settings, is_trusted)
-
-    start.install = lambda vsix: install(folder, vsix, env)
-    return start
+    return Editor(tmp_path / "vscode", workspace, adapter_env)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -30,6 +31,7 @@ SETTINGS = {
     "remote.autoForwardPorts": False,
     "debug.openDebug": "openOnSessionStart",
     "debug.toolBarLocation": "docked",
+    "search.followSymlinks": False,
     "window.dialogStyle": "custom",
     "window.menuStyle": "custom",
     # A stop takes the keyboard.
@@ -37,9 +39,18 @@ SETTINGS = {
     # With no GPU to draw on, each animation costs CPU time.
     "workbench.reduceMotion": "on",
     "editor.cursorBlinking": "solid",
+    # So that its text can be read.
+    "terminal.integrated.gpuAcceleration": "off",
 }
 WAIT_MILLISECONDS = 60_000
-_OFFLINE = ["background-networking", "component-update", "sync", "quic"]
+_UNUSED = [
+    "background-networking",
+    "component-update",
+    "sync",
+    "quic",
+    "gpu",
+    "software-rasterizer",
+]
 
 
 def code_server(folder, *arguments):
@@ -80,6 +91,7 @@ class VsCode:
         self.dialog = page.get_by_role("dialog").filter(has=page.locator(".dialog-buttons"))
         self.console = page.locator(".repl")
         self.exception = page.locator(".exception-widget")
+        self._sessions = page.locator(".activitybar .codicon-run-view-icon ~ .badge")
         self._settings = settings
         self._wait(WAIT_MILLISECONDS)
 
@@ -150,6 +162,11 @@ class VsCode:
         cursor = self.page.locator('[id="status.editor.selection"]')
         await self.expect(cursor).to_contain_text(f"Ln {line},")
 
+    async def stopped_on(self, name, line):
+        frame = self.page.locator(".debug-call-stack .stack-frame", has_text=name).first
+        await self.expect(frame).to_contain_text(f"{line}:1")
+        await self.page.locator(".debug-top-stack-frame-line").wait_for()
+
     async def choose_file(self, path):
         field = self.picker.locator("input[type=text]")
         await self.expect(self.picker.get_by_role("button", name="OK")).to_be_enabled()
@@ -170,21 +187,39 @@ class VsCode:
         # It takes the keyboard as it opens, which would close a menu.
         await self.expect(self.exception).to_be_visible()
 
+    async def write_launch_json(self, workspace, text, name):
+        (workspace / ".vscode").mkdir(exist_ok=True)
+        await self.command("View: Show Run and Debug")
+
+        # A file that is written just as VS Code begins to watch its folder goes unnoticed.
+        async def attempt():
+            (workspace / ".vscode/launch.json").write_text(text)
+            await self.expect(self.page.locator(".start-debug-action-item")).to_contain_text(name)
+
+        await self.retry(attempt)
+
     async def ended(self):
-        await self.expect(self.page.locator(".statusbar.debugging")).to_have_count(0)
+        await self.expect(self._sessions).to_be_hidden()
 
     async def clear(self):
         """Leaves no debug session, breakpoint or editor."""
-        if await self.page.locator(".statusbar.debugging").count():
-            await self.page.keyboard.press("Shift+F5")
+
+        async def stop():
+            if await self._sessions.is_visible():
+                await self.page.locator(".statusbar").press("Shift+F5")
             await self.ended()
+
+        await self.retry(stop)
         await self.command("Remove All Breakpoints")
         await self.command("View: Close All Editor Groups")
         await self.expect(self.page.locator(".tab")).to_have_count(0)
 
     async def use_theme(self, theme):
-        write_settings(self.folder, self._settings | {"workbench.colorTheme": theme})
-        await self.page.locator(f".monaco-workbench.{_THEME_CLASSES[theme]}").wait_for()
+        async def attempt():
+            write_settings(self.folder, self._settings | {"workbench.colorTheme": theme})
+            await self.page.locator(f".monaco-workbench.{_THEME_CLASSES[theme]}").wait_for()
+
+        await self.retry(attempt)
 
     def variable(self, name):
         label = self.page.locator(".name", has_text=re.compile(rf"^{name}\b"))
@@ -195,8 +230,8 @@ class VsCode:
 
     async def agrees(self, kernel, block, thread):
         """Waits until the status bar, the GPU view and Call Stack all show this thread."""
-        name = f"{kernel}: block {block} thread {thread}"
-        await self.expect(self.status).to_have_text(name)
+        name = f"block {block} thread {thread}"
+        await self.expect(self.status).to_have_text(f"{kernel}: {name}")
         gpu = await self.view("gpu")
         await self.expect(gpu.locator("h2").first).to_have_text(f"Block {block}")
         await self.expect(gpu.locator(".lane[aria-pressed=true]")).to_have_accessible_name(
@@ -205,7 +240,7 @@ class VsCode:
 
         async def call_stack_is_on_it():
             rows = await self.selected_frame.evaluate_all(f"rows => rows.map({_THREAD_ABOVE})")
-            return any(name in each for each in rows)
+            return any(re.match(rf"{name} (\(.*\) )?in {kernel}\b", each) for each in rows)
 
         await self.until(call_stack_is_on_it)
 
@@ -232,13 +267,48 @@ class VsCode:
 
         await self.retry(attempt)
 
+    async def fill(self, view, label, text):
+        await view.get_by_label(label).fill(text)
+        await view.get_by_label(label).press("Enter")
+
+    async def has_corners(self, view, first, last):
+        """Whether these points on a heat map's diagonal have the two ends of viridis."""
+        pixel = "(map, at) => [...map.getContext('2d').getImageData(at, at, 1, 1).data]"
+
+        async def corners():
+            found = [await view.locator("canvas").evaluate(pixel, at) for at in (first, last)]
+            return found == [[68, 1, 84, 255], [253, 231, 37, 255]]
+
+        await self.until(corners)
+
+    def errors(self):
+        """What the extension's callbacks have thrown."""
+        logs = self.folder.glob("data/logs/*/exthost*/remoteexthost.log")
+        lines = [line for log in logs for line in log.read_text().splitlines()]
+        assert lines
+        return [each for each in lines if "[error] [dap-cuda" in each]
+
     async def notified(self, text):
         await self.expect(self.page.locator(".notifications-toasts")).to_contain_text(text)
 
     def code(self, text):
         return self.page.locator(".editor-instance .view-line", has_text=text)
 
-    async def picture(self, name, themes=(LIGHT, DARK)):
+    async def shows_inline(self, line, text):
+        """VS Code may not ask for the values of a file as it opens it, but does at a scroll."""
+        turns = itertools.cycle([-1, 1])
+
+        async def attempt():
+            try:
+                await self.expect(self.code(line)).to_contain_text(text)
+            except AssertionError:
+                await self.code(line).hover()
+                await self.page.mouse.wheel(0, 20 * next(turns))
+                raise
+
+        await self.retry(attempt)
+
+    async def picture(self, name, themes=(DARK,)):
         """For a person to look at, in the folder that DAP_CUDA_PICTURES names."""
         if not (folder := os.environ.get("DAP_CUDA_PICTURES")):
             return
@@ -247,6 +317,7 @@ class VsCode:
             await self.use_theme(theme)
             await asyncio.sleep(2)
             await self.page.screenshot(path=Path(folder, f"{name}-{theme}.png"))
+        await self.use_theme(DARK)
 
 
 # The rows of a list are in no order, but know their index.
@@ -285,7 +356,7 @@ async def vscode(folder, workspace, env, settings, is_trusted=True):
         async with async_playwright() as playwright:
             browser = await playwright.chromium.launch(
                 executable_path=shutil.which("chromium"),
-                args=[f"--disable-{each}" for each in _OFFLINE],
+                args=[f"--disable-{each}" for each in _UNUSED],
             )
             page = await browser.new_page(viewport={"width": 1400, "height": 1000})
             editor = VsCode(page, expect, folder, settings)

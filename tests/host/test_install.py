@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from dap_cuda.cli.setup import check
+from dap_cuda.gdb import locate
 from dap_cuda.gdb.channel import conda_forge
 from dap_cuda.gdb.versions import debugger_version
 from tests.support import ROOT, command_line
@@ -120,6 +122,21 @@ async def test_a_cuda_gdb_that_is_too_old_is_refused(dap, host):
 def test_the_users_python_settings_do_not_hide_a_cuda_gdb(monkeypatch):
     monkeypatch.setenv("PYTHONHOME", "/no/such")
     assert debugger_version(os.environ["DAP_CUDA_PYTHON_GDB"]) == (13, 2)
+
+
+def test_setup_check_tells_whether_setup_is_needed(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(locate, "_toolkit_folders", list)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("DAP_CUDA_GDB", raising=False)
+    assert (check(), capsys.readouterr().out) == (1, "cuda-gdb was not found.\n")
+    for version, status, said in [
+        ("broken", 1, "not run"),
+        ("12.1", 1, "too old"),
+        ("13.2", 0, ""),
+    ]:
+        (tmp_path / "cuda-gdb").write_text(banner_script(version))
+        (tmp_path / "cuda-gdb").chmod(0o755)
+        assert (check(), said in capsys.readouterr().out) == (status, True)
 
 
 def make_channel(folder):

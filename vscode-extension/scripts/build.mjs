@@ -1,6 +1,7 @@
 // Puts the extension together in build/, and packs that as dap-cuda.vsix.
 import { execFileSync } from "node:child_process";
-import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { copyFileSync, cpSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { basename } from "node:path";
 import { createVSIX } from "@vscode/vsce";
 import { build } from "esbuild";
 import { grammar } from "./grammar.mjs";
@@ -25,6 +26,12 @@ writeJson("build/kernel-strings.json", grammar);
 writeFileSync("build/.vscodeignore", "");
 copyFileSync("README.md", "build/README.md");
 copyFileSync("../LICENSE", "build/LICENSE");
+for (const name of ["gather.py", "gather.nvcudmp.xz"]) {
+  cpSync(`../dap_cuda/demo/${name}`, `build/sample/${name}`);
+}
+for (const name of ["vscode", "pictures/lane-watch", "pictures/fault", "pictures/caller"]) {
+  cpSync(`../docs/${name}.png`, `build/pictures/${basename(name)}.png`);
+}
 const notices = BUNDLED_LIBRARIES.map(
   (name) => `${name}\n\n${read(`node_modules/${name}/LICENSE`)}`,
 );

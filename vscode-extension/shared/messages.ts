@@ -10,7 +10,14 @@ import type {
   Scope,
 } from "./protocol";
 
-export const BLOCKS_A_PAGE = 32;
+export const KEPT_VERSION = 1;
+
+/** What VS Code keeps of a page while it is hidden, and across a reload of the window. */
+export interface Kept<Settings> {
+  version: typeof KEPT_VERSION;
+  settings?: Settings;
+  choice?: string;
+}
 
 /** `settings` are the user's, and outlast a stop. There is either `data`, or a `notice` of why not. */
 export interface State<Settings, Data> {
@@ -25,15 +32,12 @@ export type Action<Settings> =
   | { kind: "set"; settings: Partial<Settings> }
   | { kind: "focus"; where: Coordinates; keepsFrame: boolean };
 
-export interface GpuSettings {
-  /** Of the resident blocks. */
-  start: number;
-}
+export type GpuSettings = Record<string, never>;
 
 export interface GpuData {
   kernels: Kernel[];
+  /** The resident ones. */
   blocks: Dim3[];
-  start: number;
   total: number;
   map: BlockMap;
   focus: Focus | null;

@@ -22,6 +22,7 @@ export interface Requests {
   "cuda/arrayView": Pair<Cuda.ArrayViewArguments, Cuda.ArrayViewBody>;
   "cuda/inlineValues": Pair<Cuda.FrameChoice, Cuda.InlineValuesBody>;
   "cuda/compiledLines": Pair<Cuda.CompiledLinesArguments, Cuda.CompiledLinesBody>;
+  "cuda/openRank": Pair<Cuda.OpenRankArguments, Cuda.RankBody>;
   stackTrace: Pair<Dap.StackTraceArguments, Dap.StackTraceResponse["body"]>;
   evaluate: Pair<Dap.EvaluateArguments, Dap.EvaluateResponse["body"]>;
 }

@@ -1,7 +1,17 @@
 import * as vscode from "vscode";
 import { Adapter } from "./adapter";
-import { debugFile, offerDebugging, openCoreDump, pickProcess } from "./launching";
+import { Jobs, type StackRow } from "./jobs";
+import {
+  debugFile,
+  debugTest,
+  offerDebugging,
+  openCoreDump,
+  openJob,
+  openSample,
+  pickProcess,
+} from "./launching";
 import { doctor, offerSetup, setup } from "./machine";
+import { locateSource, offerToLocate } from "./missing";
 import { Programs } from "./programs";
 import { messageOf } from "./requests";
 import { Selection } from "./selection";
@@ -13,16 +23,17 @@ import {
   showValuesInSource,
 } from "./source";
 import { changeFocus, showFocus } from "./status";
-import { openArray } from "./views/array";
+import { ArrayTabs } from "./views/array";
 import { GpuModel, revealGpuView } from "./views/gpu";
 import { Keyboard } from "./views/keyboard";
 import { LaneModel } from "./views/lanes";
+import { placeViews } from "./views/layout";
 import { View } from "./views/view";
 
-function command<Target>(name: string, run: (target: Target) => unknown): vscode.Disposable {
-  return vscode.commands.registerCommand(`dap-cuda.${name}`, async (target) => {
+function command<Given extends unknown[]>(name: string, run: (...given: Given) => unknown) {
+  return vscode.commands.registerCommand(`dap-cuda.${name}`, async (...given) => {
     try {
-      return await run(target);
+      return await run(...(given as Given));
     } catch (error) {
       if (error instanceof vscode.CancellationError) return;
       void vscode.window.showErrorMessage(messageOf(error));
@@ -35,12 +46,15 @@ export function activate(context: vscode.ExtensionContext): void {
   const programs = new Programs();
   const adapter = new Adapter(context, programs);
   const selection = new Selection();
+  const jobs = new Jobs();
   const keyboard = new Keyboard();
   const watched = new LaneModel(context.workspaceState);
   const lanes = new View(extensionUri, selection, keyboard, watched);
+  const arrays = new ArrayTabs(extensionUri, selection, keyboard);
 
-  async function watchLanes(target: MenuTarget): Promise<void> {
-    const expression = await chooseExpression(target, "Watch across lanes");
+  async function watchLanes(target: MenuTarget | string): Promise<void> {
+    const expression =
+      typeof target === "string" ? target : await chooseExpression(target, "Watch across lanes");
     if (!expression) return;
     await vscode.commands.executeCommand("dap-cuda.lanes.focus");
     await lanes.set({ expressions: [...new Set([...watched.settings.expressions, expression])] });
@@ -48,27 +62,34 @@ export function activate(context: vscode.ExtensionContext): void {
 
   async function viewArray(target: MenuTarget): Promise<void> {
     const expression = await chooseExpression(target, "View as array");
-    if (expression) openArray(extensionUri, selection, keyboard, expression);
+    if (expression) arrays.open(expression);
   }
 
-  // The views stay between debug sessions, so that the layout does not jump with each F5.
-  void vscode.commands.executeCommand("setContext", "dap-cuda.isUsed", true);
+  adapter.addToTerminals();
   context.subscriptions.push(
     programs,
     selection,
     keyboard,
+    jobs,
     offerDebugging(adapter),
     offerSetup(),
+    offerToLocate(),
+    vscode.window.registerWebviewPanelSerializer(ArrayTabs.type, arrays),
     showFocus(selection),
     revealGpuView(selection),
     showValuesInSource(selection),
-    vscode.window.registerWebviewViewProvider(
-      "dap-cuda.gpu",
-      new View(extensionUri, selection, keyboard, new GpuModel()),
-    ),
-    vscode.window.registerWebviewViewProvider("dap-cuda.lanes", lanes),
+    placeViews(context.workspaceState, {
+      "dap-cuda.gpu": new View(extensionUri, selection, keyboard, new GpuModel()),
+      "dap-cuda.lanes": lanes,
+    }),
     command("debugFile", debugFile),
+    command("debugTest", debugTest),
     command("openCoreDump", openCoreDump),
+    command("openJob", openJob),
+    command("attachToRank", (id: number, row: StackRow) => jobs.openRank("attach", id, row)),
+    command("openRankDump", (id: number, row: StackRow) => jobs.openRank("dump", id, row)),
+    command("openSample", () => openSample(extensionUri)),
+    command("locateSource", () => locateSource(selection)),
     command("pickProcess", (config?: vscode.DebugConfiguration) => pickProcess(adapter, config)),
     command("doctor", () => doctor(adapter, programs)),
     command("setup", () => setup(adapter, programs)),

@@ -2,8 +2,9 @@
 import * as path from "node:path";
 import * as vscode from "vscode";
 import { type Adapter, execute } from "./adapter";
+import { testAt } from "./pytest";
 import { selectedPython } from "./python";
-import { TYPE } from "./requests";
+import { messageOf, TYPE } from "./requests";
 import { withoutIcons } from "./status";
 
 type Folder = vscode.WorkspaceFolder | undefined;
@@ -19,21 +20,32 @@ function folderOf(file: vscode.Uri): Folder {
   return vscode.workspace.getWorkspaceFolder(file) ?? vscode.workspace.workspaceFolders?.[0];
 }
 
+/** The active text editor can be Output, and a view's tab can be the active one. */
+export function fileInFront(): vscode.TextEditor | undefined {
+  const editors = [vscode.window.activeTextEditor, ...vscode.window.visibleTextEditors];
+  return editors.find((each) => each?.document.uri.scheme === "file");
+}
+
 function configurations(adapter: Adapter): vscode.DebugConfigurationProvider {
   return {
     resolveDebugConfiguration(folder, config) {
       if (config.type && config.request) return config;
       // With null, VS Code opens a launch.json, in which to name the program of a .cu file.
-      if (vscode.window.activeTextEditor?.document.languageId !== "python") return null;
-      return { ...config, ...forFile(variable("file"), folder) };
+      const document = fileInFront()?.document;
+      if (document?.languageId !== "python") return null;
+      return { ...config, ...forFile(document.uri.fsPath, folder) };
     },
 
     async resolveDebugConfigurationWithSubstitutedVariables(folder, config) {
       try {
-        await adapter.command(folder);
+        const namesDebugger = config.debuggerPath || config.miDebuggerPath;
+        await (namesDebugger ? adapter.command(folder) : adapter.prepare(folder));
       } catch (error) {
-        if (error instanceof vscode.CancellationError) return undefined;
-        throw error;
+        // If this threw, VS Code would write a launch.json.
+        if (!(error instanceof vscode.CancellationError)) {
+          void vscode.window.showErrorMessage(messageOf(error), { modal: true });
+        }
+        return undefined;
       }
       const isPython = config.module || config.code || String(config.program).endsWith(".py");
       const isLocalLaunch = config.request === "launch" && !config.ssh && !config.target;
@@ -51,6 +63,7 @@ export function offerDebugging(adapter: Adapter): vscode.Disposable {
     processId: variable("command:pickProcess"),
   };
   return vscode.Disposable.from(
+    showNewSessions(),
     vscode.debug.registerDebugConfigurationProvider(TYPE, configurations(adapter)),
     vscode.debug.registerDebugConfigurationProvider(
       TYPE,
@@ -66,11 +79,27 @@ export function offerDebugging(adapter: Adapter): vscode.Disposable {
   );
 }
 
-export async function debugFile(
-  file = vscode.window.activeTextEditor?.document.uri,
-): Promise<void> {
+export async function debugFile(file = fileInFront()?.document.uri): Promise<void> {
   if (!file) throw new Error("Open a Python file first.");
   await vscode.debug.startDebugging(folderOf(file), forFile(file.fsPath, folderOf(file)));
+}
+
+export async function debugTest(): Promise<void> {
+  const editor = fileInFront();
+  const names = editor && testAt(editor.document.getText(), editor.selection.active.line);
+  if (!editor || !names?.length) throw new Error("Put the cursor in a pytest test or class first.");
+  const file = editor.document.uri;
+  const folder = folderOf(file);
+  await vscode.debug.startDebugging(folder, {
+    type: TYPE,
+    request: "launch",
+    name: names.join("::"),
+    module: "pytest",
+    args: [[file.fsPath, ...names].join("::"), "--capture=no"],
+    cwd: folder?.uri.fsPath ?? path.dirname(file.fsPath),
+    // With `-n auto` among the project's options, the test would run in a worker.
+    env: { PYTEST_XDIST_AUTO_NUM_WORKERS: "0" },
+  });
 }
 
 export async function openCoreDump(given?: vscode.Uri): Promise<void> {
@@ -78,16 +107,60 @@ export async function openCoreDump(given?: vscode.Uri): Promise<void> {
   const file =
     given ?? (await vscode.window.showOpenDialog({ title: "Open GPU core dump", defaultUri }))?.[0];
   if (!file) return;
-  const folder = folderOf(file);
+  await startDump(file, folderOf(file)?.uri);
+}
+
+/** A command of its own, as on Linux a dialog chooses either a file or a folder. */
+export async function openJob(): Promise<void> {
+  const defaultUri = vscode.workspace.workspaceFolders?.[0]?.uri;
+  const kind = { canSelectFiles: false, canSelectFolders: true };
+  const title = "Open the folder of a watched job or a dump";
+  const [folder] = (await vscode.window.showOpenDialog({ title, defaultUri, ...kind })) ?? [];
+  // With no `cwd`, the sources are the copies in it.
+  if (folder) await startDump(folder);
+}
+
+export async function openSample(extension: vscode.Uri): Promise<void> {
+  // The walkthrough is a preview, whose place the source would take.
+  await vscode.commands.executeCommand("workbench.action.keepEditor");
+  const folder = vscode.Uri.joinPath(extension, "sample");
+  await startDump(vscode.Uri.joinPath(folder, "gather.nvcudmp.xz"), folder);
+}
+
+async function startDump(file: vscode.Uri, sources?: vscode.Uri): Promise<void> {
   const name = path.basename(file.fsPath);
   const config = {
     type: TYPE,
     request: "attach",
     name,
     coreFile: file.fsPath,
-    cwd: folder?.uri.fsPath,
+    cwd: sources?.fsPath,
   };
-  await vscode.debug.startDebugging(folder, config);
+  await vscode.debug.startDebugging(folderOf(file), config);
+}
+
+/** VS Code stays with a debug session that is stopped, and a dump's always is. */
+async function bringToFront(session: vscode.DebugSession): Promise<void> {
+  const seen = new Set<string | undefined>([session.id, undefined]);
+  while (!seen.has(vscode.debug.activeDebugSession?.id)) {
+    seen.add(vscode.debug.activeDebugSession?.id);
+    // There is no API for it. This command goes to the next debug session.
+    await vscode.commands.executeCommand("workbench.action.debug.nextConsole");
+  }
+}
+
+/** Between two live runs, VS Code's own rule holds. This comes early, so that a stop selects. */
+function showNewSessions(): vscode.Disposable {
+  return vscode.debug.registerDebugAdapterTrackerFactory(TYPE, {
+    createDebugAdapterTracker: (session) => ({
+      onDidSendMessage({ event }) {
+        const isWorker = session.parentSession && !session.parentSession.configuration.coreFile;
+        if (event !== "initialized" || isWorker) return;
+        const both = [session, vscode.debug.activeDebugSession];
+        if (both.some((each) => each?.configuration.coreFile)) void bringToFront(session);
+      },
+    }),
+  });
 }
 
 interface Process {

@@ -23,12 +23,12 @@ export async function setup(adapter: Adapter, programs: Programs): Promise<void>
   void vscode.window.showInformationMessage("cuda-gdb is installed. Start debugging again.");
 }
 
-/** The adapter's advice names a command that the extension's own copy does not put on PATH. */
+/** For a cuda-gdb that fails only once it is used. An error stays until it is answered. */
 export function offerSetup(): vscode.Disposable {
   async function onDidSendMessage({ success, message }: Partial<DebugProtocol.Response>) {
     if (success !== false || !message?.includes("`dap-cuda setup`")) return;
     const text = "dap-cuda can install NVIDIA's cuda-gdb from conda-forge.";
-    if (await vscode.window.showWarningMessage(text, INSTALL)) {
+    if (await vscode.window.showErrorMessage(text, INSTALL)) {
       await vscode.commands.executeCommand("dap-cuda.setup");
     }
   }

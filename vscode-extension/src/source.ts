@@ -28,11 +28,16 @@ function isShownIn(source: Source, document: vscode.TextDocument, session: vscod
 
 const inlineValues: vscode.InlineValuesProvider = {
   async provideInlineValues(document, _, { frameId }) {
-    const session = vscode.debug.activeDebugSession;
-    if (session?.type !== TYPE) return [];
-    const { source, values } = await ask(session, "cuda/inlineValues", { frameId });
-    if (!source || !isShownIn(source, document, session)) return [];
-    return values.map(({ line, name, value }) => {
+    // A frame's number means something only in its own debug session. VS Code tells which that is
+    // just after it asks, and so before it answers a command.
+    await vscode.commands.executeCommand("noop");
+    const item = vscode.debug.activeStackItem;
+    const isSelected = item instanceof vscode.DebugStackFrame && item.frameId === frameId;
+    if (!isSelected || item.session.type !== TYPE) return [];
+    // The program may have been resumed meanwhile.
+    const body = await ask(item.session, "cuda/inlineValues", { frameId }).catch(() => undefined);
+    if (!body?.source || !isShownIn(body.source, document, item.session)) return [];
+    return body.values.map(({ line, name, value }) => {
       return new vscode.InlineValueText(
         new vscode.Range(line - 1, 0, line - 1, 0),
         `${name} = ${value}`,

@@ -1,9 +1,12 @@
 // The GPU view: the kernel, its resident blocks, and one block's lanes and lines.
-import { BLOCKS_A_PAGE, type GpuData, type GpuSettings } from "../shared/messages";
+import { useEffect, useState } from "preact/hooks";
+import type { GpuData, GpuSettings } from "../shared/messages";
 import type { BlockMap, Dim3, LaneState } from "../shared/protocol";
 import { moveFocus, useHost } from "./host";
 import { moveWithArrows, Notice, Pager, same, short } from "./parts";
 
+const BLOCKS_A_PAGE = 32;
+const WARP_SIZE = 32;
 const STATES: Record<LaneState, { symbol: string; text: string }> = {
   active: { symbol: "▪", text: "active" },
   diverged: { symbol: "~", text: "diverged" },
@@ -71,15 +74,61 @@ function Blocks({ blocks, map }: GpuData) {
   );
 }
 
+/** The page follows the focus, until the user turns it. */
+function ResidentBlocks(data: GpuData) {
+  const { blocks, map, total } = data;
+  const shown = `${map.kernel.kernel} ${map.label} ${total}`;
+  const [turned, turn] = useState({ shown: "", start: 0 });
+  useEffect(() => turn({ shown: "", start: 0 }), [shown]);
+  const at = Math.max(
+    blocks.findIndex((block) => same(block, map.block)),
+    0,
+  );
+  const start = turned.shown === shown ? turned.start : at - (at % BLOCKS_A_PAGE);
+  return (
+    <>
+      <h2>
+        {`Resident blocks: ${total}`}
+        <Pager
+          noun="blocks"
+          start={start}
+          size={BLOCKS_A_PAGE}
+          total={blocks.length}
+          onMove={(to) => turn({ shown, start: to })}
+        />
+      </h2>
+      <Blocks {...data} blocks={blocks.slice(start, start + BLOCKS_A_PAGE)} />
+    </>
+  );
+}
+
+/** It goes to the lane that has the focus now, if that one is alive in this warp too. */
+function WarpNumber({ map, focused, number }: BlockProps & { number: number }) {
+  const lanes = map.warps[number] ?? [];
+  const lane = map.warps.flat().findIndex((each) => same(each.thread, focused)) % WARP_SIZE;
+  const goal = [lanes[lane], ...lanes].find((each) => each && each.state !== "exited");
+  return (
+    <button
+      type="button"
+      class="aside faint"
+      title={`Warp ${number} of the block`}
+      aria-label={`Warp ${number}`}
+      aria-disabled={!goal}
+      tabIndex={-1}
+      onClick={() => goal && focusIn(map, goal.thread, true)}
+    >
+      {number}
+    </button>
+  );
+}
+
 function Warps({ map, focused }: BlockProps) {
   const tabStop = focused ?? map.warps[0]?.[0]?.thread;
   return (
     <div class="warps" role="toolbar" aria-label="Lanes" onKeyDown={moveWithArrows}>
       {map.warps.map((warp, number) => (
         <div class="warp" key={warp[0]?.label}>
-          <span class="faint" title={`Warp ${number} of the block`}>
-            {number}
-          </span>
+          <WarpNumber map={map} focused={focused} number={number} />
           <div class="lanes">
             {warp.map(({ thread, label, state, place }) => {
               const at = map.places[place ?? -1];
@@ -145,7 +194,7 @@ function Places({ map, focused }: BlockProps) {
 }
 
 export function GpuPage() {
-  const [state, set] = useHost<GpuSettings, GpuData>();
+  const [state] = useHost<GpuSettings, GpuData>();
   if (!state?.data) return <Notice>{state?.notice}</Notice>;
   const { data } = state;
   const block = { map: data.map, focused: data.focus?.thread };
@@ -160,17 +209,7 @@ export function GpuPage() {
       <Legend {...block} />
       <h2>Threads by line</h2>
       <Places {...block} />
-      <h2>
-        {`Resident blocks: ${data.total}`}
-        <Pager
-          noun="blocks"
-          start={data.start}
-          size={BLOCKS_A_PAGE}
-          total={data.total}
-          onMove={(start) => set({ start })}
-        />
-      </h2>
-      <Blocks {...data} />
+      <ResidentBlocks {...data} />
     </>
   );
 }

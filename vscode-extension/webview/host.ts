@@ -1,18 +1,22 @@
 // The link to the extension.
 import { useEffect, useState } from "preact/hooks";
-import type { Action, State } from "../shared/messages";
+import { type Action, KEPT_VERSION, type Kept, type State } from "../shared/messages";
 import type { Coordinates } from "../shared/protocol";
 
 declare function acquireVsCodeApi(): {
   postMessage(message: unknown): void;
-  getState(): string | undefined;
-  setState(state: string): void;
+  getState(): Kept<unknown> | undefined;
+  setState(state: Kept<unknown>): void;
 };
 
 const vscode = acquireVsCodeApi();
 
 function send<Settings>(action: Action<Settings>): void {
   vscode.postMessage(action);
+}
+
+function keep(change: Partial<Kept<unknown>>): void {
+  vscode.setState({ ...vscode.getState(), ...change, version: KEPT_VERSION });
 }
 
 export function moveFocus(where: Coordinates, keepsFrame = false): void {
@@ -43,7 +47,9 @@ export function useHost<Settings, Data>() {
     window.addEventListener("message", ({ data }) => {
       if (data.key) return;
       document.body.ariaBusy = String(data === "loading");
-      if (data !== "loading") setState(data);
+      if (data === "loading") return;
+      keep({ settings: data.settings });
+      setState(data);
     });
     send({ kind: "ready" });
   }, []);
@@ -52,11 +58,11 @@ export function useHost<Settings, Data>() {
 
 /** A choice that outlasts the page, which is thrown away while it is hidden. */
 export function useRemembered(): [string | undefined, (choice: string) => void] {
-  const [choice, setChoice] = useState(vscode.getState());
+  const [choice, setChoice] = useState(vscode.getState()?.choice);
   return [
     choice,
     (next) => {
-      vscode.setState(next);
+      keep({ choice: next });
       setChoice(next);
     },
   ];

@@ -6,12 +6,17 @@ import { moveFocus, useHost } from "./host";
 import { moveWithArrows, Notice, same, short } from "./parts";
 
 const MARKS = { nan: "⚠ ", inf: "⚠ ", outlier: "◆ " };
+const MOST_ODD_ONES = 4;
+
+/** cuda-gdb prints a NaN's payload, which would make its column the widest. */
+function brief(value?: string): string | undefined {
+  return value?.replace(/^(-?nan)\(0x\w+\)$/, "$1");
+}
 
 function Cell({ lane, isFocused }: { lane: LaneValue; isFocused: boolean }) {
   const { value, error, mark, state } = lane;
   const notes = [value ?? error, mark === "outlier" && mark, state === "diverged" && state];
-  // cuda-gdb prints a NaN's payload, which would make its column the widest.
-  const text = value?.replace(/^(-?nan)\(0x\w+\)$/, "$1") ?? (state === "exited" ? "·" : "–");
+  const text = brief(value) ?? (state === "exited" ? "·" : "–");
   return (
     <td
       class={`${state} ${mark ?? ""} ${isFocused ? "focused" : ""}`}
@@ -19,6 +24,28 @@ function Cell({ lane, isFocused }: { lane: LaneValue; isFocused: boolean }) {
     >
       {`${mark ? MARKS[mark] : ""}${text}`}
     </td>
+  );
+}
+
+/** The lanes that stand out, which may be far out of sight. */
+function OddOnes({ lanes, data }: { lanes: LaneValue[]; data: LaneData }) {
+  const { kernel, block } = data.focus;
+  const odd = lanes.filter((each) => each.mark);
+  return (
+    <>
+      {odd.slice(0, MOST_ODD_ONES).map(({ thread, mark, value }) => (
+        <button
+          type="button"
+          key={thread.join()}
+          class={`odd ${mark}`}
+          title="Go to this thread"
+          onClick={() => moveFocus({ kernel, block, thread }, true)}
+        >
+          {`${mark && MARKS[mark]}thread ${short(thread, data.blockDim).join()}: ${brief(value)}`}
+        </button>
+      ))}
+      {odd.length > MOST_ODD_ONES && <span>{`and ${odd.length - MOST_ODD_ONES} more`}</span>}
+    </>
   );
 }
 
@@ -105,6 +132,7 @@ export function LanesPage() {
                         ×
                       </button>
                       <b>{expression}</b>
+                      {data && row && <OddOnes lanes={row.values} data={data} />}
                       <span class="faint">{row?.summary}</span>
                     </div>
                   </th>

@@ -60,7 +60,8 @@ export function arrowStep(event: KeyboardEvent, columns: number): number | undef
 
 /** For a group of buttons that is one tab stop, and in which the arrow keys move. */
 export function moveWithArrows(event: KeyboardEvent): void {
-  const buttons = [...(event.currentTarget as HTMLElement).querySelectorAll("button")];
+  const group = event.currentTarget as HTMLElement;
+  const buttons = [...group.querySelectorAll<HTMLButtonElement>("button:not(.aside)")];
   const top = buttons[0]?.getBoundingClientRect().top;
   const columns = buttons.filter((each) => each.getBoundingClientRect().top === top).length;
   const step = arrowStep(event, columns);

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { ArrayData, ArraySettings } from "../../shared/messages";
+import { type ArrayData, type ArraySettings, KEPT_VERSION, type Kept } from "../../shared/messages";
 import { ask } from "../requests";
 import type { Selection, Stop } from "../selection";
 import type { Keyboard } from "./keyboard";
@@ -8,14 +8,11 @@ import { type Model, View } from "./view";
 class ArrayModel implements Model<ArraySettings, ArrayData> {
   readonly page = "array";
   readonly worksInPython = true;
-  settings: ArraySettings;
 
   constructor(
     private readonly panel: vscode.WebviewPanel,
-    expression: string,
-  ) {
-    this.settings = { expression, shape: "", slice: "", reference: "" };
-  }
+    public settings: ArraySettings,
+  ) {}
 
   onSet(): void {
     this.panel.title = this.settings.expression;
@@ -32,18 +29,36 @@ class ArrayModel implements Model<ArraySettings, ArrayData> {
   }
 }
 
-export function openArray(
-  extension: vscode.Uri,
-  selection: Selection,
-  keyboard: Keyboard,
-  expression: string,
-): void {
-  const panel = vscode.window.createWebviewPanel(
-    "dap-cuda.array",
-    expression,
-    vscode.ViewColumn.Two,
-  );
-  new View(extension, selection, keyboard, new ArrayModel(panel, expression)).resolveWebviewView(
-    panel,
-  );
+function isArray({ input }: vscode.Tab): boolean {
+  return input instanceof vscode.TabInputWebview && input.viewType.endsWith(ArrayTabs.type);
+}
+
+export class ArrayTabs implements vscode.WebviewPanelSerializer<Kept<ArraySettings> | undefined> {
+  static readonly type = "dap-cuda.array";
+
+  constructor(
+    private readonly extension: vscode.Uri,
+    private readonly selection: Selection,
+    private readonly keyboard: Keyboard,
+  ) {}
+
+  /** Arrays get a group of their own, which VS Code locks (package.json) to keep sources out. */
+  open(expression: string): void {
+    const groups = vscode.window.tabGroups.all;
+    const own = groups.slice(1).find((group) => group.tabs.every(isArray));
+    const column = own?.viewColumn ?? groups.length + 1;
+    const panel = vscode.window.createWebviewPanel(ArrayTabs.type, expression, column);
+    this.fill(panel, { expression });
+  }
+
+  async deserializeWebviewPanel(panel: vscode.WebviewPanel, kept?: Kept<ArraySettings>) {
+    const settings = kept?.version === KEPT_VERSION ? kept.settings : undefined;
+    this.fill(panel, { expression: panel.title, ...settings });
+  }
+
+  private fill(panel: vscode.WebviewPanel, given: Partial<ArraySettings>): void {
+    const settings = { expression: "", shape: "", slice: "", reference: "", ...given };
+    const model = new ArrayModel(panel, settings);
+    new View(this.extension, this.selection, this.keyboard, model).resolveWebviewView(panel);
+  }
 }

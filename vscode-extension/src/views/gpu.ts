@@ -1,27 +1,24 @@
 import * as vscode from "vscode";
-import { BLOCKS_A_PAGE, type GpuData, type GpuSettings } from "../../shared/messages";
+import type { GpuData, GpuSettings } from "../../shared/messages";
 import { ask } from "../requests";
 import type { Selection, Stop } from "../selection";
 import type { Model } from "./view";
 
+// The largest page of a list, and more than a GPU holds at once.
+const MOST_BLOCKS = 10_000;
+
 export class GpuModel implements Model<GpuSettings, GpuData> {
   readonly page = "gpu";
-  settings = { start: 0 };
+  settings = {};
 
   async load({ session, threadId, gpu }: Stop): Promise<GpuData | string> {
     const { map } = await ask(session, "cuda/blockMap", { threadId });
     if (!map) return "No kernel is on the GPU at this stop.";
     const { kernels } = await ask(session, "cuda/kernels", {});
-    const page = (start: number) =>
-      ask(session, "cuda/blocks", { kernel: map.kernel.kernel, start, count: BLOCKS_A_PAGE });
-    let { start } = this.settings;
-    let found = await page(start);
-    if (start && !found.blocks.length) {
-      start = 0;
-      found = await page(start);
-    }
-    const blocks = found.blocks.map((each) => each.block);
-    return { kernels, blocks, start, total: found.total, map, focus: gpu?.focus ?? null };
+    const wanted = { kernel: map.kernel.kernel, count: MOST_BLOCKS };
+    const { blocks, total } = await ask(session, "cuda/blocks", wanted);
+    const focus = gpu?.focus ?? null;
+    return { kernels, blocks: blocks.map((each) => each.block), total, map, focus };
   }
 }
 
