@@ -186,7 +186,6 @@ async def _locate_source(session: Session, given: str, frame_id: int | None) -> 
     after = await missing()
     if before and before == after:
         raise UserError(f"{path} does not hold the text that was built as {' or '.join(after)}.")
-    await debuggee.breakpoints_changed()
     await debuggee.focus.move_to(thread, info)
     return f'Sources are now looked for in {path} too. To keep that, set "cwd" or "sourceMap".'
 

@@ -31,7 +31,7 @@ async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[
     frames, total = await debuggee.stacks.page(
         thread, info, arguments.start_frame, arguments.levels
     )
-    if is_vscode(session.editor) and not all(map(can_be_opened, frames)):
+    if is_vscode(session.editor) and frames and not any(map(can_be_opened, frames)):
         # With any real source in the stack, that is the better frame to select.
         stack, _ = await debuggee.stacks.page(thread, info, 0, _SEARCHED_FRAMES)
         if not any(map(can_be_opened, stack)):

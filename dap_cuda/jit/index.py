@@ -9,6 +9,7 @@ from pathlib import Path
 from dap_cuda.agent import LOADED_LOG, SOURCE_SUFFIXES
 from dap_cuda.jit.project import Project
 from dap_cuda.jit.snapshots import Snapshots
+from dap_cuda.linux import system
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.naming import is_program_name
@@ -45,7 +46,7 @@ class Index:
 
     @property
     def has_agent(self) -> bool:
-        return self._log.exists()
+        return system.exists(str(self._log))
 
     def read(self, path: str) -> SourceFile:
         self._follow_log()
@@ -103,12 +104,7 @@ class Index:
         return True
 
     def _follow_log(self) -> None:
-        try:
-            with self._log.open("rb") as log:
-                log.seek(self._log_read)
-                *entries, _ = log.read().split(b"\0")
-        except OSError:
-            return
+        *entries, _ = system.read_file(str(self._log))[self._log_read :].split(b"\0")
         for entry in entries:
             self._log_read += len(entry) + 1
             event, modified, name = entry.split(b" ", 2)
