@@ -157,6 +157,6 @@ async def test_the_views_follow_a_step_on_the_gpu(editor, workspace, build):
         await code.command("Remove All Breakpoints")
         await code.command("Debug: Step Over")
         await code.expect(cell).to_have_text(str(2 * thread + 1))
-        await code.agrees("diverge", "0", str(thread))
+        await code.opens_on("diverge", "0", str(thread))
         place = gpu.locator(".places [aria-pressed=true]")
         await code.expect(place).not_to_contain_text(f"grid.cu:{GRID.after_twice}")

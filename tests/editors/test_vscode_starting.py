@@ -124,7 +124,7 @@ async def walk_through(code):
     await code.until(lambda: picture.evaluate("image => image.naturalWidth"))
     await code.picture("walkthrough")
     await code.page.locator(".step-description-container").get_by_text("Open the Sample").click()
-    await code.agrees("gather", "1", "32")
+    await code.opens_on("gather", "1", "32")
     await code.expect(code.exception).to_contain_text("tried to read 4 bytes at 0x0")
     await code.page.locator(".tab", has_text="Welcome").click()
     await code.page.get_by_text("Look at other threads").click()

@@ -53,7 +53,7 @@ async def inside_a_kernel_string(code, workspace):
     shutil.copy(demo.SCRIPT, workspace)
     expect, page = code.expect, code.page
     await code.open_dump(shutil.copy(demo.ATTACH["coreFile"], workspace))
-    await code.agrees("gather", "1", "32")
+    await code.opens_on("gather", "1", "32")
     await code.shows_inline("float value = *source;", "source = 0x0")
     await code.picture("string-alone")
     await code.command("CUDA: Watch Across Lanes")
@@ -104,7 +104,7 @@ async def inside_a_kernel_string(code, workspace):
 async def lanes_and_their_watch(code, workspace):
     expect = code.expect
     await code.open_dump(dump_with_source(workspace, "lanes", STATE.path))
-    await code.agrees("lanes", "1", "0,0,0")
+    await code.opens_on("lanes", "1", "0,0,0")
     gpu = await code.view("gpu")
     await gpu.get_by_label("Thread 2,1,0:").click()
     await code.shows("id", "777")
@@ -147,7 +147,7 @@ async def lanes_and_their_watch(code, workspace):
 
 async def view_call_stack_and_status_bar_agree(code, workspace):
     await code.open_dump(dump_with_source(workspace, "wreck", GRID.path))
-    await code.agrees("wreck", "1,1", "5,0,0")
+    await code.opens_on("wreck", "1,1", "5,0,0")
     gpu = await code.view("gpu")
     await code.expect(gpu.locator("button.faulted")).to_have_text("!")
     await code.picture("fault")
@@ -326,7 +326,7 @@ async def the_views_are_read_again_at_the_next_stop(code, workspace):
     await code.expect(cell).to_have_text("8")
     shutil.copy(DUMPS / "lanes.nvcudmp.xz", workspace / "next.nvcudmp.xz")
     await code.command("Debug: Restart")
-    await code.agrees("lanes", "1", "0,0,0")
+    await code.opens_on("lanes", "1", "0,0,0")
     await code.expect(cell).to_have_text("7")
     await code.expect((await code.view("array")).locator(".readout")).to_have_count(0)
 

@@ -228,8 +228,7 @@ class VsCode:
     async def shows(self, name, value):
         await self.expect(self.variable(name).locator(".value")).to_have_text(value)
 
-    async def agrees(self, kernel, block, thread):
-        """Waits until the status bar, the GPU view and Call Stack all show this thread."""
+    async def _views_show(self, kernel, block, thread):
         name = f"block {block} thread {thread}"
         await self.expect(self.status).to_have_text(f"{kernel}: {name}")
         gpu = await self.view("gpu")
@@ -237,10 +236,21 @@ class VsCode:
         await self.expect(gpu.locator(".lane[aria-pressed=true]")).to_have_accessible_name(
             re.compile(f"^Thread {thread}:")
         )
+        return re.compile(rf"^{name} (\(.*\) )?in {kernel}")
+
+    async def opens_on(self, kernel, block, thread):
+        """At a run's first stop, VS Code opens the thread's row, but may highlight no frame."""
+        name = await self._views_show(kernel, block, thread)
+        opened = self.page.locator(".debug-call-stack [aria-expanded=true] .thread .name")
+        await self.expect(opened).to_have_text(name)
+
+    async def agrees(self, kernel, block, thread):
+        """Waits until the status bar, the GPU view and Call Stack have all moved to this thread."""
+        name = await self._views_show(kernel, block, thread)
 
         async def call_stack_is_on_it():
             rows = await self.selected_frame.evaluate_all(f"rows => rows.map({_THREAD_ABOVE})")
-            return any(re.match(rf"{name} (\(.*\) )?in {kernel}\b", each) for each in rows)
+            return any(name.match(each) for each in rows)
 
         await self.until(call_stack_is_on_it)
 

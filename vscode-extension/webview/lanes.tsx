@@ -51,9 +51,10 @@ function OddOnes({ lanes, data }: { lanes: LaneValue[]; data: LaneData }) {
 
 function Heads({ lanes, data, scope }: { lanes: LaneValue[]; data: LaneData; scope: Scope }) {
   const { kernel, block, thread: focused } = data.focus;
+  // With any new values, as they change the columns' widths.
   useEffect(() => {
     document.querySelector("th.focused")?.scrollIntoView({ block: "nearest", inline: "nearest" });
-  }, [focused.join(), scope]);
+  }, [data]);
   return (
     <tr onKeyDown={moveWithArrows}>
       <th scope="col">{scope === "warp" ? "lane" : "thread"}</th>
