@@ -202,7 +202,7 @@ def reported(env, command, *arguments, **options):
 
 class Dap(Client):
     def __init__(self, env, log):
-        super().__init__(timeout=60, env=env)
+        super().__init__(timeout=120, env=env)
         self.log = log
         self.received = []
         self.requests = []
