@@ -28,8 +28,8 @@ RECALL_SIGNAL = "SIGURG"
 HELLO, FAILED = "agent/hello", "agent/failed"
 # debugpy's id for a thread is this plus the system's.
 FIRST_THREAD_ID = 1 << 30
-# With this macro, a text compiles as if no condition had been put into it.
-UNGUARDED = "DAPCUDA_UNGUARDED"
+# This macro says how much of the conditions that were put into a text is compiled.
+GUARD_FORM = "DAPCUDA_GUARD_FORM"
 # For a debug build. With no more than this, a block of 1,024 threads can be launched.
 MAX_REGISTERS = 64
 # By variable: the folder for this run, and the one that later runs share. Without it, compiles

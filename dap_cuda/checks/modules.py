@@ -17,6 +17,7 @@ from dap_cuda.linux import system
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import add_nans
 from dap_cuda.ptx.rewriting import Rewriter
+from dap_cuda.sources.compiled_lines import TEST
 from dap_cuda.targets.base import Target
 
 # The driver may keep using an image. Pages cost nothing until they are written.
@@ -69,7 +70,7 @@ class Modules:
         try:
             if "bounds" in self._checks:
                 lists = checks_format.POOLED_AT, checks_format.WHOLE_AT
-                add_bounds(rewriter, self._tables, *lists)
+                add_bounds(rewriter, self._tables, *lists, TEST)
             if "nan" in self._checks:
                 add_nans(rewriter)
             cubin = assembler.cubin_of(rewriter.finish(), device)

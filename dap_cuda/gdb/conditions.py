@@ -1,15 +1,18 @@
-"""A breakpoint's condition as a tree, as far as it is made of names, numbers and operators."""
+"""A breakpoint's condition as a tree, as far as it is made of operands that are plain to see."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import pairwise
 
 from dap_cuda.gdb.expressions import TOKEN, arguments_at, has_effects
 from dap_cuda.gdb.intrinsics import INTRINSICS
 from dap_cuda.gdb.math_functions import function_named
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-NAME, NUMBER, UNKNOWN = "name", "number", "unknown"
+NAME, NUMBER, CALL, SUBSCRIPT, UNKNOWN = "name", "number", "call", "subscript", "unknown"
+_CALLED = "__dapcuda_call_"
 # Loosest first.
 _LEVELS = "||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >>", "+ -", "* / %"
 _MOST_TOKENS = 200
@@ -27,7 +30,10 @@ _METHOD = re.compile(
 
 @dataclass(frozen=True)
 class Term:
-    """`kind` is an operator, or NAME, NUMBER or UNKNOWN. A name includes its members."""
+    """`kind` is an operator, or one of the kinds above. A name includes its members.
+
+    A call has its function as its text. A subscript has the array and the index as its operands.
+    """
 
     kind: str
     operands: tuple["Term", ...] = ()
@@ -61,15 +67,18 @@ def needs_adapter(condition: str) -> bool:
     return bool(has_macro) or _without_pure_calls(condition) != condition.rstrip()
 
 
+def is_maths(function: str) -> bool:
+    return bool(function_named(function)) or f"#define {function}(" in INTRINSICS
+
+
 def _without_pure_calls(condition: str) -> str:
-    """Each call that the adapter works out becomes a subscript, which is an UNKNOWN term."""
+    """Each call that the adapter works out is written with subscripts, which have no effects."""
     tokens = TOKEN.findall(condition)
     for at in reversed(range(len(tokens) if len(tokens) <= _MOST_TOKENS else 0)):
         name, is_member = tokens[at].strip(), at > 0 and tokens[at - 1].strip() in (".", "->")
-        is_function = function_named(name) or f"#define {name}(" in INTRINSICS
-        is_pure = _METHOD.fullmatch(name) if is_member else is_function
+        is_pure = _METHOD.fullmatch(name) if is_member else is_maths(name)
         if is_pure and (call := arguments_at(tokens, at + 1)):
-            tokens[at : call[1]] = [f" _[{']['.join(call[0])}]"]
+            tokens[at : call[1]] = [f" {_CALLED}{name.replace(':', '_')}[{']['.join(call[0])}]"]
     return "".join(tokens)
 
 
@@ -86,6 +95,13 @@ def _parse(tokens: Sequence[re.Match[str]]) -> Term:
         return _parse(tokens[1:-1])
     if outer and words[0] in "!-~":
         return Term(words[0], (_parse(tokens[1:]),))
+    if outer[1:] and tokens[0].lastgroup == NAME and all(words[at] == "[" for at in outer[1:]):
+        indices = [
+            _parse(tokens[at + 1 : end - 1]) for at, end in pairwise([*outer[1:], len(words)])
+        ]
+        if words[0].startswith(_CALLED):
+            return Term(CALL, tuple(indices), words[0].removeprefix(_CALLED))
+        return reduce(lambda *operands: Term(SUBSCRIPT, operands), indices, _parse(tokens[:1]))
     return Term(UNKNOWN)
 
 

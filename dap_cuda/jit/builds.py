@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from dap_cuda.agent import is_installed
+from dap_cuda.agent import GUARD_FORM, is_installed
 from dap_cuda.jit import registers
 from dap_cuda.jit.cache import cache_home
-from dap_cuda.jit.guards import Guard, guard_for
+from dap_cuda.jit.guards import Form, Guard, guard_for
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.options import nvcc_options, nvrtc_options
@@ -37,6 +37,11 @@ class Build:
     level: DebugInfo
     # By program, and by the line that the breakpoint is on.
     guards: dict[str, dict[int, Guard]] = field(default_factory=dict)
+    form: Form = Form.WHOLE
+
+    @property
+    def form_options(self) -> list[str]:
+        return [f"-D{GUARD_FORM}={self.form:d}"] if self.form else []
 
     def texts(self, nvcc_folder: str | None = None) -> list[str]:
         is_full = self.level == "full"
@@ -94,7 +99,7 @@ class Builds:
     ) -> Build:
         """A library's own kernel stays optimised, with lines so that a stop in it has a place.
 
-        `may_guard` is a promise to compile again without the guards, should they not compile.
+        `may_guard` is a promise to compile `after_failure`, should the guards not compile.
         """
         programs = [await self._kernels.add(text) for text in texts]
         is_wanted = any(each.is_users or self._breakpoints.wants(each) for each in programs) or any(
@@ -111,8 +116,17 @@ class Builds:
         guards = {each.name: found for each in mapped if (found := self._guards_for(each))}
         return self._noted(Build(programs, level, guards))
 
-    def without_guards(self, build: Build) -> Build:
-        return self._noted(replace(build, guards={}))
+    def after_failure(self, build: Build) -> Build:
+        """The next to try. The last has no guards."""
+        all_terms = (guard.terms for each in build.guards.values() for guard in each.values())
+        can_leave_out = any(each.get(Form.SIMPLE) != each[build.form] for each in all_terms)
+        form = Form.SIMPLE if can_leave_out else Form.NONE
+        guards = {
+            name: kept
+            for name, each in build.guards.items()
+            if (kept := {line: guard for line, guard in each.items() if form in guard.terms})
+        }
+        return self._noted(replace(build, guards=guards, form=form))
 
     async def is_users(self, text: str) -> bool:
         return (await self._kernels.add(text)).is_users
@@ -127,12 +141,15 @@ class Builds:
         compiler: str,
         files: list[str],
         cwd: str,
-        may_guard: bool,
+        attempt: int,
         targets: str,
     ) -> tuple[list[str], list[str]]:
         """For a compile that a cache may answer, so its key must show all that the binary does."""
-        build = await self.plan(texts, files, may_guard)
+        build = await self.plan(texts, files, may_guard=attempt > 0)
+        for _ in range(1, attempt):
+            build = self.after_failure(build)
         self.note_options(build, options, files)
+        options = [*options, *(build.form_options if build.guards else [])]
         digest = headers_digest("\n".join(texts), options, cwd)
         if compiler == "nvrtc":
             return build.texts(), build.nvrtc_options(options) + _key_option(digest)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from dap_cuda.agent import DOORBELL, UNGUARDED
+from dap_cuda.agent import DOORBELL
 from dap_cuda.cuda.coordinates import HostKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.gdb.breakpoints import (
@@ -68,8 +68,6 @@ class Capture:
         # By nvrtcProgram handle, until it is destroyed.
         self._planned: dict[int, Build | Trial] = {}
         self._past_trials: set[str] = set()
-        # The handles whose texts have guards that did not compile.
-        self._unguarded: set[int] = set()
 
     async def install(self, has_agent: bool) -> None:
         actions = {
@@ -157,7 +155,6 @@ class Capture:
 
     async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
         (handle,) = await self._calls.pointers_at(address, 1)
-        self._unguarded.discard(handle)
         if plan:
             self._planned[handle] = plan
         else:
@@ -178,7 +175,7 @@ class Capture:
                 if at
             ]
             self._builds.note_options(plan, given)
-            given += [f"-D{UNGUARDED}"] * (handle in self._unguarded)
+            given += plan.form_options
             options = [
                 await self._scratch.put(_c_string(each)) for each in plan.nvrtc_options(given)
             ]
@@ -187,9 +184,7 @@ class Capture:
 
     async def _on_guarded(self, build: Build, call: Call, stop: Stop) -> None:
         if await self._calls.status() == _NVRTC_ERROR_COMPILATION:
-            handle = call.arguments[0]
-            self._planned[handle] = self._builds.without_guards(build)
-            self._unguarded.add(handle)
+            self._planned[call.arguments[0]] = self._builds.after_failure(build)
             await self._calls.repeat(call)
 
     async def _on_tried(self, trial: Trial, stop: Stop) -> None:

@@ -33,11 +33,20 @@ class _Use(NamedTuple):
     access: Access
 
 
-def add_bounds(rewriter: Rewriter, tables: int, pooled_at: int, whole_at: int) -> None:
-    """`tables` is the address of the tables of arrays, which have their lists at those offsets."""
+def add_bounds(
+    rewriter: Rewriter, tables: int, pooled_at: int, whole_at: int, added_lines: int
+) -> None:
+    """`tables` is the address of the tables of arrays, which have their lists at those offsets.
+
+    Lines from `added_lines` on are not the user's. They only read what the user's line will.
+    """
     rewriter.include("bounds.ptx", tables=f"{tables:#x}", pooled_at=pooled_at, whole_at=whole_at)
     for function in rewriter.functions:
-        uses = list(_uses(function))
+        uses = [
+            each
+            for each in _uses(function)
+            if all(line < added_lines for _, line in function.instructions[each.at].places[:1])
+        ]
         pointers = _pointers(function, {each.base for each in uses})
         names = [_bound(each, side) for each in sorted(pointers) for side in ("low", "high")]
         rewriter.declare(function, [f".reg .b64 {each};" for each in names])

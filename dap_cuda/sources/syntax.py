@@ -1,5 +1,6 @@
 """C, C++ and CUDA as a tree. The parser is loaded when it is first needed."""
 
+from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,15 @@ def tree(text: str) -> "Node":
 
 def text_of(node: "Node | None") -> str:
     return (node.text or b"").decode() if node else ""
+
+
+def descendants(node: "Node") -> Iterator["Node"]:
+    """It is among them."""
+    pending = [node]
+    while pending:
+        each = pending.pop()
+        pending += each.children
+        yield each
 
 
 @cache

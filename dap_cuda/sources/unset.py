@@ -106,15 +106,18 @@ def _last_row_run(scopes: list["Node"], row: int, has_begun: bool) -> int:
 
 def _may_have_jumped_back(function: "Node", row: int) -> bool:
     return any(
-        each.type == "labeled_statement" and each.start_point.row <= row for each in _all(function)
-    ) and any(each.type == "goto" and each.start_point.row >= row for each in _all(function))
+        each.type == "labeled_statement" and each.start_point.row <= row
+        for each in syntax.descendants(function)
+    ) and any(
+        each.type == "goto" and each.start_point.row >= row for each in syntax.descendants(function)
+    )
 
 
 def _lambdas_names(function: "Node", row: int) -> Iterator[str]:
     """Those of the lambdas that share this line with the function: the stop may be in either."""
-    for inner in _all(function):
+    for inner in syntax.descendants(function):
         if inner.type in _FUNCTIONS and inner != function and _holds(inner, row):
-            for each in _all(inner):
+            for each in syntax.descendants(inner):
                 for declarator in each.children_by_field_name("declarator"):
                     yield from _declared(declarator)
 
@@ -137,7 +140,7 @@ def _state(
     if is_initialized or function.has_error:
         return State.SET
     names = {name.encode() for name in _declared(part)}
-    for each in (leaf for leaf in _all(function) if not leaf.child_count):
+    for each in (leaf for leaf in syntax.descendants(function) if not leaf.child_count):
         if each.type == "goto":
             return State.SET
         is_since = each.start_byte >= part.end_byte and each.start_point.row <= last_row
@@ -212,11 +215,3 @@ def _declared(declarator: "Node") -> list[str]:
     *_, core = _nested(declarator)
     names = core.named_children if core.type == "structured_binding_declarator" else [core]
     return [(each.text or b"").decode() for each in names if each.type == "identifier"]
-
-
-def _all(node: "Node") -> Iterator["Node"]:
-    pending = [node]
-    while pending:
-        each = pending.pop()
-        pending += each.children
-        yield each

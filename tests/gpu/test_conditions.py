@@ -27,6 +27,7 @@ CASES = {
     ),
     SCRIPT.odd: ("pair.index % 50 == 1 || i == 4", "i", [1, 51, 101, 151, 201]),
     SCRIPT.even: ("blockIdx.x == 2 && threadIdx.y == 6 && x[i] > 203", "i", [204, 206, 208]),
+    SCRIPT.load: ("fabsf(x[i] - 100) < 1.5f && !isnan(x[i])", "i", [99, 100, 101]),
     SCRIPT.comment: ("v * 2 == 66", "i", [33]),
 }
 

@@ -99,9 +99,10 @@ async def test_private_cache_follows_the_condition(dap, tmp_path):
         ("threadIdx.x == 1", "cached", "full+guard"),
         ("threadIdx.x == 2", "compiled", "full+guard"),
         ("", "compiled", "full"),
-        # A macro, which cuda-gdb would not know, and a mistake.
-        ("N == 1", "cached", "full"),
+        ("N == 1", "compiled", "full+guard"),
         ("misspelt == 1", "cached", "full"),
+        ("N == 1 && isnan(misspelt)", "compiled", "full+guard"),
+        ("misspelt == 1 && isnan(misspelt)", "cached", "full"),
     ]
     await dap.request("initialize", {"adapterID": "dap-cuda"})
     await dap.request("configurationDone")

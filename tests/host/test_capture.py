@@ -71,7 +71,12 @@ async def test_breakpoint_is_set_in_the_program_that_was_compiled(dap):
 
 @pytest.mark.parametrize("scenario", ["interleaved", "threads", "core"])
 @pytest.mark.parametrize(
-    ("condition", "level"), [("marker_variable > 1", "full+guard"), ("misspelt > 1", "full")]
+    ("condition", "level"),
+    [
+        ("marker_variable > 1", "full+guard"),
+        ("marker_variable > 1 && isnan(misspelt)", "full+guard"),
+        ("misspelt > 1 && isnan(misspelt)", "full"),
+    ],
 )
 async def test_a_condition_is_compiled_in_if_it_compiles(dap, scenario, condition, level):
     wish = {"line": SCRIPT.doubled, "condition": condition}

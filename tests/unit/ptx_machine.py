@@ -1,9 +1,10 @@
-"""Runs one thread of PTX, as far as the tests of the checks need. Unknown instructions fail."""
+"""Runs one thread of PTX, as far as the tests need. Unknown instructions fail."""
 
 import math
 import operator
 import re
 import struct
+from fractions import Fraction
 
 import numpy
 
@@ -18,7 +19,17 @@ ARITHMETIC = {
     **{"shl": operator.lshift, "shr": operator.rshift, "div": numpy.divide, "sqrt": numpy.sqrt},
     **{"min": numpy.fmin, "max": numpy.fmax, "mad": lambda a, b, c: a * b + c},
     **{"fma": lambda a, b, c: a * b + c, "mov": lambda a: a, "cvta": lambda a: a},
+    **{"abs": abs, "vote": lambda own, mask: own, "activemask": lambda: 1},
 }
+
+
+def is_subnormal(number):
+    return 0 < abs(number) < 2.0**-126
+
+
+def flushed(instruction, number, type):
+    is_flushed = "ftz" in instruction.words and type == "f32" and is_subnormal(number)
+    return number * 0 if is_flushed else number
 
 
 class Machine:
@@ -27,6 +38,7 @@ class Machine:
         self.text, self.on_trap, self.bytes, self.symbols = ptx, on_trap, {}, {}
         for at, name in enumerate(re.findall(r"^\.global .* (\w+)(?:\[\d+\])?;", ptx, re.M)):
             self.symbols[name] = GLOBALS + (at << 24)
+        self.on_instruction = lambda instruction: None
 
     def read(self, address, size):
         return bytes(self.bytes.get(address + at, 0) for at in range(size))
@@ -53,6 +65,7 @@ class Machine:
                 each.guard[0] == "!"
             ):
                 continue
+            self.on_instruction(each)
             if each.opcode == "ret":
                 return frame.get(result[0]) if result else None
             if each.opcode == "bra":
@@ -105,23 +118,37 @@ class Frame:
         elif opcode == "isspacep":
             self.set(operands[0], self.get(operands[1]) >= GLOBALS)
         elif opcode == "setp":
-            self.set(operands[0], self.compare(words, operands))
+            self.set(operands[0], self.compare(each))
         elif opcode == "selp":
             self.set(operands[0], self.get(operands[1 if self.get(operands[3], "pred") else 2]))
         elif opcode == "cvt":
-            self.set(operands[0], self.get(operands[1], type), words[-2])
+            self.set_result(each, self.operand(each, 1, type), words[-2])
+        elif opcode == "testp":
+            self.set(operands[0], is_subnormal(self.get(operands[1], type)))
+        elif opcode in ("div", "rem") and type not in FORMS:
+            a, b = (self.get(e, type) for e in operands[1:])
+            quotient = math.trunc(Fraction(a, b))
+            self.set(operands[0], quotient if opcode == "div" else a - b * quotient)
         elif opcode != "membar":
-            given = [self.get(e, "b64" if opcode == "mov" else type) for e in operands[1:]]
+            type = "b64" if opcode == "mov" else type
+            given = [self.operand(each, at, type) for at in range(1, len(operands))]
             if "wide" in words and given[2:]:
                 given[2] = self.get(operands[3])
             is_whole = opcode in ("min", "max") and type not in FORMS
             value = (
                 {"min": min, "max": max}[opcode](given) if is_whole else ARITHMETIC[opcode](*given)
             )
-            self.set(operands[0], value, "b64" if opcode == "mov" else type)
+            self.set_result(each, value, type)
 
-    def compare(self, words, operands):
-        a, b = (self.get(each, words[-1]) for each in operands[1:3])
+    def operand(self, each, at, type):
+        return flushed(each, self.get(each.operands[at], type), type)
+
+    def set_result(self, each, value, type):
+        self.set(each.operands[0], flushed(each, value, type), type)
+
+    def compare(self, each):
+        words, operands = each.words, each.operands
+        a, b = (self.operand(each, at, words[-1]) for at in (1, 2))
         is_nan = math.isnan(a) or math.isnan(b)
         test = {"nan": "", "lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}.get(words[1], words[1])
         result = (

@@ -97,11 +97,11 @@ READERS = {
     "compiled text": (_mapped, _CODE),
     "condition": (
         lambda text: guard_for(_KERNEL, 3, text),
-        ["i", "a.b", "1", "1e", "&&", "||", "==", "::", *" ()[]!-*/>."],
+        ["i", "a.b", "1", "1e", "&&", "||", "==", "::", "min(", *" ()[]!-*/>.,"],
     ),
     "statement": (
         lambda text: guard_for(
-            f"__global__ void k() {{{text}\ni = 1;}}", text.count("\n") + 2, "i"
+            f"__global__ void k() {{{text}\ni = 1;}}", text.count("\n") + 2, "i[i]"
         ),
         [*_CODE, "if (", "else ", "case ", ":"],
     ),

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 from cuda.bindings import nvrtc
 
-from dap_cuda.agent import UNGUARDED
+from dap_cuda.agent import GUARD_FORM
 from dap_cuda.cuda.coordinate_filter import CoordinateFilter
-from dap_cuda.jit.guards import guard_for
+from dap_cuda.jit.guards import Form, guard_for
 from dap_cuda.protocol.cuda import Kernel, Warp
 from dap_cuda.sources.compiled_lines import MARKER
 from dap_cuda.sources.naming import tagged
@@ -85,6 +85,9 @@ def test_what_the_sieve_keeps(condition, threads):
 TEXT = """\
 struct Wrapped { int n; __device__ bool operator==(int) const { return true; } };
 #define LIMIT 5
+#define SUM 2 + 3
+#define OWN (i + 1)
+#define fminf(a, b) b
 #define EACH(k) for (int k = 0; k < 2; k++)
 __device__ int one(int i) { return i; }  // no
 __global__ void k(int* y, int i, float v) {  // no
@@ -117,10 +120,10 @@ __global__ void k(int* y, int i, float v) {  // no
 #endif
   unset = far + w.n;  // no
   y[4] = unset + v;  // yes
-  static_assert(__LINE__ == 35, "the lines keep their numbers");  // no
+  static_assert(__LINE__ == 38, "the lines keep their numbers");  // no
 }
 """
-LAST = 34
+LAST = 37
 
 
 def ptx_of(guards, *options):
@@ -146,14 +149,15 @@ def test_guards_go_only_before_statements_and_leave_their_lines():
     plain, guarded = ptx_of([]), ptx_of(distinct)
     assert lines_in(guarded) >= lines_in(plain) | {MARKER + g.statement.line for g in distinct}
     assert guarded.count("call.uni") == plain.count("call.uni")
-    assert lines_in(ptx_of(distinct, f"-D{UNGUARDED}")) == lines_in(plain)
+    assert lines_in(ptx_of(distinct, f"-D{GUARD_FORM}={Form.NONE:d}")) == lines_in(plain)
 
 
 @pytest.mark.parametrize(
     "condition",
     [
-        *("y[0] == 1", "*y", "i == 1 || y[0]", "i++ == 1", "i = 1", "one(i)", "$_thread == 1"),
-        *("10 / i == 2", "i << i", "v > 1e-40", "i * 0.1 > 1", "i == 3000000000", "i ==", "(i", ""),
+        *("*y", "i == 1 || *y", "i++ == 1", "i = 1", "one(i)", "$_thread == 1", "y[i++]", "y[]"),
+        *("expf(v) > 1", "i << i", "v > 1e-40", "i == 3000000000", "i ==", "(i", "", "min(i)"),
+        *("y[0].n", "y[1:3]", "(y + 1)[0]", "std::min(v, v)", "w.size()", "isnan(v)[0]"),
         *('i == "', "i == 1 /* */", "i == 1 // a", "i == 1; y[0]", "i\n#error"),
     ],
 )
@@ -161,13 +165,33 @@ def test_a_condition_that_could_change_the_program_or_be_misread_gets_no_guard(c
     assert guard_for(TEXT, LAST, condition) is None
 
 
-@pytest.mark.parametrize("condition", ["far == 1", "w == 1", "i == LIMIT", "nope", "y == 0"])
-def test_references_objects_macros_and_pointers_do_not_compile(condition):
-    assert ptx_of([guard_for(TEXT, LAST, condition)]) is None
-
-
 @pytest.mark.parametrize(
-    "condition", ["w.n % 2 && y[i] == 1", "!(i < -1 || v)", "v * 2 > i", "threadIdx.x == 1"]
+    "term",
+    [
+        *("far == 1", "w == 1", "nope", "y == 0", "w[0]", "isnan(w)", "i[0]", "y[v]"),
+        *("i == SUM", "i == OWN", "fminf(v, v) > 0"),
+    ],
 )
-def test_the_safe_part_of_a_condition_compiles(condition):
-    assert MARKER + LAST in lines_in(ptx_of([guard_for(TEXT, LAST, condition)]))
+def test_references_objects_pointers_and_macros_that_are_no_constant_do_not_compile(term):
+    assert ptx_of([guard_for(TEXT, LAST, term)]) is None
+
+
+@pytest.mark.parametrize("term", ["isnan(w)", "w[0]", "w > 0.5", "fminf(v, v) > 0"])
+def test_the_simple_terms_compile_without_the_others(term):
+    guards = [guard_for(TEXT, LAST, f"i == 1 && {term}")]
+    assert ptx_of(guards) is None
+    assert MARKER + LAST in lines_in(ptx_of(guards, f"-D{GUARD_FORM}={Form.SIMPLE:d}"))
+
+
+@pytest.mark.parametrize("standard", ["c++11", "c++20"])
+@pytest.mark.parametrize(
+    "condition",
+    [
+        *("w.n % 2 && *y == 1", "!(i < -1 || v)", "v * 2 > i", "threadIdx.x == 1", "i == LIMIT"),
+        *("table[y[i]] / GIVEN > 1", "isinf(sqrtf(v)) || max(abs(i), 2) == fabs(v)"),
+    ],
+)
+def test_the_safe_part_of_a_condition_compiles_and_calls_nothing(condition, standard):
+    ptx = ptx_of([guard_for(TEXT, LAST, condition)], "-DGIVEN=(1 << 4)", f"-std={standard}")
+    assert MARKER + LAST in lines_in(ptx)
+    assert ptx.count("call.uni") == ptx_of([]).count("call.uni")

@@ -19,6 +19,7 @@ from dap_cuda.protocol.dap import Source
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import EVENTS, add_nans
 from dap_cuda.ptx.rewriting import FINDING, Rewriter
+from dap_cuda.sources.compiled_lines import TEST
 from tests.unit.ptx_machine import GLOBALS, Machine
 
 TABLES, POOL = GLOBALS + (1 << 32), GLOBALS + (1 << 33)
@@ -56,7 +57,7 @@ def checked(level, check):
     nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
     rewriter = Rewriter(ptx[:-1].decode(), 1)
     if check == "bounds":
-        add_bounds(rewriter, TABLES, checks_format.POOLED_AT, checks_format.WHOLE_AT)
+        add_bounds(rewriter, TABLES, checks_format.POOLED_AT, checks_format.WHOLE_AT, TEST)
     else:
         add_nans(rewriter)
     return rewriter.finish(), rewriter.sites

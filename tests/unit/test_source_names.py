@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dap_cuda.gdb.conditions import UNKNOWN, needs_adapter, parse_condition
+from dap_cuda.gdb.conditions import CALL, UNKNOWN, needs_adapter, parse_condition
 from dap_cuda.gdb.math_functions import _rounded
 from dap_cuda.sources.constants import Parameter, constants, template_parameters
 from dap_cuda.sources.macros import Macro, macros_at
@@ -129,7 +129,7 @@ def test_rounding_to_a_narrow_float(number, dtype):
 def test_a_maths_call_leaves_the_other_terms_of_a_condition_fast():
     term = parse_condition("threadIdx.x == 3 && max(fabsf(v), x.size(0)) > 1")
     assert (term.kind, term.operands[0].kind) == ("&&", "==")
-    assert term.operands[1].operands[0].kind == UNKNOWN
+    assert [each.kind for each in term.operands[1].operands[0].operands] == [CALL, UNKNOWN]
     for has_effects in ("i == 3 && advance(v)", "i == 3 && isnan(v++)", "i == 3 && q.pop()"):
         assert parse_condition(has_effects).kind == UNKNOWN
     assert [needs_adapter(each) for each in ("i == 'A' ", "i == N", "isnan(v)")] == [

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 from typing import Any, Callable
 
-from .. import UNGUARDED, link, modified_ns, workers
+from .. import GUARD_FORM, link, modified_ns, workers
 from .wrapping import Call
 
 # The files that a library has generated from the user's kernels. They get line tables.
@@ -16,23 +17,25 @@ generated: set[str] = set()
 
 
 def ask_build(
-    texts: list[str], options: Any, compiler: str, files: list[str], may_guard: bool = False
+    texts: list[str], options: Any, compiler: str, files: list[str], attempt: int = 0
 ) -> tuple[list[str], list[str]]:
+    """`attempt` is that of `with_fallback`. With none, no condition is compiled in."""
     options = [str(each) for each in options]
-    question = {"compiler": compiler, "files": files, "cwd": os.getcwd(), "may_guard": may_guard}
+    question = {"compiler": compiler, "files": files, "cwd": os.getcwd(), "attempt": attempt}
     targets = os.environ.get("TORCH_CUDA_ARCH_LIST", "") if compiler == "nvcc" else ""
     workers.on_gpu_use()
     answer = link.ask("build", texts=texts, options=options, targets=targets, **question)
     return (answer["texts"], answer["options"]) if answer else (texts, options)
 
 
-def with_fallback(prepare: Callable[[bool], str], call: Call) -> Any:
+def with_fallback(prepare: Callable[[int], str], call: Call) -> Any:
     """A breakpoint's condition that does not compile must not fail the program."""
-    if UNGUARDED in prepare(True):
+    for attempt in itertools.count(1):
+        if GUARD_FORM not in prepare(attempt):
+            break
         # An error of the user's is raised again below.
         with contextlib.suppress(Exception):
             return call()
-        prepare(False)
     return call()
 
 

@@ -19,18 +19,16 @@ def cupy_compiler(module: Any) -> None:
         # Jitify must see the text as it is. The adapter names it when it reaches NVRTC.
         uses_jitify = arguments.get("jitify") or "-DCUPY_USE_JITIFY" in given
 
-        def prepare(may_guard: bool) -> str:
-            (source,), options = ask_build(
-                [text], given, backend, [], may_guard and not uses_jitify
-            )
+        def prepare(attempt: int) -> str:
+            (source,), options = ask_build([text], given, backend, [], attempt * (not uses_jitify))
             arguments.update(source=text if uses_jitify else source, options=tuple(options))
             # The cache has no PTX.
             if checks.needs_ptx() and link.ask("is_users", text=text):
                 arguments["cache_in_memory"] = True
             return source
 
-        attempt = functools.partial(with_fallback, prepare, call)
-        return attempt() if backend == "nvrtc" else reporting_errors(attempt)
+        compiled = functools.partial(with_fallback, prepare, call)
+        return compiled() if backend == "nvrtc" else reporting_errors(compiled)
 
     @around(module._NVRTCProgram, "compile", "self")
     def _(arguments: Arguments, call: Call) -> Any:

@@ -14,8 +14,8 @@ def pycuda_compiler(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         text, given = str(arguments["source"]), arguments["options"]
 
-        def prepare(may_guard: bool) -> str:
-            (source,), arguments["options"] = ask_build([text], given, "nvcc", [], may_guard)
+        def prepare(attempt: int) -> str:
+            (source,), arguments["options"] = ask_build([text], given, "nvcc", [], attempt)
             arguments["source"] = source
             return source
 
