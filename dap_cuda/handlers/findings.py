@@ -4,9 +4,9 @@ from typing import Any
 
 from dap_cuda.cuda.coordinates import given
 from dap_cuda.errors import UserError
-from dap_cuda.handlers.registry import at_finding
+from dap_cuda.handlers.registry import AT_FINDING, at_finding
+from dap_cuda.handlers.reported_stacks import answered_by
 from dap_cuda.protocol.cuda import Coordinates, FocusBody
-from dap_cuda.protocol.dap import ScopesArguments, StackTraceArguments, VariablesArguments
 from dap_cuda.sanitizer.run import SanitizerRun
 from dap_cuda.sanitizer.views import FindingView
 from dap_cuda.session.session import Session
@@ -24,26 +24,7 @@ def _view(session: Session) -> FindingView:
     return view
 
 
-@at_finding("threads")
-async def threads(session: Session, arguments: object) -> dict[str, Any]:
-    return {"threads": _view(session).threads()}
-
-
-@at_finding("stackTrace")
-async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
-    frames = _view(session).stack(arguments.thread_id)
-    page = frames[arguments.start_frame :][: arguments.levels or None]
-    return {"stackFrames": page, "totalFrames": len(frames)}
-
-
-@at_finding("scopes")
-async def scopes(session: Session, arguments: ScopesArguments) -> dict[str, Any]:
-    return {"scopes": _view(session).scopes(arguments.frame_id)}
-
-
-@at_finding("variables")
-async def variables(session: Session, arguments: VariablesArguments) -> dict[str, Any]:
-    return {"variables": _view(session).variables(arguments.variables_reference)}
+AT_FINDING.update(answered_by(_view))
 
 
 @at_finding("exceptionInfo")

@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dap_cuda.errors import UserError
-from dap_cuda.handlers.registry import Later, in_job, request
+from dap_cuda.handlers.registry import IN_JOB, Later, in_job, request
+from dap_cuda.handlers.reported_stacks import answered_by
 from dap_cuda.jit.bundle import MANIFEST
 from dap_cuda.protocol.dap import (
     EvaluateArguments,
-    ScopesArguments,
-    StackTraceArguments,
     ThreadArguments,
-    VariablesArguments,
 )
 from dap_cuda.protocol.ranks import OpenRankArguments, RankBody
 from dap_cuda.session.session import Session
@@ -70,26 +68,7 @@ async def configuration_done(session: Session, arguments: object) -> None:
     _view(session).show()
 
 
-@in_job("threads")
-async def threads(session: Session, arguments: object) -> dict[str, Any]:
-    return {"threads": _view(session).threads()}
-
-
-@in_job("stackTrace")
-async def stack_trace(session: Session, arguments: StackTraceArguments) -> dict[str, Any]:
-    frames = _view(session).stack(arguments.thread_id)
-    page = frames[arguments.start_frame :][: arguments.levels or None]
-    return {"stackFrames": page, "totalFrames": len(frames)}
-
-
-@in_job("scopes")
-async def scopes(session: Session, arguments: ScopesArguments) -> dict[str, Any]:
-    return {"scopes": _view(session).scopes(arguments.frame_id)}
-
-
-@in_job("variables")
-async def variables(session: Session, arguments: VariablesArguments) -> dict[str, Any]:
-    return {"variables": _view(session).variables(arguments.variables_reference)}
+IN_JOB.update(answered_by(_view))
 
 
 @in_job("exceptionInfo")
