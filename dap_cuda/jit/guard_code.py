@@ -59,6 +59,15 @@ class _Value:
     doubts: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Variable:
+    value: _Value
+    # An expression that has its size.
+    sized: str
+    # If none of these holds, it lies within a variable that is an array.
+    outside: tuple[str, ...] = ()
+
+
 class GuardCode:
     """`statements` come first, and `test` is then 0 or 1."""
 
@@ -76,7 +85,13 @@ class GuardCode:
             left, right = map(self._test, term.operands)
             return f"({left} {term.kind[0]} {right})"
         value = self._value(term)
-        return f"({' | '.join([f'!!{value.text}', *value.doubts])})"
+        return f"({' | '.join([f'!!{value.text}', *value.doubts, self._signs_differ(term)])})"
+
+    def _signs_differ(self, term: Term) -> str:
+        """cuda-gdb takes most enums for unsigned, where C++ makes them an `int`."""
+        values = dict.fromkeys(self._values[e].text for e in term.parts() if e in self._values)
+        has_enum = " || ".join(f"__is_enum(decltype({each}))" for each in values)
+        return f"({has_enum} ? {' | '.join(f'((double){each} < 0)' for each in values)} : 0)"
 
     def _value(self, term: Term) -> _Value:
         if term not in self._values:
@@ -87,7 +102,7 @@ class GuardCode:
         if term.kind == NUMBER or (term.kind == NAME and _BUILT_IN.fullmatch(term.text)):
             return _Value(term.text)
         if term.kind in (NAME, SUBSCRIPT):
-            return self._number(self._variable(term)[0])
+            return self._number(self._variable(term).value)
         operands = [self._value(each) for each in term.operands]
         texts = [each.text for each in operands]
         if term.kind == CALL:
@@ -147,42 +162,43 @@ class GuardCode:
         )
         return _Value(name, (*variable.doubts, is_subnormal))
 
-    def _variable(self, term: Term) -> tuple[_Value, str]:
-        """One that has its value, and an expression that has its size.
-
-        Fails to compile for a reference, which may dangle, and for an object, which runs code.
-        """
+    def _variable(self, term: Term) -> _Variable:
+        """Fails to compile for a reference, which may dangle, and an object, which runs code."""
         if term.kind == NAME:
             self.variables.append(term.text)
             for cut in range(term.text.count(".") + 1):
                 self._require(f"sizeof(decltype({term.text.rsplit('.', cut)[0]})*) > 0")
-            variable, sized = _Value(term.text), term.text
+            variable = _Variable(_Value(term.text), term.text)
         else:
-            variable, sized = self._element(term)
-        type = f"decltype({variable.text})"
+            variable = self._element(term)
+        type = f"decltype({variable.value.text})"
         self._require(f"!__is_class({type}) && !__is_union({type})")
-        return variable, sized
+        return variable
 
-    def _element(self, subscript: Term) -> tuple[_Value, str]:
-        whole, sized = self._variable(subscript.operands[0])
-        index = self._value(subscript.operands[1])
-        doubts = [*whole.doubts, *index.doubts, self._may_fault(subscript, sized, index.text)]
+    def _element(self, subscript: Term) -> _Variable:
+        whole, index = self._variable(subscript.operands[0]), self._value(subscript.operands[1])
+        # An array has its length in its type. For a pointer, the two sizes are the same.
+        size = f"sizeof({whole.sized})"
+        length = f"({size} != sizeof(void*)) * {size} / sizeof(*{whole.sized})"
+        outside = (*whole.outside, f"(({_WORD}){index.text} >= {length})")
+        address = f"&{whole.value.text}[{index.text}]"
+        doubts = [*whole.value.doubts, *index.doubts]
+        doubts += self._may_be_skipped(subscript) if subscript in self._used else outside
+        # In a packed struct, the kernel reads it byte by byte.
+        doubts.append(f"!!(({_WORD}){address} & (alignof(decltype(*{address})) - 1))")
         doubt, spare = self._declare("bool", " | ".join(doubts)), self._declare("long long")
         # A thread that may not read the element reads a variable of its own.
-        address = f"&{whole.text}[{index.text}]"
         chosen = f"!{doubt} * ({_WORD}){address} + {doubt} * ({_WORD})&{spare}"
         element = f"(*(decltype({address}))({chosen}))"
-        return _Value(self._declare("auto", element), (doubt,)), element
+        return _Variable(_Value(self._declare("auto", element), (doubt,)), element, outside)
 
-    def _may_fault(self, subscript: Term, whole: str, index: str) -> str:
-        if subscript not in self._used:
-            # An array has its length in its type. For a pointer, the two sizes are the same.
-            is_array = f"(sizeof({whole}) != sizeof(void*))"
-            return f"(({_WORD}){index} >= {is_array} * sizeof({whole}) / sizeof(*{whole}))"
+    def _may_be_skipped(self, subscript: Term) -> list[str]:
         if (condition := self._used[subscript]) is None:
-            return "0"
+            return []
         holds = self._value(condition)
-        return " | ".join([f"!{holds.text}", *holds.doubts])
+        # The kernel's own floats are rounded as its options say, so its `if` may go the other way.
+        floats = [_is_float(self._value(each).text) for each in condition.parts() if _rounds(each)]
+        return [f"!{holds.text}", *holds.doubts, *floats]
 
     def _declare(self, type: str, value: str = "0") -> str:
         name = f"{HIDDEN_PREFIX}_v{len(self.statements)}"
@@ -191,6 +207,11 @@ class GuardCode:
 
     def _require(self, rule: str) -> None:
         self.statements.append(f'static_assert({rule}, "");')
+
+
+def _rounds(part: Term) -> bool:
+    is_root = part.kind == CALL and part.text.startswith("sqrt")
+    return is_root or (part.kind in _OPERATIONS and len(part.operands) == 2)
 
 
 def _is_float(value: str) -> str:

@@ -5,12 +5,14 @@ instruction, the marker, which does nothing, and which takes an ordinary breakpo
 judges each lane there, so a guard may hold too often, but never too seldom.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import partial
 
 from dap_cuda.agent import GUARD_FORM
-from dap_cuda.gdb.conditions import CALL, NUMBER, SUBSCRIPT, Term, is_maths, parse_condition
+from dap_cuda.gdb.conditions import CALL, NAME, NUMBER, SUBSCRIPT, Term, is_maths, parse_condition
 from dap_cuda.gdb.varobjs import HIDDEN_PREFIX
 from dap_cuda.jit.guard_code import GuardCode, is_compilable
 from dap_cuda.sources.compiled_lines import MARKER, TEST
@@ -19,6 +21,8 @@ from dap_cuda.sources.statements import Statement, statement_at
 from dap_cuda.sources.subscripts import used_at
 
 _VOTE = f"{HIDDEN_PREFIX}_vote"
+_CASE_MACRO = re.compile(r"#\s*define\s+(\w+)(?:\([\w\s,.]*\))?[\s\\]+(?:case|default)\b")
+_BINDING = re.compile(r"&\s*\[([\w\s,]*)\]")
 
 
 class Form(IntEnum):
@@ -76,16 +80,24 @@ class Guard:
 
 
 def guard_for(text: str, line: int, condition: str) -> Guard | None:
-    if not (condition and (whole := _kept(parse_condition(condition), is_compilable))):
+    is_wanted = partial(_is_safe, set(re.findall(r"\w+", " ".join(_BINDING.findall(text)))))
+    if not (condition and (whole := _kept(parse_condition(condition), is_wanted))):
         return None
     text = text.removeprefix("\ufeff")
     statement = statement_at(text, line)
     if not (statement and any(statement.line in each[1:] for each in device_functions(text))):
         return None
+    if _may_be_case(text, statement):
+        return None
     simple = _kept(whole, _is_simple)
     terms = {Form.WHOLE: whole} | ({Form.SIMPLE: simple} if simple else {})
     has_subscript = any(each.kind == SUBSCRIPT for each in whole.parts())
     return Guard(statement, condition, terms, _used(text, statement) if has_subscript else {})
+
+
+def _may_be_case(text: str, statement: Statement) -> bool:
+    """A `switch` would jump over a guard that stands before a macro with a label in it."""
+    return text.startswith(tuple(_CASE_MACRO.findall(text)), statement.start)
 
 
 def _kept(term: Term, is_wanted: Callable[[Term], bool]) -> Term | None:
@@ -96,6 +108,12 @@ def _kept(term: Term, is_wanted: Callable[[Term], bool]) -> Term | None:
     if left and right:
         return Term(term.kind, (left, right))
     return (left or right) if term.kind == "&&" else None
+
+
+def _is_safe(bound: set[str], term: Term) -> bool:
+    """A name from `auto& [a, b]` may dangle, and its type does not show that it is a reference."""
+    names = (each.text.partition(".")[0] for each in term.parts() if each.kind == NAME)
+    return is_compilable(term) and bound.isdisjoint(names)
 
 
 def _is_simple(term: Term) -> bool:

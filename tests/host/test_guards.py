@@ -2,9 +2,11 @@
 
 import math
 import random
+import re
 import struct
 from pathlib import Path
 
+import pytest
 from cuda.bindings import nvrtc
 
 from dap_cuda.jit.guards import guard_for
@@ -32,6 +34,7 @@ EXACT = [
     *("v * w > 0.75", "fabsf(v - w) < HALF", "v / 3 == 1", "v + 1 == v", "sqrtf(fabsf(v)) > 1"),
     *("isnan(sqrt(d))", "max(i, j) == 2", "min(v, w) < 0", "abs(j - 2) == 1", "u / LIMIT == 1"),
     *("x[order[i]] > 0.5", "order[3] + i == 2", "table[1][i] * 2 == 5", "i * 0.1 > d"),
+    *("mode == ON", "i + mode > ON"),
 ]
 
 
@@ -53,8 +56,9 @@ def inputs(chance, floats, indices):
     )
 
 
-def ptx_of(condition):
-    text = tagged(TEXT, insertions=[guard_for(TEXT, PROGRAM.statement, condition).insertion()])
+def ptx_of(condition, text=TEXT, line=PROGRAM.statement):
+    guard = guard_for(text, line, condition)
+    text = tagged(text, insertions=[guard.insertion()] if guard else [])
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"k.cu", 0, [], [])
     options = [b"-arch=compute_90", b"-G", b"--use_fast_math"]
     assert nvrtc.nvrtcCompileProgram(program, len(options), options) == (0,), condition
@@ -63,10 +67,11 @@ def ptx_of(condition):
 
 
 class Strict(Machine):
-    """Faults at a read of memory that was never written."""
+    """Faults at a read that is misaligned, or of memory that was never written."""
 
     def read(self, address, size):
         assert address in self.bytes or STACK <= address < STACK + 1024, hex(address)
+        assert not address % size
         return super().read(address, size)
 
 
@@ -90,6 +95,7 @@ async def test_a_guard_passes_every_match_and_reads_nothing_that_the_kernel_woul
         for _ in range(60)
     ]
     conditions += ["v * w > 0", "v * w * 1e30f > 1e-20f", "fabsf(d * 1e-30) > 0", "x[j] > 0"]
+    conditions += ["j >= ON", "mode - 1 > 5"]
     machines = {each: Strict(ptx_of(each), None) for each in conditions}
     (values := tmp_path / "values").write_bytes(b"".join(map(b"".join, ordinary + odd)))
     program = build("c++", "condition_values.cpp", "-g")
@@ -106,6 +112,42 @@ async def test_a_guard_passes_every_match_and_reads_nothing_that_the_kernel_woul
                 assert truth == str(int(is_passed)), (condition, at)
                 left_out += not is_passed
     assert left_out > 400
+
+
+ODD_PLACES = """\
+#define CASE(n) case n:
+#pragma pack(1)
+struct __align__(4) Packed { char tag; float w[4]; };
+#pragma pack()
+extern "C" __global__ void run(float* x, int far) {
+  float v = 41, (*rows)[3] = (float (*)[3])x;
+  %s
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "condition"),
+    [
+        ("@const float* row = rows[far];", "rows[far][0] > 0"),
+        ("@v = rows[1][0];", "rows[1][2] > 0"),
+        ("Packed p; p.w[1] = 2; @v = p.w[1];", "p.w[1] > 0"),
+        ("auto& [a, b] = ((float2*)x)[far]; @if (far < 2) v = a + b;", "a > 0"),
+        ("@if (v / v >= 1) v = x[far];", "x[far] > 0"),
+        ("switch (far) { CASE(0) v = 0; @CASE(1000) v = 1; }", "far == 1000"),
+    ],
+)
+def test_a_thread_is_passed_where_the_guard_cannot_read_or_be_reached(body, condition):
+    before, after = (ODD_PLACES % body).split("@")
+    ptx = ptx_of(condition, f"{before}\n{after}", line := before.count("\n") + 2)
+    # This is how the GPU divides under fast maths, and 41 / 41 is then less than 1.
+    approximate = r"div.rn.f32 \1, 0f3F800000, \3; mul.f32 \1, \1, \2;"
+    machine = Strict(re.sub(r"div\.approx\S+\s+(\S+), (\S+), (\S+);", approximate, ptx), None)
+    lines = set()
+    machine.on_instruction = lambda each: lines.update(line for _, line in each.places)
+    machine.write(ARGUMENTS[0], bytes(16))
+    machine.launch("run", 1, ARGUMENTS[0], 1000)
+    assert MARKER + line in lines or "pmevent" not in ptx
 
 
 def test_the_bounds_check_leaves_a_bad_read_to_the_users_own_line():

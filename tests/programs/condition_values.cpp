@@ -1,6 +1,7 @@
 // For the host and the GPU, with the same variables at the same statement.
 #define LIMIT (1 << 2)
 #define HALF 0.5f
+enum Mode { OFF, ON };
 struct Values { double d; float v, w; int i, j; unsigned u; short s; };
 
 #ifndef __CUDACC__
@@ -13,10 +14,11 @@ extern "C" __global__ void run(const Values* given, float* x, int* order) {
   int i = given->i, j = given->j;
   unsigned u = given->u;
   short s = given->s;
+  Mode mode = s ? ON : OFF;
   float table[3][4];
   for (int k = 0; k < 12; k++) table[k / 4][k % 4] = k - 2.5f;
   order[3] = 1;
-  if (i >= 0 && i < 4) x[4] = x[order[i]] + d + v + w + j + u + s;  // @statement
+  if (i >= 0 && i < 4) x[4] = x[order[i]] + d + v + w + j + u + s + mode;  // @statement
 }
 
 #ifndef __CUDACC__

@@ -5,9 +5,15 @@ import pytest
 from dap_cuda.gdb.conditions import is_maths
 from dap_cuda.sources.subscripts import used_at
 
-HEAD = (
-    '// é\n#define NEXT k++\nextern "C" __global__ void f(float* __restrict__ x, int* y, int n) {'
-)
+HEAD = """// é
+#define NEXT k++
+#define TILE 16  // for each block
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define OUTSIDE a >= b ? 0 : 1
+#define BEGIN(c) if (c) {
+#define BEGIN_VALID BEGIN(a > 0)
+#define END }
+template <typename Real> __global__ void f(float* __restrict__ x, int* y, int n) {"""
 
 
 @pytest.mark.parametrize(
@@ -27,6 +33,15 @@ HEAD = (
         ("@if (y[0]) { v = x[0]; v = x[1]; }", "y[0], x[0] if (y[0])"),
         ("@if (i < n) if (i > 0) v = x[i];", ""),
         ("@if (i++ < n) v = x[i];", ""),
+        ("@Real v = x[TILE] + LARGER(n, x[0]);", "x[TILE]"),
+        ("@v = OUTSIDE + x[i];", ""),
+        ("@FROM_HEADER v = x[i];", ""),
+        ("@Reference v = x[i];", ""),
+        ("@v = (float)x[0] + (float&)x[1];", "x[0]"),
+        ("@(void)x[i];", ""),
+        ("} float get(float* x) { @return x[0];", "x[0]"),
+        ("} float& at(float* x) { @return (x[0]);", ""),
+        pytest.param("@v = x[0]" + " + 1" * 1500 + ";", "x[0]", id="long sum"),
         # Those that are behind it.
         ("int i = n; y[i * 2] = x[threadIdx.x]; @v = 1;", "y[i * 2], x[threadIdx.x]"),
         ("int i = n; y[i] = 1; for (;;) { if (n) { @v = 1; } }", "y[i]"),
@@ -47,6 +62,10 @@ HEAD = (
         ("auto g = [&] { y[0] = 1; }; @v = 1;", ""),
         ("\n#if A\ny[0] = 1;\n#endif\n@v = 1;", ""),
         ("WHEN(n) y[0] = 1; @v = 1;", ""),
+        ("FROM_HEADER v = x[0]; @v = 1;", ""),
+        ("BEGIN_VALID; y[0] = 1; END; @v = 1;", ""),
+        ("LEAVE_IF(n); y[0] = 1; end: v = 0; @v = 1;", ""),
+        ("v = y[global]; { int global = n; @v = 1; }", ""),
     ],
 )
 def test_just_what_the_kernel_itself_uses(body, expected):
