@@ -13,7 +13,7 @@ from dap_cuda.gdb.varobjs import HIDDEN_PREFIX
 
 _FLOAT = re.compile(r"((?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[+-]?\d{1,3})?)f?")
 _SMALLEST_NORMAL, _LARGEST = 1.2e-38, 3.4e38
-_BUILT_IN = re.compile(r"(?:threadIdx|blockIdx|blockDim|gridDim)\.[xyz]|warpSize|true|false")
+BUILT_IN = re.compile(r"(?:threadIdx|blockIdx|blockDim|gridDim)\.[xyz]|warpSize|true|false")
 _WORD = "unsigned long long"
 _FINITE = "(((double){0} <= 1.7976931348623157e308) & ((double){0} >= -1.7976931348623157e308))"
 _TESTS = {"isnan": "({0} != {0})", "isfinite": _FINITE, "isinf": f"(!{_FINITE} & ({{0}} == {{0}}))"}
@@ -88,7 +88,7 @@ class GuardCode:
         return f"({' | '.join([f'!!{value.text}', *value.doubts, self._signs_differ(term)])})"
 
     def _signs_differ(self, term: Term) -> str:
-        """cuda-gdb takes most enums for unsigned, where C++ makes them an `int`."""
+        """Debug information does not show whether C++ promotes an enum to a signed type."""
         values = dict.fromkeys(self._values[e].text for e in term.parts() if e in self._values)
         has_enum = " || ".join(f"__is_enum(decltype({each}))" for each in values)
         return f"({has_enum} ? {' | '.join(f'((double){each} < 0)' for each in values)} : 0)"
@@ -99,7 +99,7 @@ class GuardCode:
         return self._values[term]
 
     def _computed(self, term: Term) -> _Value:
-        if term.kind == NUMBER or (term.kind == NAME and _BUILT_IN.fullmatch(term.text)):
+        if term.kind == NUMBER or (term.kind == NAME and BUILT_IN.fullmatch(term.text)):
             return _Value(term.text)
         if term.kind in (NAME, SUBSCRIPT):
             return self._number(self._variable(term).value)

@@ -14,14 +14,17 @@ from functools import partial
 from dap_cuda.agent import GUARD_FORM
 from dap_cuda.gdb.conditions import CALL, NAME, NUMBER, SUBSCRIPT, Term, is_maths, parse_condition
 from dap_cuda.gdb.varobjs import HIDDEN_PREFIX
-from dap_cuda.jit.guard_code import GuardCode, is_compilable
+from dap_cuda.jit.guard_code import BUILT_IN, GuardCode, is_compilable
 from dap_cuda.sources.compiled_lines import MARKER, TEST
+from dap_cuda.sources.constants import constants, may_be_method, template_parameters
 from dap_cuda.sources.device_code import device_functions
 from dap_cuda.sources.statements import Statement, statement_at
 from dap_cuda.sources.subscripts import used_at
+from dap_cuda.sources.unset import c_locals
 
 _VOTE = f"{HIDDEN_PREFIX}_vote"
 _CASE_MACRO = re.compile(r"#\s*define\s+(\w+)(?:\([\w\s,.]*\))?[\s\\]+(?:case|default)\b")
+_MACRO = re.compile(r"#\s*define\s+(\w+)")
 _BINDING = re.compile(r"&\s*\[([\w\s,]*)\]")
 
 
@@ -80,10 +83,10 @@ class Guard:
 
 
 def guard_for(text: str, line: int, condition: str) -> Guard | None:
-    is_wanted = partial(_is_safe, set(re.findall(r"\w+", " ".join(_BINDING.findall(text)))))
+    text = text.removeprefix("\ufeff")
+    is_wanted = partial(_is_safe, text, line)
     if not (condition and (whole := _kept(parse_condition(condition), is_wanted))):
         return None
-    text = text.removeprefix("\ufeff")
     statement = statement_at(text, line)
     if not (statement and any(statement.line in each[1:] for each in device_functions(text))):
         return None
@@ -110,10 +113,16 @@ def _kept(term: Term, is_wanted: Callable[[Term], bool]) -> Term | None:
     return (left or right) if term.kind == "&&" else None
 
 
-def _is_safe(bound: set[str], term: Term) -> bool:
-    """A name from `auto& [a, b]` may dangle, and its type does not show that it is a reference."""
-    names = (each.text.partition(".")[0] for each in term.parts() if each.kind == NAME)
-    return is_compilable(term) and bound.isdisjoint(names)
+def _is_safe(text: str, line: int, term: Term) -> bool:
+    """A member of `this` may dangle, as may a name from `auto& [a, b]`, and no type shows that."""
+    parts = (each.text for each in term.parts() if each.kind == NAME)
+    names = {each.partition(".")[0] for each in parts if not BUILT_IN.fullmatch(each)}
+    if not is_compilable(term) or names & set(re.findall(r"\w+", " ".join(_BINDING.findall(text)))):
+        return False
+    if not may_be_method(text, line):
+        return True
+    declared = c_locals(text, line, False), constants(text, line), template_parameters(text, line)
+    return not names.difference(_MACRO.findall(text), *declared)
 
 
 def _is_simple(term: Term) -> bool:

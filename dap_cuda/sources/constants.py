@@ -1,4 +1,4 @@
-"""The template parameters and `constexpr` variables in scope on a line. nvcc records few."""
+"""What is in scope on a line besides locals. nvcc records few constants and template parameters."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -59,6 +59,15 @@ def constants(text: str, line: int) -> dict[str, str]:
             if is_constant and not is_ahead:
                 found |= dict(_initialized(each))
     return found
+
+
+def may_be_method(text: str, line: int) -> bool:
+    """Outside its class, a method cannot be told from a function of a namespace."""
+    scopes = list(_scopes(text, line))
+    functions = (each for each in scopes if each.type == "function_definition")
+    heads = (text_of(each.child_by_field_name("declarator")) for each in functions)
+    is_qualified = any("::" in each.partition("(")[0] for each in heads)
+    return is_qualified or any(each.type in _CLASSES for each in scopes)
 
 
 def _initialized(declaration: "Node") -> Iterator[tuple[str, str]]:

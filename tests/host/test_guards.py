@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from cuda.bindings import nvrtc
 
-from dap_cuda.jit.guards import guard_for
+from dap_cuda.gdb.conditions import parse_condition
+from dap_cuda.jit.guards import Form, guard_for
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.rewriting import Rewriter
 from dap_cuda.sources.compiled_lines import MARKER, TEST
@@ -25,9 +26,7 @@ FLOATS = [*ORDINARY, 0.0, 1e-40, -1e-30, 2e-20, 3e38, math.inf, -math.inf, math.
 ATOMS = ["v", "w", "d", "i", "j", "u", "s", "0", "1", "3", "0.1", "0.1f", "1e-30f", "LIMIT", "HALF"]
 ATOMS += ["x[order[i]]", "order[i]", "order[3]", "table[i][j]", "table[1][s]", "(j % i)"]
 FORMS = ["({} + {})", "({} - {})", "({} * {})", "({} / {})", "(-{})", "abs({})", "fabs({})"]
-# cuda-gdb refuses to calculate with two truth values.
-FORMS += [f"({each} * 1)" for each in ("isnan({})", "isinf({})", "isfinite({})", "!{}")]
-FORMS += ["(({} && {}) * 1)", "fabsf({})"]
+FORMS += ["isnan({})", "isinf({})", "isfinite({})", "!{}", "({} && {})", "fabsf({})"]
 FORMS += ["sqrt({})", "sqrtf({})", "min({}, {})", "max({}, {})", "fmin({}, {})", "fmaxf({}, {})"]
 # On ordinary values these have no doubt, so the GPU must pass no thread that does not match.
 EXACT = [
@@ -112,6 +111,33 @@ async def test_a_guard_passes_every_match_and_reads_nothing_that_the_kernel_woul
                 assert truth == str(int(is_passed)), (condition, at)
                 left_out += not is_passed
     assert left_out > 400
+
+
+async def test_enums_and_bools_are_promoted_as_in_cpp(dap, build, tmp_path):
+    (values := tmp_path / "values").write_bytes(b"".join(inputs(random.Random(0), [1.0], [-1])))
+    program = build("c++", "condition_values.cpp", "-g")
+    await dap.start(
+        {"program": program, "args": [str(values)]}, {PROGRAM.path: [PROGRAM.statement]}
+    )
+    await dap.halt()
+    expected = {
+        **{"j >= ON": "false", "mode - 2": "-1", "-mode": "-1", "~ON": "-2", "mode": "ON"},
+        **{"(OFF | mode) - 2": "-1", "min(mode, j)": "-1", "abs(v / 2 > 0)": "1"},
+        **{"(j < 0) + (i < 0)": "2", "(j > 0) < (i < 0)": "true", "max(j > 0, v > 1)": "0"},
+    }
+    assert {each: await dap.value(each) for each in expected} == expected
+
+
+@pytest.mark.parametrize(
+    "head", ["struct Row { int n; __device__ int at", "__device__ int Row::at"]
+)
+def test_a_member_of_this_is_not_read_early(head):
+    text = f"#define LAST 7\n{head}(int i) {{\n  if (i < 0) return 0;\n  return n;\n}}"
+    text += "};" * head.startswith("struct")
+    assert guard_for(text, 3, "n == 1") is None
+    wanted = "i == LAST && threadIdx.x == 1"
+    assert guard_for(text, 3, f"{wanted} && n == 1").terms == guard_for(text, 3, wanted).terms
+    assert guard_for(text, 3, wanted).terms[Form.WHOLE] == parse_condition(wanted)
 
 
 ODD_PLACES = """\

@@ -12,7 +12,7 @@ _FLOAT = re.compile(r"float(?:32)?|double|float64")
 async def function_call(classes: Classes, name: str, arguments: list[Operand]) -> Operand | None:
     """None if these are not its arguments, so that it is another function of that name."""
     function = function_named(name)
-    numbers = [await classes.number(each) for each in arguments]
+    numbers = [await classes.promoted(await classes.number(each)) for each in arguments]
     texts = [each.text for each in numbers]
     types = [await _promoted(classes, each) for each in texts]
     if len(types) != ARITY[function] or not all(types):

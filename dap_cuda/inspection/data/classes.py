@@ -16,6 +16,7 @@ from dap_cuda.inspection.data.text import tidy_type
 from dap_cuda.mi.quoting import on_console
 
 _BASE_MEMBER = re.compile(r"^    \S.* (__b_\w+);$", re.MULTILINE)
+_ENUM = re.compile(r"[^*\[(]*\benum\b[^*\[(]*")
 _MEMBER = re.compile(r"^    \S[^(\n]* (\w+)(?:\[\d*\])*;$", re.MULTILINE)
 
 
@@ -115,6 +116,20 @@ class Classes:
         if dtype is None:
             return operand
         return Operand(f"((float){text})", narrow=dtype * (dtype != "float8_e5m2"))
+
+    async def promoted(self, operand: Operand) -> Operand:
+        """As for arithmetic. cuda-gdb takes most enums for unsigned, and refuses two bools."""
+        if operand.is_literal or operand.addressed:
+            return operand
+        type = await self.type_of(operand.text)
+        is_int = _ENUM.fullmatch(type) and await self._fits_int(operand.text)
+        is_bool = _name(type) in ("bool", "_Bool")
+        return Operand(f"((int)({operand.text}))") if is_int or is_bool else operand
+
+    async def _fits_int(self, enum: str) -> bool:
+        values = re.findall(r"\w = (\d+)", await self._definition(enum))
+        is_word = await self.type_of(f"({enum}) + 0") == "unsigned int"
+        return is_word and all(int(each) < 1 << 31 for each in values)
 
     async def cast(self, type: str, operand: Operand, is_reinterpreted: bool = False) -> Operand:
         """`type` is as `spelling` gives it."""

@@ -32,6 +32,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "sizeof")
 _NAMED_CASTS = ("static_cast", "const_cast", "reinterpret_cast")
 _ARITHMETIC = {*"+-*/%<>?", "<=", ">=", "==", "!=", "&&", "||"}
+_PROMOTING = {*"+-*/%<>&|^", "<=", ">=", "<<", ">>"}
 
 
 class HasContainer(Exception):
@@ -79,7 +80,9 @@ class _Parser:
             is_number = before in _ARITHMETIC - {"?"} or after in _ARITHMETIC
             if isinstance(part, Operand) and (is_number or (assigns(before) and before != "=")):
                 is_truth = after == "?" and before not in _ARITHMETIC - {"?", "&&", "||"}
-                parts[at] = await self._number(part, is_truth)
+                parts[at] = part = await self._number(part, is_truth)
+            if isinstance(part, Operand) and _PROMOTING & {before, after}:
+                parts[at] = await self._classes.promoted(part)
         if any(isinstance(each, Operand) and each.narrow for each in parts):
             parts = await arithmetic.rounded_sums(self._classes, parts)
             words = [each.strip() if isinstance(each, str) else "" for each in parts]
@@ -141,6 +144,8 @@ class _Parser:
             return Operand(prefix, is_literal=True)
         if operator in ("-", "+", "!"):
             operand = await self._number(operand)
+        if operator in ("-", "+", "~"):
+            operand = await self._classes.promoted(operand)
         if operator == "&":
             address = await self._classes.address_of(operand)
             return replace(address, text=prefix.removesuffix("&") + address.text)
