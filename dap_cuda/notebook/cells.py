@@ -1,10 +1,9 @@
 """Each text of a cell is a file, under the name that ipykernel and the front ends work out."""
 
-import re
 import struct
 from pathlib import Path
 
-from dap_cuda.agent.notebook import save_cell, with_cell_names
+from dap_cuda.agent.notebook import blank_lines_of, save_cell, with_cell_names
 
 HASH_SEED = 0xC70F6907
 _FACTOR, _MASK = 0x5BD1E995, 0xFFFFFFFF
@@ -46,9 +45,7 @@ class Cells:
         return with_cell_names(text, self._counts)
 
     def blank_lines_of(self, path: str) -> int:
-        """How many it begins with."""
-        blank = re.match(r"\s*", self.texts.get(path, ""))
-        return blank[0].count("\n") if blank else 0
+        return blank_lines_of(self.texts.get(path, ""))
 
     def _note(self, code: str) -> str:
         path = str(self.folder / f"{murmur2(code.encode('utf-8', 'replace'))}.py")

@@ -7,7 +7,7 @@ import os
 from collections.abc import Awaitable, Callable
 
 from dap_cuda.agent.notebook import NEEDS_RESTART
-from dap_cuda.client.client import Body
+from dap_cuda.client.client import Body, RequestFailed
 from dap_cuda.errors import UserError
 from dap_cuda.jit.snapshots import read_source
 from dap_cuda.notebook import inspecting
@@ -17,6 +17,7 @@ from dap_cuda.notebook.cells import HASH_SEED, Cells
 from dap_cuda.notebook.channels import Message
 from dap_cuda.notebook.faults import Faults
 from dap_cuda.notebook.front_ends import FrontEnd
+from dap_cuda.notebook.interrupts import PendingInterrupt
 from dap_cuda.notebook.messaging import Messaging
 from dap_cuda.notebook.process import KernelProcess
 
@@ -54,6 +55,9 @@ class Debugging:
         messaging.before_cell_end = lambda: self._breakpoints.mention_pending(cells.earlier)
         self._stop: Body | None = None
         self._has_faulted = self._is_interrupting = False
+        self._pending_interrupt = PendingInterrupt()
+        # Held while cuda-gdb lets go of the kernel.
+        self._detaching = asyncio.Lock()
         # The texts that were compiled for earlier debug sessions, and may still be launched.
         self._compiled: list[str] = []
 
@@ -78,13 +82,27 @@ class Debugging:
         if self._has_faulted:
             await self.turn_off()
         elif self._adapter and self._stop and not self._is_interrupting:
+            self._is_interrupting = True
+            self._pending_interrupt.expect()
             self._start_task(self._interrupt_at_stop(self._adapter, self._stop["threadId"]))
         else:
-            self._kernel.interrupt()
+            async with self._detaching:
+                if self._attaching and self._attaching.done():
+                    self._pending_interrupt.expect()
+                self._kernel.interrupt()
         return {"status": "ok"}
+
+    async def shut_down(self) -> None:
+        """The rest of a cell that is at a stop must not run."""
+        await self._pending_interrupt.delivery()
+        if self._stop:
+            await self.interrupt()
+            await self._pending_interrupt.delivery()
+        await self.end()
 
     async def end(self) -> None:
         """For a kernel that is ending, and so need not be put back as it was."""
+        self._pending_interrupt.forget()
         if self._adapter:
             self._adapter.restores_kernel = False
         await self.turn_off()
@@ -93,10 +111,13 @@ class Debugging:
         if self._attaching:
             self._attaching.cancel()
         async with self._turn:
+            await self._pending_interrupt.delivery()
             await self._detach()
 
     async def _answer(self, request: Body) -> Body:
         command, arguments = request["command"], request["arguments"]
+        if not isinstance(command, str):
+            raise UserError('A request needs a string "command".')
         if command in inspecting.BETWEEN_STOPS and not self._stop:
             return await self._inspecting.ask_kernel({"seq": 0, "type": "request"} | request)
         if command in inspecting.LISTS:
@@ -202,6 +223,7 @@ class Debugging:
             self._publish("initialized", {})
 
     async def _attached(self) -> Attachment:
+        await self._pending_interrupt.delivery()
         async with self._turn:
             if self._adapter is None or self._attaching is None:
                 raise UserError("The debugger is off. Send initialize and attach first.")
@@ -221,13 +243,15 @@ class Debugging:
             self._kernel.kill()
             return
         with self._messaging.holding_cells():
-            self._compiled = await adapter.compiled_kernels() or self._compiled
-            await adapter.close()
+            async with self._detaching:
+                self._compiled = await adapter.compiled_kernels() or self._compiled
+                await adapter.close()
         self._publish("terminated", {})
 
     async def _notice_end(self, adapter: Attachment) -> None:
         await adapter.ended()
         if adapter is self._adapter:
+            self._pending_interrupt.forget()
             self._messaging.say(
                 "The debugger has ended. Turn it on again to stop at breakpoints.\n"
             )
@@ -235,14 +259,17 @@ class Debugging:
 
     async def _interrupt_at_stop(self, adapter: Attachment, thread: int) -> None:
         """Python sees the signal only after the GPU kernel's end, so its warps must all pass."""
-        cell, self._is_interrupting = self._messaging.running, True
+        cell = self._messaging.running
         # At a Python stop, the adapter would send a SIGINT to remove them, and take ours for that.
         paths = list(self._breakpoints.by_path) if self._kernel.is_frozen else []
         with contextlib.suppress(UserError):
             for path in paths:
-                await adapter.set_breakpoints(path)
+                # One that fails, as for a text with no path, must not keep the signal back.
+                with contextlib.suppress(RequestFailed):
+                    await adapter.set_breakpoints(path)
             self._kernel.interrupt()
             await adapter.request("continue", {"threadId": thread})
+        await self._pending_interrupt.delivery()
         await self._messaging.end_of(cell)
         self._is_interrupting = False
         if adapter is self._adapter:
@@ -254,6 +281,7 @@ class Debugging:
 
     def _on_event(self, event: Body) -> None:
         name, body, adapter = event["event"], event.get("body") or {}, self._adapter
+        self._pending_interrupt.note_event(name, body)
         # debugpy then says that it has lost the thread, which the next cell gives it again.
         if name == "output" and self._is_interrupting:
             return
@@ -267,6 +295,8 @@ class Debugging:
             adapter.send("continue", {"threadId": body["threadId"]})
         elif name == "stopped":
             self._stop = body
+            # The signal waits for the user's resume, if the stop has come first.
+            self._pending_interrupt.forget()
             self._inspecting.on_stop()
             self._start_task(self._show_stop(adapter, body))
         elif name == "continued":

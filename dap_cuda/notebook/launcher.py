@@ -28,7 +28,8 @@ def main() -> None:
             check=True,
         )
     lines = link.makefile("rb")
-    link.sendall(json.dumps({"pid": os.getpid(), "cwd": os.getcwd()}).encode() + b"\n")
+    hello = {"pid": os.getpid(), "parent": os.getppid(), "cwd": os.getcwd()}
+    link.sendall(json.dumps(hello).encode() + b"\n")
     try:
         plan = json.loads(lines.readline())
     except (OSError, ValueError):

@@ -13,7 +13,7 @@ class Messaging:
         self.channels = channels
         self._cells = cells
         self._answers: dict[str, asyncio.Future[Body]] = {}
-        # The execute requests that have had no reply, oldest first.
+        # The execute requests that have not ended, oldest first.
         self._unfinished: dict[str, Message] = {}
         self._count = 0
         # Of those that are shown: a front end's silent ones are not.
@@ -84,13 +84,15 @@ class Messaging:
                 answer.set_result(message.content)
             return
         self.channels.to_client(channel, message)
-        if self._unfinished.pop(message.parent.get("msg_id", ""), None):
-            self._finished.set()
+        self._finish(message.parent)
 
     def on_published(self, message: Message) -> None:
         if message.kind == "status" and self.channels.is_ours(message.parent):
             return
         is_idle = message.kind == "status" and message.content["execution_state"] == "idle"
+        # The kernel does not reply to a request that it cannot read, or is interrupted outside of.
+        if is_idle:
+            self._finish(message.parent)
         if is_idle and self._is_in_cell and message.parent == self._last_cell:
             self.before_cell_end()
             self._is_in_cell = False
@@ -100,6 +102,10 @@ class Messaging:
             self._is_in_cell = True
             self._cells.note_run(message.content["code"], self._count)
             self._say_all(message.parent)
+
+    def _finish(self, request: Body) -> None:
+        if self._unfinished.pop(request.get("msg_id", ""), None):
+            self._finished.set()
 
     def _say_all(self, cell: Body) -> None:
         while self._unsaid:

@@ -1,5 +1,6 @@
 """The process that runs the cells."""
 
+import asyncio
 import contextlib
 import os
 import signal
@@ -7,12 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dap_cuda.linux import system
-from dap_cuda.targets.processes import descendants, read_proc
+from dap_cuda.targets.processes import descendants, parent_of, read_proc
+
+_LOOK_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
 class KernelProcess:
     pid: int
+    parent: int
     cwd: str
     # The agent's.
     folder: Path
@@ -34,6 +38,14 @@ class KernelProcess:
 
     def is_ancestor_of(self, pid: int) -> bool:
         return pid in descendants(self.pid)
+
+    async def end_with_jupyter(self) -> None:
+        """As ipykernel does itself, unless it is frozen. It would keep the GPU for ever."""
+        # A kernel that is meant to outlive its parent does not have this.
+        while os.environ.get("JPY_PARENT_PID", "1") != "1":
+            await asyncio.sleep(_LOOK_SECONDS)
+            if self.is_frozen and parent_of(self.pid) != self.parent:
+                self.kill()
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):

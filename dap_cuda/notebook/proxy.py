@@ -18,6 +18,7 @@ _DRAIN_SECONDS = 0.05
 class Proxy:
     def __init__(self, channels: Channels, kernel: KernelProcess, cells: Cells) -> None:
         self._channels = channels
+        self._kernel = kernel
         self._messaging = Messaging(channels, cells)
         self.faults = Faults(kernel, self._messaging)
         self._debugging = Debugging(kernel, cells, self._messaging, self.faults, self._start)
@@ -34,6 +35,7 @@ class Proxy:
             self._start(pump)
         self._start(self._learn_info())
         self._start(self.faults.watch())
+        self._start(self._kernel.end_with_jupyter())
         try:
             await until
             await asyncio.sleep(_DRAIN_SECONDS)
@@ -85,5 +87,5 @@ class Proxy:
         self._channels.publish("status", {"execution_state": "idle"}, request.header)
 
     async def _shut_down(self, request: Message) -> None:
-        await self._debugging.end()
+        await self._debugging.shut_down()
         self._channels.to_kernel("control", request)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import importlib.util
 import json
 import os
@@ -45,7 +46,11 @@ async def serve(
     with contextlib.ExitStack() as stack:
         scratch = tempfile.TemporaryDirectory(prefix="dap-cuda-", ignore_cleanup_errors=True)
         top = Path(stack.enter_context(scratch)).resolve()
-        kernel = KernelProcess(hello["pid"], hello["cwd"], top / "run")
+        # A kernel may run for weeks, and systemd removes old temporary files that have no lock.
+        stack.callback(os.close, lock := os.open(top, os.O_RDONLY))
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        kernel = KernelProcess(hello["pid"], hello["parent"], hello["cwd"], top / "run")
         # Numba and others know a notebook by this name.
         cells = Cells(top / f"ipykernel_{kernel.pid}")
         # Each notebook has its own, as only one process at a time can use it.

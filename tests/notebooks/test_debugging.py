@@ -1,14 +1,16 @@
 """The debugger, through Jupyter's own client. A stop in C freezes the kernel as a GPU stop does."""
 
+import json
 import re
+import shutil
 from pathlib import Path
 
 import psutil
 import pytest
 
 from dap_cuda.gdb.locate import find_debugger
-from tests.notebooks.notebook import line_of
-from tests.support import Marked, has_ended, is_free
+from tests.notebooks.notebook import SECONDS, line_of
+from tests.support import Marked, eventually, has_ended, is_free
 
 LIBRARY = Marked("late_library.c")
 DEFINES = """
@@ -30,6 +32,11 @@ library = ctypes.CDLL({!r})
 for number in range(3):
     print(library.twice(number + 20))  # @call
 """
+SAVES = """import ctypes, pathlib
+ctypes.CDLL({!r}).twice(1)  # @call
+pathlib.Path("saved").touch()
+"""
+SLEEPS = "import time; print('asleep', flush=True); time.sleep(1000)"
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +167,7 @@ async def test_the_front_end_is_served_while_the_kernel_is_frozen(kernel, librar
     await kernel.manager.interrupt_kernel()
     assert (await cell.end())["ename"] == "KeyboardInterrupt"
     await kernel.event("continued")
-    cell = kernel.start("import time; print('asleep', flush=True); time.sleep(1000)")
+    cell = kernel.start(SLEEPS)
     await cell.printed("asleep")
     await kernel.manager.interrupt_kernel()
     assert (await cell.end())["ename"] == "KeyboardInterrupt"
@@ -184,6 +191,67 @@ async def test_the_front_end_is_served_while_the_kernel_is_frozen(kernel, librar
             assert await kernel.run("print('library' in globals())") == "False\n"
 
 
+async def test_interrupt_at_a_stop_outlasts_bad_requests_and_a_disconnect(kernel, library):
+    code = SAVES.format(library)
+    await kernel.debug()
+    # Neither ipykernel nor the adapter would answer these.
+    kernel.send("shell", "execute_request", {})
+    assert not (await kernel.response("variables", variablesReference=12345))["success"]
+    assert not (await kernel.response(5))["success"]
+    await kernel.break_in_python(code, "call")
+    for is_last in (False, True):
+        cell = kernel.start(code)
+        await kernel.halt()
+        await kernel.manager.interrupt_kernel()
+        if is_last:
+            await kernel.ask("disconnect")
+        assert (await cell.end())["ename"] == "KeyboardInterrupt"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+async def test_an_interrupt_is_not_lost_as_the_debugger_is_turned_off(kernel, order):
+    await kernel.debug()
+    await (cell := kernel.start(SLEEPS)).printed("asleep")
+    requests = [("interrupt_request", {}), ("debug_request", {"command": "disconnect"})]
+    for sent in [kernel.send("control", *each) for each in requests[::order]]:
+        await sent.end()
+    assert (await cell.end())["ename"] == "KeyboardInterrupt"
+
+
+@pytest.mark.parametrize("is_frozen", [False, True])
+async def test_a_shutdown_at_a_stop_runs_no_more_of_the_cell(kernel, library, tmp_path, is_frozen):
+    code, process = SAVES.format(library), kernel.manager.provisioner.process
+    await kernel.debug()
+    if is_frozen:
+        await kernel.break_at(LIBRARY.path, LIBRARY.twice)
+    else:
+        await kernel.break_in_python(code, "call")
+    kernel.start(code)
+    await kernel.halt()
+    # Jupyter's manager sends an Interrupt first, and a client does not.
+    if is_frozen:
+        await kernel.manager.interrupt_kernel()
+    kernel.client.shutdown()
+    await eventually(lambda: process.poll() is not None, SECONDS)
+    assert (process.returncode, (tmp_path / "saved").exists()) == (0, False)
+
+
+async def test_a_frozen_kernel_ends_with_jupyter(start_kernel, prefix, library, tmp_path):
+    (file,) = shutil.copytree(prefix, tmp_path / "prefix").glob("**/kernel.json")
+    spec = json.loads(file.read_text())
+    # The shell stands in for Jupyter, as the kernel's parent.
+    file.write_text(json.dumps(spec | {"argv": ["sh", "-c", '"$@"; :', "sh", *spec["argv"]]}))
+    async with start_kernel(tmp_path / "prefix") as kernel:
+        pid = int(await kernel.run("import os; print(os.getpid())"))
+        await kernel.debug()
+        await kernel.break_at(LIBRARY.path, LIBRARY.twice)
+        kernel.start(SAVES.format(library))
+        await kernel.halt()
+        kernel.manager.provisioner.process.kill()
+        await eventually(lambda: has_ended(pid), SECONDS)
+        assert not (tmp_path / "saved").exists()
+
+
 async def test_a_debugger_that_fails_says_so_and_leaves_the_kernel_running(start_kernel, tmp_path):
     link = tmp_path / "cuda-gdb"
     async with start_kernel(env={"DAP_CUDA_GDB": str(link)}) as kernel:
@@ -195,7 +263,7 @@ async def test_a_debugger_that_fails_says_so_and_leaves_the_kernel_running(start
 
         # It waits for the cell that is running, and can be given up meanwhile.
         link.symlink_to(find_debugger())
-        cell = kernel.start("import time; print('asleep', flush=True); time.sleep(1000)")
+        cell = kernel.start(SLEEPS)
         await cell.printed("asleep")
         await kernel.ask("initialize")
         attach = kernel.send("control", "debug_request", {"seq": 1, "command": "attach"})

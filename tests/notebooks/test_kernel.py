@@ -1,9 +1,11 @@
 """With the debugger off, it is a kernel like ipykernel's own."""
 
+import fcntl
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -25,6 +27,9 @@ FORKS = """import multiprocessing, os
 with multiprocessing.Pool(2) as pool:
     print(pool.map(abs, [-1, -2]))
 os.system("echo from a shell")
+"""
+IS_NOTEBOOK = """config = get_ipython().config
+print("ipykernel_launcher" in sys.argv[0], "connection_file" in config["IPKernelApp"])
 """
 
 
@@ -55,6 +60,18 @@ async def test_cells_run_as_in_ipykernel(start_kernel, jupyter_env, tmp_path):
         assert await kernel.run("\n%%capture\nprint(1)") == ""
         failed = await kernel.start("\n\n1 / 0").end()
         assert "In[4], line 3" in plain("".join(failed["traceback"]))
+        for code, line in [("\n\n  x = 1\n  1 / 0", 4), ("!echo a \\\n b\n1 / 0", 3)]:
+            failed = await kernel.start(code).end()
+            assert f"], line {line}\n" in plain("\n".join(failed["traceback"]))
+        assert await kernel.run("\nIn [1]: x = 2\n   ...: print(x)") == "2\n"
+        await kernel.run("\npwd")
+        assert await kernel.run(IS_NOTEBOOK) == "True True\n"
+        # systemd's cleaner of old files passes over a folder that it cannot lock.
+        (folder,) = Path(jupyter_env["TMPDIR"]).glob("dap-cuda-*")
+        lock = os.open(folder, os.O_RDONLY)
+        with pytest.raises(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        os.close(lock)
         for name in ("json", "random"):
             (tmp_path / f"{name}.py").unlink()
 
@@ -102,9 +119,12 @@ async def test_cells_run_as_in_ipykernel(start_kernel, jupyter_env, tmp_path):
         assert (process.returncode, (tmp_path / "ended").exists()) == (0, True)
 
 
-async def test_it_serves_other_transports_and_ends_with_its_proxy(start_kernel, jupyter_env):
-    options = {"transport": "ipc", "ip": os.path.join(jupyter_env["TMPDIR"], "kernel")}
-    async with start_kernel(**options) as kernel:
+async def test_it_serves_other_transports_and_ends_with_its_proxy(
+    start_kernel, jupyter_env, tmp_path, monkeypatch
+):
+    # As nbconvert names it.
+    monkeypatch.chdir(tmp_path)
+    async with start_kernel(transport="ipc", ip="kernel-ipc") as kernel:
         await kernel.run("number = 6")
         assert (await kernel.run("%%cuda_check launch\nprint(number * 7)")).count("42\n") == 1
         tagged = tagged_processes(jupyter_env[TAG])
@@ -138,6 +158,7 @@ def test_install_registers_the_kernel_or_says_why_not(adapter_env, tmp_path):
     [
         ("%%time\nif x:\n  !echo it's\ny = !ls\nx?", [1, 3, 4, 5]),
         ('a = (1\n% 2)\nb = """\n!ok\n"""\n%pwd', [6]),
+        ("!pip install \\\n  a \\\n  b\nx = 1\n%pwd \\", [1, 5]),
         ("def f(:\n%pwd", []),
     ],
 )

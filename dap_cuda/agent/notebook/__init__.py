@@ -38,11 +38,18 @@ def as_python(code: str) -> str:
             at = min(error.lineno or 1, len(lines)) - 1
             if magic := _IPYTHONS_OWN.fullmatch(lines[at]):
                 lines[at] = f"{magic[1]}pass  # {lines[at].strip()}"
+                while lines[at].endswith("\\") and (at := at + 1) < len(lines):
+                    lines[at] = f"# {lines[at].strip()}"
                 continue
         except (ValueError, RecursionError, MemoryError):
             pass
         break
     return "\n".join(lines)
+
+
+def blank_lines_of(code: str) -> int:
+    """How many it begins with."""
+    return code.count("\n", 0, len(code) - len(code.lstrip()))
 
 
 def with_cell_names(text: str, counts: dict[str, int]) -> str:

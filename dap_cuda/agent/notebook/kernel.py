@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import shutil
@@ -31,9 +32,13 @@ def run(link: socket.socket, lines: BinaryIO, plan: dict[str, Any], command: lis
     rebuilding.start()
     faults = Faults(plan["dump_variables"])
 
-    from ipykernel.kernelapp import IPKernelApp
+    from ipykernel import kernelapp
 
-    class App(IPKernelApp):  # type: ignore[misc]
+    # Programs tell that they are in a notebook by this, and by the class's name in its config.
+    if (usual := importlib.util.find_spec("ipykernel_launcher")) and usual.origin:
+        sys.argv[0] = usual.origin
+
+    class IPKernelApp(kernelapp.IPKernelApp):  # type: ignore[misc]
         def init_sockets(self) -> None:
             link.sendall(json.dumps(_connection_of(self)).encode() + b"\n")
             answer = json.loads(lines.readline() or b'{"error": "Its proxy has ended."}')
@@ -53,7 +58,7 @@ def run(link: socket.socket, lines: BinaryIO, plan: dict[str, Any], command: lis
         def init_heartbeat(self) -> None:
             """The proxy's goes on at a stop."""
 
-    app = App.instance()
+    app = IPKernelApp.instance()
     app.initialize()
     cells = Cells(app.shell, plan["cells"])
     Switch(app.kernel, cells, hooks, faults, plan["proxy"]).install()
@@ -70,9 +75,11 @@ def _set(app: Any, settings: dict[str, Any]) -> None:
 
 def _connection_of(app: Any) -> dict[str, Any]:
     keys = [getattr(app, f"curve_{each}key", None) for each in ("public", "secret")]
+    # The proxy is in another folder, and the whole path may be too long for a socket's address.
+    is_relative = app.transport == "ipc" and not app.ip.startswith(("/", "@"))
     return {
         "transport": app.transport,
-        "ip": app.ip,
+        "ip": f"/proc/{os.getpid()}/cwd/{app.ip}" if is_relative else app.ip,
         "ports": {name: getattr(app, f"{name}_port") for name in CHANNELS},
         "key": app.session.key.decode(),
         "signature_scheme": app.session.signature_scheme,

@@ -36,7 +36,9 @@ class Switch:
             self._kernel.shell_handlers[kind] = partial(self._serve, action)
         self._cells.on_run = self._before_cell
         # So that it lists variables between stops. It is sent no request that needs its debugpy.
-        self._kernel.debugger.is_started = True
+        lister = self._kernel.debugger
+        lister.is_started = True
+        lister.process_request = partial(_answer_anyway, lister.process_request)
 
     async def _serve(
         self, action: Callable[..., None], stream: Any, ident: Any, request: Any
@@ -85,6 +87,15 @@ class Switch:
         # A step past the end of a cell would otherwise stop whenever that cell was run again.
         if not any(each.f_code.co_filename in self._cells.texts for each, _ in walk_stack(None)):
             _let_run(sys.modules["pydevd"], threading.current_thread())
+
+
+async def _answer_anyway(answer: Callable[[Any], Any], request: Any) -> Any:
+    """ipykernel would send no reply, as for a variable that is gone."""
+    try:
+        return await answer(request)
+    except Exception as error:
+        message = f"{request['command']} failed with {error!r}."
+        return {"success": False, "message": message, "body": {}}
 
 
 def _stop_debugpy(pydevd: Any) -> None:
