@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 # debugpy's threads leave these to the program's. cuda-gdb may send others to any thread.
 _PROGRAMS_SIGNALS = ("ALRM", "CHLD", "HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "WINCH")
 _run_folders: dict[socket.socket, str] = {}
+_gate_pipes: list[int] = []
 
 
 def start(run_folder: str, is_late: bool = False) -> None:
@@ -40,6 +41,12 @@ def start(run_folder: str, is_late: bool = False) -> None:
             version = ".".join(map(str, sys.version_info[:2]))
             _send(link, FAILED, {"error": f"{error!r}, under Python {version}"})
             link.close()
+
+
+def close_gate() -> None:
+    """For a process that goes on without the debugger."""
+    while _gate_pipes:
+        os.close(_gate_pipes.pop())
 
 
 def _load(folder: str) -> Any:
@@ -79,7 +86,8 @@ def _attach(folder: str, run_folder: str, link: socket.socket, is_late: bool) ->
         entry.take_over(pydevd)
     _run_folders[link] = run_folder
     pipe = os.open(os.path.join(run_folder, GATE_PIPE), os.O_RDONLY | os.O_NONBLOCK)
-    _send(link, HELLO, gate.build(gate.out_of_the_way(pipe)))
+    _gate_pipes.append(gate.out_of_the_way(pipe))
+    _send(link, HELLO, gate.build(_gate_pipes[-1]))
     # A socket in the run's private folder, in place of a TCP port that any user could reach.
     pydevd.start_client = lambda host, port: link
     hidden = (folder, os.path.dirname(os.path.dirname(__file__)))

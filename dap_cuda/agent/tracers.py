@@ -107,7 +107,6 @@ class _Sharing:
         self._pydevd = pydevd
         self._give_up = give_up
         self._tracing: Any = sys.modules["pydevd_tracing"]
-        self._set_ours_alone = self._tracing.SetTrace
 
     def install(self) -> None:
         tracing = self._tracing
@@ -156,7 +155,7 @@ class _Sharing:
         # A tracer that raised in one of debugpy's own threads would end it.
         if function is None and hasattr(threading.current_thread(), "is_pydev_daemon_thread"):
             _thread.theirs = None
-        self._apply(self._set_ours_alone)
+        self._apply()
 
     def _set_theirs(self, function: Any) -> None:
         is_ours = function is not None and _is_ours(function)
@@ -170,14 +169,11 @@ class _Sharing:
         finally:
             _thread.is_busy = was_busy
 
-    def _apply(self, set_alone: Callable[[Any], None] = _set_trace) -> None:
-        """debugpy's own way to set its function is dearer, and makes each event cheaper."""
+    def _apply(self) -> None:
+        """Set in debugpy's own way, a function would lose a RecursionError to the audit hooks."""
         was_busy, _thread.is_busy = _thread.is_busy, True
         try:
-            if _thread.theirs:
-                _set_trace(self._on_call)
-            else:
-                set_alone(_thread.ours)
+            _set_trace(self._on_call if _thread.theirs else _thread.ours)
         finally:
             _thread.is_busy = was_busy
 

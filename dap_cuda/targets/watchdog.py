@@ -137,7 +137,8 @@ def is_interrupt_pending(gdb: Peer, plan: dict[str, Any]) -> bool:
         text = copy.read() if plan["is_remote"] else Path(status).read_bytes()
         is_blocked = has_signal(text, b"SigBlk", signal.SIGINT)
         is_due = has_signal(text, _PENDING, signal.SIGINT) and not is_blocked
-        return is_due or has_signal(text, _PENDING, signal.SIGSTOP)
+        # One for the thread alone is cuda-gdb's own, which it never reports.
+        return is_due or has_signal(text, b"ShdPnd", signal.SIGSTOP)
     return False
 
 

@@ -97,6 +97,14 @@ print([each for each in seen if each[1] in (6, 7)][-3:], len(seen))
     assert dap.output("stdout", "stderr") == subprocess.check_output([python, path], text=True)
 
 
+async def test_stops_after_a_recursion_error_that_the_program_catches(dap, tmp_path, python):
+    text = "def deep(): deep()\ntry: deep()\nexcept RecursionError: caught = 1\nprint(caught)\n"
+    config, path = script(tmp_path, python, text)
+    await dap.start(config, {path: [4]})
+    assert await dap.halt() == 4
+    assert await dap.value("caught") == "1"
+
+
 async def test_debugpy_in_a_thread_is_not_taken_for_the_programs_tracer(dap, tmp_path, python):
     text = """\
 import sys, threading

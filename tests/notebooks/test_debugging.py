@@ -128,6 +128,8 @@ async def test_python_stops_in_cells(any_kernel):
         await cell.end()
         await kernel.ask("disconnect", restart=False)
         await kernel.event("terminated")
+    links = "[os.path.realpath(each) for each in os.scandir('/proc/self/fd')]"
+    assert "/gate" not in await kernel.run(f"print({links})")
 
 
 async def test_the_front_end_is_served_while_the_kernel_is_frozen(kernel, library):

@@ -73,6 +73,7 @@ class Switch:
         handover.allow_tracing(self._proxy)
         os.rename(f"{_QUESTIONS}.aside", _QUESTIONS)
         _stop_debugpy(sys.modules["pydevd"])
+        debugger.close_gate()
         self._hooks.switch(False)
         self._faults.switch(is_debugging=False)
         link.ask("cells", paths=list(self._cells.texts))
