@@ -19,6 +19,7 @@ from tests.support import PROGRAMS, ROOT, TAG, Dap, no_run_folder, tagged_proces
 
 pytest_plugins = ["tests.replay.plugin"]
 hypothesis.settings.register_profile("fuzz", max_examples=5000, deadline=None)
+hypothesis.settings.register_profile("default", derandomize=True, deadline=None)
 
 
 def pytest_sessionstart():

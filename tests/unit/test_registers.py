@@ -28,10 +28,10 @@ def compiled(text, options):
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"k.cu", 0, [], [])
     flags = [each.encode() for each in ("-G", "-Xptxas=-v", *options)]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
-    nvrtc.nvrtcGetProgramLog(program, log := b" " * nvrtc.nvrtcGetProgramLogSize(program)[1])
+    nvrtc.nvrtcGetProgramLog(program, log := bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1]))
     assert not status, log
     assert b"warning" not in log
-    nvrtc.nvrtcGetPTX(program, ptx := b" " * nvrtc.nvrtcGetPTXSize(program)[1])
+    nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
     return max(map(int, re.findall(rb"Used (\d+) reg", log)), default=None), ptx.decode()[:-1]
 
 
