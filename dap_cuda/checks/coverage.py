@@ -1,6 +1,6 @@
 """Which of the kernels that ran had checks in them, so that a clean run means something."""
 
-import re
+from dap_cuda.cuda.names import plain_name
 
 _MOST_NAMES = 6
 _PREBUILT = "they come prebuilt, or from a compiler whose PTX dap-cuda does not get"
@@ -46,15 +46,3 @@ class Coverage:
         lines += [f"Some of your kernels were not covered, as {e}." for e in self._other_reasons]
         lines += ["`nan` also looked at the results of PyTorch's ops."] * self.watches_torch_ops
         return "\n".join(lines)
-
-
-def plain_name(symbol: str) -> str:
-    """A mangled function's name, without its scope or its arguments."""
-    start = re.match(r"_Z(N?)(?:St|L)?", symbol)
-    position, name = start.end() if start else len(symbol), symbol
-    while length := re.match(r"L?(\d+)", symbol[position:]):
-        position += length.end() + int(length[1])
-        name = symbol[position - int(length[1]) : position]
-        if start and not start[1]:
-            break
-    return name

@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dap_cuda.checks.arrays import Arrays
-from dap_cuda.checks.coverage import plain_name
 from dap_cuda.checks.finding import finding
 from dap_cuda.checks.reports import KernelReport, named
 from dap_cuda.cuda.coordinates import linear, unlinear
 from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.memory import Location
+from dap_cuda.cuda.names import plain_name
 from dap_cuda.gdb.call_graph import symbol_address
 from dap_cuda.gdb.records import Frame
 from dap_cuda.linux import system

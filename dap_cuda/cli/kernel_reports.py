@@ -87,12 +87,7 @@ class KernelReports:
 
     def _link_sources(self, folder: Path) -> None:
         """Only the files that the kernels came from, as a cell's earlier texts would tie."""
-        used = {
-            file.path
-            for program in self.kernels.programs.values()
-            for file in program.catalog.files.values()
-            if any(map(program.uses_of, file.literals))
-        }
+        used = {file.path for file in self.kernels.files_used()}
         for number, path in enumerate(sorted(used)):
             (folder / f"{number}-{os.path.basename(path)}").symlink_to(path)
 

@@ -26,3 +26,15 @@ def bare_name(function: str) -> str:
     """`k` for both `k<float>` and `void ns::k<float>(float*)`."""
     head = re.split(r"[<(\[]", function.replace("(anonymous namespace)", ""))[0]
     return re.split(r"[ :]", head)[-1]
+
+
+def plain_name(symbol: str) -> str:
+    """A mangled function's name, without its scope or its arguments."""
+    start = re.match(r"_Z(N?)(?:St|L)?", symbol)
+    position, name = start.end() if start else len(symbol), symbol
+    while length := re.match(r"L?(\d+)", symbol[position:]):
+        position += length.end() + int(length[1])
+        name = symbol[position - int(length[1]) : position]
+        if start and not start[1]:
+            break
+    return name

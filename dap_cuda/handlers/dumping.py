@@ -67,12 +67,7 @@ async def _write(debuggee: Debuggee, folder: Path) -> None:
 
 async def _files(debuggee: Debuggee) -> list[str]:
     index = debuggee.kernels.index
-    files = {
-        file
-        for program in debuggee.kernels.programs.values()
-        for file in program.catalog.files.values()
-        if any(map(program.uses_of, file.literals))
-    }
+    files = debuggee.kernels.files_used()
     for name in await debuggee.gdb.source_files():
         path = debuggee.paths.find_exactly(name) if name.endswith(SOURCE_SUFFIXES) else None
         is_users = path and not is_installed(path) and not path.startswith("/usr/")

@@ -10,10 +10,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import IN_JOB, Later, in_job, request
 from dap_cuda.handlers.reported_stacks import answered_by
 from dap_cuda.jit.bundle import MANIFEST
-from dap_cuda.protocol.dap import (
-    EvaluateArguments,
-    ThreadArguments,
-)
+from dap_cuda.protocol.dap import EvaluateArguments, ThreadArguments
 from dap_cuda.protocol.ranks import OpenRankArguments, RankBody
 from dap_cuda.session.session import Session
 

@@ -16,14 +16,14 @@ from dap_cuda.protocol.dap import (
 from dap_cuda.session.session import Session
 
 
-class Report(Protocol):
+class ReportView(Protocol):
     def threads(self) -> list[Thread]: ...
     def stack(self, thread_id: int, /) -> list[StackFrame]: ...
     def scopes(self, frame_id: int, /) -> list[Scope]: ...
     def variables(self, reference: int, /) -> list[Variable]: ...
 
 
-def answered_by(report: Callable[[Session], Report]) -> dict[str, Function[Any]]:
+def answered_by(report: Callable[[Session], ReportView]) -> dict[str, Function[Any]]:
     async def threads(session: Session, arguments: object) -> dict[str, Any]:
         return {"threads": report(session).threads()}
 

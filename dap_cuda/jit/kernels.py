@@ -72,14 +72,21 @@ class Kernels:
         self.guards[program.name] = common
         self.changes += common != before
 
+    def files_used(self) -> set[SourceFile]:
+        """Those that have a literal which went into a compiled text."""
+        return {
+            file
+            # A copy, as another thread may call this while a text is added.
+            for program in list(self.programs.values())
+            for file in program.catalog.files.values()
+            if any(map(program.uses_of, file.literals))
+        }
+
     async def take_in(self, file: SourceFile) -> None:
         """For a file that has come to matter, such as a library's that has got a breakpoint."""
         unaware = [each for each in self.programs.values() if file.path not in each.catalog.files]
         if unaware and file.literals:
-            alone = Catalog([[file]])
-            for program in unaware:
-                if Program(program.text, alone).is_mapped:
-                    await self.add(program.text)
+            await self._map_again(unaware, [file])
 
     async def note_cells(self, paths: list[str]) -> None:
         """They have been run in this order. A library compiles no text twice for that."""
@@ -88,10 +95,14 @@ class Kernels:
         catalog = await self.index.catalog() if self.programs else Catalog([])
         files = [catalog.files[path] for path in paths if path in catalog.files]
         if with_strings := [each for each in files if each.literals]:
-            alone = Catalog([with_strings])
-            for program in list(self.programs.values()):
-                if Program(program.text, alone).is_mapped:
-                    await self.add(program.text)
+            await self._map_again(list(self.programs.values()), with_strings)
+
+    async def _map_again(self, programs: list[Program], files: list[SourceFile]) -> None:
+        """Only those that may have come from these files."""
+        alone = Catalog([files])
+        for program in programs:
+            if Program(program.text, alone).is_mapped:
+                await self.add(program.text)
 
     async def recover(self, files: Iterable[str], folders: Sequence[str]) -> None:
         """Finds the texts that were compiled under these names, which are their hashes."""

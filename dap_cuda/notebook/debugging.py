@@ -20,9 +20,8 @@ from dap_cuda.notebook.front_ends import FrontEnd
 from dap_cuda.notebook.interrupts import PendingInterrupt
 from dap_cuda.notebook.messaging import Messaging
 from dap_cuda.notebook.process import KernelProcess
+from dap_cuda.targets.signals import CRASHES
 
-# Any other signal is part of a kernel's life, as Interrupt's is.
-_CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
 _RESUMING = ("continue", "next", "stepIn", "stepOut")
 _JUPYTERS_OWN = ("launch", "restart", "terminate")
 _ENDS_KERNEL = "The kernel ends when you continue, so it needs a restart.\n"
@@ -311,7 +310,7 @@ class Debugging:
 
     def _is_passed(self, stop: Body) -> bool:
         if "signal" in stop:
-            return stop["signal"] not in _CRASHES
+            return stop["signal"] not in CRASHES
         return self._is_interrupting and "faultKind" not in stop
 
     async def _show_stop(self, adapter: Attachment, stop: Body) -> None:

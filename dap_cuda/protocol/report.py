@@ -1,5 +1,6 @@
 """What the headless commands print with --json. `schemas/report.json` is generated from it."""
 
+import json
 from typing import Annotated, Literal
 
 import msgspec
@@ -143,3 +144,12 @@ class Report(Part):
     ] = []
     missing_ranks: Annotated[list[int], Meta(description="Those that left nothing.")] = []
     summary: Annotated[list[str], Meta(description="What the groups add up to, for people.")] = []
+
+
+def as_json(report: Report) -> str:
+    return json.dumps(msgspec.to_builtins(report), indent=2)
+
+
+def is_failure(stop: Stop) -> bool:
+    """A hang is none, as the program may yet go on."""
+    return stop.is_fault and stop.check != HANG

@@ -7,6 +7,9 @@ from dap_cuda.linux import system
 from dap_cuda.targets.processes import read_proc, thread_states, threads_of
 from dap_cuda.targets.watchdog import has_signal
 
+# Any other signal is part of a program's life, and is passed on unreported.
+CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
+
 
 def threads_awaiting(pid: int, number: int) -> list[int]:
     """The threads that this signal was sent to by name, and has yet to reach."""

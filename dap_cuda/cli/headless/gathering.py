@@ -84,9 +84,7 @@ class Gatherer:
             text = (await self._ask("source", **source)).get("content", "")
         else:
             text = read_source(source["path"])
-        first = max(frame["line"] - _LINES_AROUND, 1)
-        lines = text.removesuffix("\n").split("\n")[first - 1 : frame["line"] + _LINES_AROUND]
-        return [report.SourceLine(at, _valid(each)) for at, each in enumerate(lines, first) if text]
+        return lines_around(text, frame["line"])
 
     async def _locals(self, frame: Body) -> dict[str, str]:
         scopes = (await self._ask("scopes", frameId=frame["id"])).get("scopes", [])
@@ -227,5 +225,11 @@ def _frame(frame: Body) -> report.Frame:
     return report.Frame(frame["name"], path, frame["line"] if path else None)
 
 
-def _valid(text: str) -> str:
+def lines_around(text: str, line: int, longest: int | None = None) -> list[report.SourceLine]:
+    first = max(line - _LINES_AROUND, 1)
+    lines = text.removesuffix("\n").split("\n")[first - 1 : line + _LINES_AROUND] if text else []
+    return [report.SourceLine(at, valid(each[:longest])) for at, each in enumerate(lines, first)]
+
+
+def valid(text: str) -> str:
     return text.encode("utf-8", "replace").decode()

@@ -2,14 +2,11 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import re
 import signal
 from argparse import Namespace
 from collections.abc import Coroutine
-
-import msgspec
 
 from dap_cuda.cli.headless import runs
 from dap_cuda.cli.headless.caller import (
@@ -29,16 +26,14 @@ from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.protocol.config import CHECKS
 from dap_cuda.protocol.framing import Message
-from dap_cuda.protocol.report import HANG, VERSION, Outcome, Report, Stop
+from dap_cuda.protocol.report import VERSION, Outcome, Report, Stop, as_json, is_failure
 from dap_cuda.targets.exec_wrapper import initial_environment
-from dap_cuda.targets.signals import signal_process
+from dap_cuda.targets.signals import CRASHES, signal_process
 
 NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
 MOST_STOPS = 20
 _GIVING_UP = ("timeout", "interrupted")
 _PAUSE_SECONDS = 30
-# Any other signal is part of a program's life, and is passed on unreported.
-_CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGTRAP")
 # The adapter's advice names keys of a configuration.
 _OPTIONS = {
     "cwd": "--cwd",
@@ -290,7 +285,7 @@ class Runner:
             return
         sent = event.get("signal")
         is_hit = event["reason"] not in ("exception", "pause")
-        is_passed = (sent and sent not in _CRASHES) or (is_hit and self._hits >= self._most_stops)
+        is_passed = (sent and sent not in CRASHES) or (is_hit and self._hits >= self._most_stops)
         if follower.last_look or not is_passed:
             stop = await self._report(follower, event)
             self._hits += is_hit
@@ -321,7 +316,7 @@ class Runner:
                 return None
             self._screen.remark(f"That was finding {self._findings}, and the last (--max-stops).")
         # After a crash on the host, the program's own handlers and exit status still count.
-        is_on_gpu = stop.is_fault and kind not in ("signal", "api") and stop.check != HANG
+        is_on_gpu = is_failure(stop) and kind not in ("signal", "api")
         is_attached = self._root.start_method.startswith("attach")
         if is_on_gpu and (kind == "gpu" or not is_attached):
             return "faulted"
@@ -409,7 +404,7 @@ async def headless(arguments: Namespace) -> int:
         screen.remark(report.error)
     screen.ending(describe_ending(report), bool(report.stops))
     if arguments.json:
-        screen.document(json.dumps(msgspec.to_builtins(report), indent=2))
+        screen.document(as_json(report))
     if screen.failure.done() and not report.error:
         screen.remark(screen.failure.result())
         return TOOL_FAILED

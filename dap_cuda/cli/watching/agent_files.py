@@ -13,6 +13,7 @@ import msgspec
 
 from dap_cuda.agent import PACKAGE
 from dap_cuda.agent.watch_format import NOTES, PROCESSES, STACK, STATUS
+from dap_cuda.cli.headless.gathering import valid
 from dap_cuda.linux import system
 from dap_cuda.protocol.report import Frame
 
@@ -165,10 +166,6 @@ def frames_of(places: list[Place], cwd: str = "") -> list[Frame]:
         for name, file, line in places
         if f"/{PACKAGE}/" not in file
     ]
-
-
-def valid(text: str) -> str:
-    return text.encode("utf-8", "replace").decode()
 
 
 def _whole(file: str, cwd: str) -> str:

@@ -1,7 +1,6 @@
 """`dap-cuda watch`. It is the job's parent, so it only waits, and passes signals on."""
 
 import contextlib
-import json
 import os
 import shutil
 import signal
@@ -9,8 +8,6 @@ import subprocess
 import sys
 import time
 from argparse import Namespace
-
-import msgspec
 
 from dap_cuda.agent.watch_format import DUMP, FAULT, PROCESSES
 from dap_cuda.cli.headless.caller import ENDING_SIGNALS, PASSED_SIGNALS, GroupMember
@@ -25,7 +22,7 @@ from dap_cuda.cli.watching.starting import (
     why_not_started,
 )
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.report import VERSION, Report
+from dap_cuda.protocol.report import VERSION, Report, as_json
 from dap_cuda.targets.exec_wrapper import initial_environment
 
 # The watcher's exit status, when it has made its report. Python's own failure is 1.
@@ -140,5 +137,5 @@ def _without_watcher(started: Started | None, status: int, is_json: bool) -> boo
     if is_json:
         code = status if status >= 0 else 128 - status
         report = Report(VERSION, "faulted" if has_faulted else "exited", [], code, [said], None)
-        print(json.dumps(msgspec.to_builtins(report), indent=2))
+        print(as_json(report))
     return bool(status) or has_faulted

@@ -30,13 +30,7 @@ def keep(raw: Path, place: Path, kernels: Kernels) -> Path:
     except OSError:
         shutil.rmtree(place, ignore_errors=True)
         raise
-    files = (
-        file.path
-        for each in programs
-        for file in each.catalog.files.values()
-        if any(map(each.uses_of, file.literals))
-    )
-    add_files(place, files)
+    add_files(place, (file.path for file in kernels.files_used()))
     return packed
 
 

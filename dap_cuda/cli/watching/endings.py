@@ -3,8 +3,9 @@
 import re
 import signal
 
+from dap_cuda.cli.headless.gathering import valid
 from dap_cuda.cli.headless.secrets import masked
-from dap_cuda.cli.watching.agent_files import Death, Raised, frames_of, valid
+from dap_cuda.cli.watching.agent_files import Death, Raised, frames_of
 from dap_cuda.cli.watching.stops import add_python, empty_stop
 from dap_cuda.protocol.ranks import Ending
 from dap_cuda.protocol.report import Stop

@@ -6,6 +6,7 @@ import struct
 
 from dap_cuda.agent.watch_format import LAUNCHES, LAUNCHES_KEPT, SITES
 from dap_cuda.cli.watching.agent_files import AgentFiles, parse_stack
+from dap_cuda.cuda.names import bare_name, plain_name
 from dap_cuda.protocol.report import Frame, Launch
 from dap_cuda.ranks.merging import is_users
 
@@ -47,21 +48,9 @@ def listed(launches: list[tuple[str, Frame | None]]) -> list[Launch]:
 
 def places_of(kernel: str, launches: list[tuple[str, Frame | None]]) -> list[Frame | None]:
     """Where a kernel may have been launched. An unnamed launch or a graph may have been it too."""
-    name = re.sub(r"[<(].*", "", kernel.replace("(anonymous namespace)", "")).rpartition("::")[2]
+    name = bare_name(kernel)
     places: list[Frame | None] = []
     for each, place in launches:
-        if each in (name.split(" ")[-1], "", "<graph>") and place not in places:
+        if each in (name, "", "<graph>") and place not in places:
             places.append(place)
     return places
-
-
-def plain_name(symbol: str) -> str:
-    """Of a mangled name, only the function's own."""
-    found = re.match(r"_ZN?", symbol)
-    name, at = symbol, found.end() if found else len(symbol)
-    while part := re.compile(r"L?(\d+)").match(symbol, at):
-        at = part.end() + int(part[1])
-        name = symbol[part.end() : at]
-        if found and found[0] == "_Z":
-            break
-    return name

@@ -26,7 +26,7 @@ from dap_cuda.cli.watching.stops import (
 from dap_cuda.errors import UserError
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.ranks import Ending
-from dap_cuda.protocol.report import HANG, Frame, Stop
+from dap_cuda.protocol.report import Frame, Stop, is_failure
 from dap_cuda.ranks.merging import is_users
 from dap_cuda.ranks.words import at
 from dap_cuda.targets import processes
@@ -74,7 +74,7 @@ class Looker:
             self.asked.add(pid)
             if raw := await self._take_dump(pid, _LOOK_SECONDS):
                 stop = await self._open(raw)
-                if stop and _is_gpu_fault(stop):
+                if stop and is_failure(stop):
                     await self._end(Process(pid))
                 if stop and stop.is_fault:
                     stop.dump = await self._keep(member, raw, stop)
@@ -191,7 +191,3 @@ def completed(stop: Stop, pid: int, stack: list[Frame], log: LaunchLog) -> Stop:
 
 def is_python(pid: int) -> bool:
     return processes.is_python(processes.link_of(pid, "exe"), processes.read_proc(pid, "maps"))
-
-
-def _is_gpu_fault(stop: Stop) -> bool:
-    return stop.is_fault and stop.check != HANG

@@ -7,7 +7,7 @@ from pathlib import Path
 from dap_cuda.cli.watching.stops import debugger_stop
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.ranks import VERSION, Ending, Record
-from dap_cuda.protocol.report import HANG
+from dap_cuda.protocol.report import is_failure
 from dap_cuda.ranks.reading import Ranks
 from dap_cuda.targets.core import may_be_dump
 
@@ -29,7 +29,7 @@ async def read_dumps(folder: Path, cwd: str) -> Ranks:
             record.ending = Ending("gone", str(error).partition("\n")[0])
             return record
         stop.dump = str(path)
-        is_own = stop.is_fault and stop.check != HANG
+        is_own = is_failure(stop)
         record.ending = Ending("fault" if is_own else "gone", stop.title, is_own)
         return record
 

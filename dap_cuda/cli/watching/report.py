@@ -2,18 +2,15 @@
 
 import asyncio
 import gc
-import json
 import os
 import time
 from argparse import Namespace
 from pathlib import Path
 
-import msgspec
-
 from dap_cuda.cli.headless.screen import Screen
 from dap_cuda.cli.watching.page import add_ranks, describe_ranks
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.report import VERSION, Report
+from dap_cuda.protocol.report import VERSION, Report, as_json
 from dap_cuda.ranks.folder import Look, RunFolder
 from dap_cuda.ranks.merging import merge
 from dap_cuda.ranks.reading import Ranks, read_latest, read_runs
@@ -38,7 +35,7 @@ async def report(arguments: Namespace) -> int:
         for text in [*[f"This run began on {ranks.began}."] * bool(ranks.began), *ranks.remarks]:
             screen.remark(text)
     if arguments.json:
-        screen.document(json.dumps(msgspec.to_builtins(whole), indent=2))
+        screen.document(as_json(whole))
     if screen.failure.done():
         raise UserError(screen.failure.result())
     return 2 if whole.error else int(_has_gone_wrong(ranks, whole))

@@ -4,18 +4,17 @@ import asyncio
 import contextlib
 import os
 
-from dap_cuda.cli.headless.gathering import Gatherer
+from dap_cuda.cli.headless.gathering import Gatherer, lines_around
 from dap_cuda.cli.headless.secrets import mask_stop
-from dap_cuda.cli.watching.agent_files import frames_of, valid
+from dap_cuda.cli.watching.agent_files import frames_of
 from dap_cuda.client.client import Body, Client
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.spy import read_stacks
 from dap_cuda.jit.snapshots import read_source
-from dap_cuda.protocol.report import Frame, OtherThreads, SourceLine, Stop
+from dap_cuda.protocol.report import Frame, OtherThreads, Stop
 from dap_cuda.ranks.merging import is_users
 from dap_cuda.targets.processes import link_of
 
-_LINES_AROUND = 3
 _MOST_FRAMES = 100
 _LONGEST_LINE = 500
 _ANSWER_SECONDS = 60
@@ -45,11 +44,7 @@ def empty_stop(title: str, is_fault: bool, detail: str = "") -> Stop:
 def show_place(stop: Stop, place: Frame | None) -> None:
     if place is None or place.path is None or place.line is None:
         return
-    first = max(place.line - _LINES_AROUND, 1)
-    text = read_source(place.path)
-    lines = text.removesuffix("\n").split("\n")[first - 1 : place.line + _LINES_AROUND]
-    shown = (valid(each[:_LONGEST_LINE]) for each in lines if text)
-    stop.source = [SourceLine(at, each) for at, each in enumerate(shown, first)]
+    stop.source = lines_around(read_source(place.path), place.line, _LONGEST_LINE)
     stop.place, stop.locals = place, {}
 
 

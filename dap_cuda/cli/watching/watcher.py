@@ -2,14 +2,12 @@
 
 import asyncio
 import contextlib
-import json
 import signal
 import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 
-import msgspec
 import psutil
 
 from dap_cuda.agent.watch_format import ALL, ASK, DUMP
@@ -28,7 +26,7 @@ from dap_cuda.cli.watching.telling import Teller
 from dap_cuda.jit import cache
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.ranks import Ending
-from dap_cuda.protocol.report import HANG
+from dap_cuda.protocol.report import as_json, is_failure
 from dap_cuda.ranks.folder import Look, RunFolder
 
 _TICK_SECONDS = 0.1
@@ -192,7 +190,7 @@ class Watcher:
         while is_asked and answers.get(pid) == before and time.monotonic() < deadline:
             await asyncio.sleep(_TICK_SECONDS)
         member.record.look = look.id
-        if stop.is_fault and stop.check != HANG:
+        if is_failure(stop):
             self.has_faulted = True
             self._follower.end(member, Ending("fault", stop.title, True), stop)
         elif not member.has_failed and (stop.frames or stop.python_stack):
@@ -222,7 +220,7 @@ async def watch_job(settings: Settings) -> int:
     report = teller.end(watcher.members, watcher.status, watcher.has_faulted, watcher.has_timed_out)
     screen.ending(describe_ending(report) if commands else "", bool(report.stops))
     if settings.is_json:
-        screen.document(json.dumps(msgspec.to_builtins(report), indent=2))
+        screen.document(as_json(report))
     if kernels.programs and not any(each.identity.rank for each in watcher.members):
         cache.prune()
     has_failed = watcher.status or watcher.has_faulted or watcher.has_timed_out
