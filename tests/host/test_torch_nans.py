@@ -1,11 +1,12 @@
 """The check `nan` in PyTorch's own ops, which is the same on the CPU and on a GPU."""
 
+import os
 import re
 import subprocess
 
 import pytest
 
-from tests.support import Marked, reported
+from tests.support import PROGRAMS, ROOT, Marked, reported
 
 NANS = Marked("checks/torch_nans.py")
 GIVEN = """import torch
@@ -72,3 +73,9 @@ def test_a_nan_in_the_data_is_traced_to_its_element(adapter_env, torch_python, t
         "`mean` is given a NaN at given.py:3, in element [1, 0] of a tensor (float32"
         in stop["detail"]
     )
+
+
+@pytest.mark.gpu
+def test_the_scan_kernel_agrees_with_pytorch(torch_python):
+    program = PROGRAMS / "checks/torch_scan.py"
+    subprocess.run([torch_python, program], env=os.environ | {"PYTHONPATH": str(ROOT)}, check=True)

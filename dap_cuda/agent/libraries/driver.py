@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any, Iterator
 
@@ -12,8 +13,13 @@ _RELAXED_CAPTURE = 2
 _NON_BLOCKING = 1
 
 
+@functools.lru_cache(maxsize=None)
+def _library() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
 def call(name: str, *arguments: Any) -> None:
-    if status := getattr(ctypes.CDLL("libcuda.so.1"), name)(*arguments):
+    if status := getattr(_library(), name)(*arguments):
         raise RuntimeError(f"{name} failed with CUDA error {status}")
 
 

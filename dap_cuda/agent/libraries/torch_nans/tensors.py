@@ -8,6 +8,7 @@ from typing import Any, Iterable, Iterator
 import torch
 
 from .intercepting import Call
+from .scanning import scan
 
 _FLOATS = {torch.half, torch.bfloat16, torch.float, torch.double, torch.cfloat, torch.cdouble}
 # A subclass may stand for other tensors, and runs its own ops on those.
@@ -37,14 +38,21 @@ def _is_readable(value: Any) -> bool:
 
 
 def first_with_nan(tensors: list[Any]) -> Any:
-    tensors = [each.detach() if each.requires_grad else each for each in tensors if each.numel()]
+    if not (tensors := [each for each in tensors if each.numel()]):
+        return None
+    answers = scan(tensors) or _reduce(tensors)
+    return next((tensor for tensor, is_bad in zip(tensors, answers) if is_bad), None)
+
+
+def _reduce(tensors: list[Any]) -> list[bool]:
+    tensors = [each.detach() if each.requires_grad else each for each in tensors]
     reals = [torch.view_as_real(e.resolve_conj()) if e.is_complex() else e for e in tensors]
     if len(tensors) > 2 and len({each.device for each in tensors}) == 1:
         # An optimiser's hundreds cost a few launches.
         results = torch.stack(torch._foreach_norm(reals, 1)).tolist()
     else:
         results = [each.max().item() for each in reals]
-    return next((tensor for tensor, each in zip(tensors, results) if math.isnan(each)), None)
+    return [math.isnan(each) for each in results]
 
 
 def has_nan(tensor: Any) -> bool:
