@@ -87,6 +87,12 @@ class Stacks:
         if (program := await self._programs.of(thread)) and program.stack:
             whole = await self._program_stack(thread, program)
             return whole[start:end], len(whole)
+        is_gone = isinstance(thread, HostKey) and stop_info.is_fatal
+        if is_gone and (site := _host_site(thread, stop_info)):
+            # All that a dump knows of a GPU thread that has ended.
+            place = self._places.locate(site.file, site.line, site.function)
+            reference = FrameRef(thread, site.level, file=site.file, line=site.line)
+            return [self._show(reference, site, place)][start:end], 1
         # Python's frames can be placed only in a whole stack.
         is_merged = isinstance(thread, HostKey) and self._frozen.is_merging
         wanted = MAX_FRAMES if is_merged else _FIRST_READ
