@@ -71,6 +71,23 @@ _OTHERS = {
     ),
     "lane syscall error": "A call into the driver from device code failed, such as a bad free()",
 }
+# By their numbers in cudadebugger.h, for a dump that cuda-gdb cannot read by itself.
+_NAMES = {
+    4: "Warp Illegal Instruction",
+    5: "Warp Out of range Address",
+    6: "Warp Misaligned Address",
+    7: "Warp Invalid Address Space",
+    10: "Device Illegal Address",
+    14: "Warp Illegal Address",
+    17: "Cluster Out of range Address",
+    18: "Cluster target block not present",
+    30: "Warp MMU Fault",
+}
+
+
+def name_of(number: int) -> str:
+    """Only those that a warp can outrun, which are of memory."""
+    return _NAMES.get(number, f"Exception {number}")
 
 
 def key_of(name: str) -> str:

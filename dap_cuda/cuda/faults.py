@@ -53,6 +53,12 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
     meaning = exceptions.meaning(name)
     if name.lower() == exceptions.HOST_ACCESS:
         return Fault("hostAccess", name, "Managed memory used by the host", f"{meaning}.")
+    if thread is None and site and site.level < 0:
+        explanation = (
+            f"{meaning}. The thread ended before the GPU stopped, so its index and its values are "
+            "gone. The check `bounds` stops before such an access."
+        )
+        return Fault("gpu", name, f"GPU fault: {name}", explanation, site)
     if thread is None:
         explanation = f"{meaning}. The thread is gone; a build with -G is more likely to keep it."
         return Fault("gpu", name, f"GPU fault: {name}", explanation)

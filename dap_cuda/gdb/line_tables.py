@@ -5,6 +5,7 @@ cuda-gdb reports neither checksums, sizes, times nor columns.
 
 import contextlib
 import io
+import itertools
 import os
 import shutil
 import tempfile
@@ -93,6 +94,18 @@ class LineTables:
                     return []  # It has been rebuilt, and the old code still runs.
                 run_probe([tool, "--extract-elf", "all", self.path], _UNPACK_SECONDS, cwd=folder)
             return [each.read_bytes() for each in Path(folder).iterdir()]
+
+
+def line_at(module: Any, address: int) -> tuple[str, int]:
+    """In a stream that holds a loaded GPU module. ("", 0) if it has no line for that address."""
+    files = _files_in(module)
+    for program in {id(each.program): each.program for each in files}.values():
+        paths = {each.number: each.path for each in files if each.program is program}
+        states = (each.state for each in program.get_entries() if each.state)
+        for row, after in itertools.pairwise(states):
+            if not row.end_sequence and row.address <= address < after.address:
+                return paths.get(row.file, ""), row.line
+    return "", 0
 
 
 def _files_in(stream: Any) -> list[_File]:

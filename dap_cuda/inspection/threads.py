@@ -97,6 +97,9 @@ class Threads:
         gpu = [self._named(key, kernels.get(key.kernel), state) for key, state in states]
         if self._target.is_live:
             self.last_host = await self._host_threads()
+        elif isinstance(self.focus, HostKey):
+            # A dump has no host threads. cuda-gdb's stand-in for one carries the stop.
+            self.last_host = [Thread(self.id_of(self.focus), "Ended GPU thread")]
         focused = self.id_of(self.focus)
         return sorted(gpu + self.last_host, key=lambda thread: thread.id != focused)
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import mmap
 import os
 import re
 import shutil
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 from dap_cuda.errors import UserError
@@ -14,6 +16,7 @@ from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
 from dap_cuda.jit.bundle import copied_sources, copy_folders, dump_in
 from dap_cuda.protocol.config import AttachConfig
+from dap_cuda.targets import ended_warps
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.environment import working_folder
@@ -61,6 +64,7 @@ class CoreTarget(Target):
         # `-target-select` takes no quoting, so cuda-gdb is given a name that needs none.
         self._plain = context.folder / "dump.nvcudmp"
         self._stop: Stop | None = None
+        self._ended: ended_warps.EndedFault | None = None
 
     @property
     def source_roots(self) -> list[str]:
@@ -79,12 +83,14 @@ class CoreTarget(Target):
         # There is no *stopped record: the stop is on the answer.
         signal = re.search(r"terminated with signal (\w+)", reply.console)
         self._stop = Stop.parse(reply.results | {"signal-name": signal[1] if signal else ""})
+        if ended := self._ended:
+            self._stop = replace(self._stop, focus=None, meaning=ended.name, fault_site=ended.site)
 
     async def start(self, gdb: Gdb) -> Stop | None:
         return self._stop
 
     async def earlier_kernels(self, gdb: Gdb) -> list[str]:
-        return await gdb.source_files()
+        return [*await gdb.source_files(), *([self._ended.site.file] if self._ended else [])]
 
     def write_input(self, data: bytes | None) -> None:
         raise UserError("A core dump takes no input.")
@@ -126,22 +132,35 @@ class CoreTarget(Target):
         # cuda-gdb crashes on a truncated dump.
         if not is_whole_dump(self._plain):
             raise UserError(self._cut_short)
-        # With no room for a copy, managed memory is reported as missing.
-        with contextlib.suppress(OSError):
-            self._expose_managed_memory(table_offset, entry_size, entries)
+        if entry_size:
+            self._mend(table_offset, entry_size, entries)
 
-    def _expose_managed_memory(self, table_offset: int, entry_size: int, entries: int) -> None:
-        """cuda-gdb skips its sections, so in a copy of the dump they become global memory."""
-        with open(self._plain, "rb") as file:
-            file.seek(table_offset)
-            table = bytearray(file.read(entry_size * entries if entries else -1))
-        starts = range(0, len(table) - _SECTION_TYPE.size, entry_size or len(table) + 1)
-        managed = [at for at in starts if _SECTION_TYPE.unpack_from(table, at) == (_MANAGED,)]
-        if not managed:
+    def _mend(self, table_offset: int, entry_size: int, entries: int) -> None:
+        with (
+            open(self._plain, "rb") as file,
+            mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as dump,
+        ):
+            table = dump[table_offset : table_offset + entry_size * entries if entries else None]
+            self._ended = ended_warps.find(dump, table)
+        # cuda-gdb skips the sections of managed memory, so they become global memory.
+        edits = {
+            table_offset + at + 4: _GLOBAL.to_bytes(4, "little")
+            for at in range(0, len(table) - _SECTION_TYPE.size, entry_size)
+            if _SECTION_TYPE.unpack_from(table, at) == (_MANAGED,)
+        }
+        try:
+            self._edit_copy(edits | (self._ended.edits if self._ended else {}))
+        except OSError as error:
+            # Without the copy, managed memory is only reported as missing.
+            if self._ended:
+                raise UserError(f"Cannot copy the core dump {self.path}: {error}.") from None
+
+    def _edit_copy(self, edits: dict[int, bytes]) -> None:
+        if not edits:
             return
         if self._plain.is_symlink():
             os.replace(shutil.copyfile(self.path, self._plain.with_suffix(".copy")), self._plain)
         with open(self._plain, "r+b") as file:
-            for at in managed:
-                file.seek(table_offset + at)
-                file.write(table[at : at + 4] + _GLOBAL.to_bytes(4, "little"))
+            for at, data in edits.items():
+                file.seek(at)
+                file.write(data)

@@ -1,17 +1,21 @@
 """`dap-cuda core`, on real GPU core dumps."""
 
+import io
 import lzma
 import shutil
 import struct
 import sys
+from pathlib import Path
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from dap_cuda import demo
 from dap_cuda.demo.gather import KERNEL
 from dap_cuda.jit import bundle
 from tests.support import DUMPS, GRID, PROGRAMS, command_line, reported
 
+LANES_EXCEPTION_AT = 32
 WRECK = DUMPS / "wreck.nvcudmp.xz"
 FAULT_LINE = demo.SCRIPT.read_text().splitlines().index("  float value = *source;") + 1
 
@@ -40,6 +44,32 @@ def test_json_report(adapter_env):
         GRID.path, GRID.poke
     ] == 16
     assert sum(each["count"] for each in grid) == 4 * 3
+
+
+def with_ended_warps(dump, copy):
+    """As if the faulting warps had ended, while others ran on."""
+    data = bytearray(lzma.decompress(Path(dump).read_bytes()))
+    for section in ELFFile(io.BytesIO(data)).iter_sections():
+        if section.name.startswith(".cudbg.lntbl"):
+            for at in range(0, section["sh_size"], section["sh_entsize"]):
+                struct.pack_into("<I", data, section["sh_offset"] + at + LANES_EXCEPTION_AT, 0)
+    copy.write_bytes(lzma.compress(data, preset=0))
+    return copy
+
+
+def test_a_fault_whose_warps_have_ended_is_on_its_line(adapter_env, tmp_path):
+    dump = with_ended_warps(WRECK, tmp_path / "ended.xz")
+    status, report = reported(adapter_env, "core", dump, "--cwd", PROGRAMS)
+    (stop,) = report["stops"]
+    assert (status, stop["title"], stop["focus"]) == (1, "GPU fault: Warp Illegal Address", None)
+    assert "The thread ended before the GPU stopped" in stop["detail"]
+    assert stop["frames"] == [{"name": "poke", "path": GRID.path, "line": GRID.poke}]
+
+
+def test_a_fault_opens_whose_kernel_has_ended_and_been_unloaded(adapter_env):
+    done = command_line(adapter_env, "core", DUMPS / "unloaded.nvcudmp.xz")
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "GPU fault: Warp Illegal Address" in done.stdout
 
 
 def test_text_report_shows_the_python_file(adapter_env):

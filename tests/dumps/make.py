@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from dap_cuda import demo
+from dap_cuda.cli.watching.starting import DUMP_FLAGS
 from dap_cuda.client.client import Client
 from tests.data.fault_cases import CASES, TRUTH
 from tests.data.programs import TORCH_FLAGS
@@ -29,6 +30,14 @@ DEMO = """
 from dap_cuda.demo.gather import KERNEL, main
 from dap_cuda.sources.naming import tagged
 main(tagged(KERNEL), (b"-G",))
+"""
+# The fault comes after the warp has ended, and CuPy has unloaded the kernel at exit.
+UNLOADED = """
+import atexit, time
+atexit.register(time.sleep, 2)
+import cupy
+text = 'extern "C" __global__ void overrun(float* x) { x[1L << 36] = 1; }'
+cupy.RawKernel(text, "overrun")((1,), (32,), (cupy.zeros(32, "f"),))
 """
 
 
@@ -69,6 +78,8 @@ def strings():
     shutil.copytree(PROGRAMS / "forms", NEUTRAL, dirs_exist_ok=True)
     dump([sys.executable, "main.py", "fault"], HERE / "default_name.nvcudmp.xz")
     dump([sys.executable, "-c", DEMO], Path(demo.ATTACH["coreFile"]))
+    unloaded = [sys.executable, "-c", UNLOADED]
+    dump(unloaded, HERE / "unloaded.nvcudmp.xz", CUDA_COREDUMP_GENERATION_FLAGS=DUMP_FLAGS)
 
 
 def data():
