@@ -12,8 +12,8 @@ STACK = "stack"
 STATUS = "status"
 # A pipe to the agent's thread. A byte asks for the count of collectives, or for all about them.
 ASK, COUNT, ALL = "ask", b"c", b"a"
-# The driver's dump, and the pipe that asks it for one.
-DUMP, TRIGGER = "dump", "trigger"
+# The driver's dump.
+DUMP = "dump"
 # The watcher makes it once it has all that it needs from a process that has faulted.
 FAULT = "fault"
 # The log of launches in `shim/launches.c`, and the name and Python stack of each place in it.

@@ -63,6 +63,11 @@ def split_stack(stop: Stop | None) -> tuple[list[Frame], list[Frame]]:
     return frames[:start], frames[start:]
 
 
+def is_on_gpu(stop: Stop) -> bool:
+    """The thread of a fault may have ended, and has no focus then."""
+    return bool(stop.focus or (stop.is_fault and stop.frames))
+
+
 def is_users(frame: Frame) -> bool:
     # The C library's debug information has relative paths.
     return frame.path is not None and not frame.path.startswith(".") and not _is_library(frame.path)

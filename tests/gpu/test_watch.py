@@ -24,7 +24,8 @@ def test_a_fault_is_on_its_line(adapter_env, tmp_path, launcher, mode, line):
     assert report["exitCode"] != 0
     assert (stop["place"]["path"], stop["place"]["line"]) == (JOB.path, line)
     assert report["failedFirst"] == [1 if launcher else 0]
-    assert reported(adapter_env, "core", stop["dump"])[1]["stops"][0]["focus"] == stop["focus"]
+    (opened,) = reported(adapter_env, "core", stop["dump"])[1]["stops"]
+    assert (opened["title"], opened["focus"]) == (stop["title"], stop["focus"])
 
 
 @ALONE_OR_TWO
@@ -37,12 +38,14 @@ def test_a_hang_is_on_its_line(adapter_env, tmp_path, launcher):
         assert job.poll() is None
 
 
-def test_neither_a_look_nor_an_attach_harms_the_job(adapter_env, tmp_path):
-    words = "--signal", "USR2", sys.executable, JOB.path, "good"
+@pytest.mark.parametrize(("token", "status", "output"), [(7, 0, "4.0\n"), (8, 1, "")])
+def test_a_look_changes_neither_a_result_nor_a_fault(adapter_env, tmp_path, token, status, output):
+    words = "--signal", "USR2", sys.executable, JOB.path, "slow"
     with started(adapter_env, *WATCH, *words, cwd=tmp_path) as job:
-        read_until(job.stdout, "ready")
+        read_until(job.stdout, "launched")
         job.send_signal(signal.SIGUSR2)
-        assert "Last launches" in read_until(job.stderr, "The job runs on")
-        pid = reported(adapter_env, "report", tmp_path)[1]["stops"][0]["pid"]
-        assert reported(adapter_env, "attach", pid)[1]["outcome"] == "detached"
-        assert finish(job, "\n")[:2] == (0, "32.0\n")
+        assert f"on_gpu.py:{JOB.spins}" in read_until(job.stderr, "The job runs on")
+        *ending, errors = finish(job, f"{token}\n")
+    print(errors)
+    assert ending == [status, output]
+    assert (f"on_gpu.py:{JOB.indexes}" in errors) == bool(status)

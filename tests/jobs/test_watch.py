@@ -11,14 +11,14 @@ import pytest
 
 from dap_cuda import demo
 from dap_cuda.demo.gather import KERNEL
+from dap_cuda.gdb.locate import find_debugger
 from dap_cuda.sources.naming import program_name
-from tests.hangs import dump_of
+from tests.dump.test_reports import with_ended_warps
 from tests.jobs.support import WATCH, finish, read_until, started, until, watcher_of
 from tests.support import HOST, Marked, command_line, no_run_folder, own_validator, reported
 
 STAND_IN = Marked("jobs/on_stand_in.py")
 FAULT = demo.ATTACH["coreFile"]
-HANG = dump_of("debug", 1)
 FAULT_LINE = Path(demo.SCRIPT).read_text().split("\n").index("  float value = *source;") + 1
 PYTHONS = [sys.executable, os.environ.get("DAP_CUDA_OTHER_PYTHON")]
 
@@ -148,20 +148,42 @@ def test_a_folder_that_cannot_be_written_costs_only_the_dump(on_driver, tmp_path
     assert f"weigh at gather.py:{FAULT_LINE}" in done.stderr
 
 
-def test_a_signal_explains_a_hang_and_the_job_runs_on(on_driver, tmp_path):
-    words = [sys.executable, STAND_IN.path, "waits", HANG]
-    with started(on_driver, *WATCH, "--signal", "usr2", *words, cwd=tmp_path) as job:
+@pytest.mark.parametrize(("percent", "attaches"), [("0\n0", 0), ("0\n100", 1), ("[N/A]", 1)])
+def test_a_look_attaches_only_if_a_gpu_may_be_busy(on_driver, tmp_path, percent, attaches):
+    (tools := tmp_path / "tools").mkdir()
+    debugger = tools / "cuda-gdb"
+    debugger.write_text(f'#!/bin/sh\necho "$@" >> {tools}/log\nexec {find_debugger("")} "$@"')
+    (tools / "nvidia-smi").write_text(f"#!/bin/sh\necho '{percent}'")
+    for each in tools.iterdir():
+        each.chmod(0o700)
+    (tools / "log").touch()
+    env = on_driver | {"PATH": f"{tools}:{on_driver['PATH']}", "DAP_CUDA_GDB": str(debugger)}
+    words = [sys.executable, STAND_IN.path, "waits", FAULT]
+    with started(env, *WATCH, "--signal", "usr2", *words, cwd=tmp_path) as job:
         read_until(job.stdout, "waiting")
         # As a scheduler sends it, to each process.
         os.killpg(job.pid, signal.SIGUSR2)
         said = read_until(job.stderr, "The job runs on")
         assert finish(job, "\n")[0] == 0
-    assert "is deadlocked" in said
+    assert (tools / "log").read_text().count("-p ") == attaches
     assert f"on_stand_in.py:{STAND_IN.waits}" in said
+    assert "cannot be read" not in said
+
+
+def test_a_kernel_is_still_loaded_when_its_late_fault_is_dumped(on_driver, tmp_path):
+    words = sys.executable, STAND_IN.path, "late", FAULT
+    assert "dumped\nunloaded\n" in command_line(on_driver, "watch", *words, cwd=tmp_path).stdout
+
+
+def test_a_fault_whose_thread_has_ended_is_on_its_line(on_driver, tmp_path):
+    words = sys.executable, STAND_IN.path, "late", with_ended_warps(FAULT, tmp_path / "ended.xz")
+    (stop,) = reported(on_driver, "watch", *words, cwd=tmp_path)[1]["stops"]
+    assert (stop["title"], stop["focus"]) == ("GPU fault: Warp Illegal Address", None)
+    assert stop["place"] == {"name": "weigh", "path": f"{tmp_path}/gather.py", "line": FAULT_LINE}
 
 
 def test_a_stall_is_a_time_with_no_launch(on_driver, tmp_path):
-    words = ["--json", "--stall", "2", sys.executable, STAND_IN.path, "busy", HANG]
+    words = ["--json", "--stall", "2", sys.executable, STAND_IN.path, "busy", FAULT]
     with started(on_driver, *WATCH, *words, cwd=tmp_path) as job:
         assert "progress" not in read_until(job.stderr, "waiting")
         assert "There has been no progress for 2 s." in read_until(job.stderr, "The job runs on")

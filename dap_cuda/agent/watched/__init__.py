@@ -74,6 +74,8 @@ def _patch(module: ModuleType) -> None:
     from ..libraries.versions import tolerating
 
     file, _, function = _LISTENERS[module.__name__].rpartition(".")
+    if module.__name__ in GPU_LIBRARIES:
+        endings.wait_before_unloads()
     with tolerating(module.__name__):
         getattr(import_module(f"..{file}", __name__), function)(module)
 

@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from ..watch_format import DUMP, FAULT, NOTES, STACK, STATUS, TRIGGER
+from ..watch_format import DUMP, FAULT, NOTES, STACK, STATUS
 from . import notes
 
 TYPE_CHECKING = False
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # With dumps on, the driver notices a fault at a kernel's end only after the wait for that kernel.
 _LATE_FAULT_SECONDS = 0.5
 _DUMP_SECONDS = 60
+_CONTEXT_THREAD = b"cuda-EvtHandlr\n"
 _MOST_CHARACTERS = 2000
 _MOST_FRAMES = 100
 
@@ -51,6 +52,20 @@ def write_stacks_to(path: str) -> None:
         notes.redirect(_stack, path)
     except OSError:
         return
+
+
+def wait_before_unloads() -> None:
+    """Call when a GPU library has been imported, which may unload its kernels at exit.
+
+    The dump of a late fault would then lack the kernel, and so its line.
+    """
+    atexit.unregister(_await_late_fault)
+    atexit.register(_await_late_fault)
+
+
+def _await_late_fault() -> None:
+    if _has_faulted():
+        notes.write("exit")
 
 
 def follow_spawned(module: Any) -> None:
@@ -108,7 +123,7 @@ def _note(error: BaseException) -> None:
 
 
 def _note_and_exit(status: int) -> NoReturn:
-    if isinstance(status, int) and any(os.path.exists(notes.path_of(e)) for e in (NOTES, TRIGGER)):
+    if isinstance(status, int) and (os.path.exists(notes.path_of(NOTES)) or _has_context()):
         notes.write("exit", status=status & 255)
         status = status or int(_has_faulted())
     _exit_now(status)
@@ -126,9 +141,25 @@ def _on_exit() -> None:
         _have_status_written()
 
 
+def _has_context() -> bool:
+    """By the driver's thread, which a forked child does not have."""
+    try:
+        return _CONTEXT_THREAD in map(_name_of, os.listdir("/proc/self/task"))
+    except OSError:
+        return False
+
+
+def _name_of(thread: str) -> bytes:
+    try:
+        with open(f"/proc/self/task/{thread}/comm", "rb") as file:
+            return file.read()
+    except (FileNotFoundError, ProcessLookupError):
+        return b""
+
+
 def _has_faulted() -> bool:
     dump, fault = notes.path_of(DUMP), notes.path_of(FAULT)
-    if os.path.exists(notes.path_of(TRIGGER)):
+    if _has_context():
         time.sleep(_LATE_FAULT_SECONDS)
     deadline = time.monotonic() + _DUMP_SECONDS
     while os.path.exists(dump) and not os.path.exists(fault) and time.monotonic() < deadline:

@@ -40,7 +40,7 @@ def watch(
             "CUDA had started before dap_cuda.watch(), so faults leave no dump. Call it earlier."
         )
     # A child of a watched process must not take its parent's settings for the user's.
-    prefixes = ("CUDA_ENABLE_COREDUMP", "CUDA_ENABLE_USER_TRIG") if WATCHED in os.environ else ()
+    prefixes = "CUDA_ENABLE_COREDUMP" if WATCHED in os.environ else ()
     given = {name: value for name, value in os.environ.items() if not name.startswith(prefixes)}
     try:
         _started.append(started := start_watcher(settings, given))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from dap_cuda.agent.watch_format import DUMP, FAULT, TRIGGER
+from dap_cuda.agent.watch_format import DUMP, FAULT
 from dap_cuda.cli.watching import dumps, launches
 from dap_cuda.cli.watching.agent_files import AgentFiles
 from dap_cuda.cli.watching.launches import LaunchLog
@@ -24,16 +24,19 @@ from dap_cuda.cli.watching.stops import (
     show_place,
 )
 from dap_cuda.errors import UserError
+from dap_cuda.gdb.apart import run_probe
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.ranks import Ending
 from dap_cuda.protocol.report import Frame, Stop, is_failure
-from dap_cuda.ranks.merging import is_users
+from dap_cuda.ranks.merging import is_on_gpu, is_users
 from dap_cuda.ranks.words import at
 from dap_cuda.targets import processes
 from dap_cuda.targets.core import is_whole_dump
 
 _DUMP_SECONDS = 60
-_LOOK_SECONDS = 20
+# With no launch for this long, a busy GPU may be stuck in a kernel.
+_QUIET_SECONDS = 1.0
+_PROBE_SECONDS = 10
 # For the program to get its CUDA error, and begin to fail by itself.
 _ERROR_SECONDS = 1.0
 _MOST_PLACES = 3
@@ -45,17 +48,13 @@ class Looker:
     ) -> None:
         """`ending` are the processes that have raised an exception, or are exiting."""
         self._files, self._kernels, self._remark = files, kernels, remark
-        # The processes whose next dump is one that was asked for.
-        self.asked: set[int] = set()
         self._ending = ending
-        # The driver switches its dumps off at an attach.
-        self._attached: set[int] = set()
         self._debuggers = asyncio.Semaphore(len(os.sched_getaffinity(0)))
 
     def subject_of(self, member: Member) -> int:
         """Of a rank's processes, the one that uses the GPU, or else the one that does the work."""
         family = [each.pid for each in member.process.family()]
-        on_gpu = [each for each in family if self._files.path(TRIGGER, each).exists()]
+        on_gpu = list(filter(processes.has_started_cuda, family))
         pid = next(iter(on_gpu), member.process.pid)
         with contextlib.suppress(psutil.Error):
             while not (on_gpu or member.has_agent) and (inner := psutil.Process(pid).children()):
@@ -69,30 +68,25 @@ class Looker:
         pid = self.subject_of(member)
         stack, log = await self._python(pid), LaunchLog(self._files, pid)
         stop = None
-        may_dump = is_deep and pid not in self._attached
-        if may_dump and (pid in self.asked or self._files.send(TRIGGER, pid, b"1")):
-            self.asked.add(pid)
-            if raw := await self._take_dump(pid, _LOOK_SECONDS):
-                stop = await self._open(raw)
-                if stop and is_failure(stop):
-                    await self._end(Process(pid))
-                if stop and stop.is_fault:
-                    stop.dump = await self._keep(member, raw, stop)
-                raw.unlink()
         if is_deep and not is_python(pid):
-            stop = await self._with_host_stack(pid, stop)
+            stop = await self._attach(pid)
+        elif is_deep and await self._may_be_in_kernel(pid, log):
+            stop = await self._attach(pid)
+            stop = stop if stop and stop.focus else None
+        if stop and stop.focus and is_failure(stop):
+            await self._end(Process(pid))
         stop = stop or empty_stop("", False)
         stop.title = stop.title if stop.is_fault else "Where the program is"
         return completed(stop, pid, stack, log)
 
     async def fault(self, member: Member, process: Process) -> None:
-        """The driver has begun a dump that nobody asked for."""
+        """The driver has begun a dump."""
         pid, stop = process.pid, empty_stop("GPU fault", True)
         member.join()
         member.end(Ending("fault", stop.title, True))
         member.claim_first()
         stack, log = await self._python(pid), LaunchLog(self._files, pid)
-        raw = await self._take_dump(pid, _DUMP_SECONDS, process)
+        raw = await self._take_dump(process)
         ending = asyncio.create_task(self._end(process))
         # From the exception, if that came first.
         stack = stack or (member.record.stop.python_stack if member.record.stop else [])
@@ -126,19 +120,15 @@ class Looker:
                 self._remark(f"The Python stack of process {pid} cannot be read. {error}")
             return []
 
-    async def _take_dump(
-        self, pid: int, seconds: float, process: Process | None = None
-    ) -> Path | None:
-        path, deadline = self._files.path(DUMP, pid), time.monotonic() + seconds
-        process = process or Process(pid)
+    async def _take_dump(self, process: Process) -> Path | None:
+        pid = process.pid
+        path, deadline = self._files.path(DUMP, pid), time.monotonic() + _DUMP_SECONDS
         while time.monotonic() < deadline:
             is_alive = process.is_alive
             if is_whole_dump(path):
-                if pid not in self.asked:
-                    # Before the dump goes, which is what the agent waits for at exit.
-                    with contextlib.suppress(OSError):
-                        self._files.path(FAULT, pid).touch()
-                self.asked.discard(pid)
+                # Before the dump goes, which is what the agent waits for at exit.
+                with contextlib.suppress(OSError):
+                    self._files.path(FAULT, pid).touch()
                 return Path(shutil.move(path, path.with_name(f"{pid}-{time.monotonic_ns()}")))
             if not is_alive:
                 break
@@ -152,7 +142,7 @@ class Looker:
         except UserError as error:
             self._remark(f"A GPU core dump could not be read here. {error}")
             return None
-        return stop if stop.focus else None
+        return stop if is_on_gpu(stop) else None
 
     async def _keep(self, member: Member, raw: Path, stop: Stop) -> str | None:
         """Returns its path within the run's folder."""
@@ -163,22 +153,34 @@ class Looker:
                 return str(kept.relative_to(run.path))
         return None
 
-    async def _with_host_stack(self, pid: int, on_gpu: Stop | None) -> Stop | None:
-        self._attached.add(pid)
+    async def _may_be_in_kernel(self, pid: int, log: LaunchLog) -> bool:
+        """An attach holds the process for seconds, so a job that gets on is spared it."""
+        if not processes.has_started_cuda(pid):
+            return False
+        await asyncio.sleep(_QUIET_SECONDS)
+        is_quiet = LaunchLog(self._files, pid).count == log.count
+        return is_quiet and not await asyncio.to_thread(_are_gpus_idle)
+
+    async def _attach(self, pid: int) -> Stop | None:
+        """A dump on request would be quicker, but the driver then fails the program's kernels."""
         try:
             async with self._debuggers:
-                stop = await debugger_stop({"processId": pid})
+                return await debugger_stop({"processId": pid})
         except UserError as error:
             if not processes.is_dead(pid):
                 self._remark(f"A stack cannot be read. {error}")
-            return on_gpu
-        return on_gpu if on_gpu and on_gpu.is_fault and not stop.is_fault else stop
+            return None
+
+
+def _are_gpus_idle() -> bool:
+    query = ["nvidia-smi", "--query-gpu=utilization.gpu", "--format=csv,noheader,nounits"]
+    return set(run_probe(query, _PROBE_SECONDS)[0].split()) == {"0"}
 
 
 def completed(stop: Stop, pid: int, stack: list[Frame], log: LaunchLog) -> Stop:
     logged = log.read()
     stop.pid, stop.launches = pid, launches.listed(logged)
-    places = launches.places_of(stop.frames[-1].name, logged) if stop.focus else []
+    places = launches.places_of(stop.frames[-1].name, logged) if is_on_gpu(stop) else []
     if places and None not in places and len(places) <= _MOST_PLACES:
         stop.detail += f" The kernel was launched{' or'.join(map(at, places))}."
         if len(places) == 1 and not (stop.place and is_users(stop.place)):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dap_cuda.cli.headless.text import WIDTH, describe_stack, describe_stop, safe
 from dap_cuda.cli.style import BOLD, DIM, YELLOW, styled
 from dap_cuda.protocol.report import Group, Report, Stop
-from dap_cuda.ranks.merging import Merged
+from dap_cuda.ranks.merging import Merged, is_on_gpu
 from dap_cuda.ranks.reading import Ranks
 from dap_cuda.ranks.words import named
 
@@ -27,7 +27,7 @@ def describe_ranks(ranks: Ranks, merged: Merged, stops: list[Stop], is_verbose: 
     if ranks.size == 1 and any(each.stop for each in ranks.records.values()):
         return "".join(describe_stop(each, is_verbose) for each in stops)
     # A group shows all that there is to say of a stop in Python.
-    lines = [describe_stop(each, is_verbose) for each in stops if each.focus] or [""]
+    lines = [describe_stop(each, is_verbose) for each in stops if is_on_gpu(each)] or [""]
     is_all_said = len(merged.groups) == len(merged.summary) == 1 and not merged.groups[0].frames
     for text in () if is_all_said else merged.summary:
         lines += (styled(BOLD, each) for each in textwrap.wrap(safe(text), WIDTH))
@@ -36,7 +36,7 @@ def describe_ranks(ranks: Ranks, merged: Merged, stops: list[Stop], is_verbose: 
         groups = [*groups[: _MOST_GROUPS - 1], groups[-1]]
     for group in groups:
         stop = ranks.records[group.ranks[0]].stop
-        is_above = len(group.ranks) == 1 and stop is not None and stop.focus and stop in stops
+        is_above = len(group.ranks) == 1 and stop is not None and is_on_gpu(stop) and stop in stops
         lines += ["", *list(_group(ranks, group, is_verbose))[: 1 if is_above else None]]
     if rest := len(merged.groups) - len(groups):
         lines += ["", styled(DIM, f"({rest:,} more groups; --verbose shows them)")]

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from dap_cuda.agent.watch_format import DUMP, PROCESSES, TRIGGER, WATCHER_FILE
+from dap_cuda.agent.watch_format import DUMP, PROCESSES, WATCHER_FILE
 from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import JobCache
 from dap_cuda.sanitizer.questions import listen
@@ -21,7 +21,7 @@ WATCHED = "DAP_CUDA_WATCHED"
 # The lines that `dap-cuda watch` sends to the watcher.
 PROGRAM, LOOK, STATUS = "program", "look", "status"
 # With fewer skips than these, cuda-gdb 13.0 crashes on the dump. The abort is left to the watcher,
-# as the driver's would end the job at a look too.
+# so that the program can raise its error, and its stack can be read.
 DUMP_FLAGS = (
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,"
     "skip_constbank_memory,skip_abort"
@@ -89,9 +89,9 @@ def _dump_variables(folder: Path, given: Mapping[str, str], settings: Settings) 
             "reported. Unset it, or give their folder to `dap-cuda report`."
         )
         return {}
-    return dict.fromkeys(_DUMP_SWITCHES, "1") | {
+    return {
+        "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1",
         "CUDA_COREDUMP_FILE": f"{folder / PROCESSES / DUMP}.%p",
-        "CUDA_COREDUMP_PIPE": f"{folder / PROCESSES / TRIGGER}.%p",
         "CUDA_COREDUMP_GENERATION_FLAGS": DUMP_FLAGS,
     }
 

@@ -114,7 +114,7 @@ class Watcher:
         if not (self._follower.knows_root_status or self._root.is_alive):
             self._has_ended.set()
         self._follower.follow()
-        for pid in set(self._files.pids_with(DUMP)) - self._looker.asked - self._faults.keys():
+        for pid in set(self._files.pids_with(DUMP)) - self._faults.keys():
             self._faults[pid] = asyncio.create_task(self._on_fault(Process(pid)))
 
     async def _on_fault(self, process: Process) -> None:

@@ -23,11 +23,15 @@ print("ready", flush=True)
 if not dist.is_initialized() or dist.get_rank() == dist.get_world_size() - 1:
     if MODE == "assert":
         rows = torch.nn.functional.embedding(tokens, table)  # @embeds
-    elif MODE != "good":
+    elif MODE == "slow":
+        flag = torch.zeros(1, dtype=torch.int32, pin_memory=True)
+        cupy.RawKernel(SOURCE, "hang")((1,), (32,), (flag.data_ptr(),))
+        print("launched", flush=True)
+        token = int(input())
+        flag[0] = 1
+        print(table[tokens.fill_(token)].sum().item())  # @indexes
+    else:
         cupy.RawKernel(SOURCE, MODE)((1,), (32,), (cupy.zeros(32, "f"),))
     torch.cuda.synchronize()
 if dist.is_initialized():
     dist.barrier()  # @meets
-if MODE == "good":
-    input()
-    print(table.sum().item())

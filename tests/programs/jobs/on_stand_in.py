@@ -1,13 +1,18 @@
 """Launches on the stand-in for libcuda.so.1, and hands over a real dump as the driver would."""
 
+import atexit
 import ctypes
+import importlib
 import lzma
 import os
 import sys
 import threading
 import time
 
-import cuda.bindings.runtime  # noqa: F401
+if sys.argv[1] == "late":
+    # As a GPU library does, when it is imported.
+    atexit.register(print, "unloaded", flush=True)
+importlib.import_module("cuda.bindings.runtime")
 
 driver = ctypes.CDLL("libcuda.so.1")
 MODE, DUMP = sys.argv[1:3]
@@ -22,24 +27,24 @@ def launch(name):
 def write_dump():
     with lzma.open(DUMP) as packed:
         data = packed.read()
-    with open(named_by("CUDA_COREDUMP_FILE"), "wb", buffering=0) as file:
+    path = os.environ["CUDA_COREDUMP_FILE"].replace("%p", str(os.getpid()))
+    with open(path, "wb", buffering=0) as file:
         file.write(data[:1000])
         time.sleep(0.3)
+        print("dumped", flush=True)
         file.write(data[1000:])
 
 
-def named_by(variable):
-    return os.environ[variable].replace("%p", str(os.getpid()))
+def be_the_drivers_thread():
+    with open("/proc/thread-self/comm", "w") as file:
+        file.write("cuda-EvtHandlr")
+    has_context.set()
+    threading.Event().wait()
 
 
-def serve(pipe):
-    while os.read(pipe, 1):
-        write_dump()
-
-
-os.mkfifo(named_by("CUDA_COREDUMP_PIPE"))
-pipe = os.open(named_by("CUDA_COREDUMP_PIPE"), os.O_RDWR)
-threading.Thread(target=serve, args=[pipe], daemon=True).start()
+has_context = threading.Event()
+threading.Thread(target=be_the_drivers_thread, daemon=True).start()
+has_context.wait()
 for _ in range(5000):
     launch(b"_ZN2at6native4fillIfEEvPT_")
 launch(b"gather")
@@ -51,7 +56,9 @@ if MODE in ("waits", "busy"):
     print("waiting", flush=True)
     sys.stdin.readline()  # @waits
 elif MODE == "late":
-    threading.Timer(0.1, write_dump).start()
+    timer = threading.Timer(0.1, write_dump)
+    timer.daemon = True
+    timer.start()
 else:
     write_dump()  # @synchronises
     if MODE == "raises":
