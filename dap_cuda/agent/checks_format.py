@@ -20,6 +20,8 @@ TABLES_BYTES = WHOLE_AT + MOST_ARRAYS * ARRAY.size
 PLACES_FILE = "places-"
 # In the run's folder: the PTX that each cubin was made from.
 PTX_FOLDER = "ptx"
+# The same for those that get no checks as they are loaded, but may get a data breakpoint's code.
+LATER_PTX_FOLDER = "later-ptx"
 ELF_HEADER_BYTES = 64
 # What the PTX of a Triton kernel begins with.
 TRITON = "// Triton\n"

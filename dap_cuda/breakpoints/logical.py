@@ -1,13 +1,15 @@
 """Keeps cuda-gdb's breakpoints in step with the user's, and knows which ones truly bound."""
 
+import contextlib
 import os
 import re
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Collection
+from dataclasses import dataclass, field, replace
 
 from dap_cuda.breakpoints.addresses import AddressBreakpoints
+from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.no_gpu import TRITONS_INTERPRETER, why_no_gpu
-from dap_cuda.breakpoints.resolver import LocationSpec, Resolver, SourceContext
+from dap_cuda.breakpoints.resolver import LocationSpec, Resolver, SourceContext, edited
 from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable, UserBreakpoint
 from dap_cuda.debuginfo.advice import COMPILED_BEFORE
 from dap_cuda.editor.editor import Editor
@@ -24,6 +26,7 @@ from dap_cuda.gdb.records import GdbBreakpoint, Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.built_from import Fit
+from dap_cuda.sources.revising import same_lines
 from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
 
@@ -67,6 +70,8 @@ class LogicalBreakpoint:
     tests_each_thread: bool = False
     # In a probed Triton kernel, its statement's. The optimised build can have it on another.
     probed_line: int = 0
+    # Whatever has it off for now.
+    suspended_by: set[object] = field(default_factory=set)
 
     @property
     def spec(self) -> BreakpointSpec:
@@ -116,7 +121,7 @@ class LogicalBreakpoints:
     def at_gpu_address(self, address: int | None) -> dict[int, LogicalBreakpoint]:
         """By cuda-gdb's number."""
         here = (each for each in self.physicals.items() if address in each[1].gpu_addresses)
-        return {number: physical.logical for number, physical in here}
+        return {n: each.logical for n, each in here if not each.logical.suspended_by}
 
     async def take_changes(self) -> bool:
         """Takes in the user's changes, at any time. Returns whether `sync` has work to do."""
@@ -152,6 +157,46 @@ class LogicalBreakpoints:
             self.publish(logical)
         await self.addresses.look()
         return new
+
+    async def sync_compiled(self) -> None:
+        """Leaves the new ones for `sync` to return."""
+        self._new = await self.sync()
+
+    async def suspend(self, owner: object, logical: LogicalBreakpoint, is_off: bool) -> None:
+        """It is on again only once every owner has it on."""
+        was_off = bool(logical.suspended_by)
+        (logical.suspended_by.add if is_off else logical.suspended_by.discard)(owner)
+        if logical.suspended_by and not was_off:
+            await self._gdb.breakpoints.disable(logical, logical.numbers.values())
+        elif was_off and not logical.suspended_by:
+            await self._gdb.breakpoints.enable(logical)
+
+    @contextlib.asynccontextmanager
+    async def following_edits(self, old_texts: dict[str, str]) -> AsyncIterator[None]:
+        """For files that have just been revised, by path. Undoes itself if the body raises."""
+        snapshots, before = self._kernels.index.snapshots, {}
+        for path, text in old_texts.items():
+            file = snapshots.latest(path)
+            here = [e for e in self.by_id.values() if os.path.realpath(e.spec.path) == path]
+            # An editor that has sent them again since the edit has moved them itself.
+            is_moved = any(each.context.failure == edited(file) for each in here)
+            moved = {} if is_moved else same_lines(text, file.text)
+            for user in (each.user for each in here):
+                before[user.id] = user.spec
+                above = max((each for each in moved if each <= user.spec.line), default=0)
+                user.spec = replace(user.spec, line=user.spec.line + moved.get(above, 0) - above)
+        try:
+            yield
+        except BaseException:
+            for id, spec in before.items():
+                self.by_id[id].user.spec = spec
+            raise
+        for id in before:
+            old = self.by_id.pop(id)
+            self._unwanted += old.numbers.values()
+            self.by_id[id] = await self._begin(old.user)
+            self.by_id[id].hits = old.hits
+            self._new.append(self.by_id[id])
 
     def python_breakpoints_in(
         self, files: Collection[str] | None = None
@@ -286,6 +331,8 @@ class LogicalBreakpoints:
                     made = await self._gdb.breakpoints.insert(at_line(locspec.file, locspec.line))
                 logical.numbers[locspec] = made.number
                 self.physicals[made.number] = PhysicalBreakpoint(logical, locspec)
+                if logical.suspended_by:
+                    await self._gdb.breakpoints.disable(logical, [made.number])
                 if spec.condition and self._is_for_host_alone(spec, locspec, made.locations):
                     made = await self._gdb.breakpoints.set_condition(made.number, spec.condition)
                 elif spec.condition:
@@ -304,6 +351,8 @@ class LogicalBreakpoints:
             return False
         # cuda-gdb would take the bytes of a class for the type that it is cast to.
         if _MAY_CAST.search(spec.condition) or needs_adapter(spec.condition):
+            return False
+        if mentions_launch(spec.condition):
             return False
         # In a condition of its own, cuda-gdb would read the GPU's memory as zeros.
         if self._target.may_have_gpu and (locspec.is_shared or follows_pointers(spec.condition)):

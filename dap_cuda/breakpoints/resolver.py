@@ -8,6 +8,7 @@ import warnings
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.table import BreakpointSpec
 from dap_cuda.debuginfo.build_check import Verdict, read_text
 from dap_cuda.debuginfo.source_paths import SourcePaths
@@ -41,6 +42,8 @@ class SourceContext:
     side: Side = Side.NATIVE
     # A C, C++ or CUDA file as the user saw it then.
     text: Text | None = None
+    # The line that Python knows it by, if a kernel's edit has moved it.
+    line_as_loaded: int = 0
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,16 @@ class Resolver:
         self._paths = paths
 
     async def context_of(self, spec: BreakpointSpec) -> SourceContext:
+        context = await self._context_of(spec)
+        if not (spec.launches or mentions_launch(spec.condition)):
+            return context
+        if context.side is Side.PYTHON:
+            context = replace(
+                context, failure="$launch counts a kernel's launches. This is Python."
+            )
+        return replace(context, side=Side.NATIVE)
+
+    async def _context_of(self, spec: BreakpointSpec) -> SourceContext:
         has_debugpy = not self._target.why_no_debugpy
         if spec.is_on_address:
             return SourceContext(spec)
@@ -80,7 +93,8 @@ class Resolver:
         if has_debugpy and not spec.in_python and spec.path == self._target.program:
             return SourceContext(spec, side=Side.PYTHON)
         has_debugpy |= self._target.lends_debugpy
-        file = self._kernels.index.read(spec.path)
+        loaded = self._kernels.index.read(spec.path)
+        file = self._kernels.index.snapshots.latest(loaded.path)
         literals = tuple(file.literals_at(spec.line))
         is_edited = self._kernels.index.snapshots.is_edited(file)
         if not is_edited:
@@ -107,7 +121,18 @@ class Resolver:
         if side in (Side.PYTHON, Side.EITHER) and (meant := _function_meant_for_gpu(spec, file)):
             function, side = meant, Side.NATIVE
         context = SourceContext(spec, file, literals, function, function is not None, failure, side)
+        if file is not loaded and not failure and (function or side is not Side.NATIVE):
+            return self._in_revised(context, loaded)
         return self.as_kernel_line(context) or context
+
+    def _in_revised(self, context: SourceContext, loaded: SourceFile) -> SourceContext:
+        """The file's kernel strings run as they were edited, and its Python as it was loaded."""
+        line = self._kernels.index.snapshots.line_as_loaded(loaded.path, context.spec.line)
+        if line is None and context.literals and not context.python_function:
+            return replace(context, side=Side.NATIVE)
+        if line is None or (context.python_function and line != context.spec.line):
+            return replace(context, failure=edited(loaded), side=Side.NATIVE)
+        return replace(context, line_as_loaded=line)
 
     def as_kernel_line(self, context: SourceContext) -> SourceContext | None:
         """For a line of a plain Python function, once a library has compiled it for the GPU."""
@@ -133,10 +158,14 @@ class Resolver:
 
     def compiled(self, context: SourceContext) -> list[LocationSpec]:
         """Those in the texts that have been compiled so far."""
+        site, recording = context.spec.site, self._kernels.recording
+        return [e for e in self._compiled(context) if site not in recording.get(e.file, ())]
+
+    def _compiled(self, context: SourceContext) -> list[LocationSpec]:
         spec, programs = context.spec, self._kernels.programs
         if spec.in_compiled_text:
-            program = programs.get(spec.path)
-            return [self._locspec(spec, program, spec.line, None)] if program else []
+            named = (e for e in programs.values() if spec.path in (e.name, e.original_name))
+            return [self._locspec(spec, program, spec.line, None) for program in named]
         own = context.file and (context.file.path, spec.line)
         # The last is the likeliest to have code of its own.
         generated = [
@@ -197,7 +226,7 @@ class Resolver:
         self, spec: BreakpointSpec, program: Program, line: int, literal: Literal | None
     ) -> LocationSpec:
         guard = self._kernels.guards.get(program.name, {}).get(line)
-        is_guarded = guard and guard.condition == spec.condition
+        is_guarded = guard and spec.condition in guard.conditions
         asked = MARKER + guard.statement.line if guard and is_guarded else line
         return LocationSpec(program.name, asked, literal, _device_function_at(program.text, line))
 

@@ -4,6 +4,7 @@ import itertools
 import operator
 import os
 import re
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
 
 # The groups that are not a file. No path holds a NUL.
-FUNCTIONS, INSTRUCTIONS, DATA = "", "\0instructions", "\0data"
+FUNCTIONS, INSTRUCTIONS, DATA, RERUN = "", "\0instructions", "\0data", "\0rerun"
 
 _CURSOR_SECONDS = 0.25
 _HIT_CONDITION = re.compile(r"\s*(==?|>=|<=|>|<|%)?\s*(\d{1,18})\s*", re.ASCII)
@@ -39,6 +40,8 @@ class BreakpointSpec:
     address: int | None = None
     data_id: str = ""
     access: str = ""
+    # The terms of the user's condition that name only `$launch`. `condition` is the rest.
+    launches: str = ""
 
     def __str__(self) -> str:
         if self.is_on_address:
@@ -68,8 +71,19 @@ class BreakpointSpec:
         return is_program_name(self.path)
 
     @property
+    def recorded(self) -> tuple[str, ...]:
+        """The expressions of a `record:` logpoint."""
+        found = re.fullmatch(r"\s*record:(.*)", self.log_message, re.DOTALL)
+        return tuple(filter(None, map(str.strip, found[1].split(";")))) if found else ()
+
+    @property
+    def site(self) -> int:
+        """What its rows are marked with."""
+        return zlib.crc32(ascii(self).encode()) or 1
+
+    @property
     def is_plain(self) -> bool:
-        return not (self.condition or self.hit_condition or self.log_message)
+        return not (self.condition or self.hit_condition or self.log_message or self.launches)
 
     @property
     def mistake(self) -> str:
@@ -118,7 +132,7 @@ class BreakpointTable:
             previous.pop(spec) if spec in previous else UserBreakpoint(next(self._ids), spec)
             for spec in specs
         ]
-        if group not in (FUNCTIONS, INSTRUCTIONS, DATA):
+        if group not in (FUNCTIONS, INSTRUCTIONS, DATA, RERUN):
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
 
@@ -140,17 +154,20 @@ class BreakpointTable:
     def wants(self, program: Program) -> bool:
         """Whether one is set in a text itself, or on a kernel of it."""
         names = {bare_name(each.spec.function) or each.spec.path for each in self}
-        return not names.isdisjoint([program.name, *program.compiled.kernel_names])
+        return not names.isdisjoint(
+            [program.name, program.original_name, *program.compiled.kernel_names]
+        )
 
-    def conditions_in(self, program: Program) -> dict[int, str]:
+    def conditions_in(self, program: Program) -> dict[int, list[str]]:
         """By compiled line."""
-        found = {}
+        found: dict[int, list[str]] = {}
         for spec in (each.spec for each in self if each.spec.condition and each.spec.path):
-            if spec.path == program.name:
-                found[spec.line] = spec.condition
-            elif file := program.catalog.files.get(os.path.realpath(spec.path)):
-                for literal in file.literals_at(spec.line):
-                    found |= dict.fromkeys(program.lines_for(literal, spec.line), spec.condition)
+            lines = [spec.line] * (spec.path in (program.name, program.original_name))
+            if file := program.catalog.files.get(os.path.realpath(spec.path)):
+                literals = file.literals_at(spec.line)
+                lines += [line for each in literals for line in program.lines_for(each, spec.line)]
+            for line in lines:
+                found.setdefault(line, []).append(spec.condition)
         return found
 
     def spelling(self, path: str) -> str:

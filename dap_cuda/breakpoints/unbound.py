@@ -32,7 +32,7 @@ def _why_not_hit(logical: LogicalBreakpoint) -> str:
         return ""
     if not logical.was_on_gpu:
         return "Its kernel was compiled, but never launched."
-    met = " with the condition true" if logical.spec.condition else ""
+    met = " with the condition true" if logical.spec.condition or logical.spec.launches else ""
     return f"Its kernel was not launched after it was set, or no thread got there{met}."
 
 

@@ -63,6 +63,13 @@ class Modules:
         except NoPtx as error:
             self.coverage.note_refused([], str(error) * is_in_users_file)
             return b""
+        return self.with_checks(ptx, device, is_in_users_file)
+
+    def with_checks(self, ptx: str, device: int, is_in_users_file: bool = False) -> bytes:
+        """A cubin, or nothing if it is to get none."""
+        if not self._checks:
+            return b""
+        assembler = Assembler(self.folder, self.gdb.environment["PATH"])
         rewriter = Rewriter(ptx, 1 + sum(len(each.sites) for each in self.checked))
         kernels = [each.name for each in rewriter.functions if each.is_kernel]
         if not (kernels and (is_in_users_file or any(map(self.is_users, rewriter.files.values())))):

@@ -117,10 +117,6 @@ class Checks:
     def answers(self) -> dict[str, Callable[..., object]]:
         """To the agent's questions."""
 
-        async def use_pools(address: int) -> None:
-            self._list_pools = address
-            await self._set("list_pools", address)
-
         def arguments(text: str, kernel: str, arguments: list[list[Any]]) -> None:
             if "launch" in self.asked_for():
                 self._on_host = launch.misfit(
@@ -142,12 +138,15 @@ class Checks:
             ),
             "watching_ops": lambda: setattr(self.modules.coverage, "watches_torch_ops", True),
             "checks": lambda: self.running,
-            "pools": use_pools,
             "unseen_arrays": lambda: self.editor.warn_once(
                 "The bounds of CuPy's arrays are not checked while some are in use that come from "
                 "another pool, thread or GPU."
             ),
         }
+
+    async def use_pools(self, address: int) -> None:
+        self._list_pools = address
+        await self._set("list_pools", address)
 
     def mention_coverage(self) -> None:
         if self._shim and self._in_code:

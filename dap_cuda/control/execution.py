@@ -15,7 +15,7 @@ from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals, TakeInLateSignal
 from dap_cuda.control.pause import Pause
 from dap_cuda.control.pending_hits import PendingHits
-from dap_cuda.control.plans import CONTINUE, Move, PlanStack
+from dap_cuda.control.plans import CONTINUE, Move, Plan, PlanStack
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.control.program_stepping import ProgramStep
 from dap_cuda.control.run_state import Event, RunState
@@ -97,8 +97,8 @@ class Execution:
         self.pending_pause: Pause | None = None
         # Not a plan, as Python or the end of a step can drop those before the next stop.
         self._ask_to_end: Callable[[], Awaitable[None]] | None = None
-        self._free_run = Continue(self.stepper.tools.selector)
-        self._plans = PlanStack(self._free_run)
+        self.free_run = Continue(self.stepper.tools.selector)
+        self._plans = PlanStack(self.free_run)
         self._until_stop = contextlib.AsyncExitStack()
         self._jobs: asyncio.Queue[Job] = asyncio.Queue()
         self.target.on_stop = self.on_stop
@@ -157,7 +157,7 @@ class Execution:
             self.submit(partial(self._handle_first_stop, stop))
 
     async def resume(self, run_to: tuple[GpuKey, LogicalBreakpoint] | None = None) -> None:
-        info = self._require_resumable()
+        info = self.require_resumable()
         if info.fault and not self.target.may_be_killed:
             if self.classifier.has_kernel_failed:
                 raise UserError(_WOULD_HIDE_FAILURE)
@@ -172,15 +172,23 @@ class Execution:
             tools = self.stepper.tools, self.program_hits
             self._plans.push(ProgramStep.begin(*tools, program, None, ends_in_python=False))
         elif run_to:
-            parts = self._free_run, self.classifier.breakpoints, self.editor
+            parts = self.free_run, self.classifier.breakpoints, self.editor
             self._plans.push(RunToCursor(*parts, *run_to))
+        self._note(Event.LEAVE)
+        await self.observer.on_stop_left()
+        self.submit(partial(self._proceed, info))
+
+    async def follow(self, plan: Plan) -> None:
+        """Leaves the stop, for a plan that lets every thread run."""
+        info = self.require_resumable()
+        self._plans.push(plan)
         self._note(Event.LEAVE)
         await self.observer.on_stop_left()
         self.submit(partial(self._proceed, info))
 
     async def step(self, kind: StepKind, thread: ThreadKey) -> None:
         """Its first command is sent at once, so that a refusal leaves the stop as it was."""
-        info = self._require_resumable()
+        info = self.require_resumable()
         if info.fault and info.is_fatal:
             raise UserError(f"There is no stepping on from this stop ({info.fault.title}).")
         await self.pending_hits.mention()
@@ -212,7 +220,7 @@ class Execution:
             self.return_to_python()
 
     def return_to_python(self) -> None:
-        self._plans.push(ReturnToPython(self._free_run, self.observer.python.on_step_leaving))
+        self._plans.push(ReturnToPython(self.free_run, self.observer.python.on_step_leaving))
 
     async def end_step(self) -> None:
         if step := self.current_step:
@@ -282,14 +290,14 @@ class Execution:
         elif event in (Event.STOP, Event.EXIT):
             self.interrupter.on_standstill()
 
-    def _require_resumable(self) -> StopInfo:
+    def require_resumable(self) -> StopInfo:
         info = self.require_stopped()
         if not self.target.is_live:
             raise UserError("A core dump cannot run; it can only be inspected.")
         return info
 
     async def _handle_first_stop(self, stop: Stop) -> StopInfo | None:
-        self._free_run.stopped_in = thread_of(stop)
+        self.free_run.stopped_in = thread_of(stop)
         self.interrupter.new_contexts.note_made()
         if self.target.shows_first_stop or stop.is_gpu_exception:
             return await self.classifier.classify_first(stop)
@@ -307,7 +315,7 @@ class Execution:
             return None
         await self._until_stop.aclose()
         stop = await self.target.examine(self.gdb, stop)
-        self._free_run.stopped_in = thread_of(stop)
+        self.free_run.stopped_in = thread_of(stop)
         info = await self._plans.review(await self.classifier.classify(stop, self._plans), stop)
         return info if info and not self.target.never_stops else await self._proceed()
 
@@ -335,7 +343,7 @@ class Execution:
             return await self.hangs.judge(info, look, None)
         await self._end_plans()
         again = partial(self.pause, is_native=True)
-        self._plans.push(SecondLook(self.gdb, self._free_run, again, info, look))
+        self._plans.push(SecondLook(self.gdb, self.free_run, again, info, look))
         return None
 
     async def _proceed(self, leaving: StopInfo | None = None) -> StopInfo | None:
@@ -373,7 +381,7 @@ class Execution:
             return move
         if self.pending_pause:
             step = None if self.is_returning_to_python else self.current_step
-            return StopInfo(Reason.PAUSE, step.thread if step else self._free_run.stopped_in)
+            return StopInfo(Reason.PAUSE, step.thread if step else self.free_run.stopped_in)
         await self._make(move)
         self._announce_leaving(leaving)
         return None
@@ -396,7 +404,7 @@ class Execution:
         if not is_taking_in:
             await self.program_hits.before_move(self.target.never_stops)
             await self.late_signals.stop_at_leftover(self._until_stop)
-        if is_taking_in or (move == CONTINUE and isinstance(self._free_run.stopped_in, GpuKey)):
+        if is_taking_in or (move == CONTINUE and isinstance(self.free_run.stopped_in, GpuKey)):
             # cuda-gdb steps the warp off its breakpoint. Should the warp turn to other lanes then,
             # that step would run these through the rest of their loop, and past every hit.
             self.gdb.post("-gdb-set cuda step_divergent_lanes off")
@@ -437,7 +445,7 @@ class Execution:
         if not self.state.is_running:
             return None
         self.editor.say(f"The program could not go on: {message}")
-        return StopInfo(Reason.REFUSED, self._free_run.stopped_in)
+        return StopInfo(Reason.REFUSED, self.free_run.stopped_in)
 
     async def _end_plans(self) -> None:
         await self._until_stop.aclose()

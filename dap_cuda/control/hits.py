@@ -1,5 +1,6 @@
 """What a breakpoint hit means: a stop, a logged line, or nothing."""
 
+from dap_cuda.breakpoints.launch_conditions import holds
 from dap_cuda.breakpoints.log_messages import split_log_message
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
 from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
@@ -10,10 +11,14 @@ from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.inspection.data.evaluator import Evaluator
 from dap_cuda.inspection.python_values.access import PythonValues
 from dap_cuda.inspection.stop_info import StopInfo
+from dap_cuda.launches.numbers import LaunchNumbers
 
 
 class Hits:
-    def __init__(self, evaluator: Evaluator, python: PythonValues, editor: Editor) -> None:
+    def __init__(
+        self, evaluator: Evaluator, python: PythonValues, numbers: LaunchNumbers, editor: Editor
+    ) -> None:
+        self._numbers = numbers
         self._python = python
         self._evaluator = evaluator
         self._editor = editor
@@ -22,7 +27,11 @@ class Hits:
         self, logicals: list[LogicalBreakpoint], thread: ThreadKey, is_known: bool = False
     ) -> StopInfo | None:
         """`is_known` says that their conditions hold."""
-        stopping = [each for each in logicals if await self._stops(each, thread, is_known)]
+        stopping = [
+            each
+            for each in logicals
+            if not each.suspended_by and await self._stops(each, thread, is_known)
+        ]
         if not stopping:
             return None
         reason = min((each.spec.stop_reason for each in stopping), key=lambda each: each.name)
@@ -48,14 +57,17 @@ class Hits:
     async def _stops(self, logical: LogicalBreakpoint, thread: ThreadKey, is_known: bool) -> bool:
         spec = logical.spec
         try:
+            if spec.launches and not holds(spec.launches, await self._numbers.of(thread)):
+                return False
             if not (is_known or await self._holds(logical, thread)):
                 return False
         except GdbGone:
             raise
         except UserError as error:
             logical.has_stopped = True
+            condition = " && ".join(filter(None, [spec.launches, spec.condition]))
             self._editor.say(
-                f"Breakpoint {spec} stopped because its condition `{spec.condition}` "
+                f"Breakpoint {spec} stopped because its condition `{condition}` "
                 f"cannot be evaluated: {error}"
             )
             return True

@@ -19,6 +19,7 @@ from dap_cuda.gdb.breakpoints import at_symbol
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Stop
+from dap_cuda.launches.following import Launches
 from dap_cuda.shim import loader
 from dap_cuda.targets.base import Target
 
@@ -36,8 +37,9 @@ class LaunchBlocking:
     hangs: Hangs
     editor: Editor
     is_wanted: bool
-    # Their shim goes around this one.
+    # Their shims go around this one, in this order.
     checks: Checks
+    following: Launches
 
     def __post_init__(self) -> None:
         self.watched_signals: tuple[str, ...] = ()
@@ -82,6 +84,7 @@ class LaunchBlocking:
         if self._is_loaded:
             self._is_loaded, self.shim = False, {}
             self.checks.on_exec()
+            self.following.on_exec()
             self.target.undo_at_detach([])
             await loader.forget(self.gdb)
             await self._await_cuda()
@@ -112,6 +115,7 @@ class LaunchBlocking:
                 "where each kernel was launched, start the program with CUDA_LAUNCH_BLOCKING=1."
             )
         await self.checks.load()
+        await self.following.load()
         await self.target.survey(self.gdb, again=True)
         self.target.blocks_launches |= waits
         # Loading a kernel turns `catch load` off, and symbols are read on demand at these stops.

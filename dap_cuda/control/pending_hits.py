@@ -151,6 +151,7 @@ class PendingHits:
             for physical in self._breakpoints.physicals.values()
             if physical.gpu_addresses
             and physical.is_meant
+            and not physical.logical.suspended_by
             and not self.is_settled(physical.logical)
             and (physical.logical.spec.is_plain or not only_plain)
         ]
@@ -230,5 +231,6 @@ class PendingHits:
             self._editor.warn_once(
                 f"{title} on each GPU thread in turn, which can take minutes on a large grid. You "
                 "can pause, or change the breakpoint, meanwhile. A term on blockIdx or threadIdx, "
-                "joined by &&, makes it faster."
+                "joined by &&, makes it faster. In a kernel string the condition is compiled in "
+                "at the next launch, or at Restart Frame."
             )

@@ -8,6 +8,7 @@ import os
 from dataclasses import dataclass, field, replace
 
 from dap_cuda.agent import probe_format
+from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.control.hits import Hits
 from dap_cuda.cuda.coordinates import ProgramKey
@@ -73,6 +74,7 @@ class ProgramHits:
         if not (inside or (self._probes_all and is_users)):
             return None
         specs = (each.spec for each in inside if each.spec.condition and each.spec.path)
+        specs = (each for each in specs if not mentions_launch(each.condition))
         return [(os.path.realpath(spec.path), spec.line, spec.condition) for spec in specs]
 
     async def add_build(self, name: str, address: int) -> None:
@@ -190,7 +192,7 @@ class ProgramHits:
         return [e for e in waiting if not (step and step.holds_others) or e.key == step.program.key]
 
     def _unsettled(self, program: Program) -> list[LogicalBreakpoint]:
-        here = self._at(program.build.layout.sites[program.site])
+        here = self._on_at(program.build.layout.sites[program.site])
         passed = self.stepping.passed if self.stepping else set()
         return [each for each in here if each not in self._settled_in(program) | passed]
 
@@ -204,7 +206,7 @@ class ProgramHits:
 
     def _mode(self, site: Site) -> int:
         passed = self.stepping.passed if self.stepping else set()
-        conditions = {each.spec.condition for each in self._at(site) if each not in passed}
+        conditions = {each.spec.condition for each in self._on_at(site) if each not in passed}
         if self._entry and site.is_first and site.depth == 1:
             return probe_format.ALWAYS
         if not conditions:
@@ -222,6 +224,9 @@ class ProgramHits:
         return [
             each for each in self.breakpoints.by_id.values() if is_here(each) and not each.failure
         ]
+
+    def _on_at(self, site: Site) -> list[LogicalBreakpoint]:
+        return [each for each in self._at(site) if not each.suspended_by]
 
     def _wanted(self) -> tuple[str, bool]:
         logicals = self.breakpoints.by_id.values()

@@ -25,6 +25,7 @@ from dap_cuda.gdb.breakpoints import at_function, at_symbol
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Stop
 from dap_cuda.inspection.stop_info import Reason, StopInfo, thread_of
+from dap_cuda.launches.following import Launches
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
@@ -47,6 +48,7 @@ class StopClassifier:
     checks: Checks
     interrupter: Interrupter
     launches: LaunchBlocking
+    following: Launches
     editor: Editor
     text_of: Callable[[str], str]
 
@@ -239,6 +241,8 @@ class StopClassifier:
         hit = await self.gdb.breakpoints.run_actions(hit, stop)
         if fault := self.checks.take_finding():
             return StopInfo.at_fault(thread, fault)
+        if at_launch := self.following.take_stop():
+            return at_launch
         physicals = self.breakpoints.physicals
         own = {number: physicals[number].logical for number in sorted(hit & physicals.keys())}
         # One on a probed kernel's name is for its first statement, where `ProgramHits` has it.

@@ -97,6 +97,10 @@ class Places:
         path = self._paths.find_exactly(os.path.join(self._kernels.index.project.roots[0], file))
         return self._source(path) if path else None
 
+    def python_line(self, file: str, line: int) -> int:
+        """Where a line that Python runs is shown."""
+        return self._kernels.index.snapshots.line_now(file, line)
+
     def inferred(self, literal: Literal, line: int) -> Place:
         source = msgspec.structs.replace(self._source(literal.path), origin="inferred")
         return Place(source, line, note="inferred")
@@ -125,17 +129,21 @@ class Places:
 
     def show_errors(self, log: str) -> None:
         """Names the place of each error in a compiler's log."""
-        found = _COMPILE_ERROR.findall(log)
-        errors = dict.fromkeys((name, int(a or b), message) for name, a, b, message in found)
+        errors = _errors_in(log)
         # A text with guards that fails is compiled again without them.
         if any(line >= TEST for _, line, _ in errors) or errors == self._last_errors:
             return
         self._last_errors = errors
-        for name, line, message in list(errors)[:_ERRORS_SHOWN]:
+        self.say_errors(log)
+
+    def say_errors(self, log: str) -> list[str]:
+        said = []
+        for name, line, message in list(_errors_in(log))[:_ERRORS_SHOWN]:
             place = self.locate(name, line)
             if place.source and not place.is_missing:
-                text = f"{place.source.path}:{place.line}: {message}"
-                self._editor.say(text, place.source, place.line)
+                said.append(f"{place.source.path}:{place.line}: {message}")
+                self._editor.say(said[-1], place.source, place.line)
+        return said
 
     def _in_program(self, program: Program, line: int, function: str) -> Place:
         compiled = Place(source_of(program), line)
@@ -197,6 +205,11 @@ class Places:
     def _source(self, path: str) -> Source:
         path = self._spelling(path)
         return Source(os.path.basename(path), path)
+
+
+def _errors_in(log: str) -> dict[tuple[str, int, str], None]:
+    found = _COMPILE_ERROR.findall(log)
+    return dict.fromkeys((name, int(a or b), message) for name, a, b, message in found)
 
 
 def _decoded(content: bytes) -> str:

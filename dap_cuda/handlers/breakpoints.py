@@ -1,7 +1,9 @@
 """Breakpoints, exception filters and exception details."""
 
+from dataclasses import replace
 from typing import Any
 
+from dap_cuda.breakpoints import launch_conditions
 from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
 from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, BreakpointSpec
 from dap_cuda.control.run_state import RunState
@@ -180,6 +182,10 @@ async def exception_info(session: Session, arguments: ThreadArguments) -> dict[s
 
 
 async def _replace(session: Session, group: str, specs: list[BreakpointSpec]) -> dict[str, Any]:
+    parts = [(each, *launch_conditions.split(each.condition)) for each in specs]
+    specs = [replace(each, launches=launches, condition=rest) for each, launches, rest in parts]
+    # One with a condition counts for each thread.
+    specs = [replace(e, condition=e.condition or "1") if e.recorded else e for e in specs]
     users = session.breakpoints.replace(group, specs)
     if session.debuggee:
         await session.debuggee.breakpoints_changed()

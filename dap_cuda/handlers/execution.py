@@ -19,9 +19,10 @@ from dap_cuda.session.session import Session
 async def resume(session: Session, arguments: ContinueArguments) -> dict[str, Any]:
     debuggee = session.require_debuggee()
     try:
+        await debuggee.going_back.note_leaving(debuggee.execution.require_stopped().thread)
         await debuggee.execution.resume(_cursor(session, debuggee, arguments.thread_id))
     except UserError:
-        await _still_stopped(session, debuggee)
+        await still_stopped(session, debuggee)
         raise
     return {"allThreadsContinued": True}
 
@@ -47,9 +48,10 @@ async def step(kind: StepKind, session: Session, arguments: StepArguments) -> No
         if not await debuggee.python.steps_in_python(thread):
             if arguments.granularity != "instruction":
                 await _refuse_python_line(debuggee, thread)
+            await debuggee.going_back.note_leaving(thread)
             await debuggee.execution.step(kind, thread)
     except UserError:
-        await _still_stopped(session, debuggee)
+        await still_stopped(session, debuggee)
         raise
 
 
@@ -78,7 +80,7 @@ async def pause(session: Session, arguments: NoArguments) -> None:
     session.require_debuggee().execution.pause()
 
 
-async def _still_stopped(session: Session, debuggee: Debuggee) -> None:
+async def still_stopped(session: Session, debuggee: Debuggee) -> None:
     """nvim-dap takes the thread for running as soon as it asks, even if the answer is no."""
     if session.editor.is_nvim_dap and debuggee.execution.state is RunState.STOPPED:
         await debuggee.focus.move_to(debuggee.threads.focus, debuggee.execution.require_stopped())

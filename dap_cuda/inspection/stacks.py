@@ -194,10 +194,11 @@ class Stacks:
         if isinstance(row, str):
             return StackFrame(id, row, 0, 0, presentation_hint="label")
         source = self._places.python_source(frame.filename)
+        line = self._places.python_line(frame.filename, frame.line)
         return StackFrame(
             id=id,
             name=frame.name.rpartition(".")[2],
-            line=self._editor.line_out(frame.line) if source else 0,
+            line=self._editor.line_out(line) if source else 0,
             column=int(source is not None and self._editor.traits.columns_start_at1),
             source=source,
             presentation_hint="subtle" if is_library(frame) else None,

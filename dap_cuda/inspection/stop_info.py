@@ -20,6 +20,8 @@ class Reason(Enum):
     ENTRY = "entry", ""
     STEP = "step", ""
     STEP_INTO_KERNEL = "step", "Stepped into the kernel"
+    RESTART = "restart", "Launched again"
+    START_OF_KERNEL = "step", "At the start of the kernel"
     FAULT = "exception", ""
     PAUSE = "pause", ""
     INTERRUPTED = "pause", "Interrupted"

@@ -14,7 +14,7 @@ from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.options import nvcc_options, nvrtc_options
 from dap_cuda.protocol.config import DebugInfo
-from dap_cuda.sources.naming import program_name, tagged, variant_options
+from dap_cuda.sources.naming import is_tagged, name_in_tagged, program_name, tagged, variant_options
 from dap_cuda.sources.programs import Program
 
 # A cache that the program opens by path, so that only the agent can move it.
@@ -26,7 +26,7 @@ class WantedBreakpoints(Protocol):
 
     def wants(self, program: Program) -> bool: ...
 
-    def conditions_in(self, program: Program) -> dict[int, str]: ...
+    def conditions_in(self, program: Program) -> dict[int, list[str]]: ...
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,11 @@ class Build:
     @property
     def form_options(self) -> list[str]:
         return [f"-D{GUARD_FORM}={self.form:d}"] if self.form else []
+
+    @property
+    def may_fall_back(self) -> bool:
+        """Whether `Builds.after_failure` has another to try."""
+        return bool(self.guards)
 
     def texts(self, nvcc_folder: str | None = None) -> list[str]:
         is_full = self.level == "full"
@@ -128,6 +133,25 @@ class Builds:
         }
         return self._noted(replace(build, guards=guards, form=form))
 
+    def additions(self, program: Program) -> frozenset[str]:
+        """A name for each piece of code that the breakpoints would now have in it."""
+        is_full = self.level == "full" and program.is_mapped
+        return _names_of(self._guards_for(program) if is_full else {})
+
+    def additions_in(self, name: str) -> frozenset[str]:
+        """Those that each build of a program has."""
+        return _names_of(self._kernels.guards.get(name, {}))
+
+    def suffices(self, present: frozenset[str], wanted: frozenset[str]) -> bool:
+        """A guard that no breakpoint uses does no harm."""
+        return wanted <= present
+
+    def debug_text_behind(self, text: str) -> str | None:
+        """For one that goes to a compiler, tagged or not. None unless it gets a debug build."""
+        name = name_in_tagged(text) if is_tagged(text) else program_name(text)
+        program = self._kernels.programs.get(name)
+        return program.text if program and self.built_with.get(name) == "full" else None
+
     async def is_users(self, text: str) -> bool:
         return (await self._kernels.add(text)).is_users
 
@@ -152,7 +176,10 @@ class Builds:
         options = [*options, *(build.form_options if build.guards else [])]
         digest = headers_digest("\n".join(texts), options, cwd)
         if compiler == "nvrtc":
+            # A build that an earlier release has cached has no recipe.
+            digest += "_" * (build.level == "full")
             return build.texts(), build.nvrtc_options(options) + _key_option(digest)
+        self._kernels.by_nvcc |= {each.name for each in build.programs}
         # PyCUDA's key leaves out blank lines and #line.
         digest += program_name(texts[-1]).removesuffix(".cu") if texts else ""
         options = [
@@ -192,8 +219,8 @@ class Builds:
 
     def _guards_for(self, program: Program) -> dict[int, Guard]:
         guards: dict[int, Guard] = {}
-        for line, condition in self._breakpoints.conditions_in(program).items():
-            guard = guard_for(program.text, line, condition)
+        for line, conditions in self._breakpoints.conditions_in(program).items():
+            guard = guard_for(program.text, line, *conditions)
             if guard and all(each.statement != guard.statement for each in guards.values()):
                 guards[line] = guard
         return guards
@@ -215,6 +242,10 @@ class Builds:
             "To debug them, leave the cache out, or launch Python here without -E, -I and -S."
         )
         return True
+
+
+def _names_of(guards: dict[int, Guard]) -> frozenset[str]:
+    return frozenset(f"{line} if {e}" for line, guard in guards.items() for e in guard.conditions)
 
 
 def _key_option(digest: str) -> list[str]:

@@ -18,6 +18,7 @@ from dap_cuda.sources.naming import program_name
 
 # A change to the layout, or to how a cached binary is built, needs a new version.
 FORMAT = "v1"
+RECIPES = "recipes"
 MAX_BUILD_BYTES = 2 << 30
 MAX_TEXT_BYTES = 128 << 20
 MAX_CHECKSUM_BYTES = 32 << 20
@@ -148,6 +149,7 @@ class JobCache:
 def prune() -> None:
     """Drops the texts, checksums and builds that were used longest ago, until the rest fit."""
     Recordings().prune()
+    _keep_latest(cache_home() / FORMAT / RECIPES, MAX_TEXT_BYTES)
     _keep_latest(cache_home() / FORMAT / "checksums", MAX_CHECKSUM_BYTES)
     total = 0
     with contextlib.suppress(OSError):

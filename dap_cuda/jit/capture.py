@@ -23,6 +23,8 @@ from dap_cuda.jit.agent_link import AgentLink
 from dap_cuda.jit.builds import Build, Builds
 from dap_cuda.jit.cache import CACHES_OFF, CALLER_SIGNS
 from dap_cuda.jit.calls import Call, Calls
+from dap_cuda.jit.noting import RecipeNotes
+from dap_cuda.jit.recipes import Recipe
 from dap_cuda.jit.registers import limited_ptx
 from dap_cuda.jit.scratch import Scratch
 from dap_cuda.sources.naming import is_tagged
@@ -54,6 +56,7 @@ class Capture:
         warn: Callable[[str], None],
         on_log: Callable[[str], None],
         users_caches: Callable[[], Sequence[str]],
+        cwd: Callable[[], str],
     ) -> None:
         """`on_log` gets what a compiler said about a text."""
         self._users_caches = users_caches
@@ -68,6 +71,8 @@ class Capture:
         # By nvrtcProgram handle, until it is destroyed.
         self._planned: dict[int, Build | Trial] = {}
         self._past_trials: set[str] = set()
+        self._recipes = RecipeNotes(gdb, self._calls, builds, cwd)
+        self._has_recipes = False
 
     async def install(self, has_agent: bool) -> None:
         actions = {
@@ -110,10 +115,17 @@ class Capture:
         handle_address, text_address, *others = await self._calls.arguments(6)
         if not text_address or not handle_address:
             return
-        plan = await self._plan(await self._calls.text_at(text_address), *others)
+        text = await self._calls.text_at(text_address)
+        plan = await self._plan(text, *others)
+        recipe = None if isinstance(plan, Trial) else await self._recipes.begin(text, *others)
+        if recipe and not self._has_recipes:
+            self._has_recipes = True
+            actions = {"nvrtcAddNameExpression": self._on_name, "nvrtcGetCUBIN": self._on_get_cubin}
+            for symbol, action in actions.items():
+                await self._gdb.breakpoints.internal(at_symbol(symbol), self._guarded(action))
         # This program may be given the handle of one that was destroyed.
-        if plan or self._planned:
-            await self._on_return(stop, partial(self._on_created, handle_address, plan))
+        if plan or recipe or self._planned or self._recipes.open:
+            await self._on_return(stop, partial(self._on_created, handle_address, plan, recipe))
 
     async def _plan(
         self, text: str, name_address: int, count: int, headers: int, names: int
@@ -153,8 +165,11 @@ class Capture:
             )
         return library is not None
 
-    async def _on_created(self, address: int, plan: Build | Trial | None, stop: Stop) -> None:
+    async def _on_created(
+        self, address: int, plan: Build | Trial | None, recipe: Recipe | None, stop: Stop
+    ) -> None:
         (handle,) = await self._calls.pointers_at(address, 1)
+        self._recipes.note_created(handle, recipe)
         if plan:
             self._planned[handle] = plan
         else:
@@ -163,17 +178,16 @@ class Capture:
     async def _on_compile(self, stop: Stop) -> None:
         handle, count, array = await self._calls.arguments(3)
         plan = self._planned.get(handle)
+        is_read = isinstance(plan, Build) or handle in self._recipes.open
+        pointers = await self._calls.pointers_at(array, count) if is_read else []
+        given = [await self._calls.text_at(at) for at in pointers if at]
+        self._recipes.note_options(handle, given)
         if isinstance(plan, Trial):
             await self._on_return(stop, partial(self._on_tried, plan))
         elif plan:
             if plan.guards:
                 call = await self._calls.current(3)
                 await self._on_return(stop, partial(self._on_guarded, plan, call))
-            given = [
-                await self._calls.text_at(at)
-                for at in await self._calls.pointers_at(array, count)
-                if at
-            ]
             self._builds.note_options(plan, given)
             given += plan.form_options
             options = [
@@ -199,18 +213,27 @@ class Capture:
     async def _on_got_log(self, address: int, stop: Stop) -> None:
         self._on_log(await self._calls.text_at(address))
 
-    async def _on_get_ptx(self, stop: Stop) -> None:
-        _, address = await self._calls.arguments(2)
-        if address and self._builds.has_debug_build:
-            await self._on_return(stop, partial(self._on_got_ptx, address))
+    async def _on_name(self, stop: Stop) -> None:
+        await self._recipes.note_name(*await self._calls.arguments(2))
 
-    async def _on_got_ptx(self, address: int, stop: Stop) -> None:
+    async def _on_get_cubin(self, stop: Stop) -> None:
+        handle, address = await self._calls.arguments(2)
+        if address and handle in self._recipes.open:
+            await self._on_return(stop, lambda _: self._recipes.note_cubin(handle, address))
+
+    async def _on_get_ptx(self, stop: Stop) -> None:
+        handle, address = await self._calls.arguments(2)
+        if address and self._builds.has_debug_build:
+            await self._on_return(stop, partial(self._on_got_ptx, handle, address))
+
+    async def _on_got_ptx(self, handle: int, address: int, stop: Stop) -> None:
         ptx = "" if await self._calls.status() else await self._calls.text_at(address)
         if (
             any(name in ptx for name in self._builds.built_with)
             and (new := limited_ptx(ptx)) != ptx
         ):
-            await self._gdb.write_host_memory(address, _c_string(new))
+            await self._gdb.write_host_memory(address, _c_string(ptx := new))
+        self._recipes.note_result(handle, _c_string(ptx)[:-1])
 
     async def _on_question(self, stop: Stop) -> None:
         address, length = await self._calls.arguments(2)

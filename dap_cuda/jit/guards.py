@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from functools import partial
+from functools import partial, reduce
 
 from dap_cuda.agent import GUARD_FORM
 from dap_cuda.gdb.conditions import CALL, NAME, NUMBER, SUBSCRIPT, Term, is_maths, parse_condition
@@ -40,7 +40,8 @@ class Form(IntEnum):
 @dataclass(frozen=True)
 class Guard:
     statement: Statement
-    condition: str
+    # It holds where any of them does.
+    conditions: tuple[str, ...]
     terms: Mapping[Form, Term] = field(compare=False)
     used: Mapping[Term, Term | None] = field(compare=False)
 
@@ -82,11 +83,13 @@ class Guard:
         )
 
 
-def guard_for(text: str, line: int, condition: str) -> Guard | None:
+def guard_for(text: str, line: int, *conditions: str) -> Guard | None:
     text = text.removeprefix("\ufeff")
     is_wanted = partial(_is_safe, text, line)
-    if not (condition and (whole := _kept(parse_condition(condition), is_wanted))):
+    kept = {e: term for e in conditions if e and (term := _kept(parse_condition(e), is_wanted))}
+    if not kept:
         return None
+    whole = reduce(lambda *operands: Term("||", operands), kept.values())
     statement = statement_at(text, line)
     if not (statement and any(statement.line in each[1:] for each in device_functions(text))):
         return None
@@ -95,7 +98,7 @@ def guard_for(text: str, line: int, condition: str) -> Guard | None:
     simple = _kept(whole, _is_simple)
     terms = {Form.WHOLE: whole} | ({Form.SIMPLE: simple} if simple else {})
     has_subscript = any(each.kind == SUBSCRIPT for each in whole.parts())
-    return Guard(statement, condition, terms, _used(text, statement) if has_subscript else {})
+    return Guard(statement, tuple(kept), terms, _used(text, statement) if has_subscript else {})
 
 
 def _may_be_case(text: str, statement: Statement) -> bool:

@@ -81,8 +81,8 @@ class Index:
         is_whole = self.has_agent or self._scanned is not None or self._scan()
         tiers = [
             list(filter(None, map(self.snapshots.read_if_promising, loaded))),
-            list(map(self.snapshots.read, watched)),
-            self._scanned or [],
+            list(map(self.snapshots.latest, watched)),
+            [self.snapshots.latest(each.path) for each in self._scanned or []],
         ]
         tiers = [[each for each in tier if each.path not in self._left_out] for tier in tiers]
         if self._built is None or self._built[0] != tiers:

@@ -23,6 +23,9 @@ class Kernels:
         self.programs: dict[str, Program] = {}
         # Those that every build of a program has had, by the line of their breakpoint.
         self.guards: dict[str, dict[int, Guard]] = {}
+        # The sites of the logpoints that a build records by itself, by its program's or file's name.
+        self.recording: dict[str, set[int]] = {}
+        self.by_nvcc: set[str] = set()
         # The Python lines that a library has compiled for the GPU, decorated or not, by file and
         # line. Each has the reason why it cannot stop there, or none.
         self.python_lines: dict[tuple[str, int], str] = {}

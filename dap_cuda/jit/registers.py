@@ -27,7 +27,7 @@ def limited(options: list[str], texts: Iterable[str], targets: str = "") -> list
     """`texts` are all that is compiled, if known. `targets` are those that no option names."""
     is_specific = any(map(_SPECIFIC_TARGET.search, [*options, targets]))
     may_need_more = is_specific and any(map(_WIDE_INSTRUCTION.search, [*texts] or ["#include"]))
-    if may_need_more or any(map(_RELOCATABLE.match, options)):
+    if may_need_more or is_relocatable(options):
         return options
     if not any(map(_LIMIT.search, options)):
         return [*options, f"-maxrregcount={MAX_REGISTERS}"]
@@ -36,6 +36,10 @@ def limited(options: list[str], texts: Iterable[str], targets: str = "") -> list
         if each.endswith("maxrregcount") and options[at + 1].isdecimal():
             lowered[at + 1] = str(min(int(options[at + 1]), MAX_REGISTERS))
     return lowered
+
+
+def is_relocatable(options: list[str]) -> bool:
+    return any(map(_RELOCATABLE.match, options))
 
 
 def limited_ptx(ptx: str) -> str:

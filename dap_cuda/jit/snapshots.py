@@ -9,6 +9,7 @@ from dap_cuda.agent import modified_ns
 from dap_cuda.sources.c_file import read_c
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.python_file import read_python
+from dap_cuda.sources.revising import same_lines
 
 MAX_FILE_BYTES = 8 << 20
 # Most files have nothing to do with kernels, and are not worth reading closely.
@@ -23,6 +24,30 @@ class Snapshots:
     def __init__(self) -> None:
         self._files: dict[str, tuple[SourceFile, int]] = {}
         self._unpromising: dict[str, int] = {}
+        # Those whose kernels run as they were edited. The program's own code is still the old.
+        self.revised: dict[str, SourceFile] = {}
+
+    def latest(self, path: str) -> SourceFile:
+        return self.revised.get(path) or self.read(path)
+
+    def revise(self, path: str) -> SourceFile:
+        self.revised[path] = _load(path)[0]
+        return self.revised[path]
+
+    def line_now(self, path: str, line: int) -> int:
+        """Where a line that Python runs is in the editor. One that has changed keeps its offset."""
+        if not self.revised or (path := os.path.realpath(path)) not in self.revised:
+            return line
+        moved = same_lines(self.read(path).text, self.revised[path].text)
+        nearest = max((each for each in moved if each <= line), default=0)
+        return moved.get(nearest, 0) + line - nearest
+
+    def line_as_loaded(self, path: str, line: int) -> int | None:
+        """The other way. None for a line that Python does not have."""
+        if path not in self.revised:
+            return line
+        moved = same_lines(self.read(path).text, self.revised[path].text)
+        return next((old for old, new in moved.items() if new == line), None)
 
     def read(self, path: str) -> SourceFile:
         if path not in self._files:
@@ -33,11 +58,11 @@ class Snapshots:
         if path not in self._files and self._unpromising.get(path) != (time := modified_ns(path)):
             try:
                 if _PROMISING.search(_content(path)):
-                    return self.read(path)
+                    return self.latest(path)
             except OSError:
                 return None
             self._unpromising[path] = time
-        return self._files[path][0] if path in self._files else None
+        return self.latest(path) if path in self._files else None
 
     def on_loaded(self, path: str, time: int) -> None:
         """The program has loaded a file anew, and what it got is still there to read."""
@@ -47,6 +72,7 @@ class Snapshots:
             and self.is_edited(self._files[path][0])
         ):
             del self._files[path]
+            self.revised.pop(path, None)
 
     def is_edited(self, file: SourceFile) -> bool:
         """Whether the editor would now show something else."""

@@ -68,6 +68,11 @@ class Config(Struct):
     launch_blocking: Annotated[
         bool, _doc("The host waits up to 5 s for each kernel, so that a stop shows its launch.")
     ] = True
+    max_kept_mib: Annotated[
+        int,
+        Meta(ge=0, le=1 << 20, description="Host memory for a launch's inputs, to run it again."),
+    ] = msgspec.field(default=256, name="maxKeptMiB")
+    record_to: Annotated[str, _doc("A folder for record.npz, from `record:` logpoints.")] = ""
     debug_info: Annotated[
         DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")
     ] = "full"

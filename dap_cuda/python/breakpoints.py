@@ -87,6 +87,8 @@ class PythonBreakpoints:
         for logical, result in zip(logicals, results, strict=True):
             self._by_id[result.get("id", -1)] = logical
             side, line = logical.context.side, result.get("line")
+            if line and logical.context.line_as_loaded:
+                line += logical.spec.line - logical.context.line_as_loaded
             if side is not Side.PYTHON and line not in (None, logical.spec.line):
                 self._withdrawn.add(logical)
             elif result.get("verified") and side is not Side.EITHER:
@@ -108,7 +110,11 @@ class PythonBreakpoints:
 def _request_for(logical: LogicalBreakpoint) -> Body:
     spec = logical.spec
     fields = {
-        **({"name": spec.function} if spec.function else {"line": spec.line}),
+        **(
+            {"name": spec.function}
+            if spec.function
+            else {"line": logical.context.line_as_loaded or spec.line}
+        ),
         "condition": spec.condition,
         "hitCondition": re.sub(r"^=+", "", spec.hit_condition),
         "logMessage": spec.log_message and _as_agent_call(spec.log_message),

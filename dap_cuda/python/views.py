@@ -22,8 +22,14 @@ class PythonViews:
     """Each method sends its request at once, and returns what to await without the lock."""
 
     def __init__(
-        self, link: DebugpyLink, threads: Threads, editor: Editor, numbers: Iterator[int]
+        self,
+        link: DebugpyLink,
+        threads: Threads,
+        editor: Editor,
+        numbers: Iterator[int],
+        line_now: Callable[[str, int], int],
     ) -> None:
+        self._line_now = line_now
         self._link = link
         self._threads = threads
         self._editor = editor
@@ -153,7 +159,7 @@ class PythonViews:
         kept = {key: frame[key] for key in ("name", "presentationHint") if key in frame}
         return kept | {
             "id": self._frame_ids[frame["id"]],
-            "line": self._editor.line_out(frame["line"]),
+            "line": self._editor.line_out(self._line_now(path, frame["line"])),
             "column": int(self._editor.traits.columns_start_at1),
             "source": source,
         }

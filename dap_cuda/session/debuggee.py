@@ -84,6 +84,7 @@ from dap_cuda.python.stops import PythonStops
 from dap_cuda.python.views import PythonViews
 from dap_cuda.sanitizer.choice import no_debugger, sanitizer_check, why_unchecked
 from dap_cuda.sanitizer.run import SanitizerRun
+from dap_cuda.session.launching import Launching
 from dap_cuda.session.notifications import KILLED, Notifications, mention_ending
 from dap_cuda.session.sanitizing import sanitizer_run
 from dap_cuda.session.setup import run_commands, start_debugger
@@ -165,19 +166,25 @@ class Debuggee:
         describer = Describer(gdb, varobjs, objects, memory)
         values = Values(gdb, varobjs, objects, describer, places.text_of, kernels.options_of)
         self.values = values
-        evaluator = self.evaluator = Evaluator(gdb, target, selector, pointers, memory, values)
         programs = self.programs = Programs(selector, grid, memory)
+        modules = Modules(gdb, target, places, agent_folder)
+        launching = self.launching = Launching(
+            *(gdb, target, selector, grid, programs, kernels, self._builds, self.breakpoints),
+            *(modules, editor, self._folder, config.max_kept_mib << 20),
+        )
+        with_launch = launching.numbers.filled_in
+        evaluator = Evaluator(gdb, target, selector, pointers, memory, values, with_launch)
+        self.evaluator = evaluator
         frozen = self._frozen = FrozenStacks(gdb, selector, grid, target, editor)
         handles: Handles[Parent] = Handles("Variable reference", numbers)
-        python = PythonValues(grid, memory, programs, frozen, index, handles.add)
+        python = PythonValues(grid, memory, programs, frozen, index, handles.add, with_launch)
         arrays = CheckedArrays(gdb, target, selector, varobjs, places, python)
-        modules = Modules(gdb, target, places, agent_folder)
         checks = self._checks = Checks(
             *(gdb, target, selector, grid, memory, places, arrays, modules, editor),
             asked_for=lambda: set(checks_of(config, table.filters)),
         )
         self._launches = LaunchBlocking(
-            gdb, selector, target, hangs, editor, config.launch_blocking, checks
+            gdb, selector, target, hangs, editor, config.launch_blocking, checks, launching.launches
         )
         self.arrays = Arrays(values, evaluator, memory, python)
         self.across = Across(selector, grid, values, evaluator)
@@ -193,7 +200,7 @@ class Debuggee:
             gdb, target, grid, selector, frozen, programs, editor, config.max_gpu_threads
         )
         self.focus = FocusView(selector, grid, programs, self.threads, editor)
-        hits = Hits(evaluator, python, editor)
+        hits = Hits(evaluator, python, launching.numbers, editor)
         self._program_hits = ProgramHits(gdb, memory, programs, self.breakpoints, hits)
         pending_hits = self.pending_hits = PendingHits(
             self.breakpoints, grid, selector, memory.fence, hits, programs, editor
@@ -216,6 +223,7 @@ class Debuggee:
             checks=checks,
             interrupter=interrupter,
             launches=self._launches,
+            following=launching.launches,
             editor=editor,
             text_of=places.text_of,
         )
@@ -237,6 +245,7 @@ class Debuggee:
             editor=editor,
             observer=self,
         )
+        self.going_back = launching.going_back(self.execution, places, self.variables, table)
         self.python = self._make_python_side()
         self.sanitizer = self._make_sanitizer()
         self._workers = None if self.sanitizer else self._make_workers()
@@ -371,6 +380,7 @@ class Debuggee:
             # Threads that already stand there have not hit it, but a condition is a search.
             self.pending_hits.settle(logical)
             self.pending_hits.look_again()
+        await self.launching.launches.sync()
         await self._launches.sync(bool(self.breakpoints.physicals))
         self._applied_filters = self._owner.breakpoints.filters
         self._checks.mention_late()
@@ -425,16 +435,27 @@ class Debuggee:
         if self.config.debug_info != "off":
             tools = self.gdb, self.selector, self._builds
             reports = self._owner.editor.warn_once, self.places.show_errors
-            capture = Capture(*tools, *reports, lambda: target.users_caches)
-            parts = self._program_hits, self._launches, self._checks, self._owner.editor
-            capture.agent.answers |= triton_answers(*parts, self.config.debug_info == "full")
+            capture = Capture(*tools, *reports, lambda: target.users_caches, self._cwd)
+            parts = self._program_hits, self._launches, self._checks, self.launching.launches
+            capture.agent.answers |= triton_answers(
+                *parts, self._owner.editor, self.config.debug_info == "full"
+            )
             capture.agent.answers |= self._checks.answers()
+            capture.agent.answers["pools"] = self._use_pools
             capture.agent.answers["shim"] = lambda name: self._launches.shim.get(name)
             await capture.install(has_agent=target.agent_folder is not None)
             if target.is_worker and not target.is_at_start:
                 await capture.reserve()
         await self._classifier.stop_before_asserts()
         await self._launches.install()
+
+    async def _use_pools(self, address: int) -> bool:
+        await self._checks.use_pools(address)
+        await self.launching.launches.use_callback("list_pools", address)
+        return True
+
+    def _cwd(self) -> str:
+        return system.read_link(f"/proc/{self.target.local_pid}/cwd")
 
     def _mention_unchecked(self) -> None:
         if why := why_unchecked(self.config, self._owner.breakpoints.filters, self.sanitizer_check):
@@ -469,7 +490,9 @@ class Debuggee:
         editor, execution = self._owner.editor, self.execution
         link = DebugpyLink(self._trace)
         breakpoints = PythonBreakpoints(link, self._owner.breakpoints, self.breakpoints)
-        views = PythonViews(link, self.threads, editor, self._owner.numbers)
+        views = PythonViews(
+            link, self.threads, editor, self._owner.numbers, self.places.python_line
+        )
         just_my_code = self.config.just_my_code
         return PythonSide(
             gdb=self.gdb,

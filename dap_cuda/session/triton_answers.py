@@ -7,12 +7,14 @@ from dap_cuda.checks.running import Checks
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.editor.editor import Editor
+from dap_cuda.launches.following import Launches
 
 
 def triton_answers(
     hits: ProgramHits,
     launches: LaunchBlocking,
     checks: Checks,
+    following: Launches,
     editor: Editor,
     may_probe: bool,
 ) -> dict[str, Callable[..., Any]]:
@@ -21,6 +23,7 @@ def triton_answers(
         # A wait after each launch would be timed along with the kernel.
         await launches.suspend(is_on)
         await checks.suspend(is_on)
+        await following.suspend(is_on)
 
     return {
         "probes": hits.conditions_for if may_probe else lambda **_: None,

@@ -13,11 +13,14 @@ from dap_cuda.mi.quoting import on_console
 
 IMAGE = Path(__file__).with_name("shim.elf")
 CHECKS_IMAGE = IMAGE.with_name("checks.elf")
+FOLLOWING_IMAGE = IMAGE.with_name("following.elf")
 FUNCTION_PREFIX = "dapcuda_"
 # The shim calls this function of the C library, which nothing else does, when a wait times out.
 TIME_OUT_SIGNAL = "strfry"
 # And the checks' shim this one, with a question. A breakpoint in a shim would not survive an exec.
 QUESTION_SIGNAL = "a64l"
+# And the one that follows launches this one.
+LAUNCH_SIGNAL = "l64a"
 
 # Each function of the driver's API checks that the driver is not shutting down, and then goes on
 # through a table: `cmpl $0x321cba00, ...` and `jmp *slot(%rip)` or `call *slot(%rip)`.
@@ -61,33 +64,30 @@ async def load(
     image = Image.read(path)
     names = [each.removeprefix("real_") for each in image.offsets if each.startswith("real_")]
     entries = await addresses_of(gdb, names)
-    codes = await gdb.read_host_pieces(entries, _ENTRY_BYTES)
-    slots = [slot_of(*each) for each in zip(entries, codes, strict=True)]
+    named = dict(zip(names, entries, strict=True))
+    wrapped = {name: at for name, at in named.items() if FUNCTION_PREFIX + name in image.offsets}
+    codes = await gdb.read_host_pieces([*wrapped.values()], _ENTRY_BYTES)
+    slots = [slot_of(*each) for each in zip(wrapped.values(), codes, strict=True)]
     originals = await gdb.read_host_pieces(slots, 8)
     if len(originals) < len(slots):
         raise GdbError("this driver's table of functions cannot be read.")
     base = await gdb.map_memory(image.size, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     await gdb.write_host_memory(base, image.code)
-    variables = {f"real_{name}": value for name, value in zip(names, originals, strict=True)}
+    variables = {f"real_{name}": _word(entry) for name, entry in named.items()}
+    variables |= {f"real_{name}": value for name, value in zip(wrapped, originals, strict=True)}
     variables |= {name: _word(value) for name, value in values.items()}
-    for name, value in variables.items():
-        await gdb.write_host_memory(base + image.offsets[name], value)
+    await _write_all(gdb, {base + image.offsets[name]: each for name, each in variables.items()})
     # Without its tables, no stack could be unwound through it.
     await gdb.console(f"add-symbol-file {console_word(str(path))} -o {base:#x}")
-    wrapped = [
-        (slot, original, base + image.offsets[FUNCTION_PREFIX + name])
-        for name, slot, original in zip(names, slots, originals, strict=True)
-        if FUNCTION_PREFIX + name in image.offsets
-    ]
-    note_undoing([f"-data-write-memory-bytes {slot:#x} {old.hex()}" for slot, old, _ in wrapped])
-    for slot, _, wrapper in wrapped:
-        await gdb.write_host_memory(slot, _word(wrapper))
+    note_undoing(_writes(dict(zip(slots, originals, strict=True))))
+    wrappers = (_word(base + image.offsets[FUNCTION_PREFIX + name]) for name in wrapped)
+    await _write_all(gdb, dict(zip(slots, wrappers, strict=True)))
     return {name: base + offset for name, offset in image.offsets.items()}
 
 
 async def forget(gdb: Gdb) -> None:
     """For a program that has called exec."""
-    words = (console_word(str(each)) for each in (IMAGE, CHECKS_IMAGE))
+    words = (console_word(str(each)) for each in (IMAGE, CHECKS_IMAGE, FOLLOWING_IMAGE))
     await gdb.send_all(on_console(f"remove-symbol-file {each}") for each in words)
 
 
@@ -104,6 +104,17 @@ async def addresses_of(gdb: Gdb, names: list[str]) -> list[int]:
         if reply.error is not None:
             raise GdbError(f"this program has no {name}.")
     return [int(reply.value, 0) for reply in replies]
+
+
+def _writes(pieces: dict[int, bytes]) -> list[str]:
+    return [f"-data-write-memory-bytes {at:#x} {data.hex()}" for at, data in pieces.items()]
+
+
+async def _write_all(gdb: Gdb, pieces: dict[int, bytes]) -> None:
+    if error := next(
+        (each.error for each in await gdb.send_all(_writes(pieces)) if each.error), None
+    ):
+        raise GdbError(error)
 
 
 def _word(value: int) -> bytes:

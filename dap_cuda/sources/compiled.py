@@ -9,7 +9,7 @@ from itertools import accumulate
 
 from dap_cuda.sources.patterns import WORD
 
-_KERNEL_NAME = re.compile(
+KERNEL_NAME = re.compile(
     r"__global__\s+(?:(?:__launch_bounds__\s*\([^;{]{0,200}?\)|\w+)\s+){0,6}?"
     r"(?!__launch_bounds__)(\w+)\s*\("
 )
@@ -39,7 +39,7 @@ class Compiled:
 
     @cached_property
     def kernel_names(self) -> list[str]:
-        return _KERNEL_NAME.findall(self.text)
+        return KERNEL_NAME.findall(self.text)
 
     @cached_property
     def has_library_names(self) -> bool:

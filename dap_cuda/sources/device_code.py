@@ -2,6 +2,8 @@
 
 import re
 
+from dap_cuda.sources.compiled import KERNEL_NAME
+
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)|^[ \t]*\#(?:\\\n|[^\n])*"""
     r"""|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
@@ -37,3 +39,10 @@ def device_functions(text: str) -> list[range]:
                 depth = 1
             qualifiers = set()
     return functions
+
+
+def kernel_name(text: str, lines: range) -> str:
+    """Of one of those functions, or "" if it is no kernel."""
+    head = "\n".join(text.split("\n")[lines[0] - 1 : lines[-1]]).partition("{")[0]
+    found = KERNEL_NAME.search(head)
+    return found[1] if found else ""

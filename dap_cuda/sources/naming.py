@@ -36,11 +36,22 @@ _LINE_DIRECTIVE = re.compile(
 _DEFINE = re.compile(r"(?:-D|--define-macro[= ]) *(\w+)(?:=(.*))?")
 _SET_BY = "-D "
 _LONGEST_VARIANT = 80
+_TWIN = "\n// Built again by dap-cuda: "
 
 
 def program_name(text: str) -> str:
     digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
     return f"{NAME_PREFIX}{digest[:16]}.cu"
+
+
+def twin_of(text: str, key: str) -> str:
+    """The same code under another name. `key` is 16 digits."""
+    return f"{text}{_TWIN}{key}\n"
+
+
+def original_of(text: str) -> str:
+    original, mark, key = text.rpartition(_TWIN)
+    return original if mark and len(key) == 17 else text
 
 
 def is_program_name(name: str) -> bool:
@@ -81,6 +92,11 @@ def tagged(
 
 def is_tagged(text: str) -> bool:
     return text.removeprefix(_BOM).startswith(_OPENING)
+
+
+def name_in_tagged(text: str) -> str:
+    found = NAME.search(text)
+    return found[0] if found else ""
 
 
 def variant_options(text: str, options: list[str]) -> list[str]:

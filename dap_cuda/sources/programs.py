@@ -10,7 +10,7 @@ from dap_cuda.sources.claims import Claim
 from dap_cuda.sources.compiled import Compiled
 from dap_cuda.sources.literals import Literal
 from dap_cuda.sources.matching import match
-from dap_cuda.sources.naming import program_name
+from dap_cuda.sources.naming import original_of, program_name
 from dap_cuda.sources.patterns import WORD
 from dap_cuda.sources.uses import Origin, Use
 
@@ -20,7 +20,9 @@ class Program:
         self.text = text
         self.name = program_name(text)
         self.catalog = catalog
-        self.compiled = Compiled(text)
+        # Another than `name` for a twin.
+        self.original_name = program_name(original_of(text))
+        self.compiled = Compiled(original_of(text))
         self._claims = match(self.compiled, catalog)
         # As against a library's own. Generated text is the user's if they launch it by name.
         self.is_users = self.is_mapped or any(

@@ -32,7 +32,7 @@ class Use:
 
     def origin(self, row: int) -> Origin | None:
         literal, placement = self.section.literal, self.placement
-        for index, written in enumerate(self._reading.rows):
+        for index, written in enumerate(self.reading.rows):
             for start in placement.places_of(index):
                 within = row - self.compiled.row_at(start)
                 if 0 <= within < len(written):
@@ -45,21 +45,21 @@ class Use:
         placement, text = self.placement, self.compiled.text
         return [
             (name, text[placement.end_of(index) : placement.starts[index + 1]].strip())
-            for index, name in enumerate(self._reading.holes)
+            for index, name in enumerate(self.reading.holes)
             if not {index, index + 1} & placement.doubts.keys()
         ]
 
     def is_hole(self, offset: int) -> bool:
         """Whether the literal has nothing but holes from `offset` to the end of its line."""
         index, within = self._row_from(offset)
-        if within or index == len(self._reading.rows) or offset < self.section.start:
+        if within or index == len(self.reading.rows) or offset < self.section.start:
             return False
-        literal, start = self.section.literal, self._reading.rows[index][0].start
+        literal, start = self.section.literal, self.reading.rows[index][0].start
         return literal.line_at(start) > literal.line_at(offset)
 
     def rows_from(self, offset: int) -> Iterator[int]:
         """The rows that the literal's line begins at, given its first character."""
-        rows, placement, literal = self._reading.rows, self.placement, self.section.literal
+        rows, placement, literal = self.reading.rows, self.placement, self.section.literal
         index, within = self._row_from(offset)
         if index == len(rows):
             return
@@ -82,7 +82,7 @@ class Use:
         if after <= before + 1:
             return []
         lines, value = self.compiled.lines, self.section.literal.value
-        start, end = self._reading.rows[index - 1][-1].stop, self._reading.rows[index][0].start
+        start, end = self.reading.rows[index - 1][-1].stop, self.reading.rows[index][0].start
         if "\n" not in value[start:end].strip():
             return [before + 1]
         # Of several holes, one can be found only if those before it are sure to be a line each.
@@ -92,12 +92,12 @@ class Use:
         return None if row is None or value[start:offset].strip() else [row]
 
     @property
-    def _reading(self) -> Reading:
+    def reading(self) -> Reading:
         return next(r for r in self.section.readings if r.pattern == self.placement.pattern)
 
     def _row_from(self, offset: int) -> tuple[int, int]:
         """The first chunk, and the first row of it, to end after an offset in the literal."""
-        rows = self._reading.rows
+        rows = self.reading.rows
         index = bisect_right(rows, offset, key=lambda written: written[-1].stop)
         written = rows[index] if index < len(rows) else ()
         return index, bisect_right(written, offset, key=lambda row: row.stop)

@@ -11,11 +11,15 @@ _LONGEST_VALUE = 24
 def variant_label(program: Program, use: Use, variants: list[Program], function: str) -> str:
     """Such as `T=float, N=4`. It leaves out what the name of the `function` already says."""
     literal = use.section.literal
+    # Those that were built again are no news.
+    variants = list({each.original_name: each for each in variants}.values())
     others = [
         set(other.values())
         for variant in variants
         for other in variant.uses_of(literal)
-        if other.section is use.section and other != use
+        if other.section is use.section
+        and (variant.original_name, other.placement.start)
+        != (program.original_name, use.placement.start)
     ]
     values = [each for each in dict.fromkeys(use.values()) if _is_telling(*each, function)]
     values.sort(key=lambda each: all(each in other for other in others))
@@ -25,12 +29,13 @@ def variant_label(program: Program, use: Use, variants: list[Program], function:
     twins = [
         variant
         for variant in variants
-        if variant is not program
+        if variant.original_name != program.original_name
         and variant.compiled.kernel_names == program.compiled.kernel_names
         and any(set(shown) <= set(other.values()) for other in variant.uses_of(literal))
     ]
     if twins:
-        parts.append(_difference(program, twins) or f"variant {variants.index(program) + 1}")
+        number = [each.original_name for each in variants].index(program.original_name) + 1
+        parts.append(_difference(program, twins) or f"variant {number}")
     return ", ".join(parts)
 
 

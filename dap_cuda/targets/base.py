@@ -82,6 +82,7 @@ class Target(ABC):
     def __init__(self, context: Context) -> None:
         self._context = context
         self._watchdog = WatchdogLink(context)
+        self._undoing: list[str] = []
         # For a stop that cuda-gdb does not report.
         self.on_stop: Callable[[Stop], None] = lambda stop: None
 
@@ -209,9 +210,13 @@ class Target(ABC):
                 system.send_signal(self.pid or 0, signal.SIGURG, thread)
 
     def undo_at_detach(self, commands: list[str]) -> None:
-        """A worker that is let go is to run at full speed, and may be debugged again."""
+        """A worker that is let go is to run at full speed, and may be debugged again.
+
+        They come before those given earlier. With none, all are forgotten.
+        """
+        self._undoing = [*commands, *self._undoing] if commands else []
         if self.is_worker:
-            self._watchdog.amend(last_commands=commands)
+            self._watchdog.amend(last_commands=self._undoing)
 
     def note_call(self, is_calling: bool) -> None:
         self._watchdog.amend(is_calling=is_calling)

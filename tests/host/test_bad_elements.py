@@ -52,7 +52,7 @@ async def cause_in(process, line):
         process=lambda: Process(read, minor, modules),
     )
     memory = types.SimpleNamespace(read_exactly=lambda at, count: answer(read(at.address, count)))
-    values = PythonFrames(None, memory, None, NamedArrays(stacks), None)
+    values = PythonFrames(None, memory, None, NamedArrays(stacks), None, None)
     return await LaunchLine(values, Snapshots()).bad_argument()
 
 

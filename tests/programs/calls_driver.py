@@ -36,7 +36,7 @@ elif sys.argv[2] == "chores":
     ctypes.CDLL("libresolv.so.2")
 elif sys.argv[2].endswith((".fatbin", ".ptx")):
     with open(sys.argv[2], "rb") as file:
-        driver.cuModuleLoadData(None, image := file.read())
+        driver.cuModuleLoadData(byref(c_size_t()), image := file.read())
     loaded = ctypes.string_at(c_size_t.in_dll(driver, "loaded").value, 4)
     seen["is replaced"] = loaded == b"\x7fELF" != image[:4]
     for size in (4096, 1000):

@@ -1,9 +1,13 @@
 // Stands in for libcuda.so.1 on a machine with no GPU. Its functions begin as the real ones do.
 // A launch's `kernel` is the address of a counter: each query takes one off, and 0 means finished.
 #include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
 
 typedef uintptr_t word;
 int state, queries, capturing, refusal, fault;
+// The file that a launch's module was loaded from, if it was.
+char launched_file[4096];
 word registered, loaded, tables_at_launch[4];
 static long* pending;
 static word allocated, last_stream;
@@ -24,7 +28,25 @@ static void look(void) {
   for (int i = 0; i < 3; i++) tables_at_launch[1 + i] = ((word*)registered)[4 + 4 * 65536 + i];
 }
 
-#define LAUNCH(name, kernel) API(name, pending = (long*)kernel; look(); return refusal) API(name##_ptsz, pending = (long*)kernel)
+// One that cuModuleGetFunction has made.
+typedef struct { long counter; char name[248]; char* file; } Function;
+static Function functions[64];
+static int function_count;
+
+static void note(word kernel) {
+  word offset = kernel - (word)functions;
+  if (offset < sizeof functions) strcpy(launched_file, ((Function*)kernel)->file);
+}
+
+static word function_in(char* file, char* name) {
+  Function* each = functions;
+  while (each < functions + function_count && (each->file != file || strcmp(each->name, name))) each++;
+  function_count += each == functions + function_count;
+  each->file = file, strcpy(each->name, name);
+  return (word)each;
+}
+
+#define LAUNCH(name, kernel) API(name, pending = (long*)kernel; look(); note(kernel); return refusal) API(name##_ptsz, pending = (long*)kernel)
 #define COPY(name, other, size) \
   API(name, return size > allocated) API(name##_ptds, return size > allocated) \
   API(other, return size > allocated) API(other##_ptsz, return size > allocated)
@@ -42,7 +64,13 @@ API(cuPointerGetAttributes, **(word**)c = d == registered ? d : 0)
 API(cuDeviceGetAttribute, *(int*)a = b == 75 ? 9 : 0)
 // A kernel's name follows its counter.
 API(cuFuncGetName, *(word*)a = b + 8) API(cuKernelGetName, )
-API(cuModuleLoadData, loaded = b) API(cuModuleLoadDataEx, ) API(cuLibraryLoadData, loaded = b)
+API(cuModuleLoad, *(char**)a = strdup((char*)b))
+API(cuModuleGetFunction, *(word*)a = function_in((char*)b, (char*)c))
+API(cuModuleUnload, ) API(cuLibraryUnload, ) API(cuLibraryGetKernel, ) API(cuLibraryGetModule, )
+API(cuKernelGetFunction, ) API(cuFuncGetModule, ) API(cuFuncGetAttribute, ) API(cuFuncSetAttribute, )
+API(cuFuncGetParamInfo, return 1) API(cuModuleGetGlobal_v2, *(word*)a = *(word*)b = 0) API(cuMemGetAddressRange_v2, return 1)
+API(cuCtxGetCurrent, ) API(cuCtxGetDevice, ) API(cuStreamSynchronize, )
+API(cuModuleLoadData, loaded = b; *(char**)a = strdup("")) API(cuModuleLoadDataEx, ) API(cuLibraryLoadData, loaded = b)
 API(cuMemAllocPitch_v2, *(word*)b = (c + 511) / 512 * 512; allocated = *(word*)b * d)
 LAUNCH(cuLaunchKernel, a)
 LAUNCH(cuLaunchCooperativeKernel, a)

@@ -1,6 +1,7 @@
 """`python -m tests.unit.test_shim` builds the shims."""
 
 import hashlib
+import re
 import subprocess
 import tempfile
 
@@ -8,7 +9,7 @@ import pytest
 
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.shim.launch_log import LAUNCHES_IMAGE
-from dap_cuda.shim.loader import CHECKS_IMAGE, IMAGE, Image, slot_of
+from dap_cuda.shim.loader import CHECKS_IMAGE, FOLLOWING_IMAGE, IMAGE, Image, slot_of
 
 # One segment at address 0, with the variables last, and nothing left for a loader to do.
 LINKER_SCRIPT = """
@@ -25,13 +26,15 @@ OPTIONS = (
     "-fno-stack-protector -fasynchronous-unwind-tables -fno-ipa-icf "
     "-Wl,-N,-e0,--build-id=none,--no-warn-rwx-segments"
 )
+IMAGES = IMAGE, CHECKS_IMAGE, FOLLOWING_IMAGE, LAUNCHES_IMAGE
 
 
 def stamp(image):
-    return f"source_{hashlib.sha256(image.with_suffix('.c').read_bytes()).hexdigest()[:16]}"
+    files = [image.with_suffix(".c"), *sorted(image.parent.glob(f"{image.stem}*.h"))]
+    return f"source_{hashlib.sha256(b''.join(e.read_bytes() for e in files)).hexdigest()[:16]}"
 
 
-@pytest.mark.parametrize("image", [IMAGE, CHECKS_IMAGE, LAUNCHES_IMAGE], ids=lambda each: each.name)
+@pytest.mark.parametrize("image", IMAGES, ids=lambda each: each.name)
 def test_the_image_was_built_from_the_source_as_it_is(image):
     assert stamp(image) in Image.read(image).offsets
 
@@ -60,10 +63,16 @@ def test_a_function_that_is_not_the_drivers_is_left_alone():
 
 
 if __name__ == "__main__":
-    for image in (IMAGE, CHECKS_IMAGE, LAUNCHES_IMAGE):
+    for image in IMAGES:
         with tempfile.NamedTemporaryFile("w") as script:
             script.write(f"{LINKER_SCRIPT}{stamp(image)} = 0;")
             script.flush()
             files = ["-T", script.name, image.with_suffix(".c"), "-o", image]
             subprocess.run(["cc", *OPTIONS.split(), *files], check=True)
+        if image == FOLLOWING_IMAGE:
+            # Stacks know a shim's frames by their names.
+            listed = subprocess.check_output(["nm", image], text=True)
+            own = re.findall(r" t (?!dapcuda_)(\S+)", listed)
+            renames = [f"--redefine-sym={each}=dapcuda_{each}" for each in own]
+            subprocess.run(["objcopy", *renames, image], check=True)
         image.chmod(0o644)

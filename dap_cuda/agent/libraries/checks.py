@@ -18,9 +18,9 @@ def needs_ptx() -> bool:
     return bool({"bounds", "nan"} & set(wanted()))
 
 
-def offer(cubin: bytes, ptx: bytes) -> None:
+def offer(cubin: bytes, ptx: bytes, name: str = checks_format.PTX_FOLDER) -> None:
     """The adapter looks for it when the cubin is loaded."""
     if cubin.startswith(b"\x7fELF"):
-        os.makedirs(folder := os.path.join(RUN_FOLDER, checks_format.PTX_FOLDER), exist_ok=True)
+        os.makedirs(folder := os.path.join(RUN_FOLDER, name), exist_ok=True)
         with open(os.path.join(folder, checks_format.ptx_name(cubin)), "wb") as file:
             file.write(ptx.rstrip(b"\0"))

@@ -79,7 +79,11 @@ def numba_codegen(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         cubin, library = call(), arguments["self"]
         with tolerating("numba"):
-            texts = library.get_asm_strs(arguments["cc"]) if checks.needs_ptx() else []
+            texts = (
+                library.get_asm_strs(arguments["cc"])
+                if _numba_debugged or checks.needs_ptx()
+                else []
+            )
             if len(texts) == 1:
                 checks.offer(
                     bytes(cubin.code if hasattr(cubin, "code") else cubin), texts[0].encode()

@@ -1,4 +1,4 @@
-"""Lists the arrays in PyTorch's and CuPy's pools, before each launch whose bounds are checked."""
+"""Lists the arrays in PyTorch's and CuPy's pools, before a launch that is checked or kept."""
 
 from __future__ import annotations
 
@@ -44,9 +44,8 @@ def _list_pools() -> int:
 _callback = ctypes.CFUNCTYPE(ctypes.c_void_p)(_list_pools)
 
 
-def _add_pool(library: str, arrays_of: Callable[[], list[Array]]) -> None:
-    _pools[library] = arrays_of
-    link.ask("pools", address=ctypes.cast(_callback, ctypes.c_void_p).value)
+def _is_wanted() -> bool:
+    return bool(link.ask("pools", address=ctypes.cast(_callback, ctypes.c_void_p).value))
 
 
 def _place_of(stack: Iterable[Line]) -> int:
@@ -73,15 +72,14 @@ def _with_freed(live: list[Array], freed: Iterable[Array]) -> list[Array]:
 
 
 def torch_pool(cuda: Any) -> None:
-    if "bounds" not in checks.wanted():
-        return
     last: list[Any] = [None, []]
 
     def start() -> None:
         # With another allocator, each tensor is one of the driver's allocations.
-        if cuda.get_allocator_backend() == "native":
-            cuda.memory._record_memory_history("all", "all", "python", max_entries=_HISTORY)
-            _add_pool("torch", arrays_of)
+        if cuda.get_allocator_backend() == "native" and _is_wanted():
+            if "bounds" in checks.wanted():
+                cuda.memory._record_memory_history("all", "all", "python", max_entries=_HISTORY)
+            _pools["torch"] = arrays_of
 
     def arrays_of() -> list[Array]:
         counts = cuda.memory_stats_as_nested_dict()
@@ -130,15 +128,16 @@ def _torch_arrays(snapshot: dict[str, Any]) -> list[Array]:
 
 
 def cupy_pool(cupy: Any) -> None:
-    if "bounds" not in checks.wanted():
+    if not _is_wanted():
         return
+    has_places = "bounds" in checks.wanted()
     live: dict[int, Array] = {}
     freed: deque[Array] = deque(maxlen=_MOST_FREED)
     # What the pool should have in use, and in all.
     sizes = {"used": 0, "total": 0}
 
     def here() -> int:
-        return _place_of(lines_from(sys._getframe()))
+        return _place_of(lines_from(sys._getframe())) if has_places else _SOMEWHERE
 
     class Hook(cupy.cuda.MemoryHook):  # type: ignore[misc]
         name = "dap-cuda"
@@ -160,7 +159,8 @@ def cupy_pool(cupy: Any) -> None:
         pool = cupy.get_default_memory_pool()
         # A hook sees only its own thread, and every pool and GPU.
         if pool.used_bytes() != sizes["used"]:
-            link.ask("unseen_arrays")
+            if has_places:
+                link.ask("unseen_arrays")
             return []
         if (total := pool.total_bytes()) != sizes["total"]:
             sizes["total"] = total
@@ -168,4 +168,4 @@ def cupy_pool(cupy: Any) -> None:
         return _with_freed(list(live.values()), list(freed))
 
     Hook().__enter__()
-    _add_pool("cupy", arrays_of)
+    _pools["cupy"] = arrays_of

@@ -23,7 +23,7 @@ class _NoBreakpoints:
     def wants(self, program: Program) -> bool:
         return False
 
-    def conditions_in(self, program: Program) -> dict[int, str]:
+    def conditions_in(self, program: Program) -> dict[int, list[str]]:
         return {}
 
 

@@ -30,6 +30,8 @@ FROZEN = (
 COPIES = "A Triton program's variables are shown from copies, so they cannot be changed."
 
 T = TypeVar("T")
+# Puts the number in the place of `$launch`.
+WithLaunch = Callable[[ThreadKey, str], Awaitable[str]]
 
 
 class Evaluator:
@@ -41,7 +43,9 @@ class Evaluator:
         pointers: DevicePointers,
         memory: Memory,
         values: Values,
+        with_launch: WithLaunch,
     ) -> None:
+        self._with_launch = with_launch
         self._gdb = gdb
         self._target = target
         self._selector = selector
@@ -110,6 +114,7 @@ class Evaluator:
             raise UserError(FROZEN if frame.python else COPIES)
         if frame.level < 0:
             raise UserError("This function has returned. Choose its caller's frame.")
+        expression = await self._with_launch(frame.thread, expression)
         async with self.reading(frame.thread, frame.level):
             if not isinstance(frame.thread, HostKey):
                 if assigns(expression) and re.search(r"\$(?:error)?pc\b", expression):

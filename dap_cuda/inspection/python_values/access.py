@@ -12,6 +12,7 @@ from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.gdb import type_names
 from dap_cuda.inspection.data.elements import Elements
+from dap_cuda.inspection.data.evaluator import WithLaunch
 from dap_cuda.inspection.data.rows import Rows
 from dap_cuda.inspection.data.value import Value
 from dap_cuda.inspection.python_stacks import FrozenStacks
@@ -31,6 +32,7 @@ class PythonValues:
     stacks: FrozenStacks
     index: Index
     keep: Callable[[Rows], int]
+    with_launch: WithLaunch
     _knows_arrays: bool = False
 
     @cached_property
@@ -39,7 +41,9 @@ class PythonValues:
         from dap_cuda.inspection.python_values.named_arrays import NamedArrays
 
         arrays = NamedArrays(self.stacks)
-        return PythonFrames(self.grid, self.memory, self.programs, arrays, self.keep)
+        return PythonFrames(
+            self.grid, self.memory, self.programs, arrays, self.keep, self.with_launch
+        )
 
     @cached_property
     def launch_line(self) -> "LaunchLine":

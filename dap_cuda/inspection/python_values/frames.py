@@ -18,6 +18,7 @@ from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.data.elements import ENDLESS, Elements
+from dap_cuda.inspection.data.evaluator import WithLaunch
 from dap_cuda.inspection.data.rows import GROUP, MAX_PAGE, Rows, read_only
 from dap_cuda.inspection.python_values.evaluation import Evaluation
 from dap_cuda.inspection.python_values.frozen_frames import Frozen, value_at
@@ -39,6 +40,7 @@ class PythonFrames:
     programs: Programs
     arrays: NamedArrays
     keep: Callable[["Children"], int]
+    with_launch: WithLaunch
 
     def __post_init__(self) -> None:
         self._showing = Showing(self.memory, self.arrays.starting_at)
@@ -54,11 +56,13 @@ class PythonFrames:
 
     async def value_of(self, frame: FrameRef, expression: str) -> Any:
         await self.arrays.look()
+        expression = await self.with_launch(frame.thread, expression)
         return await (await self._scope(frame))[1].of(expression)
 
     async def holds(self, program: ProgramKey, condition: str) -> bool:
         """For a block, in any element."""
         _, evaluation = await self._scope(await self._top_of(program))
+        condition = await self.with_launch(program, condition)
         return bool(numpy.any(await evaluation.of(f"({condition}\n) != 0")))
 
     async def formatted(self, program: ProgramKey, expression: str) -> str:

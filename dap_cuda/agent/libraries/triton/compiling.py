@@ -12,7 +12,8 @@ import threading
 from pathlib import Path
 from typing import Any, Iterator
 
-from ... import link, watch
+from ... import checks_format, link, watch
+from .. import checks
 from ..builds import digest, level_of
 from ..versions import tolerating
 from ..wrapping import Arguments, Call, around
@@ -42,6 +43,10 @@ def triton_compiler(module: Any) -> None:
             source.hash = lambda: key
         with _line_tables() if level else contextlib.nullcontext():
             kernel = call()
+        if level:
+            with tolerating("triton"):
+                text = (checks_format.TRITON + kernel.asm["ptx"]).encode()
+                checks.offer(kernel.kernel, text, checks_format.LATER_PTX_FOLDER)
         if hasattr(source, "fn"):
             options = dict(arguments["options"] or {})
             launching.offer(kernel, functools.partial(_probed, original, options))
