@@ -238,8 +238,9 @@ class Debugging:
         if self._has_faulted:
             # cuda-gdb would end it, or after an assert let it go on as if nothing had happened.
             self._messaging.fail_cells("GPUFault", NEEDS_RESTART)
-            await adapter.close()
             self._kernel.kill()
+            # Not awaited: the proxy ends with the kernel, and the request must be answered first.
+            self._start_task(adapter.close())
             return
         with self._messaging.holding_cells():
             async with self._detaching:

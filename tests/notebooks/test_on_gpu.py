@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from dap_cuda.targets.processes import is_dead
 from tests.notebooks.notebook import line_of
-from tests.support import Marked, is_free, needs
+from tests.support import Marked, eventually, is_free, needs
 
 pytestmark = pytest.mark.gpu
 TOKEN = Marked("torch/token_id.py")
@@ -24,9 +25,10 @@ extern "C" __global__ void scale(float* x) {
     "x = cupy.arange(64, dtype='float32'); scale((2,), (32,), (x,)); print(int(x.sum()))",
 )
 NUMBA = (
-    """import numpy
+    """import numpy, warnings
 numpy.row_stack = numpy.vstack  # numba-cuda 0.30 needs it, and NumPy 2.5 has dropped it.
 from numba import cuda
+warnings.filterwarnings("ignore", ".*Grid size 2")
 
 @cuda.jit
 def scale(x):
@@ -140,6 +142,7 @@ async def test_a_fault_is_reported_and_stops_with_the_debugger_on(kernel):
     assert f"> {TOKEN.here}  hidden = table(tokens)" in cell.output
     await kernel.go()
     assert (await cell.end())["ename"] == "GPUFault"
+    await eventually(lambda: is_dead(kernel.pid))
 
 
 @needs("torch")
