@@ -77,7 +77,9 @@ async def test_every_match_is_found_and_the_result_is_the_same(dap, library, is_
 @pytest.mark.gpu
 @needs("cupy")
 async def test_an_instruction_step_in_a_split_warp_takes_one_instruction(dap):
-    wishes = [{"line": line, "condition": test} for line, (test, *_) in CASES.items()]
+    # The first thread's warp would wait at the load.
+    cases = {line: case for line, case in CASES.items() if line != SCRIPT.load}
+    wishes = [{"line": line, "condition": test} for line, (test, *_) in cases.items()]
     await dap.start(python_config(SCRIPT, "cupy"), {SCRIPT.path: wishes})
     await dap.halt()
     # In this order, cuda-gdb alone takes the second thread to the end of its loop.
