@@ -15,6 +15,7 @@ from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.elf import Elf
+from dap_cuda.linux import system
 
 _ESSENTIAL = re.compile(
     r"(?:ld|lib(?:c|m|dl|pthread|stdc\+\+|gcc_s|cuda|cudart|cudadebugger|python\d))[.-]"
@@ -86,6 +87,14 @@ class Symbols:
 def _is_needed(path: str, needs: _Needs) -> bool:
     if _ESSENTIAL.match(os.path.basename(path)) or "" in needs.words or not os.path.isabs(path):
         return True
+
+    def can_wait(path: str, part: str) -> bool:
+        return not _has_what_is_needed(path, needs)
+
+    return not system.parse_file(can_wait, path, "")
+
+
+def _has_what_is_needed(path: str, needs: _Needs) -> bool:
     try:
         library = Elf(path)
     except (OSError, ValueError):
