@@ -74,6 +74,11 @@ def keep_cache(variable: str) -> None:
     os.environ[variable] = shared
 
 
+def kept_cache(variable: str) -> str:
+    """The folder that `keep_cache` has chosen, or ""."""
+    return _caches()[variable][1] if variable in _kept else ""
+
+
 # A child may still compile once the session has ended, and the file has gone.
 @functools.lru_cache(maxsize=None)
 def _caches() -> dict[str, tuple[str, str]]:

@@ -10,7 +10,7 @@ import pytest
 
 from dap_cuda.gdb.inline_chains import chains_in
 from dap_cuda.gdb.locate import find_debugger, tool_path
-from tests.support import ROOT, Marked, python_config
+from tests.support import ROOT, Marked, command_line, python_config
 
 KERNELS, RUNNING = Marked("triton/kernels.py"), Marked("triton/running.py")
 
@@ -132,3 +132,18 @@ async def test_the_interpreter_is_offered_where_there_is_no_gpu(dap, torch_pytho
     )
     await dap.exit_code()
     assert '"tritonInterpreter"' in str(dap.received)
+
+
+KEY = """import builtins, sys, triton.runtime.cache
+opened, real = [], builtins.open
+builtins.open = lambda path, *more, **options: opened.append(path) or real(path, *more, **options)
+print(triton.runtime.cache.triton_key(), any("libtriton" in str(each) for each in opened))
+"""
+
+
+def test_triton_hashes_itself_only_in_the_first_run(adapter_env, torch_python, tmp_path):
+    (script := tmp_path / "key.py").write_text(KEY)
+    key, _ = subprocess.check_output([torch_python, script], text=True).split()
+    for is_read in (True, False):
+        done = command_line(adapter_env, "run", "--", torch_python, script, cwd=tmp_path)
+        assert done.stdout == f"{key} {is_read}\n"

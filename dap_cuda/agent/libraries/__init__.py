@@ -35,6 +35,7 @@ _PATCHES = {
     "torch._inductor.async_compile": "inductor.inductor_compiles",
     "triton.compiler.code_generator": "triton.compiling.triton_generator",
     "triton.compiler.compiler": "triton.compiling.triton_compiler",
+    "triton.runtime.cache": "triton.hashing.triton_cache",
     "triton.runtime.autotuner": "triton.launching.triton_autotuner",
     "warp._src.build": "warp.warp_builds",
     "warp._src.codegen": "warp.warp_kernels",
