@@ -73,6 +73,8 @@ class Config(Struct):
         Meta(ge=0, le=1 << 20, description="Host memory for a launch's inputs, to run it again."),
     ] = msgspec.field(default=256, name="maxKeptMiB")
     record_to: Annotated[str, _doc("A folder for record.npz, from `record:` logpoints.")] = ""
+    capture_launch: Annotated[str, _doc("KERNEL or KERNEL#N: a launch to save in captureTo.")] = ""
+    capture_to: Annotated[str, _doc("A folder for the capture of captureLaunch.")] = ""
     debug_info: Annotated[
         DebugInfo, _doc("For kernel strings: full (-G), lines (stay optimised) or off.")
     ] = "full"
@@ -111,6 +113,8 @@ class LaunchConfig(Config):
 
     module: Annotated[str, _doc("Run `python -m MODULE` instead of a program.")] = ""
     code: Annotated[str, _doc("Run `python -c CODE` instead of a program.")] = ""
+    capture: Annotated[str, _doc("Replay the launch in this folder instead of a program.")] = ""
+    results_to: Annotated[str, _doc("With capture, a folder for each array as a .npy file.")] = ""
     python: Annotated[Words, _doc("The interpreter, or a list of it and its options.")] = ""
     args: Annotated[Words, _doc("The program's arguments: a list, or a shell-style string.")] = []
     env: Annotated[dict[str, str | None], _doc("Variables to set; null removes one.")] = {}
@@ -154,7 +158,7 @@ _EDITOR_KEYS = frozenset(
     | {"preRestartTask", "postRestartTask", "suppressMultipleSessionWarning"}
 )
 # One of these says what is to be debugged.
-SUBJECT_KEYS = ("program", "module", "code", "coreFile", "processId", "target", "ssh")
+SUBJECT_KEYS = ("program", "module", "code", "capture", "coreFile", "processId", "target", "ssh")
 
 
 def parse_config(raw: dict[str, Any], kind: type[C]) -> tuple[C, list[str]]:
