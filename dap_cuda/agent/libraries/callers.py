@@ -26,6 +26,15 @@ def users_line(stack: Iterable[Line]) -> Line | None:
     return None
 
 
+def users_line_from(frame: FrameType | None) -> Line | None:
+    """The same for a live stack. It is faster, as a frame's line is slow to read."""
+    while frame:
+        if path := _users_path(frame.f_code.co_filename):
+            return path, frame.f_lineno
+        frame = frame.f_back
+    return None
+
+
 @functools.lru_cache(maxsize=None)
 def _users_path(file: str) -> str:
     is_other = is_installed(file) or file.startswith(("<", *watch.ignored))

@@ -9,7 +9,7 @@ import atexit
 import contextlib
 import sys
 from dataclasses import asdict, dataclass, replace
-from typing import Any, Iterator
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
@@ -53,25 +53,24 @@ class Follower:
         atexit.register(self._at_exit)
 
     def run(self, call: Call) -> Any:
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            return call.run()
         carried: list[tuple[Any, _Trace]] = []
-        is_capturing = torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing()
-        if self._traces and not is_capturing:
-            with self._tolerating(call):
-                carried = self._carried_into(call)
+        try:
+            carried = self._carried_into(call) if self._traces else []
+        except Exception as error:
+            self._note_untested(call, error)
         result = call.run()
-        if not is_capturing:
-            with self._tolerating(call):
-                self._look_at(call, result, carried)
+        try:
+            self._look_at(call, result, carried)
+        except Exception as error:
+            self._note_untested(call, error)
         return result
 
-    @contextlib.contextmanager
-    def _tolerating(self, call: Call) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            if call.name not in self._untested:
-                self._untested.add(call.name)
-                link.ask("untested_op", op=call.name, error=str(error).partition("\n")[0])
+    def _note_untested(self, call: Call, error: Exception) -> None:
+        if call.name not in self._untested:
+            self._untested.add(call.name)
+            link.ask("untested_op", op=call.name, error=str(error).partition("\n")[0])
 
     def _trace_of(self, tensor: Any) -> _Trace | None:
         known = self._traces.get(tensor.untyped_storage())
@@ -82,6 +81,9 @@ class Follower:
         return [(each, trace) for each, trace in known if trace and tensors.has_nan(each)]
 
     def _look_at(self, call: Call, result: Any, carried: list[tuple[Any, _Trace]]) -> None:
+        is_clean = call.name in _COPYING and not carried
+        if is_clean and not torch.is_grad_enabled():
+            return
         results = _results_of(call, result)
         places.note_forward(results)
         if carried and places.is_run_by_debugpy():
@@ -94,7 +96,7 @@ class Follower:
                 self._tell(trace, "printed")
             elif isinstance(tensor, torch.nn.Parameter):
                 self._tell(trace, "parameter")
-        if call.name in _COPYING and not carried:
+        if is_clean:
             return
         if (bad := tensors.first_with_nan(results)) is None:
             for _, trace in carried if results else ():
@@ -143,6 +145,8 @@ def _read_by(call: Call) -> list[Any]:
 
 
 def _results_of(call: Call, result: Any) -> list[Any]:
+    if type(result) is torch.Tensor:
+        return [result] if tensors.is_float(result) else []
     if result is None:
         written = (each for entry, each in call.arguments() if tensors.is_written(entry))
         return list(tensors.floats_in(written))

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..callers import Line, lines_from, users_line
+from ..callers import Line, lines_from, users_line, users_line_from
 
 _ENGINE = "/torch/autograd/graph.py"
 _PRINTING = "/torch/_tensor_str.py"
@@ -20,7 +20,7 @@ def note_forward(results: list[Any]) -> None:
     # To ask a view for its node can raise while gradients are off.
     for each in results if torch.is_grad_enabled() else ():
         if node := each.grad_fn:
-            node.metadata[_LINE] = users_line(lines_from(sys._getframe()))
+            node.metadata[_LINE] = users_line_from(sys._getframe())
 
 
 def here() -> tuple[Line | None, bool]:

@@ -21,11 +21,14 @@ _SIGNS = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 
 def floats_in(values: Iterable[Any]) -> Iterator[Any]:
     for each in values:
-        if _is_readable(each):
-            if each.dtype in _FLOATS:
-                yield each
+        if is_float(each):
+            yield each
         elif isinstance(each, (list, tuple)):
             yield from floats_in(each)
+
+
+def is_float(value: Any) -> bool:
+    return _is_readable(value) and value.dtype in _FLOATS
 
 
 def _is_readable(value: Any) -> bool:
@@ -41,7 +44,7 @@ def first_with_nan(tensors: list[Any]) -> Any:
     if not (tensors := [each for each in tensors if each.numel()]):
         return None
     answers = scan(tensors) or _reduce(tensors)
-    return next((tensor for tensor, is_bad in zip(tensors, answers) if is_bad), None)
+    return tensors[answers.index(True)] if True in answers else None
 
 
 def _reduce(tensors: list[Any]) -> list[bool]:
