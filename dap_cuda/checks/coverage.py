@@ -3,6 +3,8 @@
 from dap_cuda.cuda.names import plain_name
 
 _MOST_NAMES = 6
+# The agent's, with which `nan` tests PyTorch's results.
+_OWN = "dapcuda_scan"
 _PREBUILT = "they come prebuilt, or from a compiler whose PTX dap-cuda does not get"
 
 
@@ -29,6 +31,8 @@ class Coverage:
         self.note_refused(self._latest, reason)
 
     def note_launched(self, kernel: str) -> bool:
+        if kernel == _OWN:
+            return False
         self._launched[kernel] = kernel in self._checked
         return self._launched[kernel]
 

@@ -59,7 +59,7 @@ async def test_each_kept_nan_is_found_once_and_results_are_unchanged(dap, torch_
         assert expected in text
     alone = subprocess.run([torch_python, NANS.path, device], capture_output=True, text=True)
     assert dap.output("stdout") == alone.stdout
-    assert not re.search("not known to dap-cuda|could not test", dap.output("console"))
+    assert not re.search("not known to dap-cuda|could not test|dapcuda_", dap.output("console"))
 
 
 @devices
