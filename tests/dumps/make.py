@@ -21,7 +21,7 @@ from dap_cuda.client.client import Client
 from tests.data.fault_cases import CASES, TRUTH
 from tests.data.programs import TORCH_FLAGS
 from tests.hangs import BUILDS, CORRECT, HANGS, dump_of
-from tests.support import PROGRAMS, Marked, eventually
+from tests.support import GRID, PROGRAMS, Marked, eventually
 
 HERE = Path(__file__).resolve().parent
 NEUTRAL = Path("/tmp/dap-cuda-fixtures")
@@ -128,6 +128,28 @@ def triton():
     asyncio.run(make("triton_fault", "stray", []))
 
 
+def steps():
+    """One thread's stops, from its store to shared memory on, for tests/editors/recorded_run.py."""
+
+    async def make():
+        async with Client() as client:
+            config = {"program": str(NEUTRAL / "grid"), "args": ["diverge", "1"]}
+            await client.start(config, {str(NEUTRAL / "grid.cu"): [{"line": GRID.store}]})
+            thread = (await client.stopped())["threadId"]
+            await client.request(
+                "setBreakpoints", {"source": {"path": str(NEUTRAL / "grid.cu")}, "breakpoints": []}
+            )
+            for number in range(5):
+                saved = await client.request("cuda/dump", {"folder": str(NEUTRAL / f"{number}")})
+                keep(Path(saved["path"]), HERE / "steps" / f"{number}.nvcudmp.xz")
+                await client.request("next", {"threadId": thread})
+                await client.stopped()
+
+    build("grid.cu", "grid", "-g", "-G")
+    (HERE / "steps").mkdir(exist_ok=True)
+    asyncio.run(make())
+
+
 def hangs():
     for name, flags in BUILDS.items():
         shutil.copytree(PROGRAMS / "hangs", NEUTRAL / "hangs", dirs_exist_ok=True)
@@ -170,7 +192,7 @@ def faults():
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        for group in (grid, strings, data, formulas, triton, hangs, faults):
+        for group in (grid, strings, data, formulas, triton, steps, hangs, faults):
             if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 group()
     finally:
