@@ -25,6 +25,8 @@ LATER_PTX_FOLDER = "later-ptx"
 ELF_HEADER_BYTES = 64
 # What the PTX of a Triton kernel begins with.
 TRITON = "// Triton\n"
+# A line of a Python kernel's PTX: its arrays by name, as `launches.arguments.Pointer`s in JSON.
+PARAMETERS = "// Arrays: "
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
-"""Writes an array of any library to a file, for the adapter to read at a stop of debugpy's."""
+"""Hands an array of any library to the adapter, at a stop of debugpy's."""
 
 from __future__ import annotations
 
 import ctypes
 import json
+import math
 import sys
 from typing import Any
 
@@ -16,6 +17,21 @@ def export(value: Any, path: str, limit: int) -> None:
     with open(path, "xb") as file:
         file.write(json.dumps([dtype, shape]).encode() + b"\n")
         file.write(data)
+
+
+def place_of(value: Any) -> str:
+    """As JSON: its address, its dtype, the size of that, its shape, and its strides in bytes."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, torch.Tensor) and value.is_cuda:
+        dtype, size = str(value.dtype).partition(".")[2], value.element_size()
+        strides = [each * size for each in value.stride()]
+        return json.dumps([value.data_ptr(), dtype, size, list(value.shape), strides])
+    if (interface := getattr(value, "__cuda_array_interface__", None)) is None:
+        raise TypeError("only an array on the GPU, or a part of one, takes a data breakpoint here")
+    shape, size = interface["shape"], value.dtype.itemsize
+    packed = [size * math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    strides = interface.get("strides") or packed
+    return json.dumps([interface["data"][0], value.dtype.name, size, shape, strides])
 
 
 def _of_tensor(tensor: Any, limit: int) -> tuple[str, list[int], bytes]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
+from dap_cuda.breakpoints.gpu_data import GpuData
 from dap_cuda.breakpoints.table import BreakpointSpec
 from dap_cuda.cuda.coordinates import GpuKey, HostKey
 from dap_cuda.cuda.focus import Selector, ThreadGone
@@ -23,8 +24,7 @@ from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.targets.base import Target
 
 NOT_ON_GPU = (
-    "The GPU has no data breakpoints. Use a breakpoint with a condition on the line that writes "
-    "it, or compute-sanitizer."
+    "cuda-gdb has no data breakpoints on the GPU. Set one in the editor, or with `-break-write`."
 )
 # The processor has this many debug registers, each for an aligned run of up to eight bytes.
 _SLOTS = 4
@@ -75,6 +75,7 @@ class AddressBreakpoints:
         warn: Callable[[str], None],
     ) -> None:
         self.on_expired: Callable[[int], Awaitable[object]] | None = None
+        self.on_gpu = GpuData(numbers)
         self._warn = warn
         self._seen: dict[int, str] = {}
         self._gdb = gdb

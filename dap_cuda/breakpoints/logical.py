@@ -30,6 +30,7 @@ from dap_cuda.sources.revising import same_lines
 from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
 
+TEMPORARY = "temporary"
 # Until its kernel is loaded, a location's address is an offset, in the wrong function's scope.
 _UNLOADED_BELOW = 1 << 32
 _MAY_CAST = re.compile(r"\)\s*[\w(*&]|_cast\s*<|\?")
@@ -109,6 +110,8 @@ class LogicalBreakpoints:
         self._refusal = refusal
         self.why_no_gpu = why_no_gpu(target)
         self._changes_seen = 0
+        self._temporary: UserBreakpoint | None = None
+        table.replace(TEMPORARY, [])
         self._new: list[LogicalBreakpoint] = []
         self._unwanted: list[int] = []
         self.by_id: dict[int, LogicalBreakpoint] = {}
@@ -157,6 +160,14 @@ class LogicalBreakpoints:
             self.publish(logical)
         await self.addresses.look()
         return new
+
+    def add_temporary(self, spec: BreakpointSpec) -> None:
+        """The editor does not know it. It replaces the last one, and ends at its first stop."""
+        (self._temporary,) = self._table.replace(TEMPORARY, [spec])
+
+    def drop_temporary(self, stopped: Collection[int]) -> None:
+        if self._temporary and self._temporary.id in stopped:
+            self._table.replace(TEMPORARY, [])
 
     async def sync_compiled(self) -> None:
         """Leaves the new ones for `sync` to return."""
@@ -263,6 +274,8 @@ class LogicalBreakpoints:
         awaited = "this kernel is compiled" if is_jit else "its code is loaded"
         if logical.context.side is Side.PYTHON:
             awaited = "Python runs"
+        if user.spec.access:
+            awaited = "its kernel is launched"
         message = f"Waiting until {awaited}.{self.doubt_about(logical)}"
         return Breakpoint(user.id, False, shown_line, message, "pending")
 
@@ -311,6 +324,9 @@ class LogicalBreakpoints:
                 "neighbours', so it may not stop. Set it where that text is written."
             )
         try:
+            if self.addresses.on_gpu.claims(spec):
+                logical.has_gpu_code = True
+                return
             native = await self._resolver.native(logical.context) if is_new else []
             compiled = self._resolver.compiled(logical.context)
             # A build without the guard has come, so the statement takes the marker's place. Or

@@ -30,6 +30,12 @@ _ON_WSL = (
 def _why_not_hit(logical: LogicalBreakpoint) -> str:
     if logical.hits or logical.has_stopped or not logical.has_gpu_code:
         return ""
+    if logical.spec.access:
+        return (
+            "No kernel has written there"
+            + " with the condition true" * bool(logical.spec.condition)
+            + "."
+        )
     if not logical.was_on_gpu:
         return "Its kernel was compiled, but never launched."
     met = " with the condition true" if logical.spec.condition or logical.spec.launches else ""
@@ -49,6 +55,12 @@ class UnboundReport:
                 logical.caveat = reason
                 breakpoints.publish(logical)
                 editor.say(f"Breakpoint {logical.spec} was never hit. {reason}")
+            if (
+                logical.spec.access
+                and logical.has_gpu_code
+                and not (logical.is_bound or logical.failure)
+            ):
+                editor.say(f"Breakpoint {logical.spec} never bound. No such kernel was launched.")
             if logical.is_bound or logical.spec.is_on_address:
                 continue
             for locspec in logical.numbers:

@@ -1,12 +1,13 @@
 """Builds each module of the user's again with checks in it, as the program loads it."""
 
 import asyncio
+import contextlib
 import mmap
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from dap_cuda.agent import checks_format, is_installed
+from dap_cuda.agent import checks_format, is_installed, record_format
 from dap_cuda.checks.coverage import Coverage
 from dap_cuda.checks.reports import CheckedModule
 from dap_cuda.debuginfo.library_code import is_library_code
@@ -16,7 +17,8 @@ from dap_cuda.jit.assembling import Assembler, NoPtx
 from dap_cuda.linux import system
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import add_nans
-from dap_cuda.ptx.rewriting import Rewriter
+from dap_cuda.ptx.rewriting import Rewriter, files_in
+from dap_cuda.ptx.writes import add_writes
 from dap_cuda.sources.compiled_lines import TEST
 from dap_cuda.targets.base import Target
 
@@ -63,16 +65,29 @@ class Modules:
         except NoPtx as error:
             self.coverage.note_refused([], str(error) * is_in_users_file)
             return b""
-        return self.with_checks(ptx, device, is_in_users_file)
-
-    def with_checks(self, ptx: str, device: int, is_in_users_file: bool = False) -> bytes:
-        """A cubin, or nothing if it is to get none."""
-        if not self._checks:
+        if not (is_in_users_file or any(map(self.is_users, files_in(ptx).values()))):
             return b""
-        assembler = Assembler(self.folder, self.gdb.environment["PATH"])
+        with contextlib.suppress(NoPtx):
+            return self.instrumented(ptx, device, watches=False)
+        return b""
+
+    def ptx_of(self, image: bytes, address: int, device: int) -> str:
+        """For a module that is loaded already. With no `image`, it is at that address."""
+        folders = checks_format.PTX_FOLDER, checks_format.LATER_PTX_FOLDER
+        assembler = Assembler(self.folder, self.gdb.environment["PATH"], *folders)
+        if image:
+            return assembler.ptx_at(lambda at, size: (image + b"\0")[at : at + size], 0, device)
+        return assembler.ptx_at(partial(system.read_memory, self.target.pid or 0), address, device)
+
+    def instrumented(self, ptx: str, device: int, watches: bool) -> bytes:
+        """A cubin with the checks, and if it `watches`, with the code of data breakpoints.
+
+        It is empty if there is nothing to add.
+        """
+        if not (self._checks or watches):
+            return b""
         rewriter = Rewriter(ptx, 1 + sum(len(each.sites) for each in self.checked))
-        kernels = [each.name for each in rewriter.functions if each.is_kernel]
-        if not (kernels and (is_in_users_file or any(map(self.is_users, rewriter.files.values())))):
+        if not (kernels := [each.name for each in rewriter.functions if each.is_kernel]):
             return b""
         try:
             if "bounds" in self._checks:
@@ -80,11 +95,15 @@ class Modules:
                 add_bounds(rewriter, self._tables, *lists, TEST)
             if "nan" in self._checks:
                 add_nans(rewriter)
+            if watches:
+                ranges = record_format.LAUNCH_BYTES // 16 - 1
+                add_writes(rewriter, record_format.LAUNCH_VARIABLE, ranges, TEST)
+            assembler = Assembler(self.folder, self.gdb.environment["PATH"])
             cubin = assembler.cubin_of(rewriter.finish(), device)
         # PTX that is not as expected must cost only the check.
         except (NoPtx, ValueError, LookupError) as error:
             self.coverage.note_refused(kernels, str(error))
-            return b""
+            raise NoPtx(str(error)) from None
         is_triton = ptx.startswith(checks_format.TRITON)
         self.checked.append(CheckedModule(rewriter.sites, rewriter.files, is_triton))
         self.coverage.note_checked(kernels)

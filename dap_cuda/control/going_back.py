@@ -18,6 +18,7 @@ from dap_cuda.launches.keeping import Keeping
 from dap_cuda.launches.numbers import LaunchNumbers
 from dap_cuda.launches.shim import Kernel, Launch
 from dap_cuda.launches.shim_format import Order
+from dap_cuda.launches.writes import Writes
 from dap_cuda.protocol.cuda import Coordinates
 
 _MOST_VISITS = 1000
@@ -29,6 +30,7 @@ class GoingBack(Hook):
     launches: Launches
     numbers: LaunchNumbers
     keeping: Keeping
+    writes: Writes
     editing: Editing
     visits: Visits
     table: BreakpointTable
@@ -108,6 +110,8 @@ class GoingBack(Hook):
         parts = self.launches.shim, self.table, self.breakpoints, self.visits, self.editor
         rerun = Rerun(self.execution.free_run, *parts, thread, goals, self._forget)
         self._rerun, self._again = rerun, _key_of(launch)
+        self.writes.forget_late()
+        await self.writes.end_search()
         await rerun.aim()
         await self.launches.shim.run_again(True)
         await self.execution.follow(rerun)

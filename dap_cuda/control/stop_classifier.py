@@ -1,5 +1,6 @@
 """Tells why cuda-gdb has stopped, and whether that is a reason for the user."""
 
+import re
 import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,9 +15,10 @@ from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.plans import PlanStack
 from dap_cuda.control.stepping import Step
+from dap_cuda.control.write_stops import WriteStops
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
-from dap_cuda.cuda.driver import is_driver_frame
+from dap_cuda.cuda.driver import is_driver_frame, is_shim_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs, is_probed
@@ -26,12 +28,16 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Stop
 from dap_cuda.inspection.stop_info import Reason, StopInfo, thread_of
 from dap_cuda.launches.following import Launches
+from dap_cuda.launches.writes import Writes
+from dap_cuda.ptx.writes import WRITE
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.targets.base import Target
 from dap_cuda.targets.processes import read_proc
 from dap_cuda.targets.watchdog import has_signal
+
+_ASKED_BY_SHIM = re.compile(r"cuFuncGet(?:Name|ParamInfo)|cuModuleGetGlobal|cuMemGetAddressRange")
 
 
 @dataclass
@@ -53,6 +59,7 @@ class StopClassifier:
     text_of: Callable[[str], str]
 
     def __post_init__(self) -> None:
+        self._write_stops = WriteStops(self.following.hook(Writes), self.hits, self.editor)
         self._entry: int | None = None
         self._asserts: set[int] = set()
         self._is_assert_shown = False
@@ -151,7 +158,7 @@ class StopClassifier:
             self._has_had_sigint |= is_programs
             return reason and StopInfo(reason, thread)
         if stop.signal == faults.API_ERROR_SIGNAL:
-            fault = faults.api_error(stop.meaning)
+            fault = None if await self._is_shims_call(stop) else faults.api_error(stop.meaning)
             return StopInfo.at_fault(thread, fault) if fault else None
         if stop.meaning == faults.ASSERT:
             self.has_kernel_failed = True
@@ -162,6 +169,9 @@ class StopClassifier:
             return await self.fault_stops.stop_for(name, thread, site, stop.message)
         if stop.signal == faults.TRAP_SIGNAL and isinstance(thread, GpuKey):
             if stop.frame and (report := await self.checks.report_at(thread, stop.frame)):
+                if report.site.check == WRITE:
+                    written = await self._write_stops.writes.written_at(report)
+                    return await self._write_stops.stop_for(written, thread)
                 fault = await self.checks.explain(report)
                 return StopInfo.at_fault(thread, fault) if fault else None
             if self._is_brkpt(stop):
@@ -169,6 +179,12 @@ class StopClassifier:
             self.has_kernel_failed = True
             return StopInfo.at_fault(thread, faults.trap(thread.describe()))
         return StopInfo.at_fault(thread, faults.host_signal(stop.signal, stop.meaning))
+
+    async def _is_shims_call(self, stop: Stop) -> bool:
+        """It finds some things out by asking until the driver refuses."""
+        if not _ASKED_BY_SHIM.search(stop.meaning):
+            return False
+        return any(map(is_shim_frame, await self.selector.frames(HostKey(stop.host_thread), 32)))
 
     def _is_brkpt(self, stop: Stop) -> bool:
         """It is the same instruction as a trap, so only the source tells. The stop is after it."""
@@ -241,6 +257,8 @@ class StopClassifier:
         hit = await self.gdb.breakpoints.run_actions(hit, stop)
         if fault := self.checks.take_finding():
             return StopInfo.at_fault(thread, fault)
+        if written := self._write_stops.writes.take_written():
+            return await self._write_stops.stop_for(written, thread)
         if at_launch := self.following.take_stop():
             return at_launch
         physicals = self.breakpoints.physicals

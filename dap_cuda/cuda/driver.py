@@ -21,6 +21,10 @@ def is_driver_frame(frame: Frame) -> bool:
     return bool(_LIBRARY.match(library)) or frame.function.startswith(_GENERATED)
 
 
+def is_shim_frame(frame: Frame) -> bool:
+    return frame.function.startswith(_SHIM)
+
+
 def is_launch_wait(frame: Frame) -> bool:
     return frame.function == f"{_SHIM}wait"
 

@@ -104,10 +104,13 @@ class Memory:
 
         It maps whole large pages, but shows a debugger only an allocation's whole small ones.
         """
-        host_map = self._host_map()
-        is_reserved = host_map is not None and host_map.at(address).permissions.startswith("---")
         start = address - address % _LARGE_PAGE
-        return is_reserved and all(await self.are_readable("global", [start]))
+        return self.is_reserved(address) and all(await self.are_readable("global", [start]))
+
+    def is_reserved(self, address: int) -> bool:
+        """Whether the host has kept it free, as it does the GPU's addresses."""
+        host_map = self._host_map()
+        return host_map is not None and host_map.at(address).permissions.startswith("---")
 
     async def explained(self, error: str) -> str:
         """An error from a read, with the reason if that is the debugger's own limit."""

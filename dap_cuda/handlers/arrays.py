@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dap_cuda.errors import UserError
+from dap_cuda.handlers.data_breakpoints import break_write
 from dap_cuda.handlers.memory import MAX_READ
 from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.handlers.variables import frame_for
@@ -121,13 +122,16 @@ def _path_of(debuggee: Debuggee, name: str) -> str:
     return os.path.join(debuggee.target.cwd, os.path.expanduser(name))
 
 
-COMMANDS = {"-summary": _summary, "-save": _save, "-compare": _compare}
+_READING = {"-summary": _summary, "-save": _save, "-compare": _compare}
+COMMANDS = (*_READING, "-break-write")
 
 
 async def run_command(
     session: Session, command: str, text: str, frame_id: int | None
 ) -> dict[str, Any] | Later:
     async def answer(debuggee: Debuggee, frame: AnyFrame) -> dict[str, Any]:
-        return {"result": await COMMANDS[command](text, debuggee, frame), "variablesReference": 0}
+        return {"result": await _READING[command](text, debuggee, frame), "variablesReference": 0}
 
+    if command not in _READING:
+        return await break_write(session, text, frame_id)
     return await _in_frame(session, frame_id, answer)

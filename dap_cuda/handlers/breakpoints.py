@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from dap_cuda.breakpoints import launch_conditions
+from dap_cuda.breakpoints import gpu_data, launch_conditions
 from dap_cuda.breakpoints.exception_filters import API_ERRORS, KERNEL_LAUNCH
 from dap_cuda.breakpoints.table import DATA, FUNCTIONS, INSTRUCTIONS, BreakpointSpec
 from dap_cuda.control.run_state import RunState
@@ -11,16 +11,10 @@ from dap_cuda.cuda.faults import ENDS_PROGRAM
 from dap_cuda.cuda.memory import ADDRESS_LIMIT, Location
 from dap_cuda.debuginfo.compiled_texts import program_named_by
 from dap_cuda.errors import UserError
-from dap_cuda.gdb.expressions import assigns
-from dap_cuda.gdb.process import GdbGone
 from dap_cuda.handlers.registry import Policy, request
-from dap_cuda.handlers.variables import frame_for
-from dap_cuda.inspection.data.value import Value
-from dap_cuda.inspection.data.variables import Node
 from dap_cuda.protocol.config import CHECKS
 from dap_cuda.protocol.dap import (
     Breakpoint,
-    DataBreakpointInfoArguments,
     SetBreakpointsArguments,
     SetDataBreakpointsArguments,
     SetExceptionBreakpointsArguments,
@@ -104,41 +98,13 @@ async def set_instruction_breakpoints(
     return await _replace(session, INSTRUCTIONS, specs)
 
 
-@request("dataBreakpointInfo", DataBreakpointInfoArguments, supportsDataBreakpoints=True)
-async def data_breakpoint_info(
-    session: Session, arguments: DataBreakpointInfoArguments
-) -> dict[str, Any]:
-    try:
-        id = await session.require_debuggee().addresses.offer(await _subject(session, arguments))
-    except GdbGone:
-        raise
-    except UserError as error:
-        return {"dataId": None, "description": str(error)}
-    access = ["write", "read", "readWrite"]
-    return {"dataId": id, "description": arguments.name, "accessTypes": access, "canPersist": False}
-
-
-async def _subject(session: Session, arguments: DataBreakpointInfoArguments) -> Value:
-    if session.is_at_python_stop:
-        raise UserError("Python's variables take no data breakpoints.")
-    variables = session.stopped()[0].variables
-    if not arguments.variables_reference:
-        frame = await frame_for(session, arguments.frame_id)
-        if assigns(arguments.name):
-            raise UserError("An assignment cannot be watched.")
-        return await variables.value_of(frame, arguments.name, may_call=False)
-    if not isinstance(node := variables.handles.get(arguments.variables_reference), Node):
-        raise UserError("Only a variable in the host's memory can be watched.")
-    return await variables.child(node, arguments.name)
-
-
 @request("setDataBreakpoints", SetDataBreakpointsArguments)
 async def set_data_breakpoints(
     session: Session, arguments: SetDataBreakpointsArguments
 ) -> dict[str, Any]:
     specs = [
         BreakpointSpec(
-            data_id=each.data_id,
+            data_id=gpu_data.full_id(each.data_id),
             access=each.access_type,
             condition=(each.condition or "").strip(),
             hit_condition=(each.hit_condition or "").strip(),

@@ -22,8 +22,9 @@ class NoPtx(Exception):
 
 
 class Assembler:
-    def __init__(self, folder: Path, tool_path: str) -> None:
-        """`folder` is the agent's."""
+    def __init__(self, folder: Path, tool_path: str, *offered: str) -> None:
+        """`folder` is the agent's. It has the PTX of cubins in the `offered` folders."""
+        self._offered = offered or (checks_format.PTX_FOLDER,)
         self._folder = folder
         self._tool_path = tool_path
 
@@ -37,7 +38,8 @@ class Assembler:
             return self._in_fatbin(read(address, min(size, _LARGEST)), device)
         if head.startswith(_ELF):
             name = checks_format.ptx_name(read(address, checks_format.cubin_size(head)))
-            data = system.read_file(str(self._folder / checks_format.PTX_FOLDER / name))
+            found = (system.read_file(str(self._folder / each / name)) for each in self._offered)
+            data = next(filter(None, found), b"")
         else:
             data = read(address, 1 << 16)
             while b"\0" not in data and len(more := read(address, 4 * len(data))) > len(data):

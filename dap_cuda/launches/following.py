@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.cuda.coordinates import HostKey, ThreadKey
@@ -63,6 +63,9 @@ class Hook:
         return None
 
 
+H = TypeVar("H", bound=Hook)
+
+
 @dataclass
 class Launches:
     gdb: Gdb
@@ -79,7 +82,17 @@ class Launches:
         self._from_agent: dict[str, int] = {}
         self._question: int | None = None
         self._synced: object = None
+        self._has_failed = False
         self._stop: StopInfo | None = None
+
+    @property
+    def will_not_load(self) -> bool:
+        target = self.target
+        return (
+            self._has_failed
+            or bool(target.run_remotely)
+            or not (target.is_at_start or target.is_worker)
+        )
 
     async def load(self) -> None:
         """Needs a host thread selected, as the program starts CUDA."""
@@ -93,6 +106,7 @@ class Launches:
                 self.gdb, loader.FOLLOWING_IMAGE, values, self.target.undo_at_detach
             )
         except GdbError as error:
+            self._has_failed = True
             self.why_not = f"{str(error).rstrip('.')}, and CUDA 12.4's driver is needed"
             return
         self.why_not = ""
@@ -111,6 +125,9 @@ class Launches:
 
     async def suspend(self, is_on: bool) -> None:
         await self.shim.set("is_suspended", is_on)
+
+    def hook(self, kind: type[H]) -> H:
+        return next(each for each in self.hooks if isinstance(each, kind))
 
     def take_stop(self) -> StopInfo | None:
         stop, self._stop = self._stop, None

@@ -83,6 +83,7 @@ class Launch:
     # The address of its `CUlaunchAttribute`s, and their count.
     attributes: tuple[int, int]
     is_swapped: bool
+    has_ended: bool
     # Why its inputs are not kept, and the address that the reason is about.
     refusal: Refusal
     refused_at: int
@@ -112,6 +113,9 @@ class Shim:
 
     async def write(self, address: int, *words: int) -> None:
         await self.gdb.write_host_memory(address, struct.pack(f"<{len(words)}Q", *words))
+
+    async def word(self, name: str) -> int:
+        return int.from_bytes(await self.gdb.read_host_memory(self.symbols[name], 8), "little")
 
     async def set(self, name: str, value: int) -> None:
         """For a variable that only the adapter changes."""
@@ -163,6 +167,7 @@ class Shim:
             *(kernel, head.number, shape[:3], shape[3:6], shape[6], bool(head.is_cooperative)),
             attributes=(head.config.attributes, head.config.attribute_count),
             is_swapped=bool(head.is_swapped),
+            has_ended=bool(head.has_ended),
             refusal=Refusal(head.refusal),
             refused_at=head.refused_at,
             counts=(head.parameter_count, head.parameter_bytes, head.buffer_count),

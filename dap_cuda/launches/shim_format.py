@@ -28,8 +28,6 @@ class Order(IntFlag):
     HOLD = 1
     KEEP = 2
     RECORD = 4
-    # The other build stops at a write to watched memory, so a change is no news.
-    REPORTS_WRITES = 8
     ASK_READY = 16
     ASK_ENDED = 32
 
@@ -69,7 +67,7 @@ class Name(Structure):
 
 
 class Handle(Structure):
-    _fields_ = _words("next value module name ask_at orders time_outs")
+    _fields_ = _words("next value module name ask_at orders time_outs is_kernel parameters untold")
 
 
 class Config(Structure):
@@ -86,7 +84,9 @@ class Buffer(Structure):
 
 class Launch(Structure):
     _fields_ = (
-        *_words("kernel number orders is_cooperative is_swapped refusal refused_at again"),
+        *_words(
+            "kernel number orders is_cooperative is_swapped refusal refused_at has_ended again"
+        ),
         ("config", Config),
         *_words("parameter_count parameter_bytes buffer_count"),
         ("layout", c_uint32 * 2 * MOST_PARAMETERS),

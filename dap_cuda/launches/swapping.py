@@ -5,7 +5,6 @@ import hashlib
 import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from dap_cuda.cuda.coordinates import ThreadKey
 from dap_cuda.editor.editor import Editor
@@ -16,19 +15,11 @@ from dap_cuda.jit.rebuilding import Compiled, Rebuilder
 from dap_cuda.jit.recipes import Recipe, load_recipe
 from dap_cuda.launches import variables
 from dap_cuda.launches.following import Hook, Orders
+from dap_cuda.launches.instrumenting import Instrumenting
 from dap_cuda.launches.placement import Placement
 from dap_cuda.launches.shim import Kernel, Module, Shim
 from dap_cuda.launches.shim_format import Kind, Order, Question, Reach
-
-
-class Instrumenter(Protocol):
-    """Adds code to PTX."""
-
-    def wanted_in(self, module: Module) -> bool:
-        """Whether that alone is a reason for another build."""
-
-    async def cubin_of(self, module: Module, compiled: Compiled | None) -> bytes:
-        """With all that is to be added. Without `compiled`, from the module's own PTX."""
+from dap_cuda.linux import system
 
 
 @dataclass
@@ -50,7 +41,7 @@ class Swaps(Hook):
     placement: Placement
     rebuilder: Rebuilder
     edits: Edits
-    instrumenter: Instrumenter
+    instrumenter: Instrumenting
     editor: Editor
     folder: Path
 
@@ -96,10 +87,10 @@ class Swaps(Hook):
     async def bring_up_to_date(self, kernel: Kernel) -> None:
         """If it raises, the module stays as it was, and the same is not tried again."""
         module = kernel.module
-        is_instrumented = self.instrumenter.wanted_in(module)
-        if not (is_instrumented or module.build or self.concerns(kernel)):
+        if not (module.build or self.instrumenter.is_watched(kernel) or self.concerns(kernel)):
             return
         builds = await self.meet(module)
+        is_instrumented = await self.instrumenter.watches(kernel, builds.recipe is not None)
         recipe, running = builds.recipe, builds.compiled
         wanted = await self.rebuilder.wanted(recipe, running) if recipe else None
         if wanted is None and not is_instrumented:
@@ -111,7 +102,7 @@ class Swaps(Hook):
             if recipe and not wanted:
                 wanted = await self.rebuilder.as_it_is(recipe)
             compiled = await self.rebuilder.compile(wanted, module.device) if wanted else None
-            cubin = await self.instrumenter.cubin_of(module, compiled)
+            cubin = await self.instrumenter.cubin_of(module, compiled, is_instrumented)
             path = self.folder / f"build-{next(self._numbers)}.cubin"
             path.write_bytes(cubin)
             builds.files[key], builds.made[key] = str(path), compiled
@@ -131,6 +122,10 @@ class Swaps(Hook):
         """Tells the shim of its variables, which are among a launch's inputs."""
         if module not in self._modules:
             own = await asyncio.to_thread(variables.variables_in, module.image)
+            if module.file and module.reach is Reach.PREBUILT:
+                tools = self.shim.gdb.environment["PATH"]
+                listed = system.parse_file(variables.lister(tools), module.file, "")
+                own = dict.fromkeys(listed, variables.Variable(False, None))
             self._modules[module] = _Builds(load_recipe(module.image), own)
             if own:
                 await self.shim.name_variables(module, variables.marked(own, {}))

@@ -2,8 +2,13 @@
 
 import io
 import re
+import shutil
+from collections.abc import Callable
 from typing import NamedTuple
 
+from dap_cuda.gdb.apart import run_probe
+
+_LISTING_SECONDS = 2
 _IN_PTX = re.compile(
     r"^(?:\.(?:visible|weak|common)\s+)?\.(global|const)\s[^;=(]*?(?:\([^;=]*?\)[^;=]*?)?"
     r"([\w$]+)(?:\[\d*\])*\s*[;=]",
@@ -32,6 +37,18 @@ def variables_in_file(path: str, _: str) -> list[str]:
     """Those that a kernel can change. For `system.parse_file`."""
     with open(path, "rb") as file:
         return [name for name, each in variables_in(file.read()).items() if not each.is_constant]
+
+
+def lister(tool_path: str) -> Callable[[str, str], list[str]]:
+    """For `system.parse_file`, on a program or a library. It may name more than there are."""
+
+    def variables_in_program(path: str, _: str) -> list[str]:
+        tool = shutil.which("cuobjdump", path=tool_path) or "cuobjdump"
+        listing, _ = run_probe([tool, "--dump-elf-symbols", path], _LISTING_SECONDS)
+        names = dict.fromkeys(re.findall(r"(?m)^STT_OBJECT +\S+ +\S+ +([\w$]+)$", listing))
+        return [each for each in names if not _NOT_STATE.match(each)]
+
+    return variables_in_program
 
 
 def marked(own: dict[str, Variable], other: dict[str, Variable]) -> list[str]:

@@ -72,7 +72,7 @@ def _uses(function: Function) -> Iterator[_Use]:
             # A predicate there says to read nothing.
             access = Access("read", 0, 1) if not size.startswith("%p") else None
         elif each.opcode in ("ld", "ldu", "st", "atom", "red") and not is_elsewhere:
-            access = _access_of(each)
+            access = access_of(each)
             size = str(access.width * access.lanes)
         else:
             continue
@@ -81,7 +81,7 @@ def _uses(function: Function) -> Iterator[_Use]:
             yield _Use(index, base, addresses[-1][2] or "0", size, access)
 
 
-def _access_of(instruction: Instruction) -> Access:
+def access_of(instruction: Instruction) -> Access:
     types = [found for each in instruction.words if (found := _TYPE.fullmatch(each))]
     count = next((int(each[1:]) for each in instruction.words if re.fullmatch(r"v\d", each)), 1)
     width = int(types[-1][1]) // 8 * (2 if types[-1][2] else 1)

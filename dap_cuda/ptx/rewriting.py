@@ -38,13 +38,15 @@ class Site:
 
 class Rewriter:
     def __init__(self, text: str, first_site: int) -> None:
-        self._text = text
+        self.text = text
         self.functions = list(functions(text))
-        self.files = {int(number): path for number, path in _FILE.findall(text)}
+        self.files = files_in(text)
         self.sites: dict[int, Site] = {}
         self._first_site = first_site
         self._helpers: list[str] = []
         self._pieces: list[tuple[int, str]] = []
+        # Where each part of the text that is left out begins and ends.
+        self._dropped: dict[int, int] = {}
         self._lines: dict[object, int] = {}
         self._signatures: dict[str, tuple[str, list[str]]] = {}
         self._called: set[str] = set()
@@ -83,6 +85,15 @@ class Rewriter:
     def after(self, instruction: Instruction, lines: Iterable[str]) -> None:
         self._add(self._calls.get(instruction, instruction).end, lines, scoped=True)
 
+    def instead(self, instruction: Instruction, label: str, lines: Iterable[str]) -> None:
+        """They come last before it, and may skip it with a branch to `label`."""
+        self.before(instruction, lines)
+        self._pieces.insert(0, (instruction.end, f"\n{label}:\n"))
+
+    def drop(self, start: int, end: int) -> None:
+        self._dropped[start] = end
+        self._pieces.append((start, ""))
+
     def site(self, check: str, function: Function, index: int, detail: object) -> int:
         number = self._first_site + len(self.sites)
         self.sites[number] = Site(check, function, index, detail)
@@ -114,26 +125,30 @@ class Rewriter:
     def finish(self) -> str:
         helpers, self._helpers = self._helpers, []
         self.include("findings.ptx", lines=len(self._lines) + 1)
-        header = _HEADER.search(self._text)
+        header = _HEADER.search(self.text)
         if header is None:
             raise ValueError("it is not 64-bit PTX")
         pieces = [(header.end(), "\n".join(["", *self._helpers, *helpers])), *self._pieces]
         # Added branches must not come between a product and its sum, or the result would change.
-        moved = {}
-        for function in () if _DEBUG.search(self._text) else self.functions:
+        moved = dict(self._dropped)
+        for function in () if _DEBUG.search(self.text) else self.functions:
             for product, sum in sorted(Floats(function).fused_pairs(), key=lambda e: e[0].start):
                 moved[product.start] = product.end
-                pieces += (product.start, ""), (sum.start, self._text[product.start : product.end])
+                pieces += (product.start, ""), (sum.start, self.text[product.start : product.end])
         parts: list[str] = []
         position = 0
         for at, piece in sorted(pieces, key=lambda each: each[0]):
-            parts += self._text[position:at], piece
+            parts += self.text[position:at], piece
             position = max(position, moved.get(at, at))
-        return "".join([*parts, self._text[position:]])
+        return "".join([*parts, self.text[position:]])
 
     def _add(self, position: int, lines: Iterable[str], scoped: bool) -> None:
         if text := "\n".join(lines):
             self._pieces.append((position, f"\n{{\n{text}\n}}\n" if scoped else f"\n{text}\n"))
+
+
+def files_in(text: str) -> dict[int, str]:
+    return {int(number): path for number, path in _FILE.findall(text)}
 
 
 def _call_spans(function: Function) -> Iterator[tuple[Instruction, Instruction]]:

@@ -1,5 +1,6 @@
 """Arrays at a stop of debugpy's, where any expression can run."""
 
+import ast
 import json
 import uuid
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from dap_cuda.agent import PACKAGE
 from dap_cuda.cuda import dtypes
+from dap_cuda.cuda.memory import Location
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.data.arrays import MAX_BYTES
 from dap_cuda.inspection.data.elements import Elements
@@ -38,3 +40,14 @@ class LiveFrame:
         if dtype not in dtypes.ALL:
             raise UserError(f"Its elements are {dtype}, which cannot be shown. Convert it first.")
         return Tensor.at(0, dtype, tuple(shape) or (1,), data).elements
+
+    async def in_place(self, expression: str) -> Elements:
+        """Where an array is in the GPU's memory."""
+        module = f"__import__('{PACKAGE}.exporting', fromlist=['place_of'])"
+        found = ast.literal_eval(await self.text(f"{module}.place_of(({expression.strip()}))"))
+        address, dtype, size, shape, strides = json.loads(found)
+        return Elements("", Location(address), dtype, size, tuple(shape), tuple(strides))
+
+    async def text(self, expression: str) -> str:
+        question = {"expression": expression, "context": "watch", "frameId": self.frame_id}
+        return str((await self.views.ask_in_frame("evaluate", question))["result"])

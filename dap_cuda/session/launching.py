@@ -10,6 +10,7 @@ from dap_cuda.control.execution import Execution
 from dap_cuda.control.going_back import GoingBack
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.editor.editor import Editor
@@ -22,12 +23,12 @@ from dap_cuda.jit.rebuilding import Rebuilder
 from dap_cuda.launches.editing import Editing
 from dap_cuda.launches.following import Launches
 from dap_cuda.launches.history import Visits
-from dap_cuda.launches.instrumenting import Instrumenting
 from dap_cuda.launches.keeping import Keeping
 from dap_cuda.launches.numbers import LaunchNumbers
 from dap_cuda.launches.placement import Placement
 from dap_cuda.launches.shim import Shim
 from dap_cuda.launches.swapping import Swaps
+from dap_cuda.launches.writes import Writes
 from dap_cuda.targets.base import Target
 
 
@@ -55,18 +56,20 @@ class Launching:
         self.edits = Edits(self.kernels)
         rebuilder = Rebuilder(self.kernels, self.builds, self.edits, target.host_map, self.folder)
         self.numbers = LaunchNumbers(launches, placement, breakpoints, self.grid)
+        self.keeping = Keeping(launches, placement)
+        memory = Memory(gdb, target.host_map)
+        self.writes = Writes(launches, breakpoints, self.keeping, memory, self.editor, self.modules)
         self.swaps = Swaps(
             shim=shim,
             placement=placement,
             rebuilder=rebuilder,
             edits=self.edits,
-            instrumenter=Instrumenting(self.modules),
+            instrumenter=self.writes.instrumenting,
             editor=self.editor,
             folder=self.folder,
         )
-        self.keeping = Keeping(launches, placement)
         # Each goes by what those before it have done.
-        launches.hooks += self.swaps, self.numbers, self.keeping
+        launches.hooks += self.swaps, self.numbers, self.keeping, self.writes
 
     def going_back(
         self, execution: Execution, places: Places, variables: Variables, table: BreakpointTable
@@ -82,6 +85,15 @@ class Launching:
             table,
             self.breakpoints,
         )
-        parts = self.launches, self.numbers, self.keeping, editing, visits, table, self.breakpoints
+        parts = (
+            self.launches,
+            self.numbers,
+            self.keeping,
+            self.writes,
+            editing,
+            visits,
+            table,
+            self.breakpoints,
+        )
         self.launches.hooks.append(hook := GoingBack(execution, *parts, self.grid, self.editor))
         return hook

@@ -32,6 +32,9 @@ word record_room, records;
 char texts[4 << 20];
 
 Launch launch;
+// What its kernel has been told, and where that is.
+InKernel told;
+word told_at;
 Running running[MOST_RUNNING];
 
 CUresult (*real_cuStreamQuery)(word stream);
@@ -161,24 +164,27 @@ static bool watches_an_address(void) {
 }
 
 // `writer` has just run. It is 0 between launches.
-static void look_at_watches(word stream, word writer, bool is_reported) {
+static void look_at_watches(word stream, word writer, bool is_undone) {
   for (Watch *each = watches; each < watches + MOST_WATCHES; each++) {
     word size = each->size < COMPARED_BYTES ? each->size : COMPARED_BYTES;
     if (!size || each->name) continue;
     bool was_read = each->is_read;
     copy(each->old, each->new, size);
     each->is_read = read_gpu(each->new, each->start, size, stream);
-    if (was_read && each->is_read && !is_reported && !is_same(each->old, each->new, size))
+    if (was_read && each->is_read && !is_undone && !is_same(each->old, each->new, size))
       ask(CHANGED, each - watches, writer);
   }
 }
 
 static void tell_kernel(word function) {
   word module, address, size;
-  if (real_cuFuncGetModule(&module, function) ||
-      real_cuModuleGetGlobal_v2(&address, &size, module, LAUNCH_VARIABLE) || size != sizeof(InKernel))
+  told_at = 0;
+  if (launch.kernel->untold == function || real_cuFuncGetModule(&module, function) ||
+      real_cuModuleGetGlobal_v2(&address, &size, module, LAUNCH_VARIABLE) || size != sizeof told) {
+    launch.kernel->untold = function;
     return;
-  static InKernel told;
+  }
+  told_at = address;
   told.number = launch.number, told.records = launch.orders & RECORD ? prepared_records() : 0;
   for (int i = 0; i < MOST_WATCHES; i++) {
     Watch *each = &watches[i];
@@ -214,9 +220,8 @@ static CUresult start(Call *call, Config *config, word kernel) {
 }
 
 static word function_of(word kernel) {
-  const char *name;
   word function = kernel;
-  if (real_cuFuncGetName(&name, kernel)) real_cuKernelGetFunction(&function, kernel, NULL);
+  if (launch.kernel->is_kernel) real_cuKernelGetFunction(&function, kernel, NULL);
   return function;
 }
 
@@ -249,7 +254,7 @@ static CUresult follow(Call *call, Pools *pools) {
   CUresult result;
   real_cuFuncGetModule(&module, function);
   launch.refusal = launch.orders & KEEP ? 0 : NOT_ASKED;
-  launch.buffer_count = launch.again = 0;
+  launch.buffer_count = launch.again = launch.has_ended = 0;
   note_parameters(&launch, function, call->values, call->extra);
   if (launch.orders & HOLD || watches_an_address()) {
     if (is_idle_soon(stream, &kernel->time_outs)) look_at_watches(stream, 0, false);
@@ -258,16 +263,16 @@ static CUresult follow(Call *call, Pools *pools) {
   if (!launch.refusal) keep_inputs(&launch, module, pools);
   if (launch.orders & ASK_READY) ask(READY, (word)kernel, launch.number);
   while (run_once(call, module, &result)) {
-    bool is_reported = launch.orders & REPORTS_WRITES && launch.is_swapped;
+    launch.has_ended = true;
     if (launch.orders & ASK_ENDED || launch.again) ask(ENDED, (word)kernel, launch.number);
     bool goes_again = launch.again && !launch.refusal && put_inputs_back(&launch);
     if (launch.orders & RECORD && records) {
       if (!goes_again) hand_over_records();
       empty_records();
     }
-    look_at_watches(stream, (word)kernel, is_reported || goes_again);
+    look_at_watches(stream, (word)kernel, goes_again);
     if (!goes_again) break;
-    launch.again = false;
+    launch.again = launch.has_ended = false;
     word new = rebuild ? rebuild(call->kernel, launch.config.shape) : 0;
     Handle *other = new ? kernel_of(new) : NULL;
     if (other) {

@@ -17,7 +17,7 @@ enum { SUCCESS = 0, NOT_READY = 600 };
 
 // How far down this list the adapter wants to hear of kernels.
 enum Reach { COMPILED = 1, PREBUILT, FOREIGN };
-enum Order { HOLD = 1, KEEP = 2, RECORD = 4, REPORTS_WRITES = 8, ASK_READY = 16, ASK_ENDED = 32 };
+enum Order { HOLD = 1, KEEP = 2, RECORD = 4, ASK_READY = 16, ASK_ENDED = 32 };
 enum Kind { BEFORE = 1, READY, ENDED, GRAPH, NOT_SWAPPED, CHANGED, NOT_RECORDED };
 // Why a launch's inputs are not kept.
 enum Refusal { NOT_ASKED = 1, BUSY, TOO_LARGE, TOO_MANY, ON_HOST, UNREADABLE };
@@ -42,7 +42,10 @@ typedef struct Handle {
   Name *name;
   // From the adapter: the next launch to ask about, or 0 for a kernel that it has not met.
   word ask_at, orders;
-  word time_outs;
+  // `parameters` is one more than their count, once that is known.
+  word time_outs, is_kernel, parameters;
+  // The function that was last found to have no `LAUNCH_VARIABLE`.
+  word untold;
 } Handle;
 
 typedef struct { unsigned shape[7]; word stream, attributes; unsigned attribute_count; } Config;
@@ -53,7 +56,7 @@ typedef struct { word start, end, limit; char *copy; const char *variable; } Buf
 // The one that is being followed.
 typedef struct {
   Handle *kernel;
-  word number, orders, is_cooperative, is_swapped, refusal, refused_at;
+  word number, orders, is_cooperative, is_swapped, refusal, refused_at, has_ended;
   // The adapter sets it to have the launch run again.
   word again;
   Config config;

@@ -115,18 +115,20 @@ LOAD(cuLibraryLoadData, image,
 UNLOAD(cuModuleUnload)
 UNLOAD(cuLibraryUnload)
 
-#define DERIVE(name)                                           \
-  CUresult (*real_##name)(word *, word, const char *);         \
-  CUresult dapcuda_##name(word *new, word from, const char *text) { \
-    CUresult result = real_##name(new, from, text);            \
-    Handle *parent = result == SUCCESS ? find(from) : NULL;    \
-    if (result == SUCCESS) add(*new, parent ? parent->module : NULL); \
-    return result;                                             \
+#define DERIVE(name, gives_kernel)                                        \
+  CUresult (*real_##name)(word *, word, const char *);                    \
+  CUresult dapcuda_##name(word *new, word from, const char *text) {       \
+    CUresult result = real_##name(new, from, text);                       \
+    if (result != SUCCESS) return result;                                 \
+    Handle *parent = find(from);                                          \
+    Handle *handle = add(*new, parent ? parent->module : NULL);           \
+    if (handle) handle->is_kernel = gives_kernel;                         \
+    return result;                                                        \
   }
-DERIVE(cuModuleGetFunction)
-DERIVE(cuLibraryGetKernel)
-DERIVE(cuLibraryGetModule)
-DERIVE(cuKernelGetFunction)
+DERIVE(cuModuleGetFunction, false)
+DERIVE(cuLibraryGetKernel, true)
+DERIVE(cuLibraryGetModule, false)
+DERIVE(cuKernelGetFunction, false)
 
 CUresult (*real_cuFuncGetName)(const char **name, word function);
 CUresult (*real_cuKernelGetName)(const char **name, word kernel);
@@ -136,9 +138,10 @@ static Handle *kernel_of(word value) {
   Handle *kernel = find(value);
   if (kernel && kernel->name) return kernel;
   const char *text = NULL;
-  if (!value || (real_cuFuncGetName(&text, value) && real_cuKernelGetName(&text, value)) || !text)
-    return NULL;
+  bool is_kernel = (kernel && kernel->is_kernel) || (value && real_cuFuncGetName(&text, value));
+  if (!value || (is_kernel && real_cuKernelGetName(&text, value)) || !text) return NULL;
   if (!kernel) kernel = add(value, NULL);
+  if (kernel) kernel->is_kernel = is_kernel;
   if (kernel && !kernel->module) kernel->module = new_module(0);
   return kernel && kernel->module && (kernel->name = named(text)) ? kernel : NULL;
 }

@@ -36,7 +36,8 @@ static void note_parameters(Launch *launch, word function, void **values, word *
   size_t offset, size;
   word count = 0, end = 0;
   // The driver refuses the one after the last.
-  for (; !real_cuFuncGetParamInfo(function, count, &offset, &size); count++) {
+  word known = launch->kernel->parameters;
+  for (; count + 1 != known && !real_cuFuncGetParamInfo(function, count, &offset, &size); count++) {
     if (count == MOST_PARAMETERS || offset + size > PARAMETER_BYTES) {
       refuse(launch, TOO_MANY, 0);
       break;
@@ -46,6 +47,7 @@ static void note_parameters(Launch *launch, word function, void **values, word *
     launch->layout[count].offset = offset, launch->layout[count].size = size;
     end = offset + size;
   }
+  if (launch->refusal != TOO_MANY) launch->kernel->parameters = count + 1;
   word packed = 0, packed_size = 0;
   for (; !values && extra && extra[0]; extra += 2) {
     if (extra[0] == BUFFER_POINTER) packed = extra[1];

@@ -68,7 +68,7 @@ async def test_instruction_steps_and_breakpoints(dap, nvcc):
         name for name, text in (await shown(dap, general)).items() if text == hex(3 * 771)
     )
     refusal = await dap.request("dataBreakpointInfo", {"name": "id", "frameId": dap.top["id"]})
-    assert (refusal["dataId"], "GPU has no data" in refusal["description"]) == (None, True)
+    assert (refusal["dataId"], "Only global memory" in refusal["description"]) == (None, True)
 
     target = next(each for each in page if each.get("line") == STATE.release)["address"]
     wishes = [

@@ -254,8 +254,8 @@ async def test_from_the_host(dap, nvcc):
     for number, name in enumerate(["managed", "pinned", "table", "tally"], 12):
         await write_memory(dap, await reference(dap, name), struct.pack("<i", number), 4)
     await dap.console("counters[1] = 16")
-    refusal = await dap.request("dataBreakpointInfo", {"name": "x[1]", "frameId": dap.top["id"]})
-    assert (refusal["dataId"], "GPU memory" in refusal["description"]) == (None, True)
+    offer = await dap.request("dataBreakpointInfo", {"name": "x[1]", "frameId": dap.top["id"]})
+    assert (offer["dataId"].partition(" at ")[0], offer["accessTypes"]) == ("x[1]", ["write"])
 
     # A reference to shared memory works while a host thread has the focus.
     assert await dap.go() == STATE.memory

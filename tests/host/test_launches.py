@@ -81,6 +81,30 @@ async def test_a_python_stop_cannot_go_back(dap, driver, tmp_path):  # noqa: F81
         assert "Only a kernel's launch" in await dap.refused(command, arguments)
 
 
+async def test_a_data_breakpoint_from_a_python_stop(dap, driver, tmp_path):  # noqa: F811
+    async def info(name):
+        return await dap.request("dataBreakpointInfo", {"name": name, "frameId": dap.top["id"]})
+
+    second = {"line": SCRIPT.launched, "condition": "number == 2"}
+    await dap.start(python_config(SCRIPT, driver, "CUBIN", str(tmp_path)), {SCRIPT.path: [second]})
+    await dap.halt()
+    for name, why in {
+        "on_host[1]": "only an array on the GPU",
+        "out[4, 0]": "no element 4",
+    }.items():
+        assert why in (await info(name))["description"]
+    offered = await info("out[number, -1]")
+    assert f" at {(1 << 40) + 4 * (2 * 8 + 7):#x} " in offered["dataId"]
+    wishes = [{"dataId": offered["dataId"], "accessType": each} for each in ("write", "read")]
+    made = (await dap.request("setDataBreakpoints", {"breakpoints": wishes}))["breakpoints"]
+    assert "next write" in await dap.value("-break-write out[5] shape=32", context="repl")
+    assert await dap.finish() == 0
+    assert [dap.latest(each)["verified"] for each in made] == [True, False]
+    assert dap.output("stdout").split() == ["own"] * 2 + ["build-1.cubin"] * 4
+    assert b"dapcuda_old" in (tmp_path / "3.cubin").read_bytes()
+    assert "on out[5] was never hit. No kernel has written there." in dap.output("console")
+
+
 def test_the_layouts_are_those_of_the_shim(tmp_path):
     names = "Module", "Name", "Handle", "Config", "Buffer", "Launch", "Watch", "Question", "Running"
     layouts = {name: getattr(shim_format, name) for name in names}

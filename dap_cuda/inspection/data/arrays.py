@@ -93,6 +93,14 @@ class Arrays:
                     return await self.read(other, expression)
         return await self.read(frame, expression)
 
+    async def elements(self, frame: FrameRef, expression: str, has_shape: bool) -> Elements:
+        """Where they are, with none of them read."""
+
+        async def keep(elements: Elements) -> Elements:
+            return elements
+
+        return await self._with_elements(frame, expression, has_shape, keep)
+
     async def _has(self, frame: FrameRef, name: str) -> bool:
         try:
             if frame.speaks_python:
@@ -110,7 +118,7 @@ class Arrays:
         async def read(elements: Elements) -> Cutout:
             is_guessed = elements.is_endless and shape is None
             if shape is not None:
-                elements = _reshaped(elements, tuple(shape))
+                elements = reshaped(elements, tuple(shape))
             elif is_guessed:
                 elements = elements.sliced(0, _GUESSED_LENGTH)
             if not elements.size:
@@ -211,7 +219,7 @@ def _dtype(elements: Elements) -> tuple[str, tuple[int, ...]]:
     return found
 
 
-def _reshaped(elements: Elements, shape: tuple[int, ...]) -> Elements:
+def reshaped(elements: Elements, shape: tuple[int, ...]) -> Elements:
     if shape == elements.shape:
         return elements
     if elements.is_endless and math.prod(shape) > elements.size:

@@ -45,6 +45,9 @@ class PythonFrames:
     def __post_init__(self) -> None:
         self._showing = Showing(self.memory, self.arrays.starting_at)
 
+    def as_array(self, value: Any) -> Tensor | None:
+        return self._showing.as_array(value)
+
     async def locals(self, frame: FrameRef) -> list[Variable]:
         await self.arrays.look()
         values = (await self._scope(frame))[0]
@@ -159,6 +162,13 @@ class Children(Rows):
     expression: str
     value: Any
     span: range | None = None
+
+    def place_of(self, name: str) -> tuple[str, Elements] | None:
+        """The name and the memory of a row such as `[3]`, if it is an array's."""
+        tensor, index = self.frames.as_array(self.value), name.strip("[]")
+        if not (tensor and tensor.elements.data is None and index.isdecimal()):
+            return None
+        return self.expression + name, tensor.elements.at(int(index))
 
     async def expand(self, arguments: VariablesArguments) -> list[Variable]:
         return await self.frames.children(self, arguments)

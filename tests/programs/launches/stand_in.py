@@ -7,6 +7,7 @@ import ctypes
 import shutil
 import sys
 
+import numpy
 from cuda.bindings import nvrtc
 
 SOURCE = """
@@ -24,6 +25,15 @@ nvrtc.nvrtcCompileProgram(program, 2, [target, b"-DFACTOR=3"])
 image = b" " * getattr(nvrtc, f"nvrtcGet{form}Size")(program)[1]
 getattr(nvrtc, f"nvrtcGet{form}")(program, image)
 
+
+class OnGpu:
+    dtype = numpy.dtype("float32")
+
+    def __init__(self):
+        self.__cuda_array_interface__ = {"shape": (4, 8), "data": (1 << 40, False)}
+
+
+out, on_host = OnGpu(), numpy.zeros(3)
 driver = ctypes.CDLL(sys.argv[1])
 driver.cuInit(0)
 driver.cuModuleLoadData(ctypes.byref(module := ctypes.c_void_p()), image)
