@@ -202,6 +202,7 @@ class Stacks:
             column=int(source is not None and self._editor.traits.columns_start_at1),
             source=source,
             presentation_hint="subtle" if is_library(frame) else None,
+            can_restart=False,
         )
 
     def _show(self, reference: FrameRef, frame: Frame, place: Place) -> StackFrame:
@@ -221,6 +222,7 @@ class Stacks:
             source=place.source,
             presentation_hint="subtle" if is_subtle else None,
             instruction_pointer_reference=None if reference.site else f"{frame.address:#x}",
+            can_restart=on_gpu,
         )
 
 

@@ -12,6 +12,8 @@ from dap_cuda.launches.shim_format import Order, Reach, Refusal
 class Keeping(Hook):
     launches: Launches
     placement: Placement
+    # A slow kernel ends `blocks_launches`, but the program is still one that may be held.
+    _may_hold: bool = False
 
     @property
     def reach(self) -> Reach:
@@ -25,12 +27,15 @@ class Keeping(Hook):
     @property
     def orders(self) -> Orders:
         """For a launch that may stop."""
-        is_on = self.launches.most_kept and self.launches.target.blocks_launches
+        is_on = self.launches.most_kept and self._may_hold
         return Orders(Order.HOLD | Order.KEEP) if is_on else Orders()
 
     def concerns(self, kernel: Kernel) -> bool:
         here = self.placement.surely_within(kernel)
         return any(not (each.spec.log_message or each.suspended_by) for each in here)
+
+    async def sync(self) -> None:
+        self._may_hold |= self.launches.target.blocks_launches
 
     async def before(self, kernel: Kernel, number: int) -> Orders:
         return self.orders if self.concerns(kernel) else Orders()
@@ -44,11 +49,11 @@ class Keeping(Hook):
             return _REFUSALS[launch.refusal].format(limit=limit, address=launch.refused_at)
         if not self.launches.most_kept:
             return '"maxKeptMiB" is 0'
-        if not self.launches.target.blocks_launches:
+        if not self._may_hold:
             return 'the host does not wait for launches here (see "launchBlocking")'
         return (
-            "they are kept only if a kernel has a breakpoint as it is launched, and never in a "
-            "CUDA graph. Set one in the kernel's own body, and go on to its next launch"
+            "that takes a breakpoint in the kernel's own body as it is launched, and no graph. "
+            "They are also dropped once the kernel has run for ten seconds"
         )
 
 

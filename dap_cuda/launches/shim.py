@@ -18,6 +18,7 @@ from dap_cuda.linux.host_map import HostMap
 
 S = TypeVar("S", bound=Structure)
 _LONGEST_NAME = 1 << 16
+_COMPARED = 64
 
 
 @dataclass(eq=False)
@@ -211,6 +212,11 @@ class Shim:
         fields, host_map = await self.read(shim_format.Module, address), self.host_map()
         file = host_map.at(fields.origin).file if host_map else ""
         file, reach, image = file if file.startswith("/") else "", Reach(fields.reach), b""
+        if file and fields.size:
+            # The program may have freed its image, and a library have got the address.
+            count = min(fields.size, _COMPARED)
+            pieces = await self.gdb.read_host_pieces([fields.origin, fields.image], count)
+            file = file if pieces[0] == pieces[-1] and len(pieces) > 1 else ""
         if is_installed(file) or file.startswith(("/usr/", "/lib")):
             reach = Reach.FOREIGN
             await self.write(address + shim_format.Module.reach.offset, reach)

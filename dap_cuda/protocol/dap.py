@@ -148,6 +148,8 @@ class StackFrame(Struct):
     source: Source | None = None
     presentation_hint: Literal["label", "subtle"] | None = None
     instruction_pointer_reference: str | None = None
+    # An editor offers Restart Frame unless this is False.
+    can_restart: bool | None = None
 
 
 class ScopesArguments(Struct):

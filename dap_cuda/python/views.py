@@ -162,4 +162,5 @@ class PythonViews:
             "line": self._editor.line_out(self._line_now(path, frame["line"])),
             "column": int(self._editor.traits.columns_start_at1),
             "source": source,
+            "canRestart": False,
         }
