@@ -79,7 +79,7 @@ async def _run(arguments: argparse.Namespace) -> int:
         from dap_cuda.cli.processes import processes
 
         return processes(arguments.json)
-    if arguments.command in ("run", "check", "attach", "core"):
+    if arguments.command in ("run", "check", "replay", "attach", "core"):
         from dap_cuda.cli.headless.runner import headless
 
         return await headless(arguments)

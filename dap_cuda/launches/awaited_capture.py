@@ -50,9 +50,8 @@ class AwaitedCapture(Hook):
             self.is_over = True
             try:
                 folder, said = await self.capturing.save(launch, self.place)
+                body = {"category": "console", "data": {"capture": str(folder)}}
             except UserError as error:
-                self.editor.alert(str(error))
-                return None
-            body = {"output": f"{said}\n", "data": {"capture": str(folder)}}
-            self.editor.event("output", {"category": "console", **body})
+                said, body = str(error), {"category": "important", "data": {"capture": None}}
+            self.editor.event("output", {"output": f"{said}\n", **body})
         return None

@@ -136,6 +136,7 @@ class Report(Part):
     exit_code: Annotated[int | None, Meta(description="Null unless the program ended by itself.")]
     messages: Annotated[list[str], Meta(description="The debugger's remarks.")]
     error: Annotated[str | None, Meta(description="Why the tool could not do its job.")]
+    captures: Annotated[list[str], Meta(description="The folders that --capture made.")] = []
     groups: Annotated[
         list[Group], Meta(description="From `watch` and `report`. The smallest is first.")
     ] = []

@@ -118,6 +118,8 @@ class LaunchTarget(Target):
         return [*self._streams.redirections, (0, path, os.O_RDONLY)]
 
     def _why_no_debugpy(self) -> str:
+        if self._config.capture:
+            return "A replay runs only the kernel."
         if not self.is_python:
             return 'To debug Python code, launch its .py file as "program", or use "module".'
         if self._config.no_debug or not self._config.debug_python:
@@ -130,7 +132,7 @@ class LaunchTarget(Target):
         captures = self._config.debug_info != "off" and not self._config.no_debug
         caches = self._cache.open() if captures else {}
         variables = {name: folders[0] for name, folders in caches.items()}
-        is_wanted = captures or not self.why_no_debugpy
+        is_wanted = captures or not self.why_no_debugpy or self._config.capture
         if self.debugs_workers:
             # One worker's binary would spare another the compile that its debug session must see.
             variables |= dict([CACHES_OFF["PyTorch"]])

@@ -71,6 +71,12 @@ def _with_freed(live: list[Array], freed: Iterable[Array]) -> list[Array]:
     return arrays
 
 
+def use_given(arrays: list[tuple[int, int, int]]) -> None:
+    """For a replay. Each has its start, its end, and the end of its padding."""
+    if _is_wanted():
+        _pools["replay"] = lambda: [(*each, _SOMEWHERE, 0) for each in arrays]
+
+
 def torch_pool(cuda: Any) -> None:
     last: list[Any] = [None, []]
 

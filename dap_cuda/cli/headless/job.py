@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dap_cuda.cli.headless.launch_json import filled_in, read_configuration, workspace_of
+from dap_cuda.cli.headless.named_files import NamedFiles
 from dap_cuda.client.client import Body, request_of
 from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import CHECKS
@@ -20,9 +21,15 @@ _PYTHON = re.compile(r"python[\d.]*t?")
 _PYTHON_OPTION = re.compile(r"-(?P<flags>[^-cmWX]*)(?P<letter>[cmWX])(?P<value>.*)", re.DOTALL)
 _BREAK = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _BREAK_ON_NAME = re.compile(r"(?P<name>\w+(?:::\w+)*)(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
+_RECORD = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})\s+(?P<values>[^\s;].*)", re.DOTALL)
+_WRITE = re.compile(r"\w+(?:::\w+)*:\w+\[.+\]")
 _SETTING = re.compile(r"[A-Za-z_]\w*=")
 _SUBJECTS = {
-    "run": (("program", "module", "code", "target"), "a program: `dap-cuda run -- PROGRAM ARGS`"),
+    "run": (
+        ("program", "module", "code", "capture", "target"),
+        "a program: `dap-cuda run -- PROGRAM ARGS`",
+    ),
+    "replay": (("capture",), "the folder of a capture"),
     "attach": (("processId", "target"), "--pid N, --remote HOST:PORT, or --ssh HOST --pid N"),
     "core": (("coreFile",), "the file of a GPU core dump"),
 }
@@ -34,11 +41,18 @@ class Job:
     prints: list[str]
     lines: dict[str, list[Body]] = field(default_factory=dict)
     functions: list[Body] = field(default_factory=list)
+    # The ids of data breakpoints.
+    writes: list[str] = field(default_factory=list)
     dump_folder: str | None = None
     timeout: float | None = None
     max_stops: int | None = None
     # Whether the program starts on this machine, and so inherits from this command.
     is_local_launch: bool = False
+
+    @property
+    def logpoints(self) -> dict[str, list[Body]]:
+        """What is left of `lines` once the breakpoints are off."""
+        return {path: [e for e in each if "logMessage" in e] for path, each in self.lines.items()}
 
     @property
     def checks(self) -> list[str]:
@@ -51,14 +65,19 @@ def job_of(arguments: Namespace) -> Job:
     options = {key: value for key, value in vars(arguments).items() if value not in (None, False)}
     job = Job({}, arguments.prints, timeout=options.get("timeout"))
     job.max_stops = options.get("max_stops")
-    job.dump_folder = _dump_folder(options["dump"]) if "dump" in options else None
+    job.dump_folder = _folder_to_make("--dump", options["dump"]) if "dump" in options else None
     command = arguments.command
     if command == "check":
         command, options = "run", {"checks": list(CHECKS)} | options
     job.config = _configuration(command, options)
+    job.config |= _outputs(job.config, options)
+    files = NamedFiles(job.config)
     for text in arguments.breaks:
-        _add_breakpoint(job, text.strip())
-    if command == "run":
+        _add_breakpoint(job, files, text.strip())
+    for text in options.get("records", ()):
+        _add_record(job, files, text.strip())
+    job.writes = [*map(_data_id, options.get("writes", ()))]
+    if command in ("run", "replay"):
         # debugpy slows a program down, and is of use only for a breakpoint.
         may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
         defaults = {"debugPython": may_stop, "subProcess": True}
@@ -72,12 +91,14 @@ def job_of(arguments: Namespace) -> Job:
 
 def _configuration(command: str, options: dict[str, Any]) -> Body:
     given = _from_options(options)
+    keys, wanted = _SUBJECTS[command]
+    command = "run" if command == "replay" else command
     saved: Body = {}
     if "config" in options:
         path = Path(options["config"])
         saved = read_configuration(path, options.get("name"))
         replaced = {*given, "console"} - {"env"}
-        for group in (("program", "module", "code", "args"), ("ssh", "target")):
+        for group in (("program", "module", "code", "capture", "args"), ("ssh", "target")):
             replaced.update(group if given.keys() & group else ())
         saved = filled_in({k: v for k, v in saved.items() if k not in replaced}, workspace_of(path))
         _check_kind(command, saved)
@@ -100,7 +121,6 @@ def _configuration(command: str, options: dict[str, Any]) -> Body:
         config["cwd"] = os.getcwd()
     if given.get("program") and not is_remote:
         config["program"] = _from_here(given["program"], config.get("cwd"))
-    keys, wanted = _SUBJECTS[command]
     if not any(config.get(key) for key in keys):
         raise UserError(f"{command} needs {wanted}.")
     return config
@@ -137,11 +157,13 @@ def _from_options(options: dict[str, Any]) -> Body:
         "kill_after": "killAfter",
         "triton_interpreter": "tritonInterpreter",
         "checks": "checks",
+        "capture_launch": "captureLaunch",
+        "max_kept_mib": "maxKeptMiB",
     }
     for option, key in keys.items():
         if option in options:
             config[key] = options[option]
-    for option, key in (("file", "coreFile"), ("log", "logFile")):
+    for option, key in (("file", "coreFile"), ("log", "logFile"), ("captured", "capture")):
         if option in options:
             config[key] = os.path.abspath(options[option])
     if "server" in options:
@@ -206,7 +228,7 @@ def _ranks(text: str) -> Body:
     return {"subProcess": True, "ranks": [int(each) for each in text.split(",")]}
 
 
-def _add_breakpoint(job: Job, text: str) -> None:
+def _add_breakpoint(job: Job, files: NamedFiles, text: str) -> None:
     found = _BREAK.fullmatch(text) or _BREAK_ON_NAME.fullmatch(text)
     if not found or text.isdecimal():
         raise UserError(
@@ -216,24 +238,51 @@ def _add_breakpoint(job: Job, text: str) -> None:
     if found.re is _BREAK_ON_NAME:
         job.functions.append({"name": found["name"], **condition})
         return
-    folders = [os.getcwd(), str(job.config.get("cwd", ""))]
-    paths = (
-        os.path.abspath(os.path.join(each, os.path.expanduser(found["file"]))) for each in folders
-    )
-    if (path := next(filter(os.path.isfile, paths), None)) is None:
-        raise UserError(f"--break names {found['file']}, and there is no such file here.")
-    with open(path, "rb") as file:
-        count = len(file.read().splitlines())
-    if not 1 <= int(found["line"]) <= count:
-        raise UserError(f"--break names line {found['line']} of {path}, which has {count} lines.")
-    job.lines.setdefault(path, []).append({"line": int(found["line"]), **condition})
+    path = files.find("--break", found["file"], line := int(found["line"]))
+    job.lines.setdefault(path, []).append({"line": line, **condition})
 
 
-def _dump_folder(path: str) -> str:
+def _add_record(job: Job, files: NamedFiles, text: str) -> None:
+    if not (found := _RECORD.fullmatch(text)):
+        raise UserError(f"--record takes 'FILE:LINE EXPR; EXPR', not {text}.")
+    path = files.find("--record", found["file"], line := int(found["line"]))
+    # The values of one pass belong in one row.
+    if known := next((each for each in job.logpoints.get(path, ()) if each["line"] == line), None):
+        known["logMessage"] += f"; {found['values']}"
+    else:
+        logpoint = {"line": line, "logMessage": f"record: {found['values']}"}
+        job.lines.setdefault(path, []).append(logpoint)
+
+
+def _data_id(text: str) -> str:
+    if not _WRITE.fullmatch(text := text.strip()):
+        raise UserError(f"--break-write takes KERNEL:ARG[INDEX], such as scale:x[7], not {text}.")
+    return text
+
+
+def _outputs(config: Body, options: dict[str, Any]) -> Body:
+    """The keys that --out stands for."""
+    uses = {
+        "captureTo": config.get("captureLaunch"),
+        "recordTo": options.get("records"),
+        "resultsTo": config.get("capture"),
+    }
+    if "out" not in options:
+        for key, option in (("captureTo", "--capture"), ("recordTo", "--record")):
+            if uses[key] and not config.get(key):
+                raise UserError(f"{option} needs a folder. Give --out DIR too.")
+        return {}
+    if not any(uses.values()):
+        raise UserError("--out is the folder for --capture or --record. Give one of them too.")
+    folder = _folder_to_make("--out", options["out"])
+    return {key: folder for key, use in uses.items() if use}
+
+
+def _folder_to_make(option: str, path: str) -> str:
     """Checked now, as the fault may be hours away."""
     existing = next(filter(Path.exists, [Path(path).absolute(), *Path(path).absolute().parents]))
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         raise UserError(
-            f"--dump cannot make {path}: {existing} is no folder that you can write in."
+            f"{option} cannot make {path}: {existing} is no folder that you can write in."
         )
     return os.path.abspath(path)

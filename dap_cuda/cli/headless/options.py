@@ -12,6 +12,14 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         commands, "run", "run a program with no editor, and report each stop or fault"
     )
     check = _add_launcher(commands, "check", "run a program under every check, in three runs")
+    replay = commands.add_parser("replay", help="run a captured launch, without its program")
+    replay.add_argument("captured", metavar="DIR", help="a folder made by --capture or -capture")
+    for each in (run, check, replay):
+        _add_launch_options(each)
+    for each in (run, check):
+        each.add_argument(
+            "--capture", dest="capture_launch", metavar="KERNEL#N", help="save that launch in --out"
+        )
     attach = commands.add_parser("attach", help="report where a running process is, and detach")
     attach.add_argument("--pid", metavar="N", help="the process")
     attach.add_argument("process", nargs="?", metavar="PID", help="the same as --pid")
@@ -24,6 +32,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         server.add_argument("--remote", metavar="HOST:PORT", help="use a listening cuda-gdbserver")
         server.add_argument("--server", metavar="COMMAND", help="start one that speaks on stdio")
         live.add_argument("--sysroot", metavar="DIR", help="a copy of that machine's libraries")
+    for live in (run, check, replay, attach):
         live.add_argument("--dump", metavar="DIR", help="save a GPU core dump of a fault or hang")
         live.add_argument(
             "--timeout", metavar="SECONDS", type=_seconds, help="then report, and end"
@@ -34,7 +43,7 @@ def add_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]"
         where = "stop at FILE:LINE or a function; may end in `if COND`"
         _add_repeated(live, "--break", "breaks", "WHERE", where)
     core.set_defaults(breaks=[])
-    for each in (run, check, attach, core):
+    for each in (run, check, replay, attach, core):
         _add_common(each)
     _add_job_commands(commands)
 
@@ -81,6 +90,17 @@ def _add_launcher(
         metavar="PROGRAM ARGS",
         help="an executable, a script, or a python command",
     )
+    parser.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
+    parser.add_argument(
+        "--triton-interpreter",
+        action="store_const",
+        const=True,
+        help="run Triton's kernels in Python, with no GPU",
+    )
+    return parser
+
+
+def _add_launch_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--check",
         dest="checks",
@@ -89,17 +109,17 @@ def _add_launcher(
         metavar="A,B",
         help="the checks to make, of bounds, nan, race, init and launch",
     )
-    parser.add_argument("--ranks", metavar="N,N", help="debug only these workers, or `none`")
     parser.add_argument(
         "--kill-after", metavar="SECONDS", type=_seconds, help="time to end in, once it is asked to"
     )
+    what = "keep these values of every thread, in --out"
+    _add_repeated(parser, "--record", "records", "'FILE:LINE EXPR; EXPR'", what)
+    what = "stop in the thread that stores there"
+    _add_repeated(parser, "--break-write", "writes", "KERNEL:ARG[INDEX]", what)
+    parser.add_argument("--out", metavar="DIR", help="for a capture, records or a replay's arrays")
     parser.add_argument(
-        "--triton-interpreter",
-        action="store_const",
-        const=True,
-        help="run Triton's kernels in Python, with no GPU",
+        "--max-kept-mib", metavar="N", type=_count, help="the most that a capture's arrays may take"
     )
-    return parser
 
 
 def _add_repeated(

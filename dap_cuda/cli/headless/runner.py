@@ -8,6 +8,7 @@ import signal
 from argparse import Namespace
 from collections.abc import Coroutine
 
+from dap_cuda.agent.replay_format import CANNOT_REPLAY
 from dap_cuda.cli.headless import runs
 from dap_cuda.cli.headless.caller import (
     ENDING_SIGNALS,
@@ -16,6 +17,7 @@ from dap_cuda.cli.headless.caller import (
     ignored_signals,
     stay_beside,
 )
+from dap_cuda.cli.headless.captures import Captures
 from dap_cuda.cli.headless.gathering import Gatherer
 from dap_cuda.cli.headless.job import Job, job_of
 from dap_cuda.cli.headless.screen import Screen
@@ -34,6 +36,7 @@ NO_FAULT, PROGRAM_FAILED, TOOL_FAILED = 0, 1, 2
 MOST_STOPS = 20
 _GIVING_UP = ("timeout", "interrupted")
 _PAUSE_SECONDS = 30
+_LAUNCHERS = ("run", "check", "replay")
 # The adapter's advice names keys of a configuration.
 _OPTIONS = {
     "cwd": "--cwd",
@@ -42,6 +45,8 @@ _OPTIONS = {
     "processId": "--pid",
     "killAfter": "--kill-after",
     "tritonInterpreter": "--triton-interpreter",
+    "captureLaunch": "--capture",
+    "maxKeptMiB": "--max-kept-mib",
 }
 
 
@@ -61,6 +66,7 @@ class Follower(Client):
         self._runner = runner
         # Why the first breakpoint was refused. The run's error says it, so a remark need not.
         self._refusal = ""
+        self._writes: list[str] = []
 
     @property
     def rank(self) -> int | None:
@@ -83,11 +89,13 @@ class Follower(Client):
         if message["type"] == "request":
             self.respond(message)
             self._runner.add_worker(message["arguments"]["configuration"])
-        elif message.get("command") == "setBreakpoints":
+        elif message.get("command") in ("setBreakpoints", "setDataBreakpoints"):
             results = body.get("breakpoints", [])
             self._refusal = next((each["message"] for each in results if self._ends_run(each)), "")
-        elif name == "output" and not self._is_said_elsewhere(body):
-            self._runner.on_output(self, body["category"], body["output"])
+        elif name == "output":
+            self._runner.captures.note(body.get("data", {}))
+            if not self._is_said_elsewhere(body):
+                self._runner.on_output(self, body["category"], body["output"])
         elif name == "process":
             self.pid, self.start_method = body["systemProcessId"], body["startMethod"]
             self._runner.on_started()
@@ -95,7 +103,10 @@ class Follower(Client):
             self.pid = None
             self._runner.on_exit(body["exitCode"])
 
-    async def set_all(self, lines: dict[str, list[Body]], functions: list[Body]) -> None:
+    async def set_all(
+        self, lines: dict[str, list[Body]], functions: list[Body], writes: list[str]
+    ) -> None:
+        await self._set_writes(writes)
         for path, wanted in lines.items():
             for result in await self.set_breakpoints(path, *wanted):
                 if self._ends_run(result):
@@ -109,7 +120,19 @@ class Follower(Client):
                     note = f"No function named {function['name']} is loaded yet. Waiting for one."
                     self._runner.on_output(self, "console", note)
 
+    async def _set_writes(self, writes: list[str]) -> None:
+        if writes == self._writes:
+            return
+        self._writes = writes
+        wanted = [{"dataId": each, "accessType": "write"} for each in writes]
+        body = await self.request("setDataBreakpoints", {"breakpoints": wanted})
+        for place, result in zip(writes, body["breakpoints"], strict=True):
+            if self._ends_run(result):
+                raise UserError(f"There can be no breakpoint on {place}. {result['message']}")
+
     def _is_said_elsewhere(self, output: Body) -> bool:
+        if output["category"] == "telemetry":
+            return True
         is_in_report = bool({"role", "exitCode"} & output.get("data", {}).keys())
         return is_in_report or bool(self._refusal and self._refusal in output["output"])
 
@@ -122,6 +145,7 @@ class Runner:
         self._job = job
         self._screen = screen
         self.report = report
+        self.captures = Captures(job.config.get("captureLaunch"))
         self._ignored = ignored_signals()
         self._caller = Caller(screen.is_json) if job.is_local_launch else None
         address = {"__caller": self._caller.address} if self._caller else {}
@@ -156,6 +180,13 @@ class Runner:
                 self._caller.close()
         is_let_go = self._root.start_method.startswith("attach") and outcome in _GIVING_UP
         self.report.outcome = "detached" if is_let_go else outcome
+        self.report.captures += self.captures.folders
+        if outcome != "error" and (why := self.captures.why_none()):
+            self.report.error = why
+        if self._job.config.get("capture") and self.report.exit_code == CANNOT_REPLAY:
+            self.report.error, self.report.exit_code = "The launch was not replayed.", None
+        if outcome == "exited" and self.report.error:
+            self.report.outcome = "error"
 
     def on_started(self) -> None:
         while self._early_signals and self._root.pid:
@@ -265,7 +296,9 @@ class Runner:
             request_of(follower.config), follower.config | {"limitOutput": False}
         )
         if self._hits < self._most_stops:
-            await follower.set_all(self._job.lines, self._job.functions)
+            await follower.set_all(self._job.lines, self._job.functions, self._job.writes)
+        else:
+            await follower.set_all(self._job.logpoints, [], [])
         if follower is self._root:
             # A progress line would write over the output and the prompts of the program.
             self._screen.activity = "" if self._caller else "Running; Ctrl-C reports where it is"
@@ -303,7 +336,7 @@ class Runner:
             follower.held = event["threadId"]
             return
         if is_hit and self._hits >= self._most_stops:
-            await follower.set_all({path: [] for path in self._job.lines}, [])
+            await follower.set_all(self._job.logpoints, [], [])
         await follower.request("continue", {"threadId": event["threadId"]})
 
     def _outcome_of(
@@ -385,13 +418,13 @@ class Runner:
         follower.held = None
         if follower.is_worker:
             with contextlib.suppress(UserError):
-                await follower.set_all({path: [] for path in self._job.lines}, [])
+                await follower.set_all({path: [] for path in self._job.lines}, [], [])
                 await follower.request("continue", {"threadId": thread})
 
 
 async def headless(arguments: Namespace) -> int:
     report = Report(VERSION, "error", [], None, [], None)
-    screen = Screen(arguments.json, arguments.verbose, arguments.command in ("run", "check"))
+    screen = Screen(arguments.json, arguments.verbose, arguments.command in _LAUNCHERS)
     progress = asyncio.create_task(screen.show_progress())
     try:
         await _run_all(job_of(arguments), arguments.command == "check", screen, report)
@@ -421,7 +454,7 @@ async def _run_all(job: Job, always_announces: bool, screen: Screen, report: Rep
             screen.remark(f"Run {number} of {len(jobs)}, for {runs.purpose(each)}.")
         if number > 1 and position is not None:
             os.lseek(0, position, os.SEEK_SET)
-        part = Report(VERSION, "error", report.stops, None, report.messages, None)
+        part = Report(VERSION, "error", report.stops, None, report.messages, None, report.captures)
         await (runner := Runner(each, screen, part)).run()
         is_cut_short = part.outcome in (*_GIVING_UP, "error") or runner.was_told_to_end
         # The report ends as the first run that went wrong did.

@@ -13,6 +13,8 @@ from dap_cuda.protocol.config import CHECKS
 from dap_cuda.protocol.report import Report
 from dap_cuda.targets.sanitizer_tools import TOOLS
 
+_FOR_FIRST_RUN = ("captureLaunch", "captureTo", "recordTo", "resultsTo")
+
 
 def grouped(checks: Iterable[str]) -> list[list[str]]:
     """The checks of each run: those under cuda-gdb together, and each of the sanitizer's alone."""
@@ -32,10 +34,13 @@ def runs_of(job: Job) -> list[Job]:
     # Now, as the run that needs it may be an hour away.
     find_sanitizer(str(job.config.get("debuggerPath") or ""))
     groups = grouped(job.checks)
-    if (job.lines or job.functions) and groups[0][0] in TOOLS:
+    needs_debugger = job.lines or job.functions or job.writes or job.config.get("captureLaunch")
+    if needs_debugger and groups[0][0] in TOOLS:
         groups.insert(0, [])
-    first, *others = (replace(job, config=job.config | {"checks": each}) for each in groups)
-    return [first, *(replace(each, lines={}, functions=[]) for each in others)]
+    config = {key: value for key, value in job.config.items() if key not in _FOR_FIRST_RUN}
+    later = replace(job, lines={}, functions=[], writes=[])
+    first = replace(job, config=job.config | {"checks": groups[0]})
+    return [first, *(replace(later, config=config | {"checks": each}) for each in groups[1:])]
 
 
 def announcement(runs: Sequence[Job]) -> str:
@@ -45,7 +50,8 @@ def announcement(runs: Sequence[Job]) -> str:
 
 
 def purpose(run: Job) -> str:
-    return listed(run.checks) or "the breakpoints"
+    has_breakpoints = run.lines or run.functions or run.writes
+    return listed(run.checks) or ("the breakpoints" if has_breakpoints else "the capture")
 
 
 def summary(report: Report, done: Sequence[Job], left: Sequence[Job]) -> str:

@@ -1,0 +1,155 @@
+"""Captures and replays, with real NVRTC and a stand-in for the driver that has memory."""
+
+import re
+import shlex
+import shutil
+import stat
+import sys
+from pathlib import Path
+
+import numpy
+import pytest
+
+from dap_cuda.captures.reading import open_capture
+from dap_cuda.sources.compiled_lines import MARKER
+from tests.captures import edit, ran
+from tests.host.test_shim import pytestmark  # noqa: F401
+from tests.support import Marked
+
+SCALE = Marked("captures/scale.py")
+TRIPLED = [*range(0, 90, 3), 30, 31]
+
+
+@pytest.fixture(scope="module")
+def driver_folder(build):
+    built = Path(build("cc", "captures/memory_driver.c", "-shared", "-fPIC", "-O1"))
+    return str(built.rename(built.with_name("libcuda.so.1")).parent)
+
+
+@pytest.fixture
+def env(adapter_env, driver_folder):
+    return adapter_env | {"LD_LIBRARY_PATH": driver_folder, "HF_TOKEN": "of-the-environment"}
+
+
+@pytest.fixture
+def run(env, tmp_path):
+    shutil.copy(SCALE.path, tmp_path)
+    return lambda *words, more=None, **options: ran(
+        env | (more or {}), *words, cwd=tmp_path, **options
+    )
+
+
+def capture(run, launch, *arguments, options=(), **more):
+    words = sys.executable, "scale.py", *arguments
+    return run("run", "--capture", launch, "--out", "saved", *options, "--", *words, **more)
+
+
+def test_a_replay_computes_what_the_program_did(run, tmp_path):
+    report = capture(run, "scale#2")
+    saved = tmp_path / "saved"
+    assert report["captures"] == [str(saved)]
+    assert "21.0\n" in report["said"]
+    arrays = open_capture(str(saved)).capture.arrays
+    assert [each.name for each in arrays] == ["factor", "rows", "out", "rows.0"]
+    paths = [saved, *saved.rglob("*")]
+    assert {stat.S_IMODE(each.stat().st_mode) for each in paths} == {0o600, 0o700}
+    everything = b"".join(each.read_bytes() for each in paths if each.is_file())
+    assert b"of-the-environment" not in everything
+    assert b"not for a bug report"[::-1] not in everything
+    (tmp_path / "scale.py").unlink()
+    for results in ("results", "results/replay-1"):
+        said = run("replay", "saved", "--out", "results")["said"]
+        assert "rows.0: unchanged" in said
+        assert "out: 29 of 32 elements changed" in said
+        assert f"The sources are the copies in {saved}/sources." in said
+        assert "captured code" not in said
+        assert list(numpy.load(tmp_path / results / "out.npy")) == TRIPLED
+
+
+def test_arguments_move_with_their_arrays_unless_data_would_have_to(run, tmp_path):
+    capture(run, "scale", "direct")
+    assert capture(run, "scale")["captures"] == [str(tmp_path / "saved/capture-1")]
+    taken = {"NO_HINTS": "1"}
+    run("replay", "saved", "--out", "results", more=taken)
+    assert list(numpy.load(tmp_path / "results/out.npy")) == [*range(0, 60, 2), 30, 31]
+    report = run("replay", "saved/capture-1", more=taken, status=2)
+    assert "rows holds addresses, so the arrays must be where they were" in report["said"]
+
+
+async def test_a_replay_compiles_the_edited_text_with_its_conditions(run, dap, env, tmp_path):
+    capture(run, "scale")
+    edit(original := tmp_path / "scale.py", "float x =", "float renamed = 0, x =")
+    store = {"line": SCALE.store, "condition": "renamed == 1"}
+    config = {
+        "capture": "saved",
+        "cwd": str(tmp_path),
+        "env": {"LD_LIBRARY_PATH": env["LD_LIBRARY_PATH"]},
+    }
+    await dap.start(config, {str(original): [store]})
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert f"{original} has changed since the capture. The edited text runs." in dap.output(
+        "console"
+    )
+    (loaded,) = dap.named("loadedSource")
+    assert re.search(rf'--source "dapcuda1\S+" --line {MARKER + 6}', dap.log.read_text()), loaded
+
+
+def test_an_edited_copy_comes_first_and_its_errors_are_placed(run, tmp_path):
+    capture(run, "scale")
+    copy = f"{tmp_path}/saved/sources{tmp_path}/scale.py"
+    edit(copy, "x * factor", "x * fctor")
+    said = run("replay", "saved", status=2)["said"]
+    assert f'{copy}:{SCALE.store}: error: identifier "fctor" is undefined' in said
+    report = run("replay", "saved", "--break", f"scale.py:{SCALE.store}", status=2)
+    assert f"but the replay uses {copy}" in report["error"]
+
+
+@pytest.mark.parametrize(
+    ("launch", "options", "said"),
+    [
+        ("scale#4", (), "scale was launched fewer than 4 times"),
+        ("scales", (), "no kernel named scales was launched. These were: scale."),
+        ("scale", ("--config", "launch.json"), "Raise --max-kept-mib"),
+    ],
+)
+def test_run_says_why_nothing_was_captured(run, tmp_path, launch, options, said):
+    (tmp_path / "launch.json").write_text('{"configurations": [{"maxKeptMiB": 0}]}')
+    assert said in capture(run, launch, options=options, status=2)["error"]
+    assert not (tmp_path / "saved").exists()
+
+
+def test_a_worker_is_captured(run, tmp_path):
+    words = "sh", "-c", '"$0" scale.py && true', sys.executable
+    report = run("run", "--capture", "scale#2", "--out", "saved", "--", *words)
+    assert report["captures"] == [str(tmp_path / "saved/capture-1")], report["said"]
+    run("replay", "saved", "--out", "results")
+    assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED
+
+
+@pytest.mark.parametrize("more", [{"noDebug": True}, {"debugInfo": "off"}, {"checks": ["bounds"]}])
+async def test_a_replay_takes_other_keys(run, dap, env, tmp_path, more):
+    capture(run, "scale#2")
+    config = {"capture": "saved", "resultsTo": "results", "cwd": str(tmp_path), **more}
+    await dap.start(config | {"env": {"LD_LIBRARY_PATH": env["LD_LIBRARY_PATH"]}})
+    assert await dap.exit_code() == 0, dap.output("stderr")
+    assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("run --capture scale -- true", "--capture needs a folder"),
+        ("run --capture scale#0 --out x -- true", "KERNEL#N with N from 1"),
+        ("run --capture scale --out scale.py/x -- true", "--out cannot make"),
+        ("run --out x -- true", "--out is the folder for"),
+        ("run --record scale.py:15 --out x -- true", "--record takes"),
+        ("run --record 'scale.py:15 x' -- true", "--record needs a folder"),
+        ("run --record 'scale.py:999 x' --out x -- true", "--record names line 999"),
+        ("run --break-write scale -- true", "--break-write takes KERNEL:ARG[INDEX]"),
+        ("replay nothing", "is missing"),
+        ("replay scale.py", "is a file"),
+        ("replay .", "is not a capture"),
+    ],
+)
+def test_bad_options_are_refused(run, words, said):
+    assert said in run(*shlex.split(words), status=2)["error"]
