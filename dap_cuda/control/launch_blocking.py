@@ -8,6 +8,8 @@ For a fork the stop comes just before. At the fork itself, cuda-gdb would show t
 the stop before.
 """
 
+import asyncio
+import importlib
 from dataclasses import dataclass
 
 from dap_cuda.checks.hang import Hangs
@@ -96,6 +98,9 @@ class LaunchBlocking:
         self.target.has_called_driver = True
         async with self.selector.at(HostKey(stop.host_thread)):
             await self._load()
+        if self.target.is_python:
+            # The first stop needs it for Python's arrays, and CUDA's start leaves time for it.
+            asyncio.get_running_loop().run_in_executor(None, importlib.import_module, "numpy")
 
     async def _load(self) -> None:
         assert self._before_cuda
