@@ -8,8 +8,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from dap_cuda.agent.record_format import MOST_VALUES
+from dap_cuda.breakpoints.launch_conditions import LAUNCH
 from dap_cuda.cuda.names import bare_name
 from dap_cuda.inspection.stop_info import Reason
+from dap_cuda.jit.recorders import LAUNCH_NUMBER, Logpoint
 from dap_cuda.linux import system
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.naming import is_program_name
@@ -93,6 +96,12 @@ class BreakpointSpec:
             return "A function breakpoint needs a name."
         if "\0" in self.condition + self.log_message:
             return "A condition or message cannot hold a NUL character."
+        if re.match(r"\s*record:", self.log_message) and not 0 < len(self.recorded) <= MOST_VALUES:
+            return f"Give 1 to {MOST_VALUES} expressions to record, as in `record: sum; a[i]`."
+        if self.recorded and self.hit_condition:
+            return (
+                "A `record:` logpoint takes no hit count. Use a condition, such as `$launch == 5`."
+            )
         match = _HIT_CONDITION.fullmatch(self.hit_condition)
         if self.hit_condition and not (match and (match[1] in (">", ">=") or int(match[2]))):
             return (
@@ -161,14 +170,34 @@ class BreakpointTable:
     def conditions_in(self, program: Program) -> dict[int, list[str]]:
         """By compiled line."""
         found: dict[int, list[str]] = {}
+        is_twin = program.name != program.original_name
         for spec in (each.spec for each in self if each.spec.condition and each.spec.path):
-            lines = [spec.line] * (spec.path in (program.name, program.original_name))
-            if file := program.catalog.files.get(os.path.realpath(spec.path)):
-                literals = file.literals_at(spec.line)
-                lines += [line for each in literals for line in program.lines_for(each, spec.line)]
-            for line in lines:
+            # A twin records by itself, and a guard that always holds would save nothing.
+            is_needless = spec.recorded and (is_twin or spec.condition == "1")
+            for line in [] if is_needless else _lines_in(program, spec):
                 found.setdefault(line, []).append(spec.condition)
         return found
 
+    def logpoints_in(self, program: Program) -> list[Logpoint]:
+        """Those that record."""
+        specs = (each.spec for each in self if each.spec.recorded and not each.spec.mistake)
+        return [_logpoint(spec, line) for spec in specs for line in _lines_in(program, spec)]
+
     def spelling(self, path: str) -> str:
         return self._spellings.get(os.path.realpath(path), path)
+
+
+def _lines_in(program: Program, spec: BreakpointSpec) -> list[int]:
+    lines = [spec.line] * (spec.path in (program.name, program.original_name))
+    if file := program.catalog.files.get(os.path.realpath(spec.path)):
+        literals = file.literals_at(spec.line)
+        lines += [line for each in literals for line in program.lines_for(each, spec.line)]
+    return lines
+
+
+def _logpoint(spec: BreakpointSpec, line: int) -> Logpoint:
+    def in_cpp(text: str) -> str:
+        return LAUNCH.sub(lambda found: found[1] or LAUNCH_NUMBER, text)
+
+    condition = f"({spec.launches}) && ({spec.condition})" if spec.launches else spec.condition
+    return Logpoint(spec.site, line, in_cpp(condition or "1"), tuple(map(in_cpp, spec.recorded)))

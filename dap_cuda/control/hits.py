@@ -3,6 +3,7 @@
 from dap_cuda.breakpoints.launch_conditions import holds
 from dap_cuda.breakpoints.log_messages import split_log_message
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
+from dap_cuda.control.record_hits import RecordHits
 from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
@@ -16,8 +17,14 @@ from dap_cuda.launches.numbers import LaunchNumbers
 
 class Hits:
     def __init__(
-        self, evaluator: Evaluator, python: PythonValues, numbers: LaunchNumbers, editor: Editor
+        self,
+        evaluator: Evaluator,
+        python: PythonValues,
+        numbers: LaunchNumbers,
+        records: RecordHits,
+        editor: Editor,
     ) -> None:
+        self._records = records
         self._numbers = numbers
         self._python = python
         self._evaluator = evaluator
@@ -46,6 +53,8 @@ class Hits:
 
     async def _holds(self, logical: LogicalBreakpoint, thread: ThreadKey) -> bool:
         spec = logical.spec
+        if spec.recorded and (spec.condition == "1" or logical.failure):
+            return not logical.failure
         if isinstance(thread, ProgramKey):
             return not spec.condition or await self._python.frames.holds(thread, spec.condition)
         # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
@@ -74,7 +83,9 @@ class Hits:
         logical.hits += 1
         if not spec.fires_on(logical.hits):
             return False
-        if spec.log_message:
+        if spec.recorded:
+            await self._records.record(logical, thread)
+        elif spec.log_message:
             await self._log(spec.log_message, thread)
         return not spec.log_message
 

@@ -12,6 +12,8 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.expressions import has_effects
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.handlers import arrays
+from dap_cuda.handlers.capturing import capture_command
+from dap_cuda.handlers.recording import record_command
 from dap_cuda.handlers.registry import Later, Policy, request
 from dap_cuda.handlers.variables import body_of, frame_for
 from dap_cuda.inspection.stacks import FrameRef
@@ -26,6 +28,8 @@ DASH_COMMANDS = (
     "-stdin",
     "-eof",
     "-source",
+    "-capture",
+    "-record",
     *arrays.COMMANDS,
 )
 _COMMANDS = ("cuda", *DASH_COMMANDS)
@@ -125,6 +129,10 @@ async def _console_command(session: Session, arguments: EvaluateArguments) -> st
         return await _toggle_native(session)
     if command == "-source":
         return await _locate_source(session, rest.strip(), arguments.frame_id)
+    if command == "-capture":
+        return await capture_command(session, rest)
+    if command == "-record":
+        return await record_command(session, rest)
     if command == "-halt":
         debuggee.execution.pause(is_native=True)
         return ""

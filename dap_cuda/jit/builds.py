@@ -9,16 +9,19 @@ from typing import Protocol
 from dap_cuda.agent import GUARD_FORM, is_installed
 from dap_cuda.jit import registers
 from dap_cuda.jit.cache import cache_home
-from dap_cuda.jit.guards import Form, Guard, guard_for
+from dap_cuda.jit.effects import why_not_harmless
+from dap_cuda.jit.guards import Form, Guard, device_statement_at, guard_for
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.options import nvcc_options, nvrtc_options
+from dap_cuda.jit.recorders import LAUNCH_NUMBER, PREAMBLE, Logpoint, Recorder
 from dap_cuda.protocol.config import DebugInfo
 from dap_cuda.sources.naming import is_tagged, name_in_tagged, program_name, tagged, variant_options
 from dap_cuda.sources.programs import Program
 
 # A cache that the program opens by path, so that only the agent can move it.
 FIXED_CACHE = "FileStreamProgramCache"
+_RECORDS = "records "
 
 
 class WantedBreakpoints(Protocol):
@@ -38,6 +41,8 @@ class Build:
     # By program, and by the line that the breakpoint is on.
     guards: dict[str, dict[int, Guard]] = field(default_factory=dict)
     form: Form = Form.WHOLE
+    # Only a twin has any.
+    recorders: tuple[Recorder, ...] = ()
 
     @property
     def form_options(self) -> list[str]:
@@ -50,16 +55,24 @@ class Build:
 
     def texts(self, nvcc_folder: str | None = None) -> list[str]:
         is_full = self.level == "full"
-        return [
+        texts = [
             tagged(
                 each.text,
                 each.is_mapped,
                 nvcc_folder,
                 each.is_written if is_full else None,
-                [guard.insertion() for guard in self.guards.get(each.name, {}).values()],
+                self._insertions(each.name),
             )
             for each in self.programs
         ]
+        if self.recorders:
+            texts[0] = PREAMBLE + texts[0].removeprefix("\ufeff")
+        return texts
+
+    def _insertions(self, name: str) -> list[tuple[int, str]]:
+        most = max((len(each.logpoint.expressions) for each in self.recorders), default=0)
+        recorders = [each.insertion(most) for each in self.recorders if each.program == name]
+        return recorders + [guard.insertion() for guard in self.guards.get(name, {}).values()]
 
     def nvrtc_options(self, options: list[str]) -> list[str]:
         if self.level == "off":
@@ -91,6 +104,10 @@ class Builds:
         self.built_with: dict[str, DebugInfo] = {}
         self.has_debug_build = False
         self._has_cuda_core = False
+        self.logpoints_in: Callable[[Program], list[Logpoint]] = lambda program: []
+        # By site: why a twin lacks that logpoint, and those that some twin has.
+        self.not_recorded: dict[int, str] = {}
+        self.recorded: set[int] = set()
 
     @property
     def lacks_agent(self) -> bool:
@@ -135,16 +152,50 @@ class Builds:
 
     def additions(self, program: Program) -> frozenset[str]:
         """A name for each piece of code that the breakpoints would now have in it."""
-        is_full = self.level == "full" and program.is_mapped
-        return _names_of(self._guards_for(program) if is_full else {})
+        if not (self.level == "full" and program.is_mapped):
+            return frozenset()
+        recorded = (f"{_RECORDS}{each.logpoint}" for each in self._recorders_for(program))
+        return _names_of(self._guards_for(program)).union(recorded)
+
+    def recorders_of(self, build: Build, options: list[str]) -> list[Recorder]:
+        """For a twin. Those that might change the program are refused here."""
+        texts = [each.text for each in build.programs]
+        given = re.findall(
+            r"(?:-D|--define-macro[= ])\s*(\w+(?:\(.*?\))?)=(.*)", "\n".join(options)
+        )
+        known = "\n".join([*texts, *(f"#define {name} {body}" for name, body in given)])
+        mapped = (each for each in build.programs if each.is_mapped and build.level == "full")
+        kept = []
+        for recorder in (each for program in mapped for each in self._recorders_for(program)):
+            parts = recorder.logpoint.condition, *recorder.logpoint.expressions
+            parts = tuple(each.replace(LAUNCH_NUMBER, "$launch") for each in parts)
+            objections = (f"`{e}` {why}." for e in parts if (why := why_not_harmless(e, known)))
+            if objection := next(objections, ""):
+                self.note_refused(recorder, objection)
+            else:
+                kept.append(recorder)
+        return kept
+
+    def note_recorder(self, recorder: Recorder) -> None:
+        self.recorded.add(recorder.logpoint.site)
+        self._keep_breakpoint_out(recorder)
+
+    def note_refused(self, recorder: Recorder, why: str) -> None:
+        self.not_recorded[recorder.logpoint.site] = why
+        self._keep_breakpoint_out(recorder)
+
+    def _keep_breakpoint_out(self, recorder: Recorder) -> None:
+        self._kernels.recording.setdefault(recorder.program, set()).add(recorder.logpoint.site)
 
     def additions_in(self, name: str) -> frozenset[str]:
         """Those that each build of a program has."""
         return _names_of(self._kernels.guards.get(name, {}))
 
     def suffices(self, present: frozenset[str], wanted: frozenset[str]) -> bool:
-        """A guard that no breakpoint uses does no harm."""
-        return wanted <= present
+        """A guard that no breakpoint uses does no harm. Recorders are all on, or all off."""
+        is_recording = any(each.startswith(_RECORDS) for each in wanted)
+        has_spare = any(each.startswith(_RECORDS) for each in present - wanted)
+        return wanted <= present and not (is_recording and has_spare)
 
     def debug_text_behind(self, text: str) -> str | None:
         """For one that goes to a compiler, tagged or not. None unless it gets a debug build."""
@@ -224,6 +275,14 @@ class Builds:
             if guard and all(each.statement != guard.statement for each in guards.values()):
                 guards[line] = guard
         return guards
+
+    def _recorders_for(self, program: Program) -> list[Recorder]:
+        placed = {
+            (each.site, statement): Recorder(each, program.name, statement)
+            for each in self.logpoints_in(program)
+            if (statement := device_statement_at(program.text, each.line))
+        }
+        return [*placed.values()]
 
     def _noted(self, build: Build) -> Build:
         for program in build.programs:

@@ -54,12 +54,8 @@ class Guard:
         return self.statement.start, f"\n{forms}#line {self.statement.line}\n"
 
     def _before_statement(self, term: Term) -> str:
-        line, code = self.statement.line, self._code(GuardCode(term, self.used))
-        if not self.statement.is_lone:
-            return code
-        # This makes one statement of the two, wherever the second may end.
-        label, on_test = f"{HIDDEN_PREFIX}_{line}", f"#line {TEST + line}\n"
-        return f"{on_test}if (1) {{\n{code}{on_test}goto {label}; }} else\n#line {line}\n{label}:\n"
+        code = self._code(GuardCode(term, self.used))
+        return before_statement(self.statement, code, str(self.statement.line))
 
     def _code(self, code: GuardCode) -> str:
         line, variables = self.statement.line, sorted(set(code.variables))
@@ -90,15 +86,31 @@ def guard_for(text: str, line: int, *conditions: str) -> Guard | None:
     if not kept:
         return None
     whole = reduce(lambda *operands: Term("||", operands), kept.values())
-    statement = statement_at(text, line)
-    if not (statement and any(statement.line in each[1:] for each in device_functions(text))):
-        return None
-    if _may_be_case(text, statement):
+    if (statement := device_statement_at(text, line)) is None:
         return None
     simple = _kept(whole, _is_simple)
     terms = {Form.WHOLE: whole} | ({Form.SIMPLE: simple} if simple else {})
     has_subscript = any(each.kind == SUBSCRIPT for each in whole.parts())
     return Guard(statement, tuple(kept), terms, _used(text, statement) if has_subscript else {})
+
+
+def device_statement_at(text: str, line: int) -> Statement | None:
+    """The one before which code can be added for a breakpoint on this line."""
+    text = text.removeprefix("\ufeff")
+    statement = statement_at(text, line)
+    if not (statement and any(statement.line in each[1:] for each in device_functions(text))):
+        return None
+    return None if _may_be_case(text, statement) else statement
+
+
+def before_statement(statement: Statement, code: str, name: str) -> str:
+    """What to insert so that `code` runs before it. No other code in the text has that `name`."""
+    if not statement.is_lone:
+        return code
+    # This makes one statement of the two, wherever the second may end.
+    line = statement.line
+    label, on_test = f"{HIDDEN_PREFIX}_{name}", f"#line {TEST + line}\n"
+    return f"{on_test}if (1) {{\n{code}{on_test}goto {label}; }} else\n#line {line}\n{label}:\n"
 
 
 def _may_be_case(text: str, statement: Statement) -> bool:

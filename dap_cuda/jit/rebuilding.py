@@ -5,13 +5,14 @@ launch, keeps the breakpoints that fit it.
 """
 
 import asyncio
+import contextlib
 import hashlib
 import json
 import os
 import re
 import tempfile
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dap_cuda.errors import UserError
@@ -21,6 +22,7 @@ from dap_cuda.jit.edits import Edits
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.recipes import Recipe
+from dap_cuda.jit.recorders import Recorder
 from dap_cuda.linux.host_map import HostMap
 from dap_cuda.sources.naming import program_name, twin_of
 
@@ -98,18 +100,43 @@ class Rebuilder:
         twins = [twin_of(text, wanted.key) for text, is_ours in pairs if is_ours]
         build = await self.builds.plan(twins, may_guard=True)
         self.builds.note_options(build, options)
-        while True:
+
+        async def attempt(build: Build) -> Compiled:
             tagged = iter(build.texts())
             texts = [next(tagged) if is_ours else text for text, is_ours in pairs]
             given = build.nvrtc_options([*options, *build.form_options])
+            made = await asyncio.to_thread(self._run, recipe, texts, given)
+            return Compiled(wanted, build, *made)
+
+        compiled = await self._best(attempt, build, self.builds.recorders_of(build, options))
+        for recorder in compiled.build.recorders:
+            self.builds.note_recorder(recorder)
+        return compiled
+
+    async def _best(
+        self,
+        attempt: Callable[[Build], Awaitable[Compiled]],
+        build: Build,
+        recorders: list[Recorder],
+    ) -> Compiled:
+        """With all that compiles. A log does not always show which addition is at fault."""
+        if recorders:
+            with contextlib.suppress(CompileError):
+                return await attempt(replace(build, recorders=tuple(recorders)))
+        while True:
             try:
-                return Compiled(
-                    wanted, build, *await asyncio.to_thread(self._run, recipe, texts, given)
-                )
+                best = await attempt(build)
+                break
             except CompileError:
                 if not build.may_fall_back:
                     raise
             build = self.builds.after_failure(build)
+        for recorder in recorders:
+            try:
+                best = await attempt(replace(build, recorders=(*best.build.recorders, recorder)))
+            except CompileError as error:
+                self.builds.note_refused(recorder, _why_refused(recorder, error))
+        return best
 
     def _run(self, recipe: Recipe, texts: list[str], options: list[str]) -> tuple[bytes, str]:
         files = (each.file for each in host_map.mappings) if (host_map := self.host_map()) else ()
@@ -126,6 +153,15 @@ class Rebuilder:
                 raise CompileError("\n".join(filter(None, said)) or "NVRTC ended with no result.")
             ptx = Path(folder, "ptx").read_text(errors="surrogateescape").rstrip("\0")
             return Path(folder, "cubin").read_bytes(), ptx
+
+
+def _why_refused(recorder: Recorder, error: CompileError) -> str:
+    said = re.sub(r"^.*?error[^:]*: *(?:static assertion failed with \"(.*)\")?", r"\1", str(error))
+    # The log quotes the line, and each expression has one of its own.
+    quoted = error.log.partition(str(error))[2].lstrip("\n").partition("\n")[0]
+    named = (f"`{e}`" for e in recorder.logpoint.expressions if f"_value = ({e});" in quoted)
+    hint = " It is evaluated before the line runs." * said.endswith("is undefined")
+    return f"{next(named, 'It')} does not compile here: {said}.{hint}"
 
 
 def digest_now(recipe: Recipe, texts: tuple[str, ...]) -> str:

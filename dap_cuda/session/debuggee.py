@@ -32,6 +32,7 @@ from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.pending_hits import PendingHits
 from dap_cuda.control.program_hits import ProgramHits
+from dap_cuda.control.record_hits import RecordHits
 from dap_cuda.control.run_state import RunState
 from dap_cuda.control.stepping import StepTools
 from dap_cuda.control.stop_classifier import StopClassifier
@@ -84,8 +85,10 @@ from dap_cuda.python.stops import PythonStops
 from dap_cuda.python.views import PythonViews
 from dap_cuda.sanitizer.choice import no_debugger, sanitizer_check, why_unchecked
 from dap_cuda.sanitizer.run import SanitizerRun
+from dap_cuda.session.capturing import captures_of
 from dap_cuda.session.launching import Launching
 from dap_cuda.session.notifications import KILLED, Notifications, mention_ending
+from dap_cuda.session.recording import recorded_in
 from dap_cuda.session.sanitizing import sanitizer_run
 from dap_cuda.session.setup import run_commands, start_debugger
 from dap_cuda.session.trace import Trace
@@ -200,11 +203,14 @@ class Debuggee:
             gdb, target, grid, selector, frozen, programs, editor, config.max_gpu_threads
         )
         self.focus = FocusView(selector, grid, programs, self.threads, editor)
-        hits = Hits(evaluator, python, launching.numbers, editor)
+        self.recorded = recorded_in(launching, config, table, memory)
+        records = RecordHits(evaluator, values, launching.numbers, self.recorded, editor)
+        hits = Hits(evaluator, python, launching.numbers, records, editor)
         self._program_hits = ProgramHits(gdb, memory, programs, self.breakpoints, hits)
         pending_hits = self.pending_hits = PendingHits(
             self.breakpoints, grid, selector, memory.fence, hits, programs, editor
         )
+        self.recorded.recording.on_taken_out = pending_hits.look_again
         causes = FaultCauses(target, selector, grid, memory, places, frozen, python)
         fault_stops = FaultStops(
             gdb, selector, grid, memory, editor, target.is_live, causes, checks
@@ -246,7 +252,12 @@ class Debuggee:
             observer=self,
         )
         self.going_back = launching.going_back(self.execution, places, self.variables, table)
+        self.captures = captures_of(launching, config, places, self.paths)
         self.python = self._make_python_side()
+        self._after_python_stop, self.python.stops.on_shown = (
+            self.python.stops.on_shown,
+            self._on_python_stop,
+        )
         self.sanitizer = self._make_sanitizer()
         self._workers = None if self.sanitizer else self._make_workers()
         notifications = Notifications(
@@ -321,6 +332,7 @@ class Debuggee:
                 self._workers.on_breakpoints_changed()
         elif self.execution.state.is_running:
             has_work = await self.breakpoints.take_changes()
+            self.recorded.recording.review()
             self.python.breakpoints.sync()
             if self._workers:
                 self._workers.on_breakpoints_changed()
@@ -359,7 +371,10 @@ class Debuggee:
             await self.target.end(self.gdb)
             await self.target.close()
         finally:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            try:
+                self.recorded.finish()
+            finally:
+                shutil.rmtree(self._folder, ignore_errors=True)
 
     async def _notice_death(self) -> None:
         # Twice in a row, so that cuda-gdb has had its turn to report an exit that it caused.
@@ -393,8 +408,14 @@ class Debuggee:
             with contextlib.suppress(ThreadGone, GdbError):
                 (top,) = await self.selector.frames(info.thread, 1)
                 await self._listings.prepare(top.address)
+        with contextlib.suppress(GdbError):
+            await self.recorded.on_stop(info.is_fatal)
         await self.python.on_stop_shown(info)
         await self.focus.show_stop(info)
+
+    def _on_python_stop(self) -> None:
+        self.recorded.on_launches_ended()
+        self._after_python_stop()
 
     async def on_stop_left(self) -> None:
         self.stacks.clear()
@@ -414,6 +435,9 @@ class Debuggee:
         await self.target.on_exit()
         if code:
             mention_ending(self._owner.editor, code, signal)
+            self.recorded.tell(with_midway=True)
+        else:
+            self.recorded.on_launches_ended()
         self._checks.mention_coverage()
         # The breakpoints of a program that had workers were meant for those.
         if not (self._refusal or (self._workers and self._workers.had_sessions)):

@@ -1,0 +1,124 @@
+"""Records through cuda-gdb, thread by thread, where a kernel has no code that does it."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from dap_cuda.breakpoints.logical import LogicalBreakpoint
+from dap_cuda.cuda import dtypes
+from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
+from dap_cuda.editor.editor import Editor
+from dap_cuda.errors import UserError
+from dap_cuda.gdb import type_names
+from dap_cuda.gdb.process import GdbGone
+from dap_cuda.inspection.data.evaluator import Evaluator
+from dap_cuda.inspection.data.values import Values
+from dap_cuda.inspection.stacks import FrameRef
+from dap_cuda.jit.guards import device_statement_at
+from dap_cuda.launches.numbers import LaunchNumbers
+from dap_cuda.launches.recorded import Recorded
+from dap_cuda.launches.recording import NOT_IN_KERNEL
+
+_SIZES = {"char": 1, "short": 2, "long": 8, "double": 8, "size": 8, "64": 8, "16": 2, "8": 1}
+
+
+@dataclass
+class RecordHits:
+    evaluator: Evaluator
+    values: Values
+    numbers: LaunchNumbers
+    recorded: Recorded
+    editor: Editor
+
+    def __post_init__(self) -> None:
+        # The launch's number, by cuda-gdb's for the kernel.
+        self._launches: dict[int, int] = {}
+        self._working: set[int] = set()
+
+    async def record(self, logical: LogicalBreakpoint, thread: ThreadKey) -> None:
+        recording, spec = self.recorded.recording, logical.spec
+        if isinstance(thread, ProgramKey):
+            if not any(spec.site in each for each in recording.kernels.recording.values()):
+                self.editor.warn_once(f"Logpoint {spec} is not compiled into this Triton kernel.")
+        elif isinstance(thread, GpuKey):
+            await self._record_in(logical, thread)
+        elif not (logical.is_in_kernel or logical.has_gpu_code):
+            recording.refuse(logical, NOT_IN_KERNEL.format("host code"))
+
+    async def _record_in(self, logical: LogicalBreakpoint, thread: GpuKey) -> None:
+        spec, numbers = logical.spec, []
+        for expression in spec.recorded:
+            try:
+                numbers.append(await number_of(self.evaluator, self.values, thread, expression))
+            except GdbGone:
+                raise
+            except UserError as error:
+                why = f"`{expression}` cannot be recorded: {error}"
+                if spec.site not in self._working:
+                    self.recorded.recording.refuse(logical, why)
+                else:
+                    self.editor.warn_once(f"Logpoint {spec} lacks the rows in which it fails.")
+                return
+        if spec.site not in self._working:
+            self._working.add(spec.site)
+            self.editor.warn_once(
+                f"Logpoint {spec} records through cuda-gdb, thread by thread, which is slow: "
+                f"{self._why_slow(logical)}. A condition on blockIdx or threadIdx narrows it."
+            )
+        if thread.kernel not in self._launches:
+            # So that the rows of earlier launches come first.
+            self.recorded.take_in()
+        self.recorded.store.add(spec, thread, await self._launch_of(thread), numbers)
+
+    async def _launch_of(self, thread: GpuKey) -> int:
+        if thread.kernel not in self._launches:
+            try:
+                self._launches[thread.kernel] = await self.numbers.of(thread)
+            except GdbGone:
+                raise
+            except UserError:
+                self._launches[thread.kernel] = 0
+        return self._launches[thread.kernel]
+
+    def _why_slow(self, logical: LogicalBreakpoint) -> str:
+        programs = self.recorded.recording.kernels.programs
+        plain = (each for each in logical.numbers if each.file in programs and not each.is_marker)
+        if logical.context.is_native and not logical.context.python_function:
+            return "its kernel was compiled ahead of time, so no code can be added to it"
+        if not all(device_statement_at(programs[each.file].text, each.line) for each in plain):
+            return "code can be added only on a line that begins a plain statement, outside `#if`"
+        return "its kernel is launched by a CUDA graph, or cannot be compiled again"
+
+
+async def number_of(
+    evaluator: Evaluator, values: Values, thread: ThreadKey, expression: str
+) -> tuple[str, float]:
+    """Its dtype, as a compiled logpoint would have it, and its value."""
+    frame = FrameRef(thread, 0)
+    try:
+        evaluate = partial(values.evaluate, frame)
+        value = await evaluator.run(frame, expression, evaluate, may_call=False)
+    finally:
+        values.forget()
+    if value.is_missing:
+        raise UserError(f"it is {value.text.strip('<>')}.")
+    name, text = type_names.unqualified(value.type), value.text
+    size = next((size for word, size in _SIZES.items() if word in name), 4)
+    dtype, shape = dtypes.dtype_of(name, size) or ("", ())
+    if narrow := dtypes.narrow_dtype(name):
+        dtype = narrow if narrow == "float16" else "float32"
+        text = await evaluator.text(thread, f"(float)({expression})")
+    elif value.is_pointer:
+        dtype = "uint64"
+    elif name.startswith("enum "):
+        dtype, text = "int64", await evaluator.text(thread, f"(long long)({expression})")
+    form = r"-?(?:0x[\da-f]+|nan|inf|\d[\d.]*(?:e[-+]\d+)?)|true|false"
+    if shape or not dtype or "complex" in dtype or not (found := re.match(form, text)):
+        raise UserError("it is no number, bool or pointer.")
+    if dtype == "bool":
+        return dtype, found[0] not in ("false", "0")
+    if "float" in dtype:
+        return dtype, float(found[0])
+    number = int(found[0], 0)
+    # A plain `char` has a sign on some machines only.
+    return "uint8" if dtype == "int8" and number > 127 else dtype, number
