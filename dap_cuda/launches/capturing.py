@@ -97,12 +97,7 @@ class Capturing:
         named = dict.fromkeys(NAME.findall(built.cubin.decode("latin-1")))
         texts = [each.text for each in map(self.places.program_at, named) if each]
         compile = self._compile_of(kernel)
-        names = await asyncio.to_thread(captured_sources.files_named_in, built.cubin)
-        for build in (each for each in self.programs.builds if each.name == kernel.symbol):
-            names += (site.path for site in build.layout.sites if site.path)
-        if compile:
-            given = compile.texts, compile.options, compile.cwd
-            names += options.users_headers(*given, captured_sources.is_users)
+        names = await asyncio.to_thread(self._files_of, kernel, built.cubin, compile)
         sources = await captured_sources.files_behind(
             self.kernels, self.paths, compile.texts if compile else texts, names
         )
@@ -179,6 +174,14 @@ class Capturing:
         # CuPy names a program after a file in the user's cache.
         names = [os.path.basename(recipe.names[0]), *recipe.names[1:]]
         return Compile([*texts], names, kept, [*recipe.name_expressions], recipe.cwd, suffix)
+
+    def _files_of(self, kernel: Kernel, cubin: bytes, compile: Compile | None) -> list[str]:
+        if compile:
+            given = compile.texts, compile.options, compile.cwd
+            return options.users_headers(*given, captured_sources.is_users)
+        probed = (each for each in self.programs.builds if each.name == kernel.symbol)
+        sites = (site.path for each in probed for site in each.layout.sites if site.path)
+        return [*captured_sources.files_named_in(cubin), *dict.fromkeys(sites)]
 
     def _attributes_of(self, launch: Launch) -> dict[int, format.Shape]:
         address, count = launch.attributes

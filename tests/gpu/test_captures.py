@@ -69,7 +69,7 @@ async def test_the_console_captures_at_a_stop(dap, run, tmp_path):
     await dap.set_breakpoints(STATE.path)
     assert await dap.finish() == 0
     said = run("replay", "saved", "--out", "results")["said"]
-    out, total = (numpy.load(tmp_path / f"results/{e}.npy").view("i4") for e in ("arg0", "total"))
+    out, total = (numpy.load(tmp_path / f"results/{e}.npy").view("i4") for e in ("out", "total"))
     assert f"{out[7]} {total[0]}\n" == dap.output("stdout") == "81 8\n", said
 
 

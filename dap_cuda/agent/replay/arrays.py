@@ -12,12 +12,14 @@ from .calls import CannotReplay, DriverError, call
 
 _WORDS: dict[int, Any] = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _PIECE = 1 << 16
+_LONGEST_NAME = 200
 
 
 class Array:
     def __init__(self, file: str, fields: dict[str, Any]) -> None:
         self.file = file
         self.name: str = fields["name"]
+        self.result_name = f"{self.name[-_LONGEST_NAME:]}.npy"
         self.dtype: str = fields["dtype"]
         self.item_size = int(self.dtype[1])
         self.captured_at: int = fields["address"]
@@ -26,7 +28,7 @@ class Array:
         self.room: int = self.size + fields["padding"]
         self.holds_addresses: bool = fields["holdsAddresses"]
         self.is_variable: bool = fields["isVariable"]
-        self._is_initial: bool = fields["isInitial"]
+        self.is_initial: bool = fields["isInitial"]
         self._before = b""
 
     def find_in(self, module: int) -> bool:
@@ -36,13 +38,13 @@ class Array:
             call("cuModuleGetGlobal_v2", byref(address), byref(size), module, self.name.encode())
         except DriverError:
             return False
-        if size.value != self.size and not self._is_initial:
+        if size.value != self.size and not self.is_initial:
             raise CannotReplay(f"The variable {self.name} has another size than at the capture.")
         self.address, self.size = address.value, size.value
         return True
 
     def upload(self) -> None:
-        if self._is_initial:
+        if self.is_initial:
             self._before = self.download()
             return
         with open(self.file, "rb") as file:
@@ -74,10 +76,13 @@ def report(kernel: str, arrays: list[Array], results_to: str) -> None:
     for each in arrays:
         after, unit = each.download(), "bytes" if each.dtype == "u1" else "elements"
         count, length = each.count_changed(after), each.size // each.item_size
+        # Compilers add variables of their own.
+        if each.is_initial and not count:
+            continue
         said = f"{count:,} of {length:,} {unit} changed" if count else "unchanged"
         print(f"  {each.name}: {said}")
         if folder:
-            _save(os.path.join(folder, f"{each.name}.npy"), each, after)
+            _save(os.path.join(folder, each.result_name), each, after)
     if folder:
         print(f"The arrays are in {folder}, as .npy files.")
 
@@ -86,7 +91,7 @@ def _free_folder(place: str, arrays: list[Array]) -> str:
     """Nothing is ever overwritten."""
     inner = (os.path.join(place, f"replay-{number}") for number in itertools.count(1))
     for folder in itertools.chain([place], inner):
-        if not any(os.path.lexists(os.path.join(folder, f"{e.name}.npy")) for e in arrays):
+        if not any(os.path.lexists(os.path.join(folder, e.result_name)) for e in arrays):
             os.makedirs(folder, 0o700, exist_ok=True)
             return folder
     raise AssertionError
