@@ -14,7 +14,7 @@ from dap_cuda.gdb.process import GdbGone
 from dap_cuda.inspection.data.evaluator import Evaluator
 from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.stacks import FrameRef
-from dap_cuda.jit.guards import device_statement_at
+from dap_cuda.jit.recorders import place_for
 from dap_cuda.launches.numbers import LaunchNumbers
 from dap_cuda.launches.recorded import Recorded
 from dap_cuda.launches.recording import NOT_IN_KERNEL
@@ -85,8 +85,8 @@ class RecordHits:
         plain = (each for each in logical.numbers if each.file in programs and not each.is_marker)
         if logical.context.is_native and not logical.context.python_function:
             return "its kernel was compiled ahead of time, so no code can be added to it"
-        if not all(device_statement_at(programs[each.file].text, each.line) for each in plain):
-            return "code can be added only on a line that begins a plain statement, outside `#if`"
+        if not all(place_for(programs[each.file].text, each.line) for each in plain):
+            return "code can be added only on a line that begins a statement, outside `#if`"
         return "its kernel is launched by a CUDA graph, or cannot be compiled again"
 
 
@@ -109,16 +109,16 @@ async def number_of(
         dtype = narrow if narrow == "float16" else "float32"
         text = await evaluator.text(thread, f"(float)({expression})")
     elif value.is_pointer:
-        dtype = "uint64"
+        dtype, text = "uint64", await evaluator.text(thread, f"(unsigned long)({expression})")
     elif name.startswith("enum "):
         dtype, text = "int64", await evaluator.text(thread, f"(long long)({expression})")
-    form = r"-?(?:0x[\da-f]+|nan|inf|\d[\d.]*(?:e[-+]\d+)?)|true|false"
+    form = r"-?(?:nan|inf|\d[\d.]*(?:e[-+]\d+)?)|true|false"
     if shape or not dtype or "complex" in dtype or not (found := re.match(form, text)):
         raise UserError("it is no number, bool or pointer.")
     if dtype == "bool":
         return dtype, found[0] not in ("false", "0")
     if "float" in dtype:
         return dtype, float(found[0])
-    number = int(found[0], 0)
+    number = int(found[0])
     # A plain `char` has a sign on some machines only.
     return "uint8" if dtype == "int8" and number > 127 else dtype, number

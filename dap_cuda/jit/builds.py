@@ -10,11 +10,11 @@ from dap_cuda.agent import GUARD_FORM, is_installed
 from dap_cuda.jit import registers
 from dap_cuda.jit.cache import cache_home
 from dap_cuda.jit.effects import why_not_harmless
-from dap_cuda.jit.guards import Form, Guard, device_statement_at, guard_for
+from dap_cuda.jit.guards import Form, Guard, guard_for
 from dap_cuda.jit.includes import headers_digest
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.options import nvcc_options, nvrtc_options
-from dap_cuda.jit.recorders import LAUNCH_NUMBER, PREAMBLE, Logpoint, Recorder
+from dap_cuda.jit.recorders import LAUNCH_NUMBER, PREAMBLE, Logpoint, Recorder, place_for
 from dap_cuda.protocol.config import DebugInfo
 from dap_cuda.sources.naming import is_tagged, name_in_tagged, program_name, tagged, variant_options
 from dap_cuda.sources.programs import Program
@@ -280,7 +280,7 @@ class Builds:
         placed = {
             (each.site, statement): Recorder(each, program.name, statement)
             for each in self.logpoints_in(program)
-            if (statement := device_statement_at(program.text, each.line))
+            if (statement := place_for(program.text, each.line))
         }
         return [*placed.values()]
 

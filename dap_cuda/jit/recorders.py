@@ -4,17 +4,19 @@
 it does over a guard.
 """
 
+import re
 from dataclasses import dataclass
 
 from dap_cuda.agent.record_format import HEADER, LAUNCH_BYTES, LAUNCH_VARIABLE, ROW, TYPES
 from dap_cuda.gdb.varobjs import HIDDEN_PREFIX
-from dap_cuda.jit.guards import before_statement
+from dap_cuda.jit.guards import before_statement, device_statement_at
 from dap_cuda.sources.compiled_lines import TEST
 from dap_cuda.sources.naming import NAME_PREFIX
 from dap_cuda.sources.statements import Statement
 
 _WORD = "unsigned long long"
 _KIND = f"{HIDDEN_PREFIX}_kind"
+_NO_STATEMENT = re.compile(r"(\s*)(?:for\b|\}\s*(?://.*)?$)")
 # For a logpoint's expressions, in the place of `$launch`.
 LAUNCH_NUMBER = f"((long long){LAUNCH_VARIABLE}[0])"
 
@@ -81,6 +83,14 @@ class Recorder:
         code = "".join(f"#line {TEST + line}\n{each}\n" for each in lines)
         code = before_statement(self.statement, code, f"{logpoint.site}_{logpoint.line}")
         return self.statement.start, f"\n{code}#line {line}\n"
+
+
+def place_for(text: str, line: int) -> Statement | None:
+    """As for a guard, but also before a `for`, and at the end of a block."""
+    lines = text.split("\n")
+    if found := _NO_STATEMENT.match(lines[line - 1] if 0 < line <= len(lines) else ""):
+        lines[line - 1] = f"{found[1]}f();{lines[line - 1]}"
+    return device_statement_at("\n".join(lines), line)
 
 
 def _bits_of(name: str, expression: str) -> str:

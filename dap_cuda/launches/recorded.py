@@ -38,7 +38,7 @@ class Recorded(Hook):
         # Those that have recorded or could have, and whether each is in a Triton kernel.
         self.logpoints: dict[BreakpointSpec, bool] = {}
         self._run_again: set[int] = set()
-        self._has_store = self._has_untold_midway = self._is_under_way = False
+        self._has_store = self._has_untold_midway = self._is_under_way = self._is_finished = False
         self._midway_bytes = self._told_dropped = self._process = 0
 
     @cached_property
@@ -161,6 +161,9 @@ class Recorded(Hook):
 
     def finish(self) -> None:
         """Call once the program has ended, or is left, and while the run's folder is there."""
+        if self._is_finished:
+            return
+        self._is_finished = True
         self.tell(with_midway=True)
         if self.folder and self.logpoints and self._process:
             try:

@@ -1,11 +1,12 @@
 """Has the kernels that have a `record:` logpoint record, at the launches that it names."""
 
 import contextlib
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dap_cuda.agent.record_format import HEADER
+from dap_cuda.agent.record_format import HEADER, LAUNCH_VARIABLE
 from dap_cuda.breakpoints import launch_conditions
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.cuda.coordinates import ThreadKey
@@ -21,7 +22,6 @@ from dap_cuda.launches.following import Hook, Orders
 from dap_cuda.launches.placement import Placement
 from dap_cuda.launches.shim import Kernel, Launch, Shim
 from dap_cuda.launches.shim_format import NEVER, Kind, Order, Question, Reach
-from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.sides import Side
 
 _ORDERS = shim_format.Launch.orders.offset
@@ -151,11 +151,13 @@ class Recording(Hook):
     def _within(self, kernel: Kernel) -> list[LogicalBreakpoint]:
         if not (logpoints := self.logpoints) or kernel.module.reach is not Reach.COMPILED:
             return []
-        # An edited text has no breakpoint in any build that runs, so only its twin tells.
-        twins = (each for each in self.kernels.recording if is_program_name(each))
-        sites = [self.kernels.recording[each] for each in twins if kernel.module.mentions(each)]
-        here = self.placement.within(kernel)
-        return [e for e in logpoints if e in here or any(e.spec.site in each for each in sites)]
+        here = [each for each in self.placement.within(kernel) if each in logpoints]
+        if not kernel.module.mentions(LAUNCH_VARIABLE):
+            return here
+        # An edited text has no breakpoint in any build that runs, so only its twin's name tells.
+        builds = self.kernels.recording.items()
+        own = [sites for name, sites in builds if kernel.module.mentions(os.path.basename(name))]
+        return [e for e in logpoints if e in here or any(e.spec.site in each for each in own)]
 
     async def _wait_for_next_launch(self) -> None:
         """For new ones. cuda-gdb could take hours over the rest of the launch that is under way."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from dap_cuda.protocol.base import Struct
-from dap_cuda.protocol.cuda import Counts, Dim3, Focus, Kernel
+from dap_cuda.protocol.cuda import Coordinates, Counts, Dim3, Focus, Kernel
 from dap_cuda.protocol.dap import Source
 
 MapState = Literal[
@@ -130,3 +130,71 @@ class CompiledLine(Struct):
 
 class CompiledLinesBody(Struct):
     lines: list[CompiledLine]
+
+
+class Span(Struct):
+    """The indices from `low` to `high` on each axis, both included."""
+
+    low: Dim3
+    high: Dim3
+
+
+class RecordingArguments(Struct):
+    """By default, the newest launch of the first logpoint that has rows, and its whole grid."""
+
+    logpoint: int | None = None
+    expression: str = ""
+    launch: int | None = None
+    statistic: Literal["mean", "min", "max"] = "mean"
+    blocks: Span | None = None
+    threads: Span | None = None
+
+
+class RecordedThread(Struct):
+    """For Triton, the program that an element is in."""
+
+    label: str
+    focus: Coordinates
+    condition: Annotated[str, Meta(description="Holds in this thread alone.")]
+
+
+class RecordCell(Struct):
+    """It is either one `thread`, or the `blocks` and `threads` to ask for next."""
+
+    position: Annotated[int, Meta(description="Counts along the rows of the map.")]
+    text: str
+    number: Annotated[float | None, Meta(description="The statistic of its finite values.")]
+    has_non_finite: bool
+    blocks: Span | None = None
+    threads: Span | None = None
+    thread: RecordedThread | None = None
+
+
+class RecordMap(Struct):
+    """A place with no cell has recorded nothing."""
+
+    logpoint: int
+    expression: str
+    launch: int
+    launches: Annotated[list[int], Meta(description="Those near it that have rows.")]
+    is_on_gpu: Annotated[bool, Meta(description="Whether that launch has yet to end.")]
+    source: Source
+    line: int
+    title: str
+    summary: str
+    columns: int
+    rows: int
+    cells: list[RecordCell]
+
+
+class RecordedLogpoint(Struct):
+    id: int
+    label: str
+    expressions: list[str]
+
+
+class RecordingBody(Struct):
+    """`logpoints` are those that have rows."""
+
+    logpoints: list[RecordedLogpoint]
+    map: RecordMap

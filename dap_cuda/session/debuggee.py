@@ -369,6 +369,8 @@ class Debuggee:
             if self._workers:
                 await self._workers.close()
             await self.target.end(self.gdb)
+            # Before a worker's parent is told, whose own end may be all that a client waits for.
+            self.recorded.finish()
             await self.target.close()
         finally:
             try:

@@ -7,7 +7,7 @@ import pytest
 
 from dap_cuda.control.record_hits import number_of
 from dap_cuda.errors import UserError
-from dap_cuda.protocol.config import LaunchConfig
+from dap_cuda.protocol.config import AttachConfig
 from dap_cuda.session.session import Session
 from tests.data.programs import FOLDER
 from tests.support import DUMPS, eventually
@@ -29,10 +29,11 @@ NUMBERS = {
 }
 
 
-async def test_each_has_its_dtype_and_its_value(env, monkeypatch):
-    monkeypatch.setattr("os.environ", env)
+async def test_each_has_its_dtype_and_its_value(adapter_env, monkeypatch):
+    for name, value in adapter_env.items():
+        monkeypatch.setenv(name, value)
     session = Session(Mock())
-    await session.open({"coreFile": str(DUMPS / "types.nvcudmp.xz"), "cwd": FOLDER}, LaunchConfig)
+    await session.open({"coreFile": str(DUMPS / "types.nvcudmp.xz"), "cwd": FOLDER}, AttachConfig)
     try:
         await session.configuration_done()
         debuggee = session.debuggee

@@ -50,7 +50,10 @@ async def test_a_twin_records_and_each_stop_sums_up(dap, start, tmp_path):
     assert dap.latest(made)["verified"]
     await dap.go()
     assert "128 rows in 2 launches, from 1 to 2." in said(dap)
-    assert ", 1 NaN, in launch 2, block 1 thread 5" in await dap.console("-record")
+    assert ", 1 NaN in launch 2, block 1 thread 5" in await dap.console("-record")
+    view = (await dap.request("cuda/recording", {"expression": "value", "launch": 77}))["map"]
+    assert (view["launch"], view["launches"], view["line"]) == (2, [1, 2], SCRIPT.store)
+    assert view["cells"][1]["text"] == "block 1: 16 to 31.5, 1 NaN or Inf, 32 rows"
     assert await dap.console(f'-record "{out}"') == f"Saved 128 rows in {out}/record.npz."
     await dap.set_breakpoints(SCRIPT.path)
     assert await dap.finish() == 0
@@ -117,6 +120,18 @@ async def test_a_folder_that_cannot_be_made_is_reported(dap, start, tmp_path):
     await start([logpoint(BOTH)], recordTo=str(tmp_path / "1" / "out"), debugPython=False)
     assert await dap.exit_code() == 0
     assert f"could not be saved in {tmp_path}/1/out: Not a directory." in dap.output("important")
+
+
+async def test_a_jobs_workers_save_in_one_file(family, tmp_path):
+    job, out = Marked("job.py"), tmp_path / "out"
+    config = python_config(job, "spawn", recordTo=str(out))
+    await family.start(config, {job.path: [logpoint("threadIdx.x", job.kernel)]})
+    assert await family.exit_code() == 0
+    for name in family.asked:
+        worker = await family.worker(name)
+        assert await worker.exit_code() == 0
+        assert f"in {out}/record.npz." in said(worker)
+    assert (len(family.asked), [each.name for each in out.iterdir()]) == (2, ["record.npz"])
 
 
 async def test_a_host_line_is_refused(dap, build):

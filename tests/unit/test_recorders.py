@@ -13,8 +13,8 @@ from dap_cuda.agent.record_format import HEADER, LAUNCH_VARIABLE
 from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable
 from dap_cuda.jit.builds import Build
 from dap_cuda.jit.effects import why_not_harmless
-from dap_cuda.jit.guards import device_statement_at, guard_for
-from dap_cuda.jit.recorders import Recorder
+from dap_cuda.jit.guards import guard_for
+from dap_cuda.jit.recorders import Recorder, place_for
 from dap_cuda.launches.records.store import Store
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import add_nans
@@ -46,13 +46,13 @@ extern "C" __global__ void k(float* out, const __half* h, const __nv_bfloat16* b
     Pair pair = {i, -i};
     volatile short little = -i;
     float sum = 0;  // @plain
-    for (int t = 0; t < 3; t++)
+    for (int t = 0; t < 3; t++)  // @loop
         if (t != i)
             sum += t;  // @lone
         else
             count += 10;  // @other
     out[i] = sum + count + scaled<int, 3>(i) + scaled<double, 5>(i);  // @store
-}
+}  // @end
 """
 LINES = {
     found[1]: number
@@ -75,7 +75,7 @@ def ptx_of(*specs, guards=None, options=()):
     table = BreakpointTable()
     table.replace(PROGRAM.name, list(specs))
     recorders = tuple(
-        Recorder(each, PROGRAM.name, device_statement_at(TEXT, each.line))
+        Recorder(each, PROGRAM.name, place_for(TEXT, each.line))
         for each in table.logpoints_in(PROGRAM)
     )
     (text,) = Build([PROGRAM], "full", {PROGRAM.name: guards or {}}, recorders=recorders).texts()
@@ -161,6 +161,16 @@ def test_each_pass_is_recorded_and_the_results_stay(stored):
     assert columns(store, again) == [[("int32", [2, 4])]]
     assert columns(store, other) == [[("int32", [0, 1, 2])]]
     assert columns(store, scaled) == [[("int32", [0, 1, 2, 3])], [("float64", [0, 1, 2, 3])]]
+
+
+def test_a_loops_head_and_a_blocks_end_record_once(stored):
+    loop, end = logpoint("loop", "sum"), logpoint("end", "out[i]")
+    results, chunk = launch(ptx_of(loop, end))
+    store = stored(chunk, loop, end)
+    assert columns(store, loop) == [[("float32", [0] * 4)]]
+    assert columns(store, end) == [[("float32", [13, 20, 27, 27])]]
+    assert results == store.parts_of(end)[0].values[0].tobytes()
+    assert place_for("__global__ void k() {\n  int a[] = {\n    1,\n  }\n;}", 4) is None
 
 
 def test_launches_are_chosen_on_the_gpu(stored):

@@ -30,6 +30,7 @@ export type Action<Settings> =
   | { kind: "ready" }
   | { kind: "keyboard"; isHere: boolean }
   | { kind: "set"; settings: Partial<Settings> }
+  | { kind: "choose"; position: number }
   | { kind: "focus"; where: Coordinates; keepsFrame: boolean };
 
 export type GpuSettings = Record<string, never>;

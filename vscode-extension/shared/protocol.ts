@@ -20,6 +20,7 @@ export interface Requests {
   "cuda/blockMap": Pair<Cuda.ThreadChoice, Cuda.BlockMapBody>;
   "cuda/evaluateAcross": Pair<Cuda.AcrossArguments, Cuda.AcrossBody>;
   "cuda/arrayView": Pair<Cuda.ArrayViewArguments, Cuda.ArrayViewBody>;
+  "cuda/recording": Pair<Cuda.RecordingArguments, Cuda.RecordingBody>;
   "cuda/inlineValues": Pair<Cuda.FrameChoice, Cuda.InlineValuesBody>;
   "cuda/compiledLines": Pair<Cuda.CompiledLinesArguments, Cuda.CompiledLinesBody>;
   "cuda/openRank": Pair<Cuda.OpenRankArguments, Cuda.RankBody>;

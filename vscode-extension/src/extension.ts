@@ -28,6 +28,7 @@ import { GpuModel, revealGpuView } from "./views/gpu";
 import { Keyboard } from "./views/keyboard";
 import { LaneModel } from "./views/lanes";
 import { placeViews } from "./views/layout";
+import { RecordingTab } from "./views/recording";
 import { View } from "./views/view";
 
 function command<Given extends unknown[]>(name: string, run: (...given: Given) => unknown) {
@@ -50,6 +51,7 @@ export function activate(context: vscode.ExtensionContext): void {
   const keyboard = new Keyboard();
   const watched = new LaneModel(context.workspaceState);
   const lanes = new View(extensionUri, selection, keyboard, watched);
+  const recording = new RecordingTab(extensionUri, selection, keyboard);
   const arrays = new ArrayTabs(extensionUri, selection, keyboard);
 
   async function watchLanes(target: MenuTarget | string): Promise<void> {
@@ -96,6 +98,7 @@ export function activate(context: vscode.ExtensionContext): void {
     command("changeFocus", () => changeFocus(selection)),
     command("watchLanes", watchLanes),
     command("viewArray", viewArray),
+    command("showRecording", () => recording.open()),
     command("showCompiled", () => showCompiled(selection)),
     command("breakInThread", (target: MenuTarget) => breakInThread(selection, target)),
   );

@@ -23,6 +23,10 @@ export function moveFocus(where: Coordinates, keepsFrame = false): void {
   send({ kind: "focus", where, keepsFrame });
 }
 
+export function choose(position: number): void {
+  send({ kind: "choose", position });
+}
+
 /** VS Code clears a page's focused element when the keyboard goes elsewhere. */
 export function keepKeyboardPlace(): void {
   let place: HTMLElement | undefined;

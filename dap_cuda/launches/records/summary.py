@@ -20,7 +20,7 @@ def summary_of(parts: Sequence[Rows], naming: Naming) -> str:
         running = _listed(set().union(*(each.launches() for each in unfinished)))
         so_far = counted(sum(map(len, unfinished)), "row")
         head += f" That includes {so_far} so far of {running}, which has not ended."
-    lines = (f"  {name}: {_facts(parts, at, naming)}" for at, name in enumerate(spec.recorded))
+    lines = (f"  {name}: {facts_of(parts, at, naming)}" for at, name in enumerate(spec.recorded))
     return "\n".join([head, *lines])
 
 
@@ -42,7 +42,7 @@ def _listed(launches: set[tuple[int, int]]) -> str:
     return f"{len(numbers):,} launches, from {numbers[0]} to {numbers[-1]}"
 
 
-def _facts(parts: Sequence[Rows], at: int, naming: Naming) -> str:
+def facts_of(parts: Sequence[Rows], at: int, naming: Naming) -> str:
     columns = [each.values[at] for each in parts]
     values = columns[0] if len(columns) == 1 else numpy.concatenate(columns)
     if values.dtype == bool:
@@ -60,7 +60,7 @@ def _facts(parts: Sequence[Rows], at: int, naming: Naming) -> str:
         _, launch, *indices = min(filter(None, firsts))
         place = naming(short(pad(indices[2::-1])), short(pad(indices[:2:-1])))
         where = f"launch {launch}, {place}" if launch else place
-        facts.append(f"{counted(nans, 'NaN')}, {'the first ' * (nans > 1)}in {where}")
+        facts.append(f"{counted(nans, 'NaN')}{', the first' * (nans > 1)} in {where}")
     return ", ".join(facts)
 
 

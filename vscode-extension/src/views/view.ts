@@ -12,13 +12,15 @@ const STEP_MILLISECONDS = 1000;
 
 export interface Model<Settings, Data> {
   /** Names the page in webview/main.tsx. */
-  page: "gpu" | "lanes" | "array";
+  page: "gpu" | "lanes" | "array" | "recording";
   /** At a stop of debugpy's too. */
   worksInPython?: boolean;
   settings: Settings;
   /** A string says why there is nothing to show. */
   load(stop: Stop): Promise<Data | string>;
   onSet?(): void;
+  /** For a click on one of the things that `load` gave. */
+  onChoose?(position: number): Promise<void>;
 }
 
 function html(webview: vscode.Webview, folder: vscode.Uri, page: string): string {
@@ -148,6 +150,7 @@ export class View<Settings, Data> {
       if (action.kind === "ready") await this.refresh();
       else if (action.kind === "set") await this.set(action.settings);
       else if (action.kind === "keyboard") this.onKeyboard(action.isHere);
+      else if (action.kind === "choose") await this.model.onChoose?.(action.position);
       else await this.choose(action.where, action.keepsFrame);
     } catch (error) {
       void vscode.window.showErrorMessage(messageOf(error));
