@@ -85,7 +85,8 @@ def read_rows(
             own, run = (words, runs) if chosen.all() else (words[chosen], runs[chosen])
             if values := _values(own, code, len(spec.recorded)):
                 launch = own[:, _LAUNCH].astype("u4")
-                rows = Rows(spec, run, launch, own[:, _BLOCK], own[:, _THREAD], values)
+                indices = own[:, _BLOCK].copy(), own[:, _THREAD].copy()
+                rows = Rows(spec, run, launch, *indices, values)
                 if len(rows := _of_named_launches(rows)):
                     yield rows
 

@@ -110,8 +110,8 @@ def _table(rows: Rows, logpoint: int, process: int) -> Table:
     return {
         **{name: each[order] for name, each in zip(names, rows.values, strict=True)},
         "launch": rows.launch[order].astype("i4"),
-        "block": rows.block[order],
-        "thread": rows.thread[order],
+        "block": rows.block.take(order, 0),
+        "thread": rows.thread.take(order, 0),
         "$logpoint": numpy.full(count, logpoint, "i4"),
         "$process": numpy.full(count, process, "i4"),
         "$unfinished": numpy.full(count, rows.is_unfinished),
