@@ -26,3 +26,7 @@ ROW = struct.Struct("<8I")
 FREE, RUNNING, WAITING = range(3)
 # The site of a program that has run no statement yet, or its last.
 OUTSIDE = 0
+# Joins the conditions of one site. None can have it.
+EITHER = "\0"
+# As in `sources/compiled_lines.py`: added to a line's number for Numba's guards, and their markers.
+TEST_LINES, MARKER_LINES = 2_000_000, 3_000_000

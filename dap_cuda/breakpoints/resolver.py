@@ -5,8 +5,9 @@ import os
 import re
 import sys
 import warnings
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
 
 from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.table import BreakpointSpec
@@ -14,6 +15,7 @@ from dap_cuda.debuginfo.build_check import Verdict, read_text
 from dap_cuda.debuginfo.source_paths import SourcePaths
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.records import Location
+from dap_cuda.jit.copies import Copy
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.sources.built_from import Text
 from dap_cuda.sources.c_file import HOST_SUFFIXES, is_whole_file
@@ -44,6 +46,8 @@ class SourceContext:
     text: Text | None = None
     # The line that Python knows it by, if a kernel's edit has moved it.
     line_as_loaded: int = 0
+    # Gives what a line of its Python file is in a file of the debug information, if it is there.
+    line_in: Callable[[str, int], int | None] = field(default=lambda *_: None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -121,16 +125,18 @@ class Resolver:
         if side in (Side.PYTHON, Side.EITHER) and (meant := _function_meant_for_gpu(spec, file)):
             function, side = meant, Side.NATIVE
         context = SourceContext(spec, file, literals, function, function is not None, failure, side)
+        context = replace(context, line_in=partial(self._kernels.line_in, file))
         if file is not loaded and not failure and (function or side is not Side.NATIVE):
             return self._in_revised(context, loaded)
         return self.as_kernel_line(context) or context
 
     def _in_revised(self, context: SourceContext, loaded: SourceFile) -> SourceContext:
-        """The file's kernel strings run as they were edited, and its Python as it was loaded."""
+        """The file's kernels run as they were edited, and its Python as it was loaded."""
         line = self._kernels.index.snapshots.line_as_loaded(loaded.path, context.spec.line)
-        if line is None and context.literals and not context.python_function:
+        is_rebuilt = self._kernels.agent if context.python_function else context.literals
+        if line is None and is_rebuilt:
             return replace(context, side=Side.NATIVE)
-        if line is None or (context.python_function and line != context.spec.line):
+        if line is None:
             return replace(context, failure=edited(loaded), side=Side.NATIVE)
         return replace(context, line_as_loaded=line)
 
@@ -154,7 +160,8 @@ class Resolver:
         around = None if spec.in_python else _device_function_at(context.file.text, spec.line)
         names = await self._paths.built_names(self._gdb, spec.path)
         is_shared = not spec.path.endswith(HOST_SUFFIXES) or "__device__" in context.file.text
-        return [LocationSpec(name, spec.line, None, around, is_shared) for name in names]
+        line = context.line_in(context.file.path, spec.line) if spec.in_python else spec.line
+        return [LocationSpec(name, line, None, around, is_shared) for name in names if line]
 
     def compiled(self, context: SourceContext) -> list[LocationSpec]:
         """Those in the texts that have been compiled so far."""
@@ -173,6 +180,8 @@ class Resolver:
             for path, origins in self._kernels.generated.items()
             if (lines := [line for line, origin in origins.items() if origin == own])
         ]
+        copies = self._kernels.copies.values() if context.python_function else ()
+        generated += filter(None, (_in_copy(context, each) for each in copies))
         return generated + [
             self._locspec(spec, program, line, literal)
             for literal in context.literals
@@ -204,6 +213,10 @@ class Resolver:
         if function and not is_on_gpu and location.line not in function[1:-1]:
             return None
         line = location.line or locspec.line
+        if copy := self._kernels.copy_at(locspec.file):
+            # It may slide to the next line with code, but to no guard's.
+            is_own = line == locspec.line or not (offset_of(line) or offset_of(locspec.line))
+            return _moved(context, copy.path, written_line(line)) if is_own else None
         if locspec.is_generated:
             origins = self._kernels.generated[locspec.file]
             is_own = origins.get(line) == origins[locspec.line]
@@ -218,9 +231,9 @@ class Resolver:
             return self._kernels.programs[locspec.file].landing(
                 locspec.literal, context.spec.line, line
             )
-        return (
-            None if context.python_function and line not in context.python_function.lines else line
-        )
+        if context.python_function and context.file:
+            return _moved(context, context.file.path, line)
+        return line
 
     def _locspec(
         self, spec: BreakpointSpec, program: Program, line: int, literal: Literal | None
@@ -229,6 +242,20 @@ class Resolver:
         is_guarded = guard and spec.condition in guard.conditions
         asked = MARKER + guard.statement.line if guard and is_guarded else line
         return LocationSpec(program.name, asked, literal, _device_function_at(program.text, line))
+
+
+def _in_copy(context: SourceContext, copy: Copy) -> LocationSpec | None:
+    line = context.line_in(copy.path, context.spec.line)
+    if not (line and copy.has(line)):
+        return None
+    guarded = copy.guards.get((line, context.spec.condition))
+    return LocationSpec(copy.path, MARKER + guarded if guarded else line, is_generated=True)
+
+
+def _moved(context: SourceContext, built: str, line: int) -> int | None:
+    """The line of its Python function that one of the debug information is."""
+    lines = context.python_function.lines if context.python_function else ()
+    return next((each for each in lines if context.line_in(built, each) == line), None)
 
 
 def edited(file: SourceFile) -> str:

@@ -4,11 +4,9 @@ As with threads, a plain breakpoint counts once for all the programs that wait a
 condition counts for each program in which that holds.
 """
 
-import os
 from dataclasses import dataclass, field, replace
 
 from dap_cuda.agent import probe_format
-from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.logical import LogicalBreakpoint, LogicalBreakpoints
 from dap_cuda.control.hits import Hits
 from dap_cuda.cuda.coordinates import ProgramKey
@@ -21,9 +19,12 @@ from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.inspection.stop_info import PAUSES, Reason, StopInfo
 from dap_cuda.linux import system
+from dap_cuda.sources.literals import SourceFile
 
 # Requests wait for the lock at most this long while conditions are tested.
 _SLICE_SECONDS = 0.05
+# One that a kernel is made of: its file, the line of its `def`, and its name.
+Function = tuple[str, int, str]
 
 
 @dataclass
@@ -52,7 +53,10 @@ class ProgramHits:
         self.has_backlog = False
         self._trap: int | None = None
         # The agent's count of changes to the breakpoints, and what it was last told of.
-        self._changes_address, self._changes, self._told = 0, 1, ("", False)
+        self._changes_address, self._changes = 0, 1
+        self._told: object = None
+        # The files whose kernels run as they were edited.
+        self.revisions: list[SourceFile] = []
         # Why the next program to begin a kernel stops there, if it does.
         self._entry: Reason | None = None
         self.is_tuning = False
@@ -64,18 +68,15 @@ class ProgramHits:
         self._settled: dict[tuple[ProbedBuild, int], tuple[int, set[LogicalBreakpoint]]] = {}
         self._shown: ProgramKey | None = None
 
-    def conditions_for(
-        self, functions: list[tuple[str, int, str]], changes: int
-    ) -> list[tuple[str, int, str]] | None:
-        """For the agent. None if a kernel that is made of these functions needs no probes."""
-        self._changes_address, self._told = changes, self._wanted()
-        inside = [each for each in self.breakpoints.by_id.values() if _is_in(each, functions)]
-        is_users = any(not is_library_code(path) for path, _, _ in functions)
-        if not (inside or (self._probes_all and is_users)):
-            return None
-        specs = (each.spec for each in inside if each.spec.condition and each.spec.path)
-        specs = (each for each in specs if not mentions_launch(each.condition))
-        return [(os.path.realpath(spec.path), spec.line, spec.condition) for spec in specs]
+    def inside(self, functions: list[Function], changes: int) -> list[LogicalBreakpoint]:
+        """For the agent, which is told of any change by a count at that address."""
+        if changes != self._changes_address:
+            self._changes_address, self._told = changes, self._wanted()
+        logicals = self.breakpoints.by_id.values()
+        return [e for e in logicals if any(is_in(e, function) for function in functions)]
+
+    def stops_at_start_of(self, functions: list[Function]) -> bool:
+        return self._probes_all and any(not is_library_code(path) for path, _, _ in functions)
 
     async def add_build(self, name: str, address: int) -> None:
         await self.programs.add(name, address)
@@ -108,7 +109,7 @@ class ProgramHits:
         for build in self.programs.builds:
             for site in build.layout.sites:
                 for logical in self._at(site):
-                    self.breakpoints.bind_to_probe(logical, site.line)
+                    self.breakpoints.bind_to_probe(logical, _line_shown(logical, site))
         # A program that already waits there has not hit it, but a condition is a search.
         plain = [each for each in new if not each.spec.condition]
         for program in (await self.programs.resident()).values() if plain else ():
@@ -126,10 +127,10 @@ class ProgramHits:
                 for each in [program] if logical.spec.condition else waiting:
                     self._settled_in(each).add(logical)
                 site = program.build.layout.sites[program.site]
-                is_tested = logical.spec.condition and logical.spec.condition == site.condition
-                if is_tested and not program.condition_holds:
+                if logical.spec.condition in site.conditions and not program.condition_holds:
                     continue
-                if info := await self.hits.register([logical], program.key, bool(is_tested)):
+                is_known = site.conditions == {logical.spec.condition}
+                if info := await self.hits.register([logical], program.key, is_known):
                     return info
                 if system.now() > deadline:
                     self.has_backlog = True
@@ -211,36 +212,37 @@ class ProgramHits:
             return probe_format.ALWAYS
         if not conditions:
             return probe_format.NEVER
-        is_tested = site.condition and conditions == {site.condition}
-        return probe_format.IF_CONDITION if is_tested else probe_format.ALWAYS
+        return probe_format.IF_CONDITION if conditions <= site.conditions else probe_format.ALWAYS
 
     def _at(self, site: Site) -> list[LogicalBreakpoint]:
         def is_here(logical: LogicalBreakpoint) -> bool:
-            spec, file = logical.spec, logical.context.file
+            spec = logical.spec
             if spec.function:
                 return site.is_first and spec.function == site.function
-            return bool(file and file.path == site.path and spec.line in range(*site.lines))
+            return (logical.context.line_in(site.path, spec.line) or 0) in range(*site.lines)
 
         return [
             each for each in self.breakpoints.by_id.values() if is_here(each) and not each.failure
         ]
 
     def _on_at(self, site: Site) -> list[LogicalBreakpoint]:
-        return [each for each in self._at(site) if not each.suspended_by]
+        """A build records by itself, or not at all."""
+        return [each for each in self._at(site) if not (each.suspended_by or each.spec.recorded)]
 
-    def _wanted(self) -> tuple[str, bool]:
+    def _wanted(self) -> object:
         logicals = self.breakpoints.by_id.values()
         inside = (each for each in logicals if each.spec.function or each.context.python_function)
-        return repr([each.spec for each in inside]), self._probes_all
+        return repr([each.spec for each in inside]), self._probes_all, self.revisions
 
 
-def _is_in(logical: LogicalBreakpoint, functions: list[tuple[str, int, str]]) -> bool:
-    file, function = logical.context.file, logical.context.python_function
+def _line_shown(logical: LogicalBreakpoint, site: Site) -> int:
+    line = logical.spec.line
+    return line + site.line - (logical.context.line_in(site.path, line) or line)
+
+
+def is_in(logical: LogicalBreakpoint, function: Function) -> bool:
+    (path, line, name), context = function, logical.context
     if logical.spec.function:
-        return any(name == logical.spec.function for _, _, name in functions)
-    return bool(
-        file
-        and function
-        and not logical.failure
-        and any(path == file.path and line in function.lines for path, line, _ in functions)
-    )
+        return name == logical.spec.function
+    lines = context.python_function.lines if context.python_function and not logical.failure else ()
+    return any(context.line_in(path, each) == line for each in lines)

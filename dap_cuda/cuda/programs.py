@@ -30,11 +30,15 @@ class Site(msgspec.Struct):
     is_first: bool = False
     caller: int = memory_format.OUTSIDE
     depth: int = 0
-    # The one that the kernel itself tests.
+    # Those that the kernel itself tests, as one.
     condition: str = ""
     variables: dict[str, Any] = {}
     # The offsets and sizes of what is stored just before it.
     written: list[tuple[int, int]] = []
+
+    @property
+    def conditions(self) -> set[str]:
+        return set(filter(None, self.condition.split(memory_format.EITHER)))
 
 
 class Layout(msgspec.Struct):

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from dap_cuda.jit.cache import Recordings, read_recording
 from dap_cuda.jit.cells import CellOrder
+from dap_cuda.jit.copies import AgentPlaces, Copy, saved
 from dap_cuda.jit.guards import Guard
 from dap_cuda.jit.index import Index
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.literals import Literal, SourceFile
 from dap_cuda.sources.naming import is_program_name, macros_in, program_name, variant_options
 from dap_cuda.sources.programs import Program
+from dap_cuda.sources.revising import same_lines
 
 
 class Kernels:
@@ -23,7 +25,8 @@ class Kernels:
         self.programs: dict[str, Program] = {}
         # Those that every build of a program has had, by the line of their breakpoint.
         self.guards: dict[str, dict[int, Guard]] = {}
-        # The sites of the logpoints that a build records by itself, by its program's or file's name.
+        # The sites of the logpoints that a build records by itself, by its program's, file's or
+        # Triton kernel's name.
         self.recording: dict[str, set[int]] = {}
         self.by_nvcc: set[str] = set()
         # The Python lines that a library has compiled for the GPU, decorated or not, by file and
@@ -31,6 +34,10 @@ class Kernels:
         self.python_lines: dict[tuple[str, int], str] = {}
         # The Python files that a compiler has written: for each line, the user's file and line.
         self.generated: dict[str, dict[int, tuple[str, int]]] = {}
+        # By their names.
+        self.copies: dict[str, Copy] = {}
+        # Known once the agent has asked about a kernel of Triton's or Numba's.
+        self.agent: AgentPlaces | None = None
         # The options of each build, by a program's name or a file's real path.
         self._options: dict[str, dict[tuple[str, ...], None]] = {}
         # Goes up whenever a program is added, is mapped anew, or loses a guard.
@@ -48,6 +55,37 @@ class Kernels:
         if not known:
             self.on_added(program)
         return program
+
+    def add_copy(self, copy: Copy) -> None:
+        if (name := os.path.basename(copy.path)) not in self.copies:
+            self.copies[name] = copy
+            self.changes += 1
+
+    def copy_at(self, file: str) -> Copy | None:
+        return self.copies.get(os.path.basename(file))
+
+    def edited_files(self) -> dict[str, tuple[str, str]]:
+        """For the agent: copies of each revised Python file, as it was loaded and as it is."""
+        found, snapshots = {}, self.index.snapshots
+        for path, file in snapshots.revised.items():
+            if self.agent and path.endswith(".py"):
+                old, new = (saved(each, self.agent.folder) for each in (snapshots.read(path), file))
+                self.add_copy(Copy(new, file))
+                found[path] = old, new
+        return found
+
+    def line_in(self, file: SourceFile, built: str, line: int) -> int | None:
+        """What a line of the user's is in a file of the debug information, if it is there."""
+        if copy := self.copy_at(built):
+            other = copy.source
+        elif built == file.path:
+            snapshots = self.index.snapshots
+            other = snapshots.read(built) if built in snapshots.revised else file
+        else:
+            return None
+        if other.path != file.path:
+            return None
+        return line if other.text == file.text else same_lines(file.text, other.text).get(line)
 
     def note_options(self, names: Iterable[str], options: list[str]) -> None:
         for name in names:

@@ -7,6 +7,7 @@ from dap_cuda.breakpoints.logical import LogicalBreakpoints
 from dap_cuda.breakpoints.table import RERUN, BreakpointSpec, BreakpointTable
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.errors import UserError
 from dap_cuda.jit.edits import Edits
@@ -15,6 +16,7 @@ from dap_cuda.jit.rebuilding import CompileError, digest_now
 from dap_cuda.jit.recipes import Recipe
 from dap_cuda.launches import variables
 from dap_cuda.launches.history import Position, Visits
+from dap_cuda.launches.python_edits import PythonEdits
 from dap_cuda.launches.shim import Launch
 from dap_cuda.launches.swapping import Swaps
 from dap_cuda.linux import system
@@ -23,6 +25,8 @@ from dap_cuda.sources.device_code import device_functions, kernel_name
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.naming import is_program_name, program_name
 from dap_cuda.sources.programs import Program
+
+_MOST_FRAMES = 64
 
 
 @dataclass
@@ -50,12 +54,21 @@ class Editing:
         stack = await self.visits.stack_of(thread)
         if (recipe := self.swaps.recipe_of(launch.kernel.module)) and stack:
             return await self._with_edits(launch, recipe, stack[-1], condition)
-        files = {each.frame.file or each.path for each in stack}
-        if paths := self.edits.unapplied(self._paths_behind(files)):
+        gdb, under = self.swaps.shim.gdb, self._paths_behind(await self._files_under(thread))
+        python = PythonEdits(gdb, self.kernels, self.places, self.edits, self.breakpoints)
+        kernel = await python.description_of(launch.kernel.symbol)
+        own = set(kernel.paths if kernel else ())
+        if paths := self.edits.unapplied(under - own):
             raise UserError(
                 f"{os.path.basename(paths[0])} has changed, but this kernel cannot be compiled "
                 "again while the program runs. Restart the program, or undo the edit."
             )
+        if kernel and (paths := self.edits.unapplied(own)):
+            path, line = await python.apply(kernel, paths)
+            return [
+                BreakpointSpec(path, line, condition=condition),
+                *_starts(launch, None, condition),
+            ]
         return _starts(launch, stack[-1] if stack else None, condition)
 
     async def require_variables(self, launch: Launch, thread: GpuKey) -> None:
@@ -104,6 +117,15 @@ class Editing:
         except CompileError as error:
             said = next(iter(self.places.say_errors(error.log)), str(error))
             raise UserError(f"The edited kernel does not compile. {said}") from None
+
+    async def _files_under(self, thread: GpuKey) -> set[str]:
+        """Those of its frames. An edited Python file has no `Position`."""
+        if program := await self.visits.programs.of(thread):
+            files = {program.build.layout.sites[each].path for each in program.stack}
+        else:
+            files = {each.file for each in await self.selector.frames(thread, _MOST_FRAMES)}
+        copies = {each: self.kernels.copy_at(each) for each in files if not is_library_code(each)}
+        return {copy.source.path if copy else each for each, copy in copies.items()}
 
     def _paths_behind(self, files: set[str]) -> set[str]:
         """The user's files that these of the debug information were made from."""

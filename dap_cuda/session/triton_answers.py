@@ -1,4 +1,4 @@
-"""Takes the agent's questions about Triton's kernels to the parts that they concern."""
+"""Takes the agent's questions about Triton's and Numba's kernels to the parts that they concern."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from dap_cuda.checks.running import Checks
 from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.program_hits import ProgramHits
+from dap_cuda.control.python_kernels import PythonKernels
 from dap_cuda.editor.editor import Editor
 from dap_cuda.launches.following import Launches
 
@@ -25,12 +26,22 @@ def triton_answers(
         await checks.suspend(is_on)
         await following.suspend(is_on)
 
+    kernels = PythonKernels(hits, following, hits.breakpoints, checks.places.kernels, editor)
+    following.hooks.append(kernels)
     return {
-        "probes": hits.conditions_for if may_probe else lambda **_: None,
-        "probed": hits.add_build,
+        "probes": kernels.for_triton if may_probe else lambda **_: None,
+        "guards": kernels.for_numba if may_probe else lambda **_: None,
+        "probed": kernels.on_probed,
+        "copied": kernels.on_copied,
+        "refused": kernels.on_refused,
+        "not_rebuilt": kernels.on_not_rebuilt,
+        "not_rerun": kernels.on_not_rerun,
         "unprobed": lambda name, reason: editor.warn_once(
             f"The blocks of the Triton kernel {name} cannot be shown: {reason}. It stops by "
             "hardware thread, on the lines of its optimised build."
+        ),
+        "in_graph": lambda name: editor.warn_once(
+            f"A CUDA graph launches {name}, whose `record:` logpoints record nothing there."
         ),
         "tuning": tuning,
     }

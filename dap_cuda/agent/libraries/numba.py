@@ -6,21 +6,22 @@ import itertools
 from typing import Any
 
 from .. import MAX_REGISTERS
-from . import checks
+from . import checks, numba_definitions, numba_launching
 from .builds import level_of
+from .numba_definitions import debugged
 from .versions import tolerating
 from .wrapping import Arguments, Call, around
 
 _GIVEN, _NUMBER = "_dap_cuda_given_options", "_dap_cuda_number"
+_NOT_OPTIONS = ("self", "py_func", "argtypes")
 _numbers = itertools.count()
-_numba_debugged: set[Any] = set()
 
 
 def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> None:
     """Changes `options`. A notebook has them chosen again as the debugger comes and goes."""
     if _GIVEN in vars(dispatcher):
         options.clear()
-        _numba_debugged.discard(function)
+        debugged.discard(function)
     options.update(vars(dispatcher).setdefault(_GIVEN, dict(options)))
     vars(dispatcher).setdefault(_NUMBER, next(_numbers))
     level = level_of(function)
@@ -31,7 +32,7 @@ def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> N
         if not (options.get("link") or options.get("launch_bounds")):
             asked = options.get("max_registers") or MAX_REGISTERS
             options["max_registers"] = min(asked, MAX_REGISTERS)
-        _numba_debugged.add(function)
+        debugged.add(function)
     elif level == "lines" and not options.get("debug"):
         options["lineinfo"] = True
 
@@ -47,19 +48,26 @@ def numba_dispatcher(module: Any) -> None:
     @around(dispatcher, "__init__", "self", "py_func", "targetoptions")
     def _(arguments: Arguments, call: Call) -> Any:
         choose_options(arguments["self"], arguments["py_func"], arguments["targetoptions"])
+        if level_of(arguments["py_func"]) == "full":
+            numba_definitions.note_defined(arguments["py_func"])
         return call()
 
     # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.
-    @around(module._Kernel, "__init__", "self", "py_func")
+    @around(module._Kernel, "__init__", "self", "py_func", "argtypes")
     def _(arguments: Arguments, call: Call) -> Any:
         call()
-        if arguments["py_func"] in _numba_debugged:
+        options = {name: each for name, each in arguments.items() if name not in _NOT_OPTIONS}
+        with tolerating("numba"):
+            numba_launching.offer(arguments["self"], options)
+        if arguments["py_func"] in debugged:
             arguments["self"].debug = False
 
     # Its key leaves out the options, and the files of the functions that a kernel calls.
     @around(dispatcher, "enable_caching", "self")
     def _(arguments: Arguments, call: Call) -> Any:
         return None if level_of(arguments["self"].py_func) else call()
+
+    numba_launching.install(module._Kernel)
 
 
 def numba_compiler(module: Any) -> None:
@@ -69,7 +77,9 @@ def numba_compiler(module: Any) -> None:
     # With `debug`, Numba would raise on a division by zero where the program expects infinity.
     @around(module, "compile_extra", "func", "flags")
     def _(arguments: Arguments, call: Call) -> Any:
-        if arguments["func"] in _numba_debugged:
+        with tolerating("numba"):
+            numba_definitions.note_compiled(arguments["func"])
+        if arguments["func"] in debugged:
             arguments["flags"].error_model = "numpy"
         return call()
 
@@ -79,11 +89,7 @@ def numba_codegen(module: Any) -> None:
     def _(arguments: Arguments, call: Call) -> Any:
         cubin, library = call(), arguments["self"]
         with tolerating("numba"):
-            texts = (
-                library.get_asm_strs(arguments["cc"])
-                if _numba_debugged or checks.needs_ptx()
-                else []
-            )
+            texts = library.get_asm_strs(arguments["cc"]) if debugged or checks.needs_ptx() else []
             if len(texts) == 1:
                 checks.offer(
                     bytes(cubin.code if hasattr(cubin, "code") else cubin), texts[0].encode()

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from ... import checks_format, link, watch
-from .. import checks
+from .. import checks, rebuilds
 from ..builds import digest, level_of
 from ..versions import tolerating
 from ..wrapping import Arguments, Call, around
@@ -49,7 +49,7 @@ def triton_compiler(module: Any) -> None:
                 checks.offer(kernel.kernel, text, checks_format.LATER_PTX_FOLDER)
         if hasattr(source, "fn"):
             options = dict(arguments["options"] or {})
-            launching.offer(kernel, functools.partial(_probed, original, options))
+            launching.offer(kernel, options, functools.partial(_probed, original, options))
         return kernel
 
     @around(CUDABackend, "make_ptx", "src", "metadata")
@@ -76,13 +76,14 @@ def triton_generator(module: Any) -> None:
     probes.install(module)
 
 
-def _probed(compile: Any, options: dict[str, Any], kernel: Any, wanted: probes.Conditions) -> Any:
+def _probed(compile: Any, options: dict[str, Any], kernel: Any, build: probes.Build) -> Any:
     source = copy.copy(kernel.src)
     # A library's kernel has got here through a breakpoint in a function that it calls.
     files = sorted(set(re.findall(r'loc\("(/[^"]*)":', kernel.asm["source"])))
+    wanted = build.conditions, build.logpoints
     key = digest((kernel.src.hash(), files, wanted, launching.current.note, _version()))
     source.hash = lambda: key
-    probes.current.build = probes.Build(wanted)
+    probes.current.build, probes.current.failure = build, None
     try:
         with _line_tables():
             return compile(source, kernel.metadata.target, {**options, "num_stages": 1})
@@ -93,7 +94,8 @@ def _probed(compile: Any, options: dict[str, Any], kernel: Any, wanted: probes.C
 @functools.lru_cache(maxsize=None)
 def _version() -> str:
     """Of the code here, which a cached binary was built with."""
-    return digest([each.read_bytes() for each in sorted(Path(__file__).parent.glob("*.p[yt]*"))])
+    folders = Path(__file__).parent, Path(rebuilds.__file__).parent
+    return digest([e.read_bytes() for folder in folders for e in sorted(folder.glob("*.p[yt]*"))])
 
 
 @contextlib.contextmanager

@@ -1,29 +1,32 @@
 """Puts a probed build in the place of a kernel that has a breakpoint, except while it is tuned.
 
-One with no breakpoint may get a build with checks in the same way.
+One with no breakpoint may get a build with edits, or with checks, in the same way.
 """
 
 from __future__ import annotations
 
 import contextlib
 import copy
-import ctypes
+import functools
 import linecache
 import os
 import re
+import sys
 import threading
 from dataclasses import dataclass, field
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 from weakref import WeakKeyDictionary
 
-from ... import checks_format, link, probe_format, workers
+from ... import checks_format, link, probe_format
 from .. import checks, driver
+from ..builds import digest
+from ..rebuilds import changes
 from ..wrapping import Arguments, Call, around
-from .probes import Conditions
+from . import editing, expressions, probes
+from .probes import Build, Conditions, Logpoints
 
-# The adapter adds 1 whenever the breakpoints change, which spares a question at each launch.
-_changes = ctypes.c_uint32(1)
-_lock = threading.RLock()
+# What a launch's parameters depend on, besides the signature.
+_LAUNCH_FACTS = ("global_scratch_size", "profile_scratch_size", "tensordesc_meta")
 
 
 class _Current(threading.local):
@@ -40,11 +43,17 @@ current = _Current()
 class _Choice:
     """For one compiled kernel."""
 
-    # Compiles it with probes, given the conditions.
-    compile: Callable[[Any, Conditions], Any]
+    options: dict[str, Any]
+    # Compiles it, or an edit of it, with probes.
+    compile: Callable[[Any, Build], Any]
+    # Whether it is itself the edit of another, whose choice counts.
+    is_edit: bool = False
     changes: int = 0
+    description: int = 0
+    conditions: Conditions = field(default_factory=dict)
+    logpoints: Logpoints = field(default_factory=list)
     chosen: Any = None
-    # By their conditions. None is for one that could not be made.
+    # By what they were made for. None is for one that could not be made.
     builds: dict[str, Any] = field(default_factory=dict)
 
 
@@ -52,10 +61,10 @@ class _Choice:
 _choices: WeakKeyDictionary[Any, _Choice] = WeakKeyDictionary()
 
 
-def offer(kernel: Any, compile: Callable[[Any, Conditions], Any]) -> None:
+def offer(kernel: Any, options: dict[str, Any], compile: Callable[[Any, Build], Any]) -> None:
     # Inductor keeps the launchers of the kernels that it has written, and looks into them.
     if not str(getattr(kernel.src.fn, "__module__", "")).startswith("torch._inductor"):
-        _choices[kernel] = _Choice(compile)
+        _choices[kernel] = _Choice(options, compile)
 
 
 def install(compiled_kernel: Any) -> None:
@@ -63,13 +72,17 @@ def install(compiled_kernel: Any) -> None:
 
     def run(kernel: Any) -> Callable[..., Any]:
         plain: Callable[..., Any] = launcher_of(kernel)
-        if current.is_tuning or (choice := _choices.get(kernel)) is None:
+        choice = _choices.get(kernel)
+        if choice is None or choice.is_edit or (current.is_tuning and not changes.edits):
             return plain
 
         def launch(x: int, y: int, z: int, stream: int, *rest: Any) -> Any:
-            if current.is_tuning or (probed := _choose(kernel, choice)) is None:
-                return plain(x, y, z, stream, *rest)
-            return probed.run(x, y, z, stream, probed.function, probed.packed_metadata, *rest[2:])
+            other = _for_launch(kernel, choice, stream)
+            rebuild = functools.partial(_rebuild, kernel, choice, other or kernel)
+            with changes.launching(choice.description, rebuild):
+                if other is None:
+                    return plain(x, y, z, stream, *rest)
+                return other.run(x, y, z, stream, other.function, other.packed_metadata, *rest[2:])
 
         return launch
 
@@ -96,17 +109,76 @@ def triton_autotuner(module: Any) -> None:
             link.ask("tuning", is_on=before)
 
 
+def _for_launch(kernel: Any, choice: _Choice, stream: int) -> Any:
+    """None for the kernel itself."""
+    if current.is_tuning:
+        return _edited(kernel, choice)
+    chosen = _choose(kernel, choice)
+    # A graph's launches are not told where to record.
+    if choice.logpoints and changes.is_capturing(stream):
+        link.ask("in_graph", name=kernel.name)
+        edited = _edited(kernel, choice)
+        return _probed(edited or kernel, choice, []) or edited
+    return chosen
+
+
+def _rebuild(kernel: Any, choice: _Choice, launched: Any, shape: Any) -> int:
+    new = _choose(kernel, choice) or kernel
+    facts = [[getattr(e.metadata, name, None) for name in _LAUNCH_FACTS] for e in (new, launched)]
+    if facts[0] != facts[1]:
+        raise RuntimeError("the new one needs other tensor descriptors")
+    shape[3], shape[6] = 32 * new.metadata.num_warps, new.metadata.shared
+    return int(new.function)
+
+
 def _choose(kernel: Any, choice: _Choice) -> Any:
-    if choice.changes != _changes.value:
-        with _lock:
-            workers.on_gpu_use()
-            changes, conditions = _changes.value, _conditions_for(kernel)
-            if conditions is not None and repr(conditions) not in choice.builds:
-                choice.builds[repr(conditions)] = _make(kernel, conditions)
-            choice.changes, choice.chosen = changes, choice.builds.get(repr(conditions))
-            if conditions is None and checks.needs_ptx():
-                choice.chosen = choice.builds[repr(None)] = choice.chosen or _checked(kernel)
+    if choice.changes != changes.count():
+        with changes.lock:
+            count = changes.count()
+            choice.chosen, choice.changes = _chosen_anew(kernel, choice), count
     return choice.chosen
+
+
+def _chosen_anew(kernel: Any, choice: _Choice) -> Any:
+    conditions = _conditions_for(kernel, choice.logpoints)
+    if edited := _edited(kernel, choice):
+        conditions = _conditions_for(edited, choice.logpoints)
+    if conditions is not None:
+        choice.conditions = conditions
+        # Without it, an edit is refused.
+        with contextlib.suppress(Exception):
+            choice.description = choice.description or editing.described(kernel, choice.options)
+        return _probed(edited or kernel, choice, choice.logpoints) or edited
+    key = f"checked {(edited or kernel).hash}"
+    if checks.needs_ptx() and not choice.builds.get(key):
+        choice.builds[key] = _checked(edited or kernel)
+    return choice.builds.get(key) or edited
+
+
+def _probed(kernel: Any, choice: _Choice, logpoints: Logpoints) -> Any:
+    if (key := repr((kernel.hash, choice.conditions, logpoints))) not in choice.builds:
+        choice.builds[key] = _make(kernel, choice.conditions, list(logpoints))
+    return choice.builds[key]
+
+
+def _edited(kernel: Any, choice: _Choice) -> Any:
+    """None if it has no edits, or if they do not compile."""
+    files = sorted(each.file for each in changes.edits.values())
+    if files and repr(files) not in choice.builds:
+        choice.builds[repr(files)] = None
+        try:
+            if source := editing.edited_source(kernel.src, changes.edits):
+                key = digest((source.hash(), files))
+                source.hash = lambda: key
+                compile = sys.modules[type(kernel).__module__].compile
+                edited = compile(source, kernel.metadata.target, choice.options)
+                _choices[edited].is_edit = True
+                with driver.outside_capture():
+                    edited._init_handles()
+                choice.builds[repr(files)] = edited
+        except Exception as error:
+            link.ask("not_rebuilt", name=kernel.name, reason=expressions.reason_of(error))
+    return choice.builds.get(repr(files))
 
 
 def _checked(kernel: Any) -> Any:
@@ -121,21 +193,20 @@ def _checked(kernel: Any) -> Any:
     return None
 
 
-def _conditions_for(kernel: Any) -> Conditions | None:
-    """Those of its breakpoints, by file and line. None if it has no breakpoint."""
+def _conditions_for(kernel: Any, logpoints: Logpoints | None = None) -> Conditions | None:
+    """Those of its breakpoints. None if it has no breakpoint. It fills in the list."""
     # Before it is optimised, the IR has a line of each function that the kernel calls.
     source = kernel.asm.get("source", "")
     places = sorted(set(re.findall(r'loc\("([^"]*)":(\d+):0\)', source)))
     functions = [
         (os.path.realpath(path), int(line), _name_on(path, int(line))) for path, line in places
     ]
-    answer = link.ask("probes", functions=functions, changes=ctypes.addressof(_changes))
-    if answer is None:
+    breakpoints = changes.ask("probes", functions)
+    if logpoints is not None:
+        logpoints[:] = [each for each in breakpoints or [] if each["recorded"]]
+    if breakpoints is None:
         return None
-    conditions: Conditions = {}
-    for path, line, condition in answer:
-        conditions.setdefault(path, {})[line] = condition
-    return conditions
+    return _joined((e["file"], e["line"], e["condition"]) for e in breakpoints if not e["recorded"])
 
 
 def _name_on(path: str, line: int) -> str:
@@ -143,24 +214,52 @@ def _name_on(path: str, line: int) -> str:
     return found[1] if found else ""
 
 
-def build(kernel: Any, conditions: Conditions) -> Any:
+def build(kernel: Any, conditions: Conditions, logpoints: Logpoints | None = None) -> Any:
+    """Leaves out what does not compile, and takes such a logpoint off the list."""
     if kernel.src.fn.is_gluon() or kernel.metadata.num_ctas > 1:
         raise NotImplementedError("it is a Gluon kernel, or has num_ctas over 1")
     config = getattr(current.tuner, "best_config", None)
     settings = {**config.kwargs, "num_warps": config.num_warps} if config else {}
     current.note = ", ".join(f"{name}={value}" for name, value in settings.items())
-    try:
-        return _choices[kernel].compile(kernel, conditions)
-    except Exception:
-        if not conditions:
-            raise
-    # The adapter then tests them, and says what is wrong with one.
-    return _choices[kernel].compile(kernel, {})
+    logpoints = [] if logpoints is None else logpoints
+    while True:
+        try:
+            return _choices[kernel].compile(kernel, Build(conditions, logpoints))
+        except Exception as error:
+            if not (conditions or logpoints):
+                raise
+            culprit, why = probes.current.failure or (None, changes.reason_of(error))
+        if isinstance(culprit, dict) or not conditions:
+            refused = [each for each in logpoints if culprit in (each, None)]
+            link.ask("refused", refused=[(each["site"], why) for each in refused])
+            logpoints[:] = [each for each in logpoints if each not in refused]
+        else:
+            # The adapter then tests it, and says what is wrong with it.
+            conditions = _without(conditions, culprit) if culprit else {}
 
 
-def _make(kernel: Any, conditions: Conditions) -> Any:
+def _without(conditions: Conditions, culprit: str) -> Conditions:
+    left = (
+        (path, line, each)
+        for path, lines in conditions.items()
+        for line, text in lines.items()
+        for each in text.split(probe_format.EITHER)
+        if each != culprit
+    )
+    return _joined(left)
+
+
+def _joined(conditions: Iterable[tuple[str, int, str]]) -> Conditions:
+    joined: Conditions = {}
+    for path, line, text in conditions:
+        lines = joined.setdefault(path, {})
+        lines[line] = probe_format.EITHER.join(filter(None, [lines.get(line), text]))
+    return joined
+
+
+def _make(kernel: Any, conditions: Conditions, logpoints: Logpoints) -> Any:
     try:
-        probed = build(kernel, conditions)
+        probed = build(kernel, conditions, logpoints)
         # cuda-gdb would put its breakpoint in only one of the copies.
         if b"$dapcuda_probe\0" not in probed.kernel:
             raise RuntimeError("this version of ptxas inlines the probes")
@@ -174,8 +273,7 @@ def _make(kernel: Any, conditions: Conditions) -> Any:
             place = table.to_bytes(8, "little") + slots.to_bytes(4, "little")
             driver.write({table: bytes(rows), address + probe_format.TABLE_AT: place})
     except Exception as error:
-        reason = (str(error).strip() or repr(error)).splitlines()[-1]
-        link.ask("unprobed", name=kernel.name, reason=reason)
+        link.ask("unprobed", name=kernel.name, reason=changes.reason_of(error))
         return None
-    link.ask("probed", name=kernel.name, address=address)
+    link.ask("probed", name=kernel.name, address=address, sites=[e["site"] for e in logpoints])
     return probed

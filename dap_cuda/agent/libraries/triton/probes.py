@@ -13,15 +13,18 @@ import itertools
 import os
 import threading
 from dataclasses import dataclass, field
-from typing import Any, Dict, Iterator
+from typing import Any, Dict, Iterator, List
 
-from ...probe_format import OUTSIDE
+from ...probe_format import EITHER, OUTSIDE
+from ..rebuilds.texts import is_comment, last_line, statements_in
 from ..wrapping import Arguments, Call, around
-from . import block_pointers, ptx
+from . import block_pointers, expressions, ptx, records
 from .cells import Cells, Stored
 
 # By file and line.
 Conditions = Dict[str, Dict[int, str]]
+# As the adapter has sent them.
+Logpoints = List[Dict[str, Any]]
 # These make the compiler reorder a loop's turns, or give them to different warps.
 _LOOP_HINTS = ("warp_specialize", "flatten", "num_stages", "loop_unroll_factor")
 _NO_STOP = 255
@@ -30,6 +33,7 @@ _NO_STOP = 255
 @dataclass
 class Build:
     conditions: Conditions
+    logpoints: Logpoints = field(default_factory=list)
     cells: Cells = field(default_factory=Cells)
     sites: list[dict[str, Any]] = field(default_factory=lambda: [{}])
     calls: Iterator[int] = field(default_factory=itertools.count)
@@ -49,6 +53,8 @@ class Build:
 
 class _Current(threading.local):
     build: Build | None = None
+    # The condition or the logpoint that the last build has failed at, and why.
+    failure: tuple[Any, str] | None = None
 
 
 current = _Current()
@@ -76,7 +82,7 @@ class Function:
             self._begin(statements)
         with self.build.cells.region() as stored:
             for statement in statements:
-                if not _is_comment(statement):
+                if not is_comment(statement):
                     self._probe(statement, stored)
                 self._generate(statement, visit)
                 if isinstance(statement, ast.Return):
@@ -99,11 +105,8 @@ class Function:
 
     def _begin(self, body: list[ast.stmt]) -> None:
         self.body, last = body, 0
-        inner = (each for statement in body for each in ast.walk(statement))
-        statements = [each for each in inner if isinstance(each, ast.stmt)]
-        for each in sorted(statements, key=lambda each: (each.lineno, each.col_offset)):
-            if not _is_comment(each):
-                self.first_lines[id(each)], last = last + 1, max(last, _last_line(each))
+        for each in statements_in(body):
+            self.first_lines[id(each)], last = last + 1, max(last, last_line(each))
         if self.depth == 1:
             ptx.enter(self.generator)
             self.origins = {name: name for name in self.build.cells.keep_arguments(self.generator)}
@@ -129,7 +132,7 @@ class Function:
         path, first = os.path.realpath(code.co_filename), self.first_lines[id(statement)]
         lines = range(
             code.co_firstlineno if first == 1 else offset + first,
-            offset + _last_line(statement) + 1,
+            offset + last_line(statement) + 1,
         )
         self.site = len(build.sites)
         visible = {
@@ -138,8 +141,12 @@ class Function:
             if not any(_handle_of(value) is each for each in self.ended)
         }
         variables, written = build.cells.store(generator, self.site, visible, self.origins, stored)
-        wanted = {text for line, text in build.conditions.get(path, {}).items() if line in lines}
-        condition = wanted.pop() if len(wanted) == 1 else ""
+        for each in (e for e in build.logpoints if e["file"] == path and e["line"] in lines):
+            width = max(len(other["recorded"]) for other in build.logpoints)
+            with build.muted(), _blaming(each):
+                written += records.record(generator, build.cells, self.site, each, width)
+        wanted = (text for line, text in build.conditions.get(path, {}).items() if line in lines)
+        condition = EITHER.join(sorted({each for text in wanted for each in text.split(EITHER)}))
         build.sites.append(
             {
                 "function": generator.jit_fn.fn.__name__,
@@ -157,15 +164,26 @@ class Function:
         ptx.probe(generator, self.site, self.depth, self._test(condition) if condition else None)
 
     def _test(self, condition: str) -> Any:
-        """1 if it holds, for a block in any element."""
+        """1 if any of them holds, for a block in any element."""
         import triton.language as tl
 
-        generator = self.generator
-        generator.gscope.setdefault("tl", tl)
-        with self.build.muted():
-            value = generator.visit(ast.parse(f"({condition}\n) != 0", mode="eval").body)
-            holds = generator.semantic.cast(generator.semantic.to_tensor(value), tl.int32)
-            return generator.call_JitFunction(tl.max, [holds], {}) if holds.shape else holds
+        generator, semantic, results = self.generator, self.generator.semantic, []
+        for each in condition.split(EITHER):
+            with self.build.muted(), _blaming(each):
+                holds = semantic.cast(expressions.value_of(generator, f"({each}\n) != 0"), tl.int32)
+                results.append(
+                    generator.call_JitFunction(tl.max, [holds], {}) if holds.shape else holds
+                )
+        return functools.reduce(semantic.or_, results)
+
+
+@contextlib.contextmanager
+def _blaming(culprit: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        current.failure = culprit, expressions.reason_of(error)
+        raise
 
 
 def install(module: Any) -> None:
@@ -243,18 +261,6 @@ def is_tritons(function: Any) -> bool:
 def _handle_of(value: Any) -> Any:
     # Triton's tuples raise ValueError for a name that they lack.
     return getattr(value, "__dict__", {}).get("handle")
-
-
-def _is_comment(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-
-
-def _last_line(statement: ast.stmt) -> int:
-    """Without the statements that it contains."""
-    head = getattr(statement, "test", None) or getattr(statement, "iter", None)
-    if isinstance(statement, ast.With):
-        head = statement.items[-1].context_expr
-    return (head if head and hasattr(statement, "body") else statement).end_lineno or 0
 
 
 def _assignments(target: ast.expr, value: ast.expr) -> Iterator[tuple[str, ast.expr]]:

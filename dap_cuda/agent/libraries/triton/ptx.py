@@ -10,22 +10,24 @@ import zlib
 from typing import Any
 
 from ... import probe_format as memory
+from ...record_format import LAUNCH_VARIABLE
+from ..rebuilds import rows
 
 # Every thread has the addresses of its program's row and variables in these registers.
 _REGISTERS = ".reg .b64 dapcuda_row, dapcuda_cells;"
 _THREAD_0 = ".reg .pred first; .reg .b32 t; mov.u32 t, %tid.x; setp.eq.u32 first, t, 0;"
-_BARRIER = "bar.warp.sync -1; bar.sync 0;"
+BARRIER = "bar.warp.sync -1; bar.sync 0;"
 _SLOT_BYTES = "DAPCUDA_SLOT_BYTES"
 
 
 def enter(generator: Any) -> None:
     # Thread 0 tells the others its row, in memory that the kernel is yet to use.
-    _emit(
+    emit(
         generator,
         f"""{_THREAD_0} .reg .b64 table, rows;
         @first call (dapcuda_row), dapcuda_enter, ();
         @first st.shared.u64 [global_smem], dapcuda_row;
-        {_BARRIER}
+        {BARRIER}
         ld.shared.u64 dapcuda_row, [global_smem];
         bar.sync 0;
         ld.global.u64 table, [{memory.SYMBOL}+{memory.TABLE_AT}];
@@ -39,7 +41,7 @@ def enter(generator: Any) -> None:
 
 def leave(generator: Any) -> None:
     probe(generator, memory.OUTSIDE, 0)
-    _emit(
+    emit(
         generator,
         f"""{_THREAD_0}
         @first red.global.add.u32 [{memory.SYMBOL}+24], -1;
@@ -52,11 +54,19 @@ def probe(generator: Any, site: int, depth: int, holds: Any = None) -> None:
     operands = [] if holds is None else [("r", holds)]
     given = f"dapcuda_row, {site}, {depth}, {'$1' if operands else 0}"
     call = f"@first call dapcuda_probe, ({given});"
-    _emit(generator, f"{_THREAD_0} bar.sync 0; {call} {_BARRIER}", *operands)
+    emit(generator, f"{_THREAD_0} bar.sync 0; {call} {BARRIER}", *operands)
 
 
 def begin_storing(generator: Any, site: int) -> None:
-    _emit(generator, f"st.volatile.global.u32 [dapcuda_row+8], {site};")
+    emit(generator, f"st.volatile.global.u32 [dapcuda_row+8], {site};")
+
+
+def launch_number(generator: Any) -> Any:
+    import triton.language as tl
+
+    builder, text = generator.builder, f"ld.global.u32 $0, [{LAUNCH_VARIABLE}];"
+    load = builder.create_inline_asm(text, "=r", [], [tl.int32.to_ir(builder)], False, 1)
+    return tl.tensor(load.get_result(0), tl.int32)
 
 
 def item_size(dtype: Any) -> int:
@@ -76,10 +86,10 @@ def store(generator: Any, tensor: Any, offset: int) -> None:
         .reg .b64 at; mad.wide.u32 at, $1, {size}, dapcuda_cells;
         st.global.b{8 * size} [at+{offset}], $2;"""
     register = {1: "h", 2: "h", 4: "r", 8: "l"}[size]
-    _emit(generator, text, ("r", _positions(semantic, tensor)), (register, bits))
+    emit(generator, text, ("r", positions(semantic, tensor)), (register, bits))
 
 
-def _positions(semantic: Any, tensor: Any) -> Any:
+def positions(semantic: Any, tensor: Any) -> Any:
     """Each element's, in C's order. Triton can work these out in any layout."""
     shape = list(tensor.type.shape) if tensor.type.is_block() else []
     total = semantic.to_tensor(0)
@@ -91,7 +101,7 @@ def _positions(semantic: Any, tensor: Any) -> Any:
     return total
 
 
-def _emit(generator: Any, text: str, *operands: tuple[str, Any]) -> None:
+def emit(generator: Any, text: str, *operands: tuple[str, Any]) -> None:
     import triton.language as tl
 
     builder = generator.builder
@@ -116,6 +126,8 @@ def complete(ptx: str, layout: dict[str, Any]) -> str:
     variable = f".visible .global .align 16 .b8 {memory.SYMBOL}[{len(data)}] ="
     with open(os.path.join(os.path.dirname(__file__), "probes.ptx")) as file:
         added = f"{variable} {{{','.join(map(str, data))}}};\n{file.read()}\n"
+    if LAUNCH_VARIABLE in ptx:
+        added += f".visible {rows.VARIABLE}\n"
     if "global_smem[]" not in ptx:
         added += ".extern .shared .align 16 .b8 global_smem[];\n"
     ptx = re.split(r"^\s*\.(?:file|section)\s", ptx, maxsplit=1, flags=re.MULTILINE)[0]

@@ -1,0 +1,1 @@
+"""What the second builds of Triton's and Numba's kernels share."""
