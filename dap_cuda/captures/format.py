@@ -91,6 +91,8 @@ class Capture(Part):
     # Those that the stored code was compiled from at run time, and names by their hashes.
     texts: list[Text]
     compile: Compile | None
+    # The sources that the stored code knows under another path, by that path.
+    aliases: dict[WholePath, WholePath] = msgspec.field(default_factory=dict)
 
 
 def array_file(index: int) -> str:

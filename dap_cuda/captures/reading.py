@@ -133,5 +133,7 @@ def _check_sense(capture: Capture) -> None:
         raise _Damaged("an array ends within an element")
     if any(each.offset + len(each.value) // 2 > _PARAMETER_BYTES for each in capture.arguments):
         raise _Damaged("its arguments are too large")
+    if not {*capture.aliases.values()} <= {*capture.sources}:
+        raise _Damaged("an alias is of none of its sources")
     if capture.compile and len(capture.compile.names) != len(capture.compile.texts):
         raise _Damaged("a text has no name")

@@ -31,11 +31,17 @@ async def files_behind(
         files = program.catalog.files.values()
         found |= {e.path: e for e in files if any(map(program.uses_of, e.literals))}
     for name in filter(is_users, names):
-        path = paths.find(name)
-        if path and is_users(path) and os.path.realpath(path) not in found:
+        if copy := kernels.copy_at(name):
+            found[copy.source.path] = copy.source
+        elif (path := paths.find(name)) and is_users(path) and os.path.realpath(path) not in found:
             # The code knows it by this name, symbolic links and all.
             found[name if os.path.isabs(name) else path] = kernels.index.read(path)
     return {path: file for path, file in sorted(found.items()) if not file.problem}
+
+
+def aliases_among(kernels: Kernels, names: Iterable[str]) -> dict[str, str]:
+    """A second build of a Triton or Numba kernel names copies, which end with the debug session."""
+    return {name: copy.source.path for name in names if (copy := kernels.copy_at(name))}
 
 
 def content_of(kernels: Kernels, file: SourceFile) -> bytes:

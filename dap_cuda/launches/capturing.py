@@ -120,6 +120,7 @@ class Capturing:
             sources=list(sources),
             texts=texts,
             compile=compile,
+            aliases=captured_sources.aliases_among(self.kernels, names),
         )
         files: dict[str, Iterable[bytes]] = {format.CODE: [built.image]}
         files |= {format.PTX: [built.ptx]} if built.ptx else {}

@@ -43,4 +43,5 @@ def replaying(config: LaunchConfig, context: Context) -> tuple[LaunchConfig, dic
     changes |= {"args": [], "cwd": cwd, "debug_python": False, "sub_process": False}
     # A text is compiled with the headers where they are, and other code has their old paths.
     source_map = {"/": chosen.root} if chosen.root and not capture.compile else {}
+    source_map |= {alias: chosen.root + path for alias, path in capture.aliases.items()}
     return msgspec.structs.replace(config, **changes), source_map

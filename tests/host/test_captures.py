@@ -146,6 +146,7 @@ async def test_a_replay_takes_other_keys(run, dap, env, tmp_path, more):
         ("run --record 'scale.py:15 x' -- true", "--record needs a folder"),
         ("run --record 'scale.py:999 x' --out x -- true", "--record names line 999"),
         ("run --break-write scale -- true", "--break-write takes KERNEL:ARG[INDEX]"),
+        ("run --break-write scale:out[i] -- true", "--break-write takes KERNEL:ARG[INDEX]"),
         ("replay nothing", "is missing"),
         ("replay scale.py", "is a file"),
         ("replay .", "is not a capture"),

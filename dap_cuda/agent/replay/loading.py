@@ -86,4 +86,4 @@ def _give_probes_their_table(capture: dict[str, Any], module: int, function: int
     table = driver.allocate(rows + slots * layout["slot_bytes"])
     place = table.to_bytes(8, "little") + slots.to_bytes(4, "little")
     driver.write({table: bytes(rows), address.value + probe_format.TABLE_AT: place})
-    link.ask("probed", name=capture["symbol"], address=address.value)
+    link.ask("probed", name=capture["symbol"], address=address.value, sites=[])

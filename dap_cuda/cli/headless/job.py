@@ -22,7 +22,7 @@ _PYTHON_OPTION = re.compile(r"-(?P<flags>[^-cmWX]*)(?P<letter>[cmWX])(?P<value>.
 _BREAK = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _BREAK_ON_NAME = re.compile(r"(?P<name>\w+(?:::\w+)*)(?:\s+if\s+(?P<condition>\S.*))?", re.DOTALL)
 _RECORD = re.compile(r"(?P<file>.+?):(?P<line>\d{1,9})\s+(?P<values>[^\s;].*)", re.DOTALL)
-_WRITE = re.compile(r"\w+(?:::\w+)*:\w+\[.+\]")
+_WRITE = re.compile(r"\w+(?:::\w+)*:\w+\[\s*-?\d{1,18}(?:\s*,\s*-?\d{1,18})*\s*\]", re.ASCII)
 _SETTING = re.compile(r"[A-Za-z_]\w*=")
 _SUBJECTS = {
     "run": (
@@ -79,7 +79,7 @@ def job_of(arguments: Namespace) -> Job:
     job.writes = [*map(_data_id, options.get("writes", ()))]
     if command in ("run", "replay"):
         # debugpy slows a program down, and is of use only for a breakpoint.
-        may_stop = bool(arguments.breaks or job.config.get("stopOnEntry"))
+        may_stop = bool(job.lines or job.functions or job.config.get("stopOnEntry"))
         defaults = {"debugPython": may_stop, "subProcess": True}
         is_remote = job.config.get("ssh") or job.config.get("target")
         job.config = ({} if is_remote else defaults) | job.config
