@@ -45,7 +45,7 @@ class PythonKernels(Hook):
         compiled = (each for each in inside if not (each.spec.recorded and self.launches.why_not))
         wanted = [each for logical in compiled for each in _wanted(logical, functions)]
         for each in wanted:
-            each["terms"] = [(e, _term_of(e)) for e in (each["condition"], *each["recorded"])]
+            each["terms"] = [(e, term_of(e)) for e in (each["condition"], *each["recorded"])]
         return {"breakpoints": wanted if inside else None, "edits": self.kernels.edited_files()}
 
     async def on_probed(self, name: str, address: int, sites: list[int]) -> None:
@@ -113,7 +113,7 @@ def _wanted(logical: LogicalBreakpoint, functions: list[Function]) -> list[dict[
     return list(found.values())
 
 
-def _term_of(text: str) -> list[Any]:
+def term_of(text: str) -> list[Any]:
     """As `agent/libraries/numba_terms.py` takes it."""
 
     def listed(term: Term) -> list[Any]:

@@ -87,12 +87,14 @@ async def test_numba_records(dap, tmp_path):
 @numba
 async def test_numbas_conditions_are_compiled_in(dap):
     early = {"line": NUMBA.store, "condition": f"i == {MILLION - 3}"}
-    await start(dap, NUMBA, (MILLION, 4), early, debugPython=False)
+    await start(dap, NUMBA, (MILLION, 4), early)
     assert await dap.halt() == NUMBA.store, said(dap)
     assert await values(dap, "i", "v", "$launch") == [str(MILLION - 3), "143.25", "1"]
     assert (dap.top["name"], dap.top["source"]["path"]) == ("gather", NUMBA.path)
     assert await timed("an early condition", dap.go()) == NUMBA.store, said(dap)
     assert await dap.value("$launch") == "2"
+    await dap.set_breakpoints(NUMBA.path, NUMBA.between)
+    assert await dap.go() == NUMBA.between, said(dap)
 
     late = {"line": NUMBA.sum, "condition": "isnan(x[i]) && table[k, 1] == 0 && $launch == 3"}
     await dap.set_breakpoints(NUMBA.path, late)

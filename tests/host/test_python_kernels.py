@@ -60,11 +60,12 @@ async def test_numba_gets_guards_and_records_at_its_next_launch(dap, start, tmp_
         # It is not set yet, so this one is left to cuda-gdb.
         NUMBA.load: "total == 3",
     }
-    bad = {NUMBA.first: "nothing", NUMBA.inside: "x", NUMBA.zero: "i / 2", NUMBA.product: "f(1)"}
+    bad = {NUMBA.first: "nothing", NUMBA.inside: "x", NUMBA.zero: "i / 2", NUMBA.sum - 1: "f(1)"}
     await dap.set_breakpoints(
         NUMBA.path,
         *({"line": line, "condition": each} for line, each in conditions.items()),
         *(logpoint(line, each) for line, each in bad.items()),
+        logpoint(NUMBA.product, "value"),
         logpoint(NUMBA.store, "total; i // 2; $launch; x.shape[0]; table[1, 1]", "v > 1"),
         NUMBA.end,
     )
@@ -75,7 +76,7 @@ async def test_numba_gets_guards_and_records_at_its_next_launch(dap, start, tmp_
     first, second, third = ((tmp_path / f"{at}.ptx").read_text() for at in (1, 2, 3))
     assert second == third
     assert re.findall(r"\.entry (\w+)", first) == re.findall(r"\.entry (\w+)", second)
-    assert (second.count("pmevent"), second.count("atom.global.add.u64")) == (2, 1)
+    assert (second.count("pmevent"), second.count("atom.global.add.u64")) == (2, 2)
     # Python's global has changed meanwhile.
     assert re.search(r"mov\.\w+\s+%\w+, 2;", second)
     assert ", 101;" not in second

@@ -10,6 +10,7 @@ import re
 import warnings
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from . import numba_statements
@@ -103,7 +104,9 @@ def _compiled(first: Any, parts: list[Part], groups: list[list[Insertion]]) -> B
         warnings.simplefilter("ignore")
         function = twins_of(parts[:1], changed, decorate)[parts[0]]
         setattr(function, _UID, first.fndesc.uid)
-        options = {**parts[0].definition.options, "link": None}
+        options = dict(parts[0].definition.options)
+        # Numba adds to it.
+        options["link"] = list(options["link"] or ())
         kernel = type(first)(function, first.argtypes, **options)
         if kernel.entry_name != first.entry_name or kernel.cooperative != first.cooperative:
             raise Refusal("the new build cannot be launched as the first one is")
@@ -139,7 +142,13 @@ def _copy_of(file: str, parts: list[Part], insertions: list[Insertion]) -> dict[
 def _require_no_state(first: Any) -> None:
     """Another module would have variables of its own."""
     library = first.library
-    texts = (getattr(each, "data", None) for each in library._linking_files)
+    texts = map(_source_of, library._linking_files)
     has_variables = any(not isinstance(each, str) or _HAS_VARIABLES.search(each) for each in texts)
     if has_variables or library._setup_functions:
         raise Refusal("it is linked with code that may have variables")
+
+
+def _source_of(linked: Any) -> Any:
+    if not isinstance(linked, str):
+        return getattr(linked, "data", None)
+    return Path(linked).read_text(errors="replace") if linked.endswith(".cu") else None

@@ -121,7 +121,7 @@ def _defined(
 ) -> Definition | None:
     """None unless the text is sure to be that of its code."""
     code, text = function.__code__, _texts.get(function)
-    if not (text and code in _codes_in(text, code.co_filename)):
+    if code.co_name == "<lambda>" or not (text and code in _codes_in(text, code.co_filename)):
         return None
     return Definition(
         *(os.path.realpath(code.co_filename), code.co_firstlineno, text),

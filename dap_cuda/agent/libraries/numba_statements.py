@@ -144,7 +144,7 @@ def _dotted(node: ast.expr) -> str:
 
 
 def _put_before(statement: ast.stmt, new: ast.stmt, function: ast.FunctionDef) -> None:
-    for each in ast.walk(new):
+    for each in (each for each in ast.walk(new) if hasattr(each, "lineno")):
         vars(each).update(dict.fromkeys(["lineno", "end_lineno"], TEST_LINES + statement.lineno))
         vars(each).update(col_offset=0, end_col_offset=0)
     for node in ast.walk(function):

@@ -57,8 +57,11 @@ def launching(description: int, rebuild: Callable[[Any], int]) -> Iterator[None]
 
 
 def is_capturing(stream: int) -> bool:
-    driver.call("cuStreamIsCapturing", ctypes.c_void_p(stream), ctypes.byref(on := ctypes.c_int()))
-    return bool(on.value)
+    status = ctypes.c_int()
+    # The launch itself will fail then, and say why.
+    with contextlib.suppress(RuntimeError):
+        driver.call("cuStreamIsCapturing", ctypes.c_void_p(stream), ctypes.byref(status))
+    return bool(status.value)
 
 
 def reason_of(error: BaseException) -> str:

@@ -128,7 +128,7 @@ def _is_plain(value: Any) -> bool:
     module = kind.__module__
     if module.partition(".")[0] not in _PACKAGES or "cudadrv" in module:
         return False
-    if kind.__name__ == "ndarray":
+    if hasattr(kind, "nbytes"):
         return bool(value.nbytes <= _LARGEST_ARRAY and not value.dtype.hasobject)
     if callable(value):
         return str(getattr(value, "__module__", module)).partition(".")[0] in _PACKAGES

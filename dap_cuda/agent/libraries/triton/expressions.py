@@ -67,7 +67,10 @@ class _Lowering(ast.NodeTransformer):
         if _ACTS.fullmatch(name):
             raise ValueError("it would change the program")
         is_method = owner is not None and not self._is_module(owner)
-        is_own = owner is None and name in {**self._generator.gscope, **self._generator.lscope}
+        scope = {**self._generator.gscope, **self._generator.lscope}
+        module = scope.get(getattr(owner, "id", "")) if not is_method else None
+        is_tritons = getattr(module, "__name__", "").startswith("triton") and hasattr(module, name)
+        is_own = is_tritons or (owner is None and name in scope)
         operands = [*[owner] * is_method, *node.args]
         if name not in _FORMS or is_own or node.keywords or len(operands) != 1:
             return self.generic_visit(node)
