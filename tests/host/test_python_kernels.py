@@ -17,7 +17,7 @@ from tests.gpu.test_going_back import edit
 from tests.gpu.test_recording import logpoint, said
 from tests.host.test_shim import driver, pytestmark  # noqa: F401
 from tests.languages import _python_with
-from tests.support import Marked, python_config
+from tests.support import Marked, eventually, python_config
 
 NUMBA, TRITON = Marked("launches/in_numba.py"), Marked("launches/in_triton.py")
 STAND_INS = Marked("launches/stand_ins.py")
@@ -174,7 +174,7 @@ async def test_an_edit_runs_in_this_launch_and_later_ones(dap, start, tmp_path, 
     edit(script, "totl", "total + 12345")
     edit(script, "    return product", "    product += 0\n    return product")
     await dap.request("restartFrame", {"frameId": dap.top["id"]})
-    assert f"It starts at {script.path}:{script.first + 1}." in said(dap)
+    await eventually(lambda: f"It starts at {script.path}:{script.first + 1}." in said(dap))
     await dap.request("continue", {"threadId": dap.thread})
     while (await dap.halt(), await dap.value("$rdi"))[1] == before:
         assert len(dap.named("stopped")) < 5, said(dap)

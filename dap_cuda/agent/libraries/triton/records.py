@@ -77,7 +77,7 @@ def _load(register: str, cell: dict[str, Any], size: int, shape: list[int]) -> l
     own = [1] * (len(shape) - len(cell["shape"])) + cell["shape"]
     lines = [f".reg .b64 {register};", "mov.u32 at, 0;"]
     for axis in (axis for axis, length in enumerate(own) if length > 1):
-        lines += *_index("part", shape, axis), f"mad.lo.u32 at, at, {own[axis]}, part;"
+        lines += [*_index("part", shape, axis), f"mad.lo.u32 at, at, {own[axis]}, part;"]
     return [
         *lines,
         f"mad.wide.u32 place, at, {size}, dapcuda_cells;",
