@@ -61,7 +61,7 @@ async def test_numba_records(dap, tmp_path):
     equal(table["block"][:, 0] * 256 + table["thread"][:, 0], index)
     equal(table["total"], 6 * x.astype(float) + ROWS.sum(0)[index % 4])
 
-    expressions = "k; table[k, i % 4]; v * 0.5f - k; i // 2; $launch; v > 1"
+    expressions = "k; table[k, i % 4 - 4]; x[i] / 3 - k; i // 2; $launch; v > 1; sqrtf(v) * 0.5f"
     await dap.set_breakpoints(
         NUMBA.path,
         logpoint(NUMBA.sum, expressions, "i < 8 && $launch == 4"),
@@ -75,7 +75,8 @@ async def test_numba_records(dap, tmp_path):
     await dap.console(f"-record {tmp_path / 'few'}")
     table = saved(dap, tmp_path / "few")
     i, k = numpy.repeat(numpy.arange(8), 3), numpy.tile(numpy.arange(3), 8)
-    expected = k, ROWS[k, i % 4], x[i] * 0.5 - k, i // 2, [4] * 24, x[i] > 1
+    expected = k, ROWS[k, i % 4], x[i].astype(float) / 3 - k, i // 2, [4] * 24, x[i] > 1
+    expected += (numpy.sqrt(x[i]) * numpy.float32(0.5),)
     for name, each in zip(expressions.split("; "), expected, strict=True):
         equal(rows_with(table, name)[name], each)
     # The threads past the end of the array have no row.

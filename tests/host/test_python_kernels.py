@@ -60,17 +60,23 @@ async def test_numba_gets_guards_and_records_at_its_next_launch(dap, start, tmp_
         # It is not set yet, so this one is left to cuda-gdb.
         NUMBA.load: "total == 3",
     }
-    bad = {NUMBA.first: "nothing", NUMBA.inside: "x", NUMBA.zero: "i / 2", NUMBA.sum - 1: "f(1)"}
+    bad = {NUMBA.first: "nothing", NUMBA.inside: "x", NUMBA.zero: "table[i]", NUMBA.sum - 1: "f(1)"}
     await dap.set_breakpoints(
         NUMBA.path,
         *({"line": line, "condition": each} for line, each in conditions.items()),
         *(logpoint(line, each) for line, each in bad.items()),
         logpoint(NUMBA.product, "value"),
-        logpoint(NUMBA.store, "total; i // 2; $launch; x.shape[0]; table[1, 1]", "v > 1"),
+        logpoint(
+            NUMBA.store,
+            "total; i // 2; $launch; x.shape[0]; table[1][-1] * x[i] if i else 0; threadIdx.x + 1",
+            "v > 1",
+        ),
         NUMBA.end,
     )
     assert await dap.go() == NUMBA.end, said(dap)
-    for line, words in zip(bad, ("nothing", "one element", "divide", "could change"), strict=True):
+    for line, words in zip(
+        bad, ("nothing", "one element", "each axis", "could change"), strict=True
+    ):
         assert re.search(f"py:{line} is off.*{words}", said(dap)), said(dap)
     assert "could not be compiled again" not in said(dap), said(dap)
     first, second, third = ((tmp_path / f"{at}.ptx").read_text() for at in (1, 2, 3))

@@ -53,9 +53,12 @@ def build(first: Any, parts: list[Part], breakpoints: list[dict[str, Any]]) -> B
     """The first part is the kernel. A breakpoint that does not compile costs only itself."""
     groups: list[list[Insertion]] = []
     refused = []
+    # With the user's own `debug`, a division by zero ends the thread.
+    functions = [first, *(each.definition.original for each in parts[1:] if each.old)]
+    raises = any(each.py_func not in debugged for each in functions)
     for wanted in breakpoints:
         try:
-            groups += filter(None, [numba_statements.insertion_for(wanted, parts)])
+            groups += filter(None, [numba_statements.insertion_for(wanted, parts, raises)])
         except Unsupported as error:
             refused.append((wanted["site"], str(error)))
     try:
@@ -67,9 +70,15 @@ def build(first: Any, parts: list[Part], breakpoints: list[dict[str, Any]]) -> B
         built = _compiled(first, parts, [e for e, why in zip(groups, errors) if not why])
         for group, why in zip(groups, errors):
             if why and group[0].values:
-                refused.append((group[0].wanted["site"], group[0].problem or first_words(str(why))))
+                refused.append((group[0].wanted["site"], group[0].problem or _explained(why)))
     built.refused = refused
     return built
+
+
+def _explained(error: Exception) -> str:
+    if "_element.<locals>" in str(error) or "intrinsic typed" in str(error):
+        return "give an array one integer subscript for each axis, and a tuple a constant"
+    return first_words(str(error))
 
 
 def _error_with(first: Any, parts: list[Part], group: list[Insertion]) -> Exception | None:

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..probe_format import MARKER_LINES, TEST_LINES
 from ..record_format import LAUNCH_VARIABLE
+from . import numba_expressions
 from . import numba_terms as terms
 from .numba_terms import Array, Code, Number, Term, Unsupported
 from .rebuilds import rows, texts
@@ -23,8 +24,8 @@ from .rebuilds.parts import Part
 # It is on the guard's line until `finished` gives it its own.
 _MARKER = "pmevent 0; /* dapcuda marker */"
 _LOCATION = re.compile(rf"^\s*\.loc\s+(\d+) (\d+) |{re.escape(_MARKER)}", re.MULTILINE)
+_OUTSIDE = "is outside"
 _ARRAY_MEMBER = re.compile(r"\w+(?:\.(?:shape|strides|size))?")
-_PURE = re.compile(r"math\.\w+|cuda\.grid(?:size)?|abs|min|max|len|int|float|bool|round")
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Insertion:
     problem: str = ""
 
 
-def insertion_for(wanted: dict[str, Any], parts: list[Part]) -> list[Insertion]:
+def insertion_for(wanted: dict[str, Any], parts: list[Part], raises: bool) -> list[Insertion]:
     """One for each part that has its line, unless no term of a condition can be compiled."""
     found = []
     for part in parts:
@@ -51,7 +52,10 @@ def insertion_for(wanted: dict[str, Any], parts: list[Part]) -> list[Insertion]:
         if (statement := next(later, None)) is None:
             continue
         if wanted["recorded"]:
-            condition, *values = (_for_record(*each) for each in wanted["terms"])
+            condition, *values = (
+                _for_record(text, term, not at, raises)
+                for at, (text, term) in enumerate(wanted["terms"])
+            )
             found.append(Insertion(wanted, part, statement, condition, values))
         elif guard := _for_guard(wanted["terms"][0][1], texts.locals_of(node)):
             found.append(Insertion(wanted, part, statement, guard, []))
@@ -76,9 +80,10 @@ def with_insertions(
             function = f"_dapcuda_{len(added)}"
             added[function] = _intrinsic(group, names, width)
             call = ast.parse(f"{function}(({''.join(f'({each}),' for each in names)}))").body[0]
+            numba_expressions.with_safe_subscripts(call, added)
             _put_before(copies[id(statement)], call, node)
             scope = part.definition.scope
-            named = set(texts.words_in(call)[0]) - texts.locals_of(node) - part.scope.keys()
+            named = set(texts.words_in(call)[0]) - texts.locals_of(node) - {*part.scope, *added}
             added.update({each: scope[each] for each in named if each in scope})
     return node, added
 
@@ -120,27 +125,17 @@ def _for_guard(term: Term, variables: set[str]) -> Term | None:
     return terms.kept(term, is_wanted)
 
 
-def _for_record(text: str, term: Term) -> Term:
-    """What is not C++ is left to Numba, if it has no effects and reads no memory."""
-    if terms.is_known(term):
+def _for_record(text: str, term: Term, is_condition: bool, raises: bool) -> Term:
+    """A condition is C++ if it can be. A value is Python if it can be, as the kernel's own are."""
+    if terms.is_known(term) and (is_condition or terms.has_built_in(term)):
         return term
     try:
-        tree = ast.parse(f"({text}\n)", mode="eval")
-    except SyntaxError:
-        raise Unsupported(f"`{text}` is not an expression that can be compiled") from None
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Subscript) and getattr(node.value, "attr", "") != "shape":
-            raise Unsupported(f"`{text}` is not C++, and so can have no subscript")
-        is_call = isinstance(node, ast.Call) and not _PURE.fullmatch(_dotted(node.func))
-        if is_call or isinstance(node, (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Lambda)):
-            raise Unsupported(f"`{text}` could change what the kernel does")
+        numba_expressions.check(text, raises)
+    except Unsupported:
+        if terms.is_known(term):
+            return term
+        raise
     return [terms.NAME, f"{text}\n"]
-
-
-def _dotted(node: ast.expr) -> str:
-    if isinstance(node, ast.Attribute):
-        return f"{_dotted(node.value)}.{node.attr}"
-    return getattr(node, "id", "")
 
 
 def _put_before(statement: ast.stmt, new: ast.stmt, function: ast.FunctionDef) -> None:
@@ -162,6 +157,10 @@ def _intrinsic(group: list[Insertion], names: list[str], width: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _Operands(context, builder)
         values = dict(zip(names, operands.of(signature.args[0], arguments[0])))
+        if group[0].values:
+            values[_OUTSIDE] = Number(
+                operands.add(numba_expressions.take_is_outside(builder)), "int64"
+            )
         try:
             text = _record(group[0], values, width) if group[0].values else _guard(group, values)
         except Unsupported as error:
@@ -200,7 +199,8 @@ def _record(insertion: Insertion, values: dict[str, Any], width: int) -> str:
     except Unsupported as error:
         raise Unsupported(f"`{text}`: {error}") from None
     # An element outside its array has no value, so that pass has no row.
-    for doubt in filter(None, (each.doubt for each in numbers)):
+    is_outside = code.truth([terms.NAME, _OUTSIDE]).holds
+    for doubt in filter(None, [is_outside, *(each.doubt for each in numbers)]):
         is_kept = code.emit("pred", "and.pred", is_kept, code.emit("pred", "not.pred", doubt))
     types = str(sum(rows.type_bits(each.dtype, at) for at, each in enumerate(numbers)))
     thread, registers = ("%tid.x", "%tid.y", "%tid.z"), [each.register for each in numbers]
@@ -228,21 +228,21 @@ class _Operands:
                 return None
             array = self._context.make_array(type)(self._context, builder, value)
             axes = [
-                tuple(self._add(builder.extract_value(e, at)) for e in (array.shape, array.strides))
+                tuple(self.add(builder.extract_value(e, at)) for e in (array.shape, array.strides))
                 for at in range(type.ndim)
             ]
-            address = self._add(builder.ptrtoint(array.data, word))
+            address = self.add(builder.ptrtoint(array.data, word))
             return Array(address, _dtype(type.dtype), tuple(axes))  # type: ignore[arg-type]
         if not terms.is_dtype(dtype := _dtype(types.unliteral(type))):
             return None
         if dtype in ("float32", "float64"):
             bits = builder.bitcast(value, ir.IntType(int(dtype[-2:])))
-            return Number(self._add(bits), dtype)
+            return Number(self.add(bits), dtype)
         value = builder.bitcast(value, ir.IntType(16)) if dtype == "float16" else value
         extend = builder.sext if dtype.startswith("int") else builder.zext
-        return Number(self._add(extend(value, word)), dtype)
+        return Number(self.add(extend(value, word)), dtype)
 
-    def _add(self, value: Any) -> str:
+    def add(self, value: Any) -> str:
         self.values.append(value)
         self.constraints.append("r" if value.type.width == 32 else "l")
         return f"${len(self.values) - 1}"

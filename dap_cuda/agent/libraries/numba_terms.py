@@ -85,6 +85,10 @@ def names_in(term: Term) -> list[str]:
     return [e[1] for e in parts_of(term) if e[0] == NAME and not _BUILT_IN.fullmatch(e[1])]
 
 
+def has_built_in(term: Term) -> bool:
+    return any(each[0] == NAME and _BUILT_IN.fullmatch(each[1]) for each in parts_of(term))
+
+
 def is_known(term: Term) -> bool:
     return all(
         kind != UNKNOWN and (kind != CALL or _ARITY.get(text) == len(operands))
@@ -180,7 +184,7 @@ class Code:
             index = self.emit("b32", "mov.u32", f"%{_REGISTERS[found[1]]}.{found[2]}")
             return Number(self.emit("b64", "cvt.u64.u32", index), "uint32")
         if self._names.get(name) is None:
-            raise Unsupported(f"{name} is neither a real number nor an array of them")
+            raise Unsupported("it is neither a real number nor an array of them")
         return self._names[name]
 
     def _literal(self, text: str) -> Number:
