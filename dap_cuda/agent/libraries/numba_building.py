@@ -22,7 +22,6 @@ from .rebuilds.changes import FOLDER
 from .rebuilds.parts import Part, twins_of, with_callers
 from .rebuilds.texts import Refusal, first_line
 from .rebuilds.trial import first_words
-from .wrapping import Arguments, Call, around
 
 _HAS_VARIABLES = re.compile(r"__constant__|__managed__|__device__[^;(){}]*[;=\[]")
 _UID = "_dap_cuda_uid"
@@ -40,13 +39,17 @@ class Built:
 
 
 def install() -> None:
+    identities = import_module("numba.cuda.core.bytecode").FunctionIdentity
+    original = identities.from_function.__func__
+
     # The shim counts the launches of a symbol, which has this number in it.
-    @around(import_module("numba.cuda.core.bytecode").FunctionIdentity, "from_function", "pyfunc")
-    def _(arguments: Arguments, call: Call) -> Any:
-        identity = call()
-        if (number := getattr(arguments["pyfunc"], _UID, None)) is not None:
+    def from_function(kind: Any, pyfunc: Any) -> Any:
+        identity = original(kind, pyfunc)
+        if (number := getattr(pyfunc, _UID, None)) is not None:
             identity.unique_id, identity.unique_name = number, f"{identity.func_qualname}${number}"
         return identity
+
+    identities.from_function = classmethod(from_function)
 
 
 def build(first: Any, parts: list[Part], breakpoints: list[dict[str, Any]]) -> Built:

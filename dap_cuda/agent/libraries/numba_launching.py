@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import inspect
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -20,6 +21,7 @@ from .rebuilds.trial import first_words
 
 _DEFAULT_SHARED_BYTES = 48 << 10
 _MOST_DYNAMIC_SHARED = 8
+_PARAMETERS = ["args", "griddim", "blockdim", "stream", "sharedmem"]
 
 
 @dataclass
@@ -46,6 +48,8 @@ def offer(kernel: Any, options: dict[str, Any]) -> None:
 
 def install(kernel_type: Any) -> None:
     plain = kernel_type.launch
+    if list(inspect.signature(plain).parameters)[1:] != _PARAMETERS:
+        raise TypeError("launch has other parameters")
     numba_building.install()
 
     @functools.wraps(plain)

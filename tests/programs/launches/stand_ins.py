@@ -90,4 +90,5 @@ def for_triton():
 
 sys.argv = sys.argv[3:]
 for_numba() if "numba" in Path(sys.argv[0]).name else for_triton()
+sys.path.insert(0, str(Path(sys.argv[0]).parent))
 runpy.run_path(sys.argv[0], run_name="__main__")
