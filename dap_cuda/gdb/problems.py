@@ -47,6 +47,8 @@ _NOISE = re.compile(
     r"INVALID_CONTEXT|No CUDA context is current|cuGetProcAddress|cudaVersion argument"
     # The checks try a kernel's handle as both kinds.
     r"|Cannot pass CUkernel handle|from cuFuncGetName"
+    # The shim asks for parameters and variables until the driver refuses.
+    r"|outside of kernel parameter count|from cuFuncGetParamInfo|NOT_FOUND\) from cuModuleGetGlobal"
     r"|No CUDA focus could be set"
     r"|Sticky error detected|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"

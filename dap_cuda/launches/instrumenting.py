@@ -1,6 +1,7 @@
 """Adds the checks, and the code of data breakpoints, to a module's other build."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ class Instrumenting:
     modules: Modules
     # Whether a data breakpoint is for this kernel.
     is_watched: Callable[[Kernel], bool]
+    warn: Callable[[str], None]
     # Those that have the code. A data breakpoint that goes just leaves it idle.
     watching: set[Module] = field(default_factory=set)
     _ptx: dict[Module, str] = field(default_factory=dict)
@@ -32,7 +34,11 @@ class Instrumenting:
     async def ptx_of(self, module: Module) -> str:
         """Its own, if it is the user's and has any."""
         if module not in self._ptx:
-            self._ptx[module] = await asyncio.to_thread(self._find_ptx, module)
+            try:
+                self._ptx[module] = await asyncio.to_thread(self._find_ptx, module)
+            except UserError as error:
+                self._ptx[module] = ""
+                self.warn(str(error))
         return self._ptx[module]
 
     async def cubin_of(self, module: Module, compiled: Compiled | None, watches: bool) -> bytes:
@@ -51,7 +57,10 @@ class Instrumenting:
             return ""
         try:
             ptx = self.modules.ptx_of(module.image, module.origin, module.device)
-        except NoPtx:
+        except NoPtx as error:
+            if module.file:
+                name = os.path.basename(module.file)
+                raise UserError(f"The kernels of {name} cannot stop at a write: {error}.") from None
             return ""
         is_users = module.file or any(map(self.modules.is_users, files_in(ptx).values()))
         return ptx if is_users else ""

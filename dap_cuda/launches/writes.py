@@ -54,7 +54,7 @@ class Writes(Hook):
 
     def __post_init__(self) -> None:
         self._shim = self.launches.shim
-        self.instrumenting = Instrumenting(self.modules, self.concerns)
+        self.instrumenting = Instrumenting(self.modules, self.concerns, self.editor.warn_once)
         self._watches: dict[LogicalBreakpoint, _Watch] = {}
         self._pointers: dict[tuple[Kernel, str], dict[str, Pointer]] = {}
         self._written: Written | None = None

@@ -105,11 +105,18 @@ async def test_one_that_is_set_in_a_kernel_sees_that_launch(dap):
     assert dap.output("stdout") == "2007 2701\n"
 
 
-async def test_a_prebuilt_kernel(dap, grid):
+@pytest.mark.parametrize("target", ["sm_90", "native"])
+async def test_a_prebuilt_kernel(dap, build, target):
+    grid = build("nvcc", "grid.cu", f"-arch={target}", "-g", "-G")
     await dap.start({"program": grid, "args": ["diverge", "4"]}, {GRID.path: [GRID.launch]})
     await dap.halt()
     await watch(dap, "y[515]")
-    assert await dap.go() == GRID.result
-    assert "by block 2 thread 3" in said(dap)
-    assert await dap.value("i") == "515"
+    await dap.go()
+    assert "changed from 0 to -514.5" in said(dap)
+    if target == "native":
+        assert "Build with -arch=sm_90" in dap.output("console", "important")
+    else:
+        assert (dap.top["line"], await dap.value("i")) == (GRID.result, "515")
+        assert "by block 2 thread 3" in said(dap)
+    assert "Driver error" not in dap.output("console", "important")
     assert await dap.finish() == 0

@@ -3,6 +3,7 @@
 import sys
 
 import cupy
+import numpy
 
 SOURCE = r"""
 template <typename T> __global__ void fill(int n, T* __restrict__ out, T value) {
@@ -22,6 +23,7 @@ if sys.argv[1] == "cupy":
         module.get_function("fill<int>")((4,), (256,), (cupy.int32(1000), out, cupy.int32(value)))
 
 elif sys.argv[1] == "numba":
+    numpy.row_stack = numpy.vstack  # Numba-CUDA 0.30 needs it with a new NumPy.
     from numba import cuda
 
     @cuda.jit
