@@ -74,6 +74,9 @@ class Placement:
         module, file = kernel.module, logical.context.file
         if logical.context.python_function and not locspec.is_generated:
             return False
+        # Every kernel of an edited file names its copy.
+        if (copy := self.kernels.copy_at(locspec.file)) and not copy.functions:
+            return False
         if is_program_name(locspec.file):
             text = self.kernels.programs[locspec.file].text
         else:

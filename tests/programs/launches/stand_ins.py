@@ -21,7 +21,9 @@ agent._library = lambda: driver
 
 def load(name, cubin, ptx):
     driver.cuModuleLoadData(ctypes.byref(module := ctypes.c_void_p()), cubin)
-    driver.cuModuleGetFunction(ctypes.byref(function := ctypes.c_void_p()), module, name.encode())
+    # The stand-in has room for no longer one.
+    name = name.encode()[:247]
+    driver.cuModuleGetFunction(ctypes.byref(function := ctypes.c_void_p()), module, name)
     builds[function.value] = cubin, ptx
     return module.value, function.value
 
