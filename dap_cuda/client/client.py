@@ -13,6 +13,8 @@ from dap_cuda.protocol.framing import Deframer, Message, decode, encode
 
 Body = dict[str, Any]
 Self = TypeVar("Self", bound="Client")
+# Names the `logFile` of an adapter that has no configuration of the user's.
+LOG_VARIABLE = "DAP_CUDA_LOG"
 _CHUNK = 1 << 20
 _EXIT_SECONDS = 20
 _ATTACH_KEYS = ("coreFile", "processId")

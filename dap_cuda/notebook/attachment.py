@@ -10,13 +10,12 @@ from typing import Any
 
 from dap_cuda.agent.handover import short_path
 from dap_cuda.agent.notebook import DEBUGGER_OFF, DEBUGGER_ON
-from dap_cuda.client.client import Body, Client, RequestFailed
+from dap_cuda.client.client import LOG_VARIABLE, Body, Client, RequestFailed
 from dap_cuda.errors import UserError
 from dap_cuda.notebook.messaging import Messaging
 from dap_cuda.notebook.process import KernelProcess
 from dap_cuda.protocol.framing import Message
 
-LOG_VARIABLE = "DAP_CUDA_LOG"
 Caller = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 

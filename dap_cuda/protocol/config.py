@@ -38,6 +38,7 @@ class Config(Struct):
     type: Annotated[str, _doc("The editor's name for this adapter.")] = ""
     program: Annotated[str, _doc("An executable or a .py file.")] = ""
     cwd: Annotated[str, _doc("The working folder, also searched for sources.")] = ""
+    source_folders: Annotated[list[str], _doc("More folders to search for sources.")] = []
     debugger_path: Annotated[str, _doc("The cuda-gdb to use.")] = ""
     debugger_args: Annotated[Words, _doc("Extra arguments for cuda-gdb.")] = []
     init_commands: Annotated[list[str], _doc("cuda-gdb commands to run first.")] = []

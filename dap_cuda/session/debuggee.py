@@ -140,7 +140,8 @@ class Debuggee:
         self._symbols = Symbols(gdb, table)
         gdb.before_user_command = self._symbols.before_command
         varobjs = Varobjs(gdb)
-        project = Project(target.source_roots)
+        more = (os.path.join(target.cwd, each) for each in config.source_folders)
+        project = Project([*target.source_roots, *more])
         agent_folder = target.agent_folder or self._folder
         index = Index(project, target.program, table.files, agent_folder, editor.warn_once)
         kernels = self.kernels = Kernels(index)

@@ -14,6 +14,11 @@ TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 ALONE_OR_TWO = pytest.mark.parametrize("launcher", [[], TORCHRUN], ids=["alone", "torchrun"])
 
 
+@pytest.fixture
+def adapter_env(adapter_env, tmp_path):
+    return adapter_env | {"DAP_CUDA_LOG": str(tmp_path / "traffic.log")}
+
+
 @ALONE_OR_TWO
 @pytest.mark.parametrize(("mode", "line"), [("assert", JOB.embeds), ("overrun", JOB.overruns)])
 def test_a_fault_is_on_its_line(adapter_env, tmp_path, launcher, mode, line):
@@ -33,8 +38,7 @@ def test_a_hang_is_on_its_line(adapter_env, tmp_path, launcher):
     words = "--stall", 10, sys.executable, *launcher, JOB.path, "hang"
     with started(adapter_env, *WATCH, *words, cwd=tmp_path) as job:
         read_until(job.stdout, "ready")
-        read_until(job.stderr, f"on_gpu.py:{JOB.spins}")
-        read_until(job.stderr, "The job runs on")
+        assert f"on_gpu.py:{JOB.spins}" in read_until(job.stderr, "The job runs on")
         assert job.poll() is None
 
 

@@ -168,11 +168,26 @@ def test_a_look_attaches_only_if_a_gpu_may_be_busy(on_driver, tmp_path, percent,
     assert (tools / "log").read_text().count("-p ") == attaches
     assert f"on_stand_in.py:{STAND_IN.waits}" in said
     assert "cannot be read" not in said
+    assert "Where the program is" in said
 
 
 def test_a_kernel_is_still_loaded_when_its_late_fault_is_dumped(on_driver, tmp_path):
     words = sys.executable, STAND_IN.path, "late", FAULT
     assert "dumped\nunloaded\n" in command_line(on_driver, "watch", *words, cwd=tmp_path).stdout
+
+
+def test_a_kernel_string_outside_the_working_folder_is_found(on_driver, tmp_path):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    with (script := tmp_path / "gather.py").open("w") as file:
+        file.write(
+            f'import runpy, sys\nKERNEL = r"""{KERNEL}"""\n'
+            "from _dap_cuda_agent.libraries.builds import ask_build\n"
+            "ask_build([KERNEL], [], 'nvrtc', [])\n"
+            "runpy.run_path(sys.argv.pop(1))\n"
+        )
+    words = sys.executable, script, STAND_IN.path, "late", FAULT
+    (stop,) = reported(on_driver, "watch", *words, cwd=elsewhere)[1]["stops"]
+    assert (stop["place"]["path"], stop["place"]["line"]) == (str(script), 4)
 
 
 def test_a_fault_whose_thread_has_ended_is_on_its_line(on_driver, tmp_path):

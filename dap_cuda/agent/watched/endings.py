@@ -101,7 +101,10 @@ def _noting(function: Any) -> Any:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event == "sys.excepthook":
+    if event != "sys.excepthook" or sys._getframe().f_back:
+        return
+    # C code prints an exception this way too and goes on, as CuPy does for one in a destructor.
+    if arguments[2] is getattr(sys, "last_value", None):
         _note(arguments[2])
 
 
@@ -131,7 +134,7 @@ def _note_and_exit(status: int) -> NoReturn:
 
 def _on_exit() -> None:
     notes.write("exit")
-    if _has_faulted() and not _has_failed:
+    if _has_faulted():
         try:
             sys.stdout.flush()
             sys.stderr.flush()

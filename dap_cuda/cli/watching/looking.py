@@ -23,6 +23,7 @@ from dap_cuda.cli.watching.stops import (
     python_stack,
     show_place,
 )
+from dap_cuda.client.client import Body
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import run_probe
 from dap_cuda.jit.kernels import Kernels
@@ -135,10 +136,15 @@ class Looker:
             await asyncio.sleep(0.05)
         return None
 
+    async def _ask_debugger(self, config: Body) -> Stop:
+        # A job's kernel strings need not be under its working folder.
+        folders = sorted({os.path.dirname(each.path) for each in self._kernels.files_used()})
+        async with self._debuggers:
+            return await debugger_stop(config | {"sourceFolders": folders})
+
     async def _open(self, raw: Path) -> Stop | None:
         try:
-            async with self._debuggers:
-                stop = await debugger_stop({"coreFile": str(raw), "cwd": os.getcwd()})
+            stop = await self._ask_debugger({"coreFile": str(raw), "cwd": os.getcwd()})
         except UserError as error:
             self._remark(f"A GPU core dump could not be read here. {error}")
             return None
@@ -164,8 +170,7 @@ class Looker:
     async def _attach(self, pid: int) -> Stop | None:
         """A dump on request would be quicker, but the driver then fails the program's kernels."""
         try:
-            async with self._debuggers:
-                return await debugger_stop({"processId": pid})
+            return await self._ask_debugger({"processId": pid})
         except UserError as error:
             if not processes.is_dead(pid):
                 self._remark(f"A stack cannot be read. {error}")

@@ -7,7 +7,7 @@ import os
 from dap_cuda.cli.headless.gathering import Gatherer, lines_around
 from dap_cuda.cli.headless.secrets import mask_stop
 from dap_cuda.cli.watching.agent_files import frames_of
-from dap_cuda.client.client import Body, Client
+from dap_cuda.client.client import LOG_VARIABLE, Body, Client
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.spy import read_stacks
 from dap_cuda.jit.snapshots import read_source
@@ -85,7 +85,7 @@ async def _read_main_thread(pid: int) -> tuple[list[Frame], object]:
 async def debugger_stop(config: Body) -> Stop:
     """Of a dump, or of a process that runs on afterwards."""
     async with Client(_ANSWER_SECONDS, os.environ) as client:
-        await client.start(config)
+        await client.start(config | {"logFile": os.environ.get(LOG_VARIABLE, "")})
         stop = await Gatherer(client, await client.stopped()).stop([], None, None)
     mask_stop(stop)
     return stop

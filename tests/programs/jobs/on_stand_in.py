@@ -52,6 +52,9 @@ if MODE == "busy":
     for _ in range(300):
         launch(b"gather")
         time.sleep(0.01)
+if MODE in ("waits", "late"):
+    # The C code prints this exception, and goes on.
+    ctypes.pythonapi.PyRun_SimpleStringFlags(b"raise OSError('in a destructor')", None)
 if MODE in ("waits", "busy"):
     print("waiting", flush=True)
     sys.stdin.readline()  # @waits
