@@ -56,7 +56,7 @@ class Editing:
             return await self._with_edits(launch, recipe, stack[-1], condition)
         gdb, under = self.swaps.shim.gdb, self._paths_behind(await self._files_under(thread))
         python = PythonEdits(gdb, self.kernels, self.places, self.edits, self.breakpoints)
-        kernel = await python.description_of(launch.kernel.symbol)
+        kernel = await python.description_of(launch.kernel.name)
         own = set(kernel.paths if kernel else ())
         if paths := self.edits.unapplied(under - own):
             raise UserError(

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from dap_cuda.breakpoints.logical import LogicalBreakpoints
+from dap_cuda.cuda.names import plain_name
 from dap_cuda.debuginfo.places import Places
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.commands import Gdb
@@ -21,13 +22,13 @@ class PythonEdits:
     edits: Edits
     breakpoints: LogicalBreakpoints
 
-    async def description_of(self, symbol: str) -> Description | None:
-        """Of the kernel that the agent has launched last, if it has this symbol."""
+    async def description_of(self, name: str) -> Description | None:
+        """Of the kernel that the agent has launched last, if it has this name."""
         if not (agent := self.kernels.agent):
             return None
         data = await self.gdb.read_host_memory(agent.description_at, 4)
         found = trials.read_description(agent, int.from_bytes(data, "little"))
-        return found if found and found.symbol == symbol else None
+        return found if found and plain_name(found.symbol) == name else None
 
     async def apply(self, kernel: Description, paths: list[str]) -> tuple[str, int]:
         """Returns the place of its first statement. If this raises, nothing has changed."""
