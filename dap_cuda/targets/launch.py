@@ -80,6 +80,9 @@ class LaunchTarget(Target):
         ours = {"PWD": shell_folder(self._env, self.cwd), RUN_VARIABLE: str(self._folder)}
         self._whole_environment = self._env | ours | self._agent_environment()
         await gdb.load_program(self.executable)
+        if config.capture:
+            # Or the driver's memory would lie just about where the captured arrays must go.
+            await gdb.send("-gdb-set disable-randomization off")
         await self._streams.connect(self.cwd, config.console)
         plan = {
             "executable": self.executable,

@@ -52,10 +52,11 @@ def test_pointers_in_data_and_variables_come_along(run, tmp_path, request):
     with tempfile.TemporaryDirectory(prefix="example-", dir="/tmp") as folder:
         words = "--out", tmp_path / "saved", "--", sys.executable, shutil.copy(SCALE.path, folder)
         assert "21.0\n" in run("run", "--capture", "scale#2", *words, cwd=folder)["said"]
+    # That of a released version is never made again.
     if request.config.getoption("record") and not STORED.exists():
         shutil.copytree(tmp_path / "saved", STORED, copy_function=shutil.copyfile)
     where = f"scale.py:{SCALE.store} if i == 7"
-    report = run("replay", STORED if STORED.exists() else "saved", "--break", where, "--print", "x")
+    report = run("replay", STORED, "--break", where, "--print", "x")
     assert [printed(each) for each in report["stops"]] == [["7"]], report["said"]
     run("replay", "saved", "--out", "results")
     assert list(numpy.load(tmp_path / "results/out.npy")) == [*range(0, 90, 3), 30, 31]

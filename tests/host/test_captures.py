@@ -12,7 +12,7 @@ import pytest
 
 from dap_cuda.captures.reading import open_capture
 from dap_cuda.sources.compiled_lines import MARKER
-from tests.captures import edit, ran
+from tests.captures import STORED, edit, ran
 from tests.host.test_shim import pytestmark  # noqa: F401
 from tests.support import Marked
 
@@ -64,6 +64,11 @@ def test_a_replay_computes_what_the_program_did(run, tmp_path):
         assert f"The sources are the copies in {saved}/sources." in said
         assert "captured code" not in said
         assert list(numpy.load(tmp_path / results / "out.npy")) == TRIPLED
+
+
+def test_a_capture_of_version_1_is_replayed(run, tmp_path):
+    said = run("replay", STORED, "--out", "results")["said"]
+    assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED, said
 
 
 def test_arguments_move_with_their_arrays_unless_data_would_have_to(run, tmp_path):

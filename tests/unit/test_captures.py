@@ -20,7 +20,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.gdb.locate import find_debugger, tool_path
 from dap_cuda.launches.captured_arrays import Inputs, NotWhole
 from dap_cuda.launches.shim import Kept
-from tests.captures import edit
+from tests.captures import STORED, edit
 
 KERNEL = """
 extern "C" __global__ void fill(int* out) {
@@ -61,6 +61,13 @@ def refusal(folder):
     with pytest.raises(UserError) as raised:
         open_capture(str(folder))
     return str(raised.value)
+
+
+def test_a_capture_of_version_1_opens():
+    opened = open_capture(str(STORED))
+    assert (opened.capture.name, opened.capture.launch) == ("scale", 2)
+    assert [each.name for each in opened.capture.arrays] == ["factor", "rows", "out", "rows.0"]
+    assert not choose_sources(opened).edited
 
 
 def test_nothing_is_overwritten(saved, source):

@@ -26,8 +26,8 @@ def _replay(plan: dict[str, Any]) -> int:
     capture = plan["capture"]
     saved = [arrays.Array(file, each) for file, each in zip(plan["files"], capture["arrays"])]
     allocated = [each for each in saved if not each.is_variable]
-    with placing.addresses_held(allocated):
-        architecture = start_cuda()
+    placing.fence_off(allocated)
+    architecture = start_cuda()
     placing.map_memory(allocated)
     pools.use_given([(e.address, e.address + e.size, e.address + e.room) for e in allocated])
     module, function = loading.load(plan, architecture)

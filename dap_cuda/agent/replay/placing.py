@@ -2,63 +2,58 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import mmap
 import struct
 from ctypes import c_size_t, c_void_p
-from typing import Any, Iterator
+from typing import Any
 
 from .arrays import Array
 from .calls import CannotReplay, DriverError, call, result_of
 
-# The driver takes addresses from the system in pieces of this size.
+# The driver gives the address that is asked for only if that is a multiple of this.
 _PIECE = 32 << 20
 _MARGIN = 2 * _PIECE
-_NO_RESERVE, _FIXED_NO_REPLACE = 0x4000, 0x100000
+_ROOM_GIB = 16
+_FIXED_NO_REPLACE = 0x100000
 # A `CUmemAllocationProp` for the first GPU's own memory, and a `CUmemAccessDesc` for that GPU.
 _ON_DEVICE = struct.pack("<4i16x", 1, 0, 1, 0)
 _READ_WRITE = struct.pack("<3i", 1, 0, 3)
 _TENSOR_MAP_BYTES = 128
 
 
-@contextlib.contextmanager
-def addresses_held(arrays: list[Array]) -> Iterator[None]:
-    """Meanwhile, neither a library nor the driver's own memory can land there."""
-    libc = ctypes.CDLL(None)
-    libc.mmap.restype = c_void_p
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE | _FIXED_NO_REPLACE
-    pieces = {
-        at
-        for start, end in _covering(arrays, _PIECE)
-        for at in range(max(start - _MARGIN, _PIECE), end + _MARGIN, _PIECE)
-    }
-    size, offset = c_size_t(_PIECE), c_size_t(0)
-    held = [libc.mmap(c_void_p(at), size, 0, flags, -1, offset) for at in sorted(pieces)]
-    try:
-        yield
-    finally:
-        for at in (each for each in held if each != c_void_p(-1).value):
-            libc.munmap(c_void_p(at), size)
+def fence_off(arrays: list[Array]) -> None:
+    """Call before CUDA starts, so that the driver's own memory lands elsewhere.
+
+    Holding the addresses would not do: the driver gives out none that was in use as it started.
+    But Linux takes the highest gap that fits. So single pages make the arrays' gaps too small for
+    the driver's gigabytes, and keep room above them for all else.
+    """
+    spans = _covering(arrays, _PIECE)
+    posts = [at for start, end in spans for at in (start - _MARGIN, end + _MARGIN)]
+    posts += [end + (count << 30) for _, end in spans[-1:] for count in range(1, _ROOM_GIB + 1)]
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _FIXED_NO_REPLACE
+    for at in posts:
+        if at > 0 and not any(start - _MARGIN < at < end + _MARGIN for start, end in spans):
+            ctypes.CDLL(None).mmap(c_void_p(at), c_size_t(1), 0, flags, -1, c_size_t(0))
 
 
 def map_memory(arrays: list[Array]) -> None:
     """Changes the `address` of each array whose own is taken."""
     page = result_of("cuMemGetAllocationGranularity", _ON_DEVICE, 0)
-    groups = [
-        (span, [each for each in arrays if span[0] <= each.captured_at < span[1]])
-        for span in _covering(arrays, max(_PIECE, page))
-    ]
-    # Those that must move go last, or they might take the place of another.
-    taken = [(span, group) for span, group in groups if not _map_in_place(span, group, page)]
+    spans = _covering(arrays, max(_PIECE, page))
+    # First, or one that must move might take the place of another.
+    taken = [each for each in spans if not _reserve(*each)]
     holder = next((each for each in arrays if each.holds_addresses), None)
     if taken and holder:
         raise CannotReplay(
             f"{holder.name} holds addresses, so the arrays must be where they were, but "
-            f"{taken[0][1][0].captured_at:#x} is not free in this process."
+            f"{taken[0][0]:#x} is not free in this process. Try again."
         )
-    for (start, end), group in taken:
-        _map(group, page, result_of("cuMemAddressReserve", end - start, 0, 0, 0) - start)
+    for start, end in spans:
+        is_taken = (start, end) in taken
+        shift = result_of("cuMemAddressReserve", end - start, 0, 0, 0) - start if is_taken else 0
+        _map([each for each in arrays if start <= each.captured_at < end], page, shift)
 
 
 def relocated(argument: dict[str, Any], arrays: list[Array]) -> bytes:
@@ -72,18 +67,10 @@ def relocated(argument: dict[str, Any], arrays: list[Array]) -> bytes:
             if len(value) == _TENSOR_MAP_BYTES:
                 raise CannotReplay(
                     f"{argument['name']} may be a tensor map, so its array must be where it was, "
-                    f"but {array.captured_at:#x} is not free in this process."
+                    f"but {array.captured_at:#x} is not free in this process. Try again."
                 )
             struct.pack_into("<Q", value, at, word + array.address - array.captured_at)
     return bytes(value)
-
-
-def _map_in_place(span: tuple[int, int], arrays: list[Array], page: int) -> bool:
-    pages = _covering(arrays, page)
-    is_reserved = _reserve(*span) or _reserve(pages[0][0], pages[-1][1])
-    if is_reserved:
-        _map(arrays, page, 0)
-    return is_reserved
 
 
 def _reserve(start: int, end: int) -> bool:

@@ -3,6 +3,7 @@
 import sys
 
 import cupy
+import numpy
 
 SOURCE = r"""
 extern "C" __global__ void overrun(float* out, int n) {
@@ -20,6 +21,7 @@ extern "C" __global__ void allocating(float* out, int n) {
 """
 name, out = sys.argv[1], cupy.zeros(20, "float32")
 if name == "with_numba":
+    numpy.row_stack = numpy.vstack  # Numba-CUDA 0.30 needs it with a new NumPy.
     from numba import cuda
 
     @cuda.jit

@@ -67,7 +67,7 @@ API(cuDeviceGet, ) API(cuDevicePrimaryCtxRetain, ) API(cuCtxSetCurrent, ) API(cu
 API(cuGetExportTable, return 1)
 API(cuGetErrorName, ) API(cuDriverGetVersion, *(int*)a = 13000)
 API(cuMemGetAllocationGranularity, *(word*)a = PAGE)
-API(cuMemAddressReserve, *(word*)a = reserve(getenv("NO_HINTS") ? 0 : d, b))
+API(cuMemAddressReserve, *(word*)a = reserve(getenv("NO_HINTS") || d % (32 << 20) ? 0 : d, b))
 API(cuMemAddressFree, munmap((void*)a, b))
 API(cuMemCreate, ) API(cuMemMap, )
 API(cuMemSetAccess, return mprotect((void*)a, b, PROT_READ | PROT_WRITE))
