@@ -411,7 +411,7 @@ class Debuggee:
             with contextlib.suppress(ThreadGone, GdbError):
                 (top,) = await self.selector.frames(info.thread, 1)
                 await self._listings.prepare(top.address)
-        with contextlib.suppress(GdbError):
+        with contextlib.suppress(UserError):
             await self.recorded.on_stop(info.is_fatal)
         await self.python.on_stop_shown(info)
         await self.focus.show_stop(info)

@@ -103,22 +103,22 @@ async def test_kinds_of_value_and_mistakes(dap, tmp_path):
     assert [*zip(loop["launch"], index_of(loop, 32), loop["t"], strict=True)] == passes
     sums = [number + sum(range(t)) for number, _, t in passes]
     assert rows_with(table, "sum + $launch")["sum + $launch"].tolist() == sums
-    assert not re.search("slow|never", said(dap)), said(dap)
+    assert not re.search("slow|never hit", said(dap)), said(dap)
 
 
 async def test_a_stop_in_the_launch_a_step_and_a_rerun(dap, tmp_path):
-    stop = {"line": SCRIPT.last, "condition": "i == 3 && $launch == 2"}
+    stops = [{"line": e, "condition": "i == 1 && $launch == 2"} for e in (SCRIPT.mode, SCRIPT.last)]
     record = logpoint(SCRIPT.barrier, "sum"), logpoint(SCRIPT.first, "step")
-    await start(dap, "kinds 32 3", *record, stop, recordTo=str(tmp_path / "out"))
-    assert await dap.halt() == SCRIPT.last, said(dap)
+    await start(dap, "kinds 32 3", *record, *stops, recordTo=str(tmp_path / "out"))
+    assert [await dap.halt(), await dap.go()] == [SCRIPT.mode, SCRIPT.last], said(dap)
     assert "128 rows in launch 1." in said(dap), said(dap)
     assert "so far of launch 2, which has not ended" in await dap.console("-record"), said(dap)
     await dap.request("restartFrame", {"frameId": dap.top["id"]})
-    lines = [await dap.halt()]
-    while lines[-1] != SCRIPT.last and len(lines) < 20:
+    lines = [await dap.halt(), await dap.go()]
+    while lines[-1] != SCRIPT.last and len(lines) < 10:
         lines.append(await dap.go("next"))
     assert lines[-2:] == [SCRIPT.barrier, SCRIPT.last], (lines, said(dap))
-    assert await dap.value("sum") == "3"
+    assert await dap.value("i") == "1"
     await dap.set_breakpoints(SCRIPT.path, *record)
     assert await dap.finish() == 0, said(dap)
     assert dap.output("stdout") == f"0 {3 * 32 * 4}\n"

@@ -21,7 +21,7 @@ extern "C" __global__ void kinds(int* out, int fault) {
     int i = INDEX + 64 * threadIdx.y, sum = 0;
     __half narrow = __float2half(i / 8.0f);
     __nv_bfloat16 brain = __float2bfloat16(i / 4.0f);
-    Mode mode = i % 2 ? FAST : SLOW;
+    Mode mode = i % 2 ? FAST : SLOW;  // @mode
     for (int t = 0; t < i % 4; t++)  // @loop
         sum += t;  // @lone
     __syncthreads();  // @barrier
