@@ -76,9 +76,10 @@ async def test_the_console_captures_at_a_stop(dap, run, tmp_path):
 
 def test_bounds_knows_where_a_replays_arrays_end(run):
     capture(run, "overrun", KERNELS, "overrun", "out.npy")
-    report = run("replay", "saved", "--check", "bounds", status=1)
+    report = run("replay", "saved", "--check", "bounds,race", status=1)
     found = [(e["check"], e["place"]["line"], e["buffer"]["bytes"]) for e in report["stops"]]
     assert found == [("bounds", KERNELS.overrun, 80)], report["said"]
+    assert report["said"].count("out: 19 of 20 elements changed") == 2, report["said"]
 
 
 def test_a_launch_that_faults_is_captured_and_one_that_allocates_is_not(run, tmp_path):
@@ -116,6 +117,15 @@ def test_a_python_kernel_is_replayed(run, tmp_path, library, condition, expressi
     (result,) = (tmp_path / "results").iterdir()
     assert (numpy.load(result).view("f4") == numpy.load(tmp_path / "out.npy")).all()
     assert [printed(each) for each in report["stops"]] == [["5"]], report["said"]
+
+
+@needs("triton")
+def test_a_triton_kernel_with_no_probes_is_checked_in_a_replay(run):
+    capture(run, "with_triton", KERNELS, "with_triton", "out.npy")
+    stop = "--break", f"kernels.py:{KERNELS.triton}", "--max-stops", 1
+    report = run("replay", "saved", "--check", "bounds", *stop)
+    assert [each["place"]["line"] for each in report["stops"]] == [KERNELS.triton], report["said"]
+    assert "covered 1 of the 1" in report["said"]
 
 
 def test_run_stops_in_a_launch_and_records(run, script, tmp_path):  # noqa: F811

@@ -1,5 +1,6 @@
 """Captures and replays, with real NVRTC and a stand-in for the driver that has memory."""
 
+import json
 import re
 import shlex
 import shutil
@@ -67,7 +68,10 @@ def test_a_replay_computes_what_the_program_did(run, tmp_path):
 
 
 def test_a_capture_of_version_1_is_replayed(run, tmp_path):
-    said = run("replay", STORED, "--out", "results")["said"]
+    # Its arrays lie where a random stack may.
+    fixed = {"preRunCommands": ["set disable-randomization on"]}
+    (tmp_path / "launch.json").write_text(json.dumps({"configurations": [fixed]}))
+    said = run("replay", STORED, "--config", "launch.json", "--out", "results")["said"]
     assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED, said
 
 
@@ -107,6 +111,29 @@ def test_an_edited_copy_comes_first_and_its_errors_are_placed(run, tmp_path):
     assert f'{copy}:{SCALE.store}: error: identifier "fctor" is undefined' in said
     report = run("replay", "saved", "--break", f"scale.py:{SCALE.store}", status=2)
     assert f"but the replay uses {copy}" in report["error"]
+
+
+def test_without_nvrtc_the_captured_code_runs_unless_it_is_edited(run, tmp_path):
+    capture(run, "scale#2")
+    too_old = {"DRIVER_VERSION": "11000"}
+    said = run("replay", "saved", "--out", "results", more=too_old)["said"]
+    assert "The captured code runs, and not its text. NVRTC was not found." in said
+    assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED
+    edit(tmp_path / "scale.py", "x * factor", "x + factor")
+    assert "NVRTC was not found" in run("replay", "saved", more=too_old, status=2)["said"]
+
+
+def test_a_header_is_captured_and_its_edit_is_compiled(run, tmp_path):
+    (tmp_path / "inc").mkdir()
+    (header := tmp_path / "inc/times.h").write_text("#define TIMES(a, b) a * b;\n")
+    edit(tmp_path / "scale.py", "__constant__", '#include "times.h"\n__constant__')
+    edit(tmp_path / "scale.py", "x * factor", "TIMES(x, factor)")
+    edit(tmp_path / "scale.py", '1, [b"-arch', '2, [b"-Iinc", b"-arch')
+    capture(run, "scale")
+    shutil.rmtree(header.parent)
+    assert "captured code" not in run("replay", "saved")["said"]
+    edit(f"{tmp_path}/saved/sources{header}", "a * b", "a * c")
+    assert 'identifier "c" is undefined' in run("replay", "saved", status=2)["said"]
 
 
 @pytest.mark.parametrize(

@@ -33,9 +33,12 @@ def fence_off(arrays: list[Array]) -> None:
     posts = [at for start, end in spans for at in (start - _MARGIN, end + _MARGIN)]
     posts += [end + (count << 30) for _, end in spans[-1:] for count in range(1, _ROOM_GIB + 1)]
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _FIXED_NO_REPLACE
+    map_page = ctypes.CDLL(None).mmap
+    # Above the libraries, one could only get in the stack's way.
+    top = ctypes.cast(map_page, c_void_p).value or 0
     for at in posts:
-        if at > 0 and not any(start - _MARGIN < at < end + _MARGIN for start, end in spans):
-            ctypes.CDLL(None).mmap(c_void_p(at), c_size_t(1), 0, flags, -1, c_size_t(0))
+        if 0 < at < top and not any(start - _MARGIN < at < end + _MARGIN for start, end in spans):
+            map_page(c_void_p(at), c_size_t(1), 0, flags, -1, c_size_t(0))
 
 
 def map_memory(arrays: list[Array]) -> None:

@@ -65,7 +65,7 @@ __attribute__((constructor)) static void take_over(void) {
 API(cuDeviceGet, ) API(cuDevicePrimaryCtxRetain, ) API(cuCtxSetCurrent, ) API(cuCtxSynchronize, )
 // NVRTC asks for one, for its cache.
 API(cuGetExportTable, return 1)
-API(cuGetErrorName, ) API(cuDriverGetVersion, *(int*)a = 13000)
+API(cuGetErrorName, ) API(cuDriverGetVersion, *(int*)a = atoi(getenv("DRIVER_VERSION") ?: "13000"))
 API(cuMemGetAllocationGranularity, *(word*)a = PAGE)
 API(cuMemAddressReserve, *(word*)a = reserve(getenv("NO_HINTS") || d % (32 << 20) ? 0 : d, b))
 API(cuMemAddressFree, munmap((void*)a, b))
