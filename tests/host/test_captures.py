@@ -150,6 +150,17 @@ def test_run_says_why_nothing_was_captured(run, tmp_path, launch, options, said)
     assert not (tmp_path / "saved").exists()
 
 
+async def test_the_console_captures_only_in_a_kernel(dap, tmp_path):
+    config = {"program": SCALE.path, "python": sys.executable, "cwd": str(tmp_path)}
+    await dap.start(config | {"stopOnEntry": True})
+    await dap.halt()
+    for text, said in (
+        ("-capture", "takes a folder"),
+        ("-capture x", "from a stop in that kernel"),
+    ):
+        assert said in await dap.refused("evaluate", {"expression": text, "context": "repl"})
+
+
 def test_a_worker_is_captured(run, tmp_path):
     words = "sh", "-c", '"$0" scale.py && true', sys.executable
     report = run("run", "--capture", "scale#2", "--out", "saved", "--", *words)
