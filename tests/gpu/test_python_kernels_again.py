@@ -1,5 +1,6 @@
 """Records, late conditions and edits in the kernels of Triton and Numba."""
 
+import re
 import shutil
 import time
 
@@ -41,7 +42,8 @@ async def errors_at_end(dap, script):
     assert await dap.finish() == 0, said(dap)
     for words in ("could not be compiled", "in turn", "slow", "cannot be shown", "not known"):
         assert words not in said(dap), said(dap)
-    return dap.output("stdout").removeprefix("errors ").strip()
+    # Numba resets the terminal's colours as it ends.
+    return dap.output("stdout").splitlines()[0].removeprefix("errors ")
 
 
 def equal(found, expected):
@@ -90,7 +92,7 @@ async def test_numbas_conditions_are_compiled_in(dap):
     early = {"line": NUMBA.store, "condition": f"i == {MILLION - 3}"}
     await start(dap, NUMBA, (MILLION, 4), early)
     assert await dap.halt() == NUMBA.store, said(dap)
-    assert await values(dap, "i", "v", "$launch") == [str(MILLION - 3), "143.25", "1"]
+    assert await values(dap, "i", "x[i]", "$launch") == [str(MILLION - 3), "143.25", "1"]
     assert (dap.top["name"], dap.top["source"]["path"]) == ("gather", NUMBA.path)
     assert await timed("an early condition", dap.go()) == NUMBA.store, said(dap)
     assert await dap.value("$launch") == "2"
@@ -120,6 +122,37 @@ async def test_steps_and_frames_in_numbas_second_build(dap):
     assert await dap.go("stepBack") == NUMBA.product, said(dap)
     assert (await thread_of(dap))[1][0] == 5
     assert await errors_at_end(dap, NUMBA) == "[1.0]"
+
+
+@numba
+async def test_a_guard_leaves_the_locals_as_the_first_build_has_them(dap):
+    async def numbers():
+        shown = await dap.values(dap.top)
+        return {name: text for name, text in shown.items() if re.fullmatch(r"-?[\d.]+", text)}
+
+    lines = NUMBA.zero, NUMBA.sum, NUMBA.store
+    await start(dap, NUMBA, (16, 2), NUMBA.zero)
+    await dap.halt()
+    plain = {}
+    for line, following in zip(lines, [*lines[1:], NUMBA.between], strict=True):
+        await dap.focus(lane=5)
+        plain[line] = await numbers()
+        await dap.set_breakpoints(NUMBA.path, following)
+        assert await dap.go() == following, said(dap)
+    terms = {line: [f"{name} == {text}" for name, text in e.items()] for line, e in plain.items()}
+    guarded = ({"line": line, "condition": " && ".join(each)} for line, each in terms.items())
+    await dap.set_breakpoints(NUMBA.path, *guarded)
+    for line in lines:
+        assert await dap.go() == line, (plain, said(dap))
+        assert plain[line]["i"] == "5"
+        assert (await numbers()).items() >= plain[line].items(), said(dap)
+        await dap.set_breakpoints(
+            NUMBA.path,
+            *({"line": e, "condition": " && ".join(terms[e])} for e in lines if e > line),
+        )
+    assert "cannot be evaluated" not in said(dap), said(dap)
+    assert len(markers(dap)) == 3
+    assert await errors_at_end(dap, NUMBA) == "[2.0]"
 
 
 @triton

@@ -177,7 +177,9 @@ async def test_an_edit_runs_in_this_launch_and_later_ones(dap, start, tmp_path, 
     edit(script, "total + 1", "totl")
     refusal = await dap.refused("restartFrame", {"frameId": dap.top["id"]})
     assert f"{script.path}:{script.store}: error: " in refusal
-    edit(script, "totl", "total + 12345")
+    edit(script, "totl", "more(total)")
+    decorator = re.search(r"@\w+\.jit.*", text := Path(script.path).read_text())[0]
+    Path(script.path).write_text(f"{text}{decorator}\ndef more(a):\n    return a + 12345\n")
     edit(script, "    return product", "    product += 0\n    return product")
     await dap.request("restartFrame", {"frameId": dap.top["id"]})
     await eventually(lambda: f"It starts at {script.path}:{script.first + 1}." in said(dap))

@@ -24,7 +24,7 @@ def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> N
         debugged.discard(function)
     options.update(vars(dispatcher).setdefault(_GIVEN, dict(options)))
     vars(dispatcher).setdefault(_NUMBER, next(_numbers))
-    level = level_of(function)
+    level = _level_of(function)
     if level == "full" and not options.get("debug"):
         options.update(debug=True, opt=False, lineinfo=False)
         if options.get("lto") and not options.get("link"):
@@ -35,6 +35,11 @@ def choose_options(dispatcher: Any, function: Any, options: dict[str, Any]) -> N
         debugged.add(function)
     elif level == "lines" and not options.get("debug"):
         options["lineinfo"] = True
+
+
+def _level_of(function: Any) -> str | None:
+    """Each question stops the program."""
+    return "full" if numba_launching.is_twin(function) else level_of(function)
 
 
 def place_in_order(dispatcher: Any) -> int:
@@ -48,8 +53,9 @@ def numba_dispatcher(module: Any) -> None:
     @around(dispatcher, "__init__", "self", "py_func", "targetoptions")
     def _(arguments: Arguments, call: Call) -> Any:
         choose_options(arguments["self"], arguments["py_func"], arguments["targetoptions"])
-        if level_of(arguments["py_func"]) == "full":
-            numba_definitions.note_defined(arguments["py_func"])
+        function = arguments["py_func"]
+        if not numba_launching.is_twin(function) and level_of(function) == "full":
+            numba_definitions.note_defined(function)
         return call()
 
     # With `debug`, each launch would wait for its kernel, and raise what a thread has raised.

@@ -78,6 +78,8 @@ def prepare_trial() -> None:
 
     # numba-cuda 0.30 needs this name, so under NumPy 2.5 the program has set it.
     vars(numpy).setdefault("row_stack", numpy.vstack)
+    # Numba would take a second to import it, for the CPU's linear algebra.
+    sys.modules["scipy"] = None  # type: ignore[assignment]
 
 
 def try_out(parts: Parts, kernel: Part, facts: Mapping[str, Any]) -> None:

@@ -40,9 +40,14 @@ class _Choice:
 _choices: WeakKeyDictionary[Any, _Choice] = WeakKeyDictionary()
 
 
+def is_twin(function: Any) -> bool:
+    return str(getattr(getattr(function, "__code__", None), "co_filename", "")).startswith(
+        changes.FOLDER
+    )
+
+
 def offer(kernel: Any, options: dict[str, Any]) -> None:
-    is_second = kernel.py_func.__code__.co_filename.startswith(changes.FOLDER)
-    if not is_second and (definition := definition_of_kernel(kernel.py_func, options)):
+    if definition := definition_of_kernel(kernel.py_func, options):
         _choices[kernel] = _Choice(definition)
 
 
