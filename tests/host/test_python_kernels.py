@@ -93,6 +93,13 @@ async def test_numba_gets_guards_and_records_at_its_next_launch(dap, start, tmp_
     assert (NUMBA.path, NUMBA.sum) in inserted(dap) & lines_in(tmp_path / "1.cubin")
 
 
+async def test_numba_records_no_variable_whose_types_the_kernel_never_merges(dap, start, tmp_path):
+    script = Marked("launches/numba_types.py")
+    await start(script, 1, logpoint(script.add, "total"), logpoint(script.store, "x"), script.end)
+    assert re.findall(r"py:(\d+) is off.*`x` has no one type", said(dap)) == [str(script.store)]
+    assert (tmp_path / "1.ptx").read_text().count("atom.global.add.u64") == 1, said(dap)
+
+
 async def test_triton_gets_conditions_and_records_at_its_next_launch(dap, start, tmp_path):
     await start(TRITON, 2, TRITON.between)
     bad = {

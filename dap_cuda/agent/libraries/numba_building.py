@@ -36,6 +36,7 @@ class Built:
     copies: list[dict[str, Any]] = field(default_factory=list)
     # Why a logpoint is left out, by its site.
     refused: list[tuple[int, str]] = field(default_factory=list)
+    merges: dict[Part, set[Any]] = field(default_factory=dict)
 
 
 def install() -> None:
@@ -114,7 +115,7 @@ def _compiled(first: Any, parts: list[Part], groups: list[list[Insertion]]) -> B
     # The first build has warned already.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        function = twins_of(parts[:1], changed, decorate)[parts[0]]
+        function = (twins := twins_of(parts[:1], changed, decorate))[parts[0]]
         setattr(function, _UID, first.fndesc.uid)
         options = dict(parts[0].definition.options)
         # Numba adds to it.
@@ -122,12 +123,14 @@ def _compiled(first: Any, parts: list[Part], groups: list[list[Insertion]]) -> B
         kernel = type(first)(function, first.argtypes, **options)
         if kernel.entry_name != first.entry_name or kernel.cooperative != first.cooperative:
             raise Refusal("the new build cannot be launched as the first one is")
+        merges = {part: _merges_in(each) for part, each in {**twins, parts[0]: kernel}.items()}
+        _require_same_merges(first, parts, insertions, merges)
         modules = kernel.library.get_asm_strs()
         modules[:] = numba_statements.finished(modules)
         if kernel.library.get_asm_strs() != modules or kernel.library._lto:
             raise Refusal("it is linked with `lto`")
         kernel.library.get_cubin()
-    return Built(kernel, width > 0, list(copies.values()))
+    return Built(kernel, width > 0, list(copies.values()), merges=merges)
 
 
 def _copy_of(file: str, parts: list[Part], insertions: list[Insertion]) -> dict[str, Any]:
@@ -149,6 +152,31 @@ def _copy_of(file: str, parts: list[Part], insertions: list[Insertion]) -> dict[
         with open(path, "w", encoding="utf-8") as copy:
             copy.write(here[0].text)
     return {"path": path, **facts}
+
+
+def _require_same_merges(
+    first: Any, parts: list[Part], insertions: list[Insertion], merges: dict[Part, set[Any]]
+) -> None:
+    """A variable's types share their storage, so one more merge of them could overwrite a value."""
+    if not (insertions and any(merges.values())):
+        return
+    edited = _compiled(first, parts, []).merges
+    for part in parts:
+        original = first if part is parts[0] else part.definition.original
+        if added := merges[part] - (edited[part] if part in edited else _merges_in(original)):
+            raise Unsupported(f"`{min(name for _, name, _ in added)}` has no one type on this line")
+
+
+def _merges_in(compiled: Any) -> set[Any]:
+    """For each signature and each variable that has several types: how many versions it has."""
+    found = set()
+    for types, build in getattr(compiled, "overloads", {(): compiled}).items():
+        versions: dict[str, list[Any]] = {}
+        for name, type in build.fndesc.typemap.items():
+            if (own := name.partition(".")[0]).isidentifier() and own != "arg":
+                versions.setdefault(own, []).append(getattr(type, "literal_type", type))
+        found |= {(types, name, len(each)) for name, each in versions.items() if len({*each}) > 1}
+    return found
 
 
 def _require_no_state(first: Any) -> None:
