@@ -4,11 +4,14 @@ In MI, the agent's questions and their answers are hex, in which no path can be 
 """
 
 import contextvars
+import re
 
 from dap_cuda.agent import ANSWER, QUESTION
+from dap_cuda.cuda.programs import Programs
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.inspection import spy
 from dap_cuda.jit.calls import Calls
+from tests.replay.recording import ROOT
 
 # Set while the adapter sends MI that a step of another kind stands for.
 is_left_out = contextvars.ContextVar("is_left_out", default=False)
@@ -55,7 +58,7 @@ def record(steps, paths):
 
 
 def replay(read, send, paths):
-    write = Gdb.write_host_memory
+    write, add = Gdb.write_host_memory, Programs.add
 
     async def recorded_text(calls, address):
         return read(f"text {address}", ())
@@ -68,5 +71,12 @@ def replay(read, send, paths):
     async def recorded_stacks(arguments):
         return (read(STACKS, ()) or "[]").encode(), b""
 
+    async def adding_here(programs, name, address):
+        """A probed kernel's paths are packed in GPU memory, as they were on that machine."""
+        await add(programs, name, address)
+        for site in programs.builds[-1].layout.sites:
+            site.path = re.sub(r"^.*(?=/tests/programs/)", lambda _: str(ROOT), site.path)
+
+    Programs.add = adding_here
     Calls.text_at, Gdb.write_host_memory = recorded_text, checking_answer
     spy._run_here = recorded_stacks
