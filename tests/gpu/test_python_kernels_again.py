@@ -99,10 +99,11 @@ async def test_numbas_conditions_are_compiled_in(dap):
     await dap.set_breakpoints(NUMBA.path, NUMBA.between)
     assert await dap.go() == NUMBA.between, said(dap)
 
-    late = {"line": NUMBA.sum, "condition": "isnan(x[i]) && table[k, 1] == 0 && $launch == 3"}
+    late = {"line": NUMBA.zero, "condition": "isnan(x[i]) && table[1, i % 4] < 0 && $launch == 3"}
     await dap.set_breakpoints(NUMBA.path, late)
-    assert await timed("a late condition", dap.go()) == NUMBA.sum, said(dap)
-    assert await values(dap, "i", "k", "$launch") == [str(MILLION // 2), "1", "3"]
+    assert await timed("a late condition", dap.go()) == NUMBA.zero, said(dap)
+    assert await values(dap, "i", "$launch") == [str(MILLION // 2), "3"]
+    assert "cannot be evaluated" not in said(dap), said(dap)
     assert len(markers(dap)) == 2
     assert await errors_at_end(dap, NUMBA) == "[4.0]"
 
