@@ -140,6 +140,12 @@ def test_a_fault_is_reported_and_is_never_a_success(on_driver, tmp_path, mode, e
     assert opened["stops"][0]["frames"][0]["line"] == FAULT_LINE
 
 
+def test_a_fault_with_no_dump_is_no_success(on_driver, tmp_path):
+    words = sys.executable, STAND_IN.path, "no_dump", FAULT
+    done = command_line(on_driver, "watch", *words, cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("left no dump: Illegal address.")) == (1, 1)
+
+
 def test_a_folder_that_cannot_be_written_costs_only_the_dump(on_driver, tmp_path):
     words = ["--out", "gather.py/out", sys.executable, STAND_IN.path, "raises", FAULT]
     done = command_line(on_driver, "watch", *words, cwd=tmp_path)

@@ -5,12 +5,25 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import os
 from ctypes import byref, c_int, c_size_t, c_void_p
 from typing import Any, Iterator
 
 _MULTIPROCESSOR_COUNT = 16
 _RELAXED_CAPTURE = 2
 _NON_BLOCKING = 1
+# The errors after which the driver refuses all work.
+_FATAL = {
+    700: "Illegal address",
+    702: "Launch timed out",
+    710: "Device assert failed",
+    714: "Stack error",
+    715: "Illegal instruction",
+    716: "Misaligned address",
+    717: "Invalid address space",
+    718: "Invalid program counter",
+    719: "Launch failed",
+}
 
 
 @functools.lru_cache(maxsize=None)
@@ -61,3 +74,12 @@ def write(pieces: dict[int, bytes]) -> None:
         call("cuMemcpyHtoDAsync_v2", c_void_p(address), data, c_size_t(len(data)), stream)
     call("cuStreamSynchronize", stream)
     call("cuStreamDestroy_v2", stream)
+
+
+def fatal_error() -> str:
+    """The name of the GPU fault that has ended the context, or ""."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
+    except OSError:
+        return ""
+    return _FATAL.get(driver.cuStreamQuery(None), "")

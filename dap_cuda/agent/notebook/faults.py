@@ -2,30 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 from typing import Any
 
 from .. import link, watch
+from ..libraries.driver import fatal_error
 from ..watch_format import DUMP
 from ..watched import GPU_LIBRARIES, launches, notes
 from . import NEEDS_RESTART, with_cell_names
 from .cells import Cells
 from .errors import GPUFault
-
-# The errors after which the driver refuses all work.
-_FATAL = {
-    700: "Illegal address",
-    702: "Launch timed out",
-    710: "Device assert failed",
-    714: "Stack error",
-    715: "Illegal instruction",
-    716: "Misaligned address",
-    717: "Invalid address space",
-    718: "Invalid program counter",
-    719: "Launch failed",
-}
 
 
 class Faults:
@@ -63,7 +50,7 @@ class Faults:
             return
         if self._is_debugging or result is None:
             return
-        error = "" if result.success else _fatal_error()
+        error = "" if result.success else fatal_error()
         if not (error or os.path.exists(notes.path_of(DUMP))):
             return
         self._is_reported = True
@@ -75,11 +62,3 @@ class Faults:
             shell.showtraceback((GPUFault, result.error_in_exec, None))
         else:
             print(NEEDS_RESTART, file=sys.stderr)
-
-
-def _fatal_error() -> str:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1", os.RTLD_NOLOAD)
-    except OSError:
-        return ""
-    return _FATAL.get(driver.cuStreamQuery(None), "")

@@ -104,8 +104,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "sys.excepthook" or sys._getframe().f_back:
         return
     # C code prints an exception this way too and goes on, as CuPy does for one in a destructor.
-    if arguments[2] is getattr(sys, "last_value", None):
-        _note(arguments[2])
+    if (error := getattr(sys, "last_value", None)) is not None and error is arguments[2]:
+        _note(error)
 
 
 def _note(error: BaseException) -> None:
@@ -134,7 +134,7 @@ def _note_and_exit(status: int) -> NoReturn:
 
 def _on_exit() -> None:
     notes.write("exit")
-    if _has_faulted():
+    if _has_faulted() or _tell_of_fault_with_no_dump():
         try:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -168,6 +168,19 @@ def _has_faulted() -> bool:
     while os.path.exists(dump) and not os.path.exists(fault) and time.monotonic() < deadline:
         time.sleep(0.05)
     return os.path.exists(fault) or os.path.exists(dump)
+
+
+def _tell_of_fault_with_no_dump() -> bool:
+    """As after a look. Returns whether there is one."""
+    if not _has_context():
+        return False
+    try:
+        from ..libraries.driver import fatal_error
+    except ImportError:  # The watcher's folder has gone.
+        return False
+    if error := fatal_error():
+        print(f"dap-cuda: The GPU has faulted, and left no dump: {error}.", file=sys.stderr)
+    return bool(error)
 
 
 def _have_status_written() -> None:

@@ -58,6 +58,8 @@ if MODE in ("waits", "late"):
 if MODE in ("waits", "busy"):
     print("waiting", flush=True)
     sys.stdin.readline()  # @waits
+elif MODE == "no_dump":
+    ctypes.c_int.in_dll(driver, "fault").value = 700
 elif MODE == "late":
     timer = threading.Timer(0.1, write_dump)
     timer.daemon = True
