@@ -4,13 +4,14 @@
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from checks import STEP, measure, run
+from checks import STEP
 
 from dap_cuda.cli.watching.stops import add_python, empty_stop
 from dap_cuda.gdb.locate import find_debugger
@@ -21,20 +22,35 @@ from dap_cuda.ranks.folder import RunFolder
 TOOL = sys.executable, "-m", "dap_cuda"
 TINY = str(Path(__file__).with_name("tiny_kernels.py"))
 FRAMES = 40
+UNBLOCKED = {"request": "launch", "launchBlocking": False}
+
+
+def timed(folder: str, *command: str) -> list[float]:
+    """The step and the tiny kernels, in one process."""
+    (script := Path(folder, "both.py")).write_text(Path(STEP).read_text() + Path(TINY).read_text())
+    output = subprocess.check_output([*command, sys.executable, script], text=True)
+    return list(map(float, re.findall(r"^step (\S+)", output, re.MULTILINE)))
 
 
 def steps() -> None:
-    print("| Work | Under | Time | Times a plain run |\n|---|---|---|---|")
-    for name, script in (("A training step", STEP), ("2,000 tiny kernels", TINY)):
-        plain, _ = measure(sys.executable, script)
-        debugger = find_debugger(""), "-batch", "-ex", "run", "--args"
-        times = {
-            "`watch`": measure(*TOOL, "watch", sys.executable, script),
-            "`run`": run(script, "launch"),
-            "Plain cuda-gdb": measure(*debugger, sys.executable, script),
+    print("| Under | Step | Times a plain run | Tiny kernels | Times a plain run |")
+    print("|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        (config := Path(folder, "launch.json")).write_text(json.dumps(UNBLOCKED))
+        commands = {
+            "Nothing": (),
+            "`watch`": (*TOOL, "watch"),
+            "`run`": (*TOOL, "run", "--"),
+            "`run`, with `launchBlocking` off": (*TOOL, "run", "--config", str(config), "--"),
+            "Plain cuda-gdb": (find_debugger(""), "-batch", "-ex", "run", "--args"),
         }
-        for under, (seconds, _) in times.items():
-            print(f"| {name} | {under} | {seconds * 1000:.1f} ms | {seconds / plain:.2f} |")
+        plain: list[float] = []
+        for under, command in commands.items():
+            times = timed(folder, *command)
+            plain = plain or times
+            pairs = zip(times, plain, strict=True)
+            cells = (f"{each * 1000:.1f} ms | {each / alone:.2f}" for each, alone in pairs)
+            print(f"| {under} | {' | '.join(cells)} |", flush=True)
 
 
 def write_job(out: Path, size: int) -> None:
