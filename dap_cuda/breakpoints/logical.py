@@ -10,7 +10,7 @@ from dap_cuda.breakpoints.addresses import AddressBreakpoints
 from dap_cuda.breakpoints.launch_conditions import mentions_launch
 from dap_cuda.breakpoints.no_gpu import TRITONS_INTERPRETER, why_no_gpu
 from dap_cuda.breakpoints.resolver import LocationSpec, Resolver, SourceContext, edited
-from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable, UserBreakpoint
+from dap_cuda.breakpoints.table import TEMPORARY, BreakpointSpec, BreakpointTable, UserBreakpoint
 from dap_cuda.debuginfo.advice import COMPILED_BEFORE
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
@@ -30,7 +30,6 @@ from dap_cuda.sources.revising import same_lines
 from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
 
-TEMPORARY = "temporary"
 # Until its kernel is loaded, a location's address is an offset, in the wrong function's scope.
 _UNLOADED_BELOW = 1 << 32
 _MAY_CAST = re.compile(r"\)\s*[\w(*&]|_cast\s*<|\?")

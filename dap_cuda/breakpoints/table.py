@@ -19,7 +19,9 @@ from dap_cuda.sources.naming import is_program_name
 from dap_cuda.sources.programs import Program
 
 # The groups that are not a file. No path holds a NUL.
-FUNCTIONS, INSTRUCTIONS, DATA, RERUN = "", "\0instructions", "\0data", "\0rerun"
+FUNCTIONS, INSTRUCTIONS, DATA = "", "\0instructions", "\0data"
+# The adapter's own, which the editor does not know.
+RERUN, TEMPORARY = "\0rerun", "\0temporary"
 
 _CURSOR_SECONDS = 0.25
 _HIT_CONDITION = re.compile(r"\s*(==?|>=|<=|>|<|%)?\s*(\d{1,18})\s*", re.ASCII)
@@ -141,7 +143,7 @@ class BreakpointTable:
             previous.pop(spec) if spec in previous else UserBreakpoint(next(self._ids), spec)
             for spec in specs
         ]
-        if group not in (FUNCTIONS, INSTRUCTIONS, DATA, RERUN):
+        if group and "\0" not in group:
             self._spellings[os.path.realpath(group)] = group
         return self._groups[group]
 

@@ -86,15 +86,24 @@ class Hangs:
 
     async def at_time_out(self, host: HostKey, seconds: float) -> str:
         """What to say when the host gives up waiting for a kernel. That may be nothing."""
+        look = await self._look_from(host)
+        if look and look.state is State.DEADLOCK:
+            return f"The kernel {look.block[0].kernel.name} is deadlocked, and will never end."
+        return "" if look and not look.may_await_host else _MAY_AWAIT_HOST.format(seconds)
+
+    async def is_only_slow(self, host: HostKey) -> bool:
+        """Whether the host can wait on for a kernel, with no risk of a deadlock."""
+        look = await self._look_from(host)
+        return bool(look and look.state is not State.DEADLOCK and not look.may_await_host)
+
+    async def _look_from(self, host: HostKey) -> Look | None:
         async with self.selector.on_side(False, host):
             thread = await self.selector.current_thread()
         look = await self.look(thread) if isinstance(thread, GpuKey) else None
         self.waits.clear()
         async with self.selector.at(host):
             pass
-        if look and look.state is State.DEADLOCK:
-            return f"The kernel {look.block[0].kernel.name} is deadlocked, and will never end."
-        return "" if look and not look.may_await_host else _MAY_AWAIT_HOST.format(seconds)
+        return look
 
     async def _is_our_doing(self, look: Look) -> bool:
         if not (look.polls_memory and self.target.is_live and self.target.has_called_driver):

@@ -25,8 +25,6 @@ def _fetch(nvrtc: Any, program: ctypes.c_void_p, what: str) -> bytes:
 def main(folder: str) -> None:
     with open(os.path.join(folder, "job.json")) as file:
         job = json.load(file)
-    if "builtins" in os.path.basename(job["nvrtc"]):
-        job["nvrtc"] = glob.glob(f"{glob.escape(os.path.dirname(job['nvrtc']))}/libnvrtc.so.*")[0]
     # NVRTC opens it by its name alone.
     for path in glob.glob(f"{glob.escape(os.path.dirname(job['nvrtc']))}/libnvrtc-builtins.so.*"):
         ctypes.CDLL(path)

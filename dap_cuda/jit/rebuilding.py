@@ -27,7 +27,7 @@ from dap_cuda.linux.host_map import HostMap
 from dap_cuda.sources.naming import program_name, twin_of
 
 _SECONDS = 300
-_NVRTC = re.compile(r".*/libnvrtc(?:-\w{8})?(?:\.alt)?\.so[.\d]*")
+_NVRTC = re.compile(r".*/libnvrtc(?:-[0-9a-f]{8})?(?:\.alt)?\.so[.\d]*")
 _ARCHITECTURE = re.compile(r"\s*(?:-arch|--gpu-architecture)[= ]\s*(sm|compute)_(\d+)([af]?)\s*")
 _SET_BY_US = re.compile(r"-DDAPCUDA|-Xcudafe=--debug_mode")
 

@@ -77,6 +77,8 @@ class Launches:
 
     def __post_init__(self) -> None:
         self.hooks: list[Hook] = []
+        # Whether the kernel that a thread waits for needs nothing from the host.
+        self.is_only_slow: Callable[[HostKey], Awaitable[bool]] | None = None
         # Why launches are not followed, as the end of a sentence.
         self.why_not = "the program was not launched here, or has not started CUDA"
         self._from_agent: dict[str, int] = {}
@@ -164,6 +166,9 @@ class Launches:
                 given.append(await hook.before(kernel, question.detail))
             flags = reduce(or_, (each.flags for each in given))
             await self.shim.order(kernel, flags, min(each.ask_at for each in given))
+        elif question.kind == Kind.STILL_RUNNING:
+            is_slow = self.is_only_slow is not None and await self.is_only_slow(thread)
+            await self.shim.write(self.shim.symbols["waits_on"], is_slow)
         elif question.kind not in (Kind.READY, Kind.ENDED):
             await self._tell_all(lambda hook: hook.on_notice(question, thread))
         elif launch := await self.shim.launch():

@@ -53,7 +53,7 @@ class Keeping(Hook):
             return 'the host does not wait for launches here (see "launchBlocking")'
         return (
             "that takes a breakpoint in the kernel's own body as it is launched, and no graph. "
-            "They are also dropped once the kernel has run for ten seconds"
+            "They are also dropped if the kernel seems to wait for the host"
         )
 
 

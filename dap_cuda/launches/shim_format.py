@@ -40,6 +40,7 @@ class Kind(IntEnum):
     NOT_SWAPPED = 5
     CHANGED = 6
     NOT_RECORDED = 7
+    STILL_RUNNING = 8
 
 
 class Refusal(IntEnum):

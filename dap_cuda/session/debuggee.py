@@ -176,6 +176,7 @@ class Debuggee:
             *(gdb, target, selector, grid, programs, kernels, self._builds, self.breakpoints),
             *(modules, editor, self._folder, config.max_kept_mib << 20),
         )
+        launching.launches.is_only_slow = hangs.is_only_slow
         with_launch = launching.numbers.filled_in
         evaluator = Evaluator(gdb, target, selector, pointers, memory, values, with_launch)
         self.evaluator = evaluator

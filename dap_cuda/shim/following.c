@@ -20,7 +20,7 @@
 
 // The adapter has a breakpoint on this function, and sets all that follows.
 void (*on_question)(Question *);
-word reach, is_suspended, asks_at_graphs;
+word reach, is_suspended, asks_at_graphs, waits_on;
 // The agent's. `rebuild` gives a kernel to run again in this one's place, or 0, and sets its shape.
 Pools *(*list_pools)(void);
 word (*rebuild)(word kernel, unsigned *shape);
@@ -225,6 +225,18 @@ static word function_of(word kernel) {
   return function;
 }
 
+// Its inputs or its records would be lost, so the adapter is asked whether it is merely slow.
+static bool ends(word stream, Handle *kernel) {
+  while (!is_idle_soon(stream, &kernel->time_outs)) {
+    waits_on = false;
+    if (launch.orders & (KEEP | RECORD) && real_cuStreamQuery(stream) == NOT_READY)
+      ask(STILL_RUNNING, (word)kernel, 0);
+    if (!waits_on) return real_cuStreamQuery(stream) == SUCCESS;
+    kernel->time_outs = 0;
+  }
+  return true;
+}
+
 // Returns whether the launch has ended.
 static bool run_once(Call *call, word own_module, CUresult *result) {
   Handle *kernel = launch.kernel;
@@ -245,7 +257,7 @@ static bool run_once(Call *call, word own_module, CUresult *result) {
     *result = start(call, &launch.config, call->kernel);
   }
   bool waits = launch.orders & HOLD || watches_an_address();
-  return *result == SUCCESS && waits && is_idle_soon(stream, &kernel->time_outs);
+  return *result == SUCCESS && waits && ends(stream, kernel);
 }
 
 static CUresult follow(Call *call, Pools *pools) {

@@ -18,7 +18,7 @@ enum { SUCCESS = 0, NOT_READY = 600 };
 // How far down this list the adapter wants to hear of kernels.
 enum Reach { COMPILED = 1, PREBUILT, FOREIGN };
 enum Order { HOLD = 1, KEEP = 2, RECORD = 4, ASK_READY = 16, ASK_ENDED = 32 };
-enum Kind { BEFORE = 1, READY, ENDED, GRAPH, NOT_SWAPPED, CHANGED, NOT_RECORDED };
+enum Kind { BEFORE = 1, READY, ENDED, GRAPH, NOT_SWAPPED, CHANGED, NOT_RECORDED, STILL_RUNNING };
 // Why a launch's inputs are not kept.
 enum Refusal { NOT_ASKED = 1, BUSY, TOO_LARGE, TOO_MANY, ON_HOST, UNREADABLE };
 

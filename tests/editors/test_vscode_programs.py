@@ -79,7 +79,13 @@ async def a_difference_is_a_heat_map_at_a_python_stop(code, workspace):
     await view.get_by_role("button", name="Heat map").click()
     await expect(view.get_by_text("off by 2.00")).to_be_visible()
     await code.has_corners(view, 4, 5)
+    await view.get_by_role("button", name="Table").click()
+    await view.locator("td.nan").first.click()
+    await view.get_by_role("button", name="Heat map").click()
     await code.picture("difference")
+    await view.get_by_role("button", name="Who wrote this?").click()
+    # This array is the host's.
+    await expect(code.page.get_by_text("only an array on the GPU").first).to_be_visible()
 
 
 async def an_array_is_read_again_after_a_step(code, workspace):

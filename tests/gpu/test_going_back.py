@@ -175,6 +175,12 @@ async def test_a_graph_keeps_its_breakpoint_beside_a_new_build(dap):
     assert await output_at_end(dap, STATE) == "192"
 
 
+async def test_a_slow_kernel_keeps_its_inputs(dap):
+    await start(dap, STATE, "slow", STATE.slow)
+    await dap.request("restartFrame", {"frameId": dap.top["id"]})
+    assert await dap.halt() < STATE.slow
+
+
 async def test_inputs_past_the_limit_are_refused(dap, script):
     await start(dap, script, "1000 1", script.first, maxKeptMiB=1)
     assert '"maxKeptMiB"' in await dap.refused("restartFrame", {"frameId": dap.top["id"]})

@@ -29,6 +29,8 @@ def schemas() -> dict[str, dict[str, Any]]:
         "cuda-blockMap.body": views.BlockMapBody,
         "cuda-arrayView.arguments": views.ArrayViewArguments,
         "cuda-arrayView.body": views.ArrayViewBody,
+        "cuda-recording.arguments": views.RecordingArguments,
+        "cuda-recording.body": views.RecordingBody,
         "cuda-inlineValues.arguments": views.FrameChoice,
         "cuda-inlineValues.body": views.InlineValuesBody,
         "cuda-compiledLines.arguments": views.CompiledLinesArguments,

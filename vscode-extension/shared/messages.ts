@@ -66,3 +66,15 @@ export interface ArrayData extends ArrayViewBody {
   /** The thread whose view of memory this is. */
   thread?: string;
 }
+
+/** The array's own index of one of a window's values. */
+export function indexAt({ start, window }: ArrayViewBody, position: number): number[] {
+  let rest = position;
+  const index = [...start];
+  for (let axis = index.length - 1; axis >= 0; axis--) {
+    const extent = window[axis] ?? 1;
+    index[axis] = (index[axis] ?? 0) + (rest % extent);
+    rest = Math.floor(rest / extent);
+  }
+  return index;
+}

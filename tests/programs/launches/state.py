@@ -23,6 +23,13 @@ extern "C" __global__ void pointers(int** rows) {
     rows[blockIdx.x][threadIdx.x] = before + 1;  // @pointers
 }
 
+extern "C" __global__ void slow(int* out) {
+    unsigned long long start, now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(start));
+    do asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now)); while (now - start < 13000000000);
+    out[threadIdx.x] += 1;  // @slow
+}
+
 extern "C" __global__ void timed(int* out) {
     unsigned ticks = clock() % 1000000000;
     int i = threadIdx.x;  // @ticked
@@ -61,6 +68,8 @@ elif sys.argv[1] == "graph":
         graph.launch()
         stream.synchronize()
     print(int(out.sum()))
+elif sys.argv[1] == "slow":
+    module.get_function("slow")((1,), (64,), (out,))
 else:
     for _ in range(3):
         module.get_function("timed")((1,), (64,), (out,))

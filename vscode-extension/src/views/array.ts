@@ -1,5 +1,11 @@
 import * as vscode from "vscode";
-import { type ArrayData, type ArraySettings, KEPT_VERSION, type Kept } from "../../shared/messages";
+import {
+  type ArrayData,
+  type ArraySettings,
+  indexAt,
+  KEPT_VERSION,
+  type Kept,
+} from "../../shared/messages";
 import { ask } from "../requests";
 import type { Selection, Stop } from "../selection";
 import type { Keyboard } from "./keyboard";
@@ -8,6 +14,8 @@ import { type Model, View } from "./view";
 class ArrayModel implements Model<ArraySettings, ArrayData> {
   readonly page = "array";
   readonly worksInPython = true;
+
+  private shown?: { stop: Stop; data: ArrayData; shape?: number[] };
 
   constructor(
     private readonly panel: vscode.WebviewPanel,
@@ -18,14 +26,31 @@ class ArrayModel implements Model<ArraySettings, ArrayData> {
     this.panel.title = this.settings.expression;
   }
 
-  async load({ session, frameId, gpu }: Stop): Promise<ArrayData | string> {
+  /** Who wrote this? */
+  async onChoose(position: number): Promise<void> {
+    if (!this.shown) return;
+    const { stop, data, shape } = this.shown;
+    const { expression } = this.settings;
+    const array = /^[\w.]+$/.test(expression) ? expression : `(${expression})`;
+    const element = `${array}[${indexAt(data, position).join(", ")}]`;
+    const command = `-break-write ${element}${shape ? ` shape=${shape}` : ""}`;
+    const question = { expression: command, context: "repl", frameId: stop.frameId };
+    const { result } = await stop.session.customRequest("evaluate", question);
+    if (await vscode.window.showInformationMessage(result, "Continue")) {
+      await vscode.commands.executeCommand("workbench.action.debug.continue");
+    }
+  }
+
+  async load(stop: Stop): Promise<ArrayData | string> {
+    const { session, frameId, gpu } = stop;
     const { expression, slice, reference } = this.settings;
     const extents = this.settings.shape.split(/(?:[\s,×()[\]]|(?<!\b0)x)+/).filter(Boolean);
     if (!extents.every((each) => /^\d{1,14}$/.test(each))) return "Write the shape like 64, 32.";
     const shape = extents.length ? extents.map(Number) : undefined;
     const wanted = { expression, frameId, shape, slice, reference };
     const body = await ask(session, "cuda/arrayView", wanted);
-    return { ...body, thread: gpu?.label };
+    this.shown = { stop, data: { ...body, thread: gpu?.label }, shape };
+    return this.shown.data;
   }
 }
 

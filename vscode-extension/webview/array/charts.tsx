@@ -63,7 +63,11 @@ function Chart({ layout, name, rows, columns, shape, children }: ChartProps) {
         aria-valuenow={position}
         aria-valuetext={describe(layout, position)}
         onPointerMove={point}
-        onKeyDown={(event) => move(position + (arrowStep(event, columns) ?? 0))}
+        onClick={() => layout.onPick?.(position)}
+        onKeyDown={(event) => {
+          if (event.key === "Enter") layout.onPick?.(position);
+          move(position + (arrowStep(event, columns) ?? 0));
+        }}
       >
         {children}
         {crosses}

@@ -1,4 +1,5 @@
 // Lays a window of an array out in rows and columns.
+import { indexAt } from "../../shared/messages";
 import type { ArrayViewBody } from "../../shared/protocol";
 
 export interface Layout {
@@ -11,6 +12,8 @@ export interface Layout {
   /** Of the finite values. */
   low: number;
   high: number;
+  /** For a click on a value, or Enter. */
+  onPick?(position: number): void;
 }
 
 export function layOut(data: ArrayViewBody): Layout {
@@ -49,12 +52,5 @@ export function textOf({ data }: Layout, number: number): string {
 
 /** Such as `[3, 7] = 0.5`. */
 export function describe({ data }: Layout, position: number): string {
-  let rest = position;
-  const index = [...data.start];
-  for (let axis = index.length - 1; axis >= 0; axis--) {
-    const extent = data.window[axis] ?? 1;
-    index[axis] = (index[axis] ?? 0) + (rest % extent);
-    rest = Math.floor(rest / extent);
-  }
-  return `[${index.join(", ")}] = ${data.texts[position]}`;
+  return `[${indexAt(data, position).join(", ")}] = ${data.texts[position]}`;
 }

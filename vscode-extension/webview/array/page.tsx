@@ -1,16 +1,18 @@
 // The array view: its controls, and a table, heat map or plot.
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import type { ArrayData, ArraySettings } from "../../shared/messages";
-import { useHost, useRemembered } from "../host";
+import { choose, useHost, useRemembered } from "../host";
 import { Notice } from "../parts";
 import { HeatMap, Plot } from "./charts";
-import { layOut } from "./layout";
+import { describe, layOut } from "./layout";
 import { Table } from "./table";
 
 const FORMS = { Table, "Heat map": HeatMap, Plot };
 
 function Shown({ data, form }: { data: ArrayData; form: string }) {
   const layout = useMemo(() => layOut(data), [data]);
+  const [picked, pick] = useState<{ slice: string; position: number }>();
+  const onPick = (position: number) => pick({ slice: data.slice, position });
   const Form = FORMS[form as keyof typeof FORMS];
   const isPart = data.window.some((extent, axis) => extent !== data.shape[axis]);
   const facts = [
@@ -24,7 +26,19 @@ function Shown({ data, form }: { data: ArrayData; form: string }) {
       {data.isLengthGuessed && (
         <Notice>A pointer has no length, so this may run past its data. Give a shape.</Notice>
       )}
-      <Form key={data.slice} {...layout} />
+      <div class="row">
+        {picked?.slice === data.slice && picked.position < data.texts.length ? (
+          <>
+            {describe(layout, picked.position)}
+            <button type="button" onClick={() => choose(picked.position)}>
+              Who wrote this?
+            </button>
+          </>
+        ) : (
+          "Click a value to find the thread that writes it."
+        )}
+      </div>
+      <Form key={data.slice} {...layout} onPick={onPick} />
     </>
   );
 }

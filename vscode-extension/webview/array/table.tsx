@@ -10,7 +10,7 @@ function page(start: number, total: number): number[] {
   return Array.from({ length: Math.min(PAGE, total - start) }, (_, at) => start + at);
 }
 
-export function Table({ data, firstRow, firstColumn, ...size }: Layout) {
+export function Table({ data, firstRow, firstColumn, onPick, ...size }: Layout) {
   const [[top, left], setCorner] = useState<[number, number]>([0, 0]);
   const isVector = firstRow === undefined;
   const columns = isVector ? Math.min(FOLD, size.columns) : size.columns;
@@ -57,7 +57,8 @@ export function Table({ data, firstRow, firstColumn, ...size }: Layout) {
                     ? data.numbers[at] !== 0
                     : data.numbers[at] === null;
                   return (
-                    <td key={column} class={isOdd ? "nan" : ""}>
+                    // biome-ignore lint/a11y/useKeyWithClickEvents: the heat map takes the keyboard.
+                    <td key={column} class={isOdd ? "nan" : ""} onClick={() => onPick?.(at)}>
                       {isOdd && "⚠ "}
                       {data.texts[at]}
                     </td>
