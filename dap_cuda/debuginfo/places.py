@@ -46,7 +46,7 @@ class Places:
         self, kernels: Kernels, paths: SourcePaths, spelling: Callable[[str], str], editor: Editor
     ) -> None:
         """`spelling` gives the path by which the editor knows a file, symbolic links and all."""
-        self.kernels = kernels
+        self._kernels = kernels
         self._paths = paths
         self._spelling = spelling
         self._editor = editor
@@ -58,11 +58,11 @@ class Places:
 
     def program_at(self, file: str) -> Program | None:
         name = os.path.basename(file)
-        return self.kernels.programs.get(self.adopted.get(name, name))
+        return self._kernels.programs.get(self.adopted.get(name, name))
 
     def origin_of(self, file: str, line: int) -> tuple[str, int] | None:
         """The user's line behind one of a generated file."""
-        generated = self.kernels.generated
+        generated = self._kernels.generated
         return generated.get(os.path.realpath(file), {}).get(line) if generated else None
 
     def locate(self, file: str, line: int, function: str = "") -> Place:
@@ -73,7 +73,7 @@ class Places:
         if program := self.program_at(file):
             place = self._in_program(program, written_line(line), function)
             return replace(place, note=", ".join(filter(None, [place.note, macros_in(file)])))
-        if copy := self.kernels.copy_at(file):
+        if copy := self._kernels.copy_at(file):
             return self._in_python(copy.source, written_line(line))
         if file and (path := self._paths.find(file)):
             return self._as_built(file, line) or self._in_file(path, line)
@@ -91,24 +91,24 @@ class Places:
         """The text that a file of the debug information was compiled from, or ""."""
         if program := self.program_at(file):
             return program.text
-        if copy := self.kernels.copy_at(file):
+        if copy := self._kernels.copy_at(file):
             return copy.source.text
         # Its kernels run as they were edited.
-        revised = self.kernels.index.snapshots.revised
+        revised = self._kernels.index.snapshots.revised
         if revised and file.endswith(".py") and (real := os.path.realpath(file)) in revised:
             return revised[real].text
         path = self._paths.find(file) if file else None
         if path and (verdict := self._paths.judge(file)) and verdict.fit is Fit.CHANGED:
             return _decoded(verdict.built or b"")
-        return self.kernels.index.read(path).text if path else ""
+        return self._kernels.index.read(path).text if path else ""
 
     def python_source(self, file: str) -> Source | None:
-        path = self._paths.find_exactly(os.path.join(self.kernels.index.project.roots[0], file))
+        path = self._paths.find_exactly(os.path.join(self._kernels.index.project.roots[0], file))
         return self._source(path) if path else None
 
     def python_line(self, file: str, line: int) -> int:
         """Where a line that Python runs is shown."""
-        return self.kernels.index.snapshots.line_now(file, line)
+        return self._kernels.index.snapshots.line_now(file, line)
 
     def inferred(self, literal: Literal, line: int) -> Place:
         source = msgspec.structs.replace(self._source(literal.path), origin="inferred")
@@ -117,11 +117,11 @@ class Places:
     def compiled_from(self, path: str, line: int) -> list[tuple[Program, Place]]:
         """What a line of a kernel string became: its first line in each compiled text."""
         found = []
-        for program in self.kernels.programs.values():
+        for program in self._kernels.programs.values():
             file = program.catalog.files.get(os.path.realpath(path))
             if file is None:
                 continue
-            if self.kernels.index.snapshots.is_edited(file):
+            if self._kernels.index.snapshots.is_edited(file):
                 raise UserError(
                     f"{path} has changed since the program loaded it, so its lines no longer "
                     "match. Restart, or open the text from Loaded Scripts."
@@ -131,7 +131,7 @@ class Places:
             )
             if first := min(lines, key=lambda each: each[0], default=None):
                 number, literal = first
-                variants = self.kernels.variants(literal)
+                variants = self._kernels.variants(literal)
                 label = variant_label(program, program.uses_of(literal)[0], variants, "")
                 found.append((program, Place(source_of(program), number, note=label)))
         return found
@@ -170,7 +170,7 @@ class Places:
             return compiled
         if self._is_edited(origin.literal.path, program):
             return compiled
-        variants = self.kernels.variants(origin.literal)
+        variants = self._kernels.variants(origin.literal)
         note = variant_label(program, program.uses_at(line)[0], variants, function)
         if self.shows_compiled:
             return replace(compiled, note=note)
@@ -198,13 +198,13 @@ class Places:
     def _in_file(self, path: str, line: int) -> Place:
         if not path.endswith(".py"):
             return Place(self._source(path), line)
-        return self._in_python(self.kernels.index.read(path), written_line(line), path)
+        return self._in_python(self._kernels.index.read(path), written_line(line), path)
 
     def _in_python(self, built: SourceFile, line: int, path: str = "") -> Place:
         """A function that has been edited since is shown as it was compiled."""
         function = next(iter(built.functions_at(line)), None)
         name, lines = (function.name, function.lines) if function else ("", range(line, line + 1))
-        latest, shown = self.kernels.index.snapshots.latest(built.path), line
+        latest, shown = self._kernels.index.snapshots.latest(built.path), line
         if latest.text != built.text:
             moved = same_lines(built.text, latest.text)
             shown = moved[line] if all(each in moved for each in lines) else 0
@@ -213,7 +213,7 @@ class Places:
         return Place(self._source(path or built.path), shown, name)
 
     def _is_edited(self, path: str, program: Program | None = None) -> bool:
-        snapshots = self.kernels.index.snapshots
+        snapshots = self._kernels.index.snapshots
         is_edited = snapshots.is_edited(
             program.catalog.files[path] if program else snapshots.latest(path)
         )

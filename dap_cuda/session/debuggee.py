@@ -466,7 +466,7 @@ class Debuggee:
             capture = Capture(*tools, *reports, lambda: target.users_caches, self._cwd)
             parts = self._program_hits, self._launches, self._checks, self.launching.launches
             capture.agent.answers |= triton_answers(
-                *parts, self._owner.editor, self.config.debug_info == "full"
+                *parts, self.kernels, self._owner.editor, self.config.debug_info == "full"
             )
             capture.agent.answers |= self._checks.answers()
             capture.agent.answers["pools"] = self._use_pools

@@ -8,6 +8,7 @@ from dap_cuda.control.launch_blocking import LaunchBlocking
 from dap_cuda.control.program_hits import ProgramHits
 from dap_cuda.control.python_kernels import PythonKernels
 from dap_cuda.editor.editor import Editor
+from dap_cuda.jit.kernels import Kernels
 from dap_cuda.launches.following import Launches
 
 
@@ -16,6 +17,7 @@ def triton_answers(
     launches: LaunchBlocking,
     checks: Checks,
     following: Launches,
+    compiled: Kernels,
     editor: Editor,
     may_probe: bool,
 ) -> dict[str, Callable[..., Any]]:
@@ -26,7 +28,7 @@ def triton_answers(
         await checks.suspend(is_on)
         await following.suspend(is_on)
 
-    kernels = PythonKernels(hits, following, hits.breakpoints, checks.places.kernels, editor)
+    kernels = PythonKernels(hits, following, hits.breakpoints, compiled, editor)
     following.hooks.append(kernels)
     return {
         "probes": kernels.for_triton if may_probe else lambda **_: None,

@@ -6,7 +6,7 @@ import itertools
 from typing import Any
 
 from .. import MAX_REGISTERS
-from . import checks, numba_definitions, numba_launching
+from . import checks, numba_definitions, numba_launching, parameters
 from .builds import level_of
 from .numba_definitions import debugged
 from .versions import tolerating
@@ -14,6 +14,7 @@ from .wrapping import Arguments, Call, around
 
 _GIVEN, _NUMBER = "_dap_cuda_given_options", "_dap_cuda_number"
 _NOT_OPTIONS = ("self", "py_func", "argtypes")
+_ARRAYS = "_dap_cuda_arrays"
 _numbers = itertools.count()
 
 
@@ -64,6 +65,8 @@ def numba_dispatcher(module: Any) -> None:
         call()
         options = {name: each for name, each in arguments.items() if name not in _NOT_OPTIONS}
         with tolerating("numba"):
+            arrays = parameters.of_numba(arguments["py_func"], arguments["argtypes"])
+            setattr(arguments["self"]._codelibrary, _ARRAYS, arrays)
             numba_launching.offer(arguments["self"], options)
         if arguments["py_func"] in debugged:
             arguments["self"].debug = False
@@ -97,9 +100,8 @@ def numba_codegen(module: Any) -> None:
         with tolerating("numba"):
             texts = library.get_asm_strs(arguments["cc"]) if debugged or checks.needs_ptx() else []
             if len(texts) == 1:
-                checks.offer(
-                    bytes(cubin.code if hasattr(cubin, "code") else cubin), texts[0].encode()
-                )
+                text = getattr(library, _ARRAYS, "") + texts[0]
+                checks.offer(bytes(cubin.code if hasattr(cubin, "code") else cubin), text.encode())
         return cubin
 
 

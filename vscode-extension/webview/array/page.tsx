@@ -30,7 +30,7 @@ function Shown({ data, form }: { data: ArrayData; form: string }) {
         {picked?.slice === data.slice && picked.position < data.texts.length ? (
           <>
             {describe(layout, picked.position)}
-            <button type="button" onClick={() => choose(picked.position)}>
+            <button type="button" class="action" onClick={() => choose(picked.position)}>
               Who wrote this?
             </button>
           </>

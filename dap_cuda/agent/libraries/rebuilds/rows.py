@@ -27,6 +27,8 @@ def row_ptx(
         f"@row_fits st.global.u64 [row_at+{HEADER.size + ROW.size + 8 * at}], {each};"
         for at, each in enumerate([*values, *["0"] * (width - len(values))])
     ]
+    # At a stop, the launch's number tells a whole row from one that is being written.
+    stores.append(stores.pop(words.index("row_launch")))
     lines = [
         "{",
         ".reg .pred row_fits;",

@@ -45,8 +45,9 @@ def triton_compiler(module: Any) -> None:
             kernel = call()
         if level:
             with tolerating("triton"):
-                text = (checks_format.TRITON + kernel.asm["ptx"]).encode()
-                checks.offer(kernel.kernel, text, checks_format.LATER_PTX_FOLDER)
+                checks.offer(
+                    kernel.kernel, launching.ptx_of(kernel), checks_format.LATER_PTX_FOLDER
+                )
         if hasattr(source, "fn"):
             options = dict(arguments["options"] or {})
             launching.offer(kernel, options, functools.partial(_probed, original, options))

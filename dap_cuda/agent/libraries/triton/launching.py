@@ -18,7 +18,7 @@ from typing import Any, Callable, Iterable
 from weakref import WeakKeyDictionary
 
 from ... import checks_format, link, probe_format
-from .. import checks, driver
+from .. import checks, driver, parameters
 from ..builds import digest
 from ..rebuilds import changes
 from ..wrapping import Arguments, Call, around
@@ -181,12 +181,17 @@ def _edited(kernel: Any, choice: _Choice) -> Any:
     return choice.builds.get(repr(files))
 
 
+def ptx_of(kernel: Any) -> bytes:
+    """As the adapter takes it."""
+    return f"{checks_format.TRITON}{parameters.of_triton(kernel)}{kernel.asm['ptx']}".encode()
+
+
 def _checked(kernel: Any) -> Any:
     """Loads it again, under other bytes, for which the adapter has the PTX to add checks to."""
     twin = copy.copy(kernel)
     # The ELF header has padding there.
     twin.module, twin.kernel = None, kernel.kernel[:15] + b"\1" + kernel.kernel[16:]
-    checks.offer(twin.kernel, (checks_format.TRITON + kernel.asm["ptx"]).encode())
+    checks.offer(twin.kernel, ptx_of(kernel))
     with contextlib.suppress(Exception), driver.outside_capture():
         twin._init_handles()
         return twin
