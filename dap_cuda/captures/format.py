@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Meta
 
 from dap_cuda.errors import UserError
+from dap_cuda.jit.bundle import CAPTURE_MANIFEST
 
 VERSION = 1
-MANIFEST, DESCRIPTION = "dap-cuda-capture.json", "kernel.json"
+MANIFEST, DESCRIPTION = CAPTURE_MANIFEST, "kernel.json"
 CODE, PTX = "code.bin", "code.ptx"
 # The only files with no checksum, as they are there to be edited.
 SOURCES = "sources"

@@ -70,12 +70,12 @@ class LineTables:
 
     @cached_property
     def _host_files(self) -> list[_File]:
-        return _files_in(self._elf.stream)
+        return files_in(self._elf.stream)
 
     @cached_property
     def _gpu_files(self) -> list[_File]:
         cubins = [*self._elf.sections_of_kind(_DUMPED_MODULE, b".debug_line"), *self._unpack()]
-        return [file for each in cubins for file in _files_in(io.BytesIO(each))]
+        return [file for each in cubins for file in files_in(io.BytesIO(each))]
 
     def _users_fatbin_size(self) -> int:
         """0 unless it may hold the user's kernels."""
@@ -98,7 +98,7 @@ class LineTables:
 
 def line_at(module: Any, address: int) -> tuple[str, int]:
     """In a stream that holds a loaded GPU module. ("", 0) if it has no line for that address."""
-    files = _files_in(module)
+    files = files_in(module)
     for program in {id(each.program): each.program for each in files}.values():
         paths = {each.number: each.path for each in files if each.program is program}
         states = (each.state for each in program.get_entries() if each.state)
@@ -108,7 +108,7 @@ def line_at(module: Any, address: int) -> tuple[str, int]:
     return "", 0
 
 
-def _files_in(stream: Any) -> list[_File]:
+def files_in(stream: Any) -> list[_File]:
     from elftools.elf.elffile import ELFFile
 
     files: list[_File] = []

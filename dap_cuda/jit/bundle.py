@@ -17,6 +17,8 @@ from dap_cuda.errors import UserError
 from dap_cuda.sources.naming import program_name
 
 MANIFEST, DUMP = "dap-cuda-dump.json", "core.nvcudmp"
+# A capture's. Its copies of sources, like a dump's, are not the project's.
+CAPTURE_MANIFEST = "dap-cuda-capture.json"
 VERSION = 1
 _SOURCES = "sources"
 

@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Iterable
 from functools import cached_property
 
-from dap_cuda.jit.bundle import MANIFEST
+from dap_cuda.jit.bundle import CAPTURE_MANIFEST, MANIFEST
 
 # The working folder may be a home folder or a data set, so searching it is bounded.
 SEARCH_SECONDS = 2.0
 _NEVER_SEARCHED = frozenset({"node_modules", "__pycache__", ".git"})
 _PACKAGE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 # Environments, and the bundles whose copies of files would tie with the originals.
-_ASIDE_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", MANIFEST})
+_ASIDE_MARKERS = frozenset({"pyvenv.cfg", "conda-meta", MANIFEST, CAPTURE_MANIFEST})
 
 
 class Project:

@@ -20,6 +20,8 @@ class AwaitedCapture(Hook):
     name: str
     number: int
     place: Path
+    # False where a command, or another process of the job, knows better.
+    tells_of_miss: bool
     is_over: bool = False
 
     @property
@@ -44,6 +46,10 @@ class AwaitedCapture(Hook):
             return Orders(ask_at=self.number)
         await self.capturing.prepare(kernel)
         return Orders(Order.HOLD | Order.KEEP | Order.ASK_READY, number + 1)
+
+    def on_exit(self) -> None:
+        if not self.is_over and self.tells_of_miss:
+            self.editor.alert(f"Nothing was captured: {self.name} had no launch {self.number}.")
 
     async def on_ready(self, launch: Launch, thread: ThreadKey) -> StopInfo | None:
         if self.concerns(launch.kernel) and launch.number == self.number:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dap_cuda.debuginfo.library_code import is_library_code
 from dap_cuda.debuginfo.source_paths import SourcePaths
-from dap_cuda.gdb.line_tables import _files_in
+from dap_cuda.gdb.line_tables import files_in
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.naming import is_program_name
@@ -18,7 +18,7 @@ def is_users(path: str) -> bool:
 
 
 def files_named_in(cubin: bytes) -> list[str]:
-    return [each.path for each in _files_in(io.BytesIO(cubin))]
+    return [each.path for each in files_in(io.BytesIO(cubin))]
 
 
 async def files_behind(

@@ -58,6 +58,9 @@ class Hook:
         """After `ASK_ENDED`, and before it is run again."""
         return None
 
+    def on_exit(self) -> None:
+        """The program has ended."""
+
     async def on_notice(self, question: shim_format.Question, thread: ThreadKey) -> StopInfo | None:
         """For the other kinds of question."""
         return None

@@ -32,7 +32,8 @@ def captures_of(
     if config.capture_launch:
         name, number = wanted_launch(config.capture_launch)
         place = Path(launching.target.cwd, os.path.expanduser(config.capture_to))
-        hooks.append(AwaitedCapture(capturing, launching.editor, name, number, place))
+        is_alone = not (launching.target.has_caller or launching.target.is_worker)
+        hooks.append(AwaitedCapture(capturing, launching.editor, name, number, place, is_alone))
     if isinstance(config, LaunchConfig) and config.capture:
         hooks.append(MovedProbes(launching.programs, paths))
     return capturing

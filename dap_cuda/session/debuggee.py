@@ -448,6 +448,8 @@ class Debuggee:
             await self.breakpoints.sync()
             facts = self.gdb, self.kernels, self._builds, self.target
             await UnboundReport(*facts).deliver(self.breakpoints, self._owner.editor)
+            for hook in self.launching.launches.hooks:
+                hook.on_exit()
         self._owner.end(exit_code=code)
 
     @property
