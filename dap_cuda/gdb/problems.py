@@ -48,7 +48,8 @@ _NOISE = re.compile(
     # The checks try a kernel's handle as both kinds.
     r"|Cannot pass CUkernel handle|from cuFuncGetName"
     # The shim asks for parameters and variables until the driver refuses.
-    r"|outside of kernel parameter count|from cuFuncGetParamInfo|NOT_FOUND\) from cuModuleGetGlobal"
+    r"|outside of kernel parameter count|from cuFuncGetParamInfo|from cuModuleGetGlobal"
+    r"|Global host symbol \S+ not tracked"
     r"|No CUDA focus could be set"
     r"|Sticky error detected|single-stepped|libthread_db|auto-load"
     r"|address space randomization|No such file or directory|failed to validate condition"

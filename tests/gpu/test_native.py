@@ -149,7 +149,10 @@ async def test_step_over_a_call_with_a_logpoint_in_it(dap, grid):
 
 
 async def test_diverged_thread_steps_and_says_when_it_finishes(dap, grid):
-    await stop_at(dap, grid, GRID.even, args=["diverge", "1"])
+    # A kept launch has its locals read at each step, and no replay has `v`'s true register.
+    config = {"program": grid, "args": ["diverge", "1"], "maxKeptMiB": 0}
+    await dap.start(config, {GRID.path: [GRID.even]})
+    await dap.halt()
     i = await dap.neighbour(1)
     thread = dap.thread
     assert (await dap.go("next"), dap.thread) == (GRID.result, thread)
