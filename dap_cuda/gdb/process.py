@@ -62,6 +62,16 @@ class _Pending:
     console: list[str] = field(default_factory=list)
 
 
+def wake_if_awaiting_child(pid: int) -> None:
+    """cuda-gdb 12.9 and 13.0 can miss a SIGCHLD as they stop threads, and then wait for ever.
+
+    One too many does no harm in that wait, as it only looks at the threads again.
+    """
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/wchan") as file:
+        if "sigsuspend" in file.read():
+            os.kill(pid, signal.SIGCHLD)
+
+
 class GdbProcess:
     """Commands may be pipelined; cuda-gdb answers them in order."""
 
@@ -256,6 +266,7 @@ class GdbProcess:
         # A child that inherited the pipe can hold it open, so end of file is not enough.
         while process.returncode is None:
             await asyncio.sleep(0.01 if reader.done() else 0.1)
+            wake_if_awaiting_child(process.pid)
         await asyncio.wait([reader], timeout=0.2)
         # Such a child would also keep the watchdog waiting for an answer.
         with contextlib.suppress(OSError):
