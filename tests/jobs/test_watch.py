@@ -140,8 +140,10 @@ def test_a_fault_is_reported_and_is_never_a_success(on_driver, tmp_path, mode, e
     assert opened["stops"][0]["frames"][0]["line"] == FAULT_LINE
 
 
-def test_a_fault_with_no_dump_is_no_success(on_driver, tmp_path):
-    words = sys.executable, STAND_IN.path, "no_dump", FAULT
+@pytest.mark.parametrize("ending", ["sys.exit", "os._exit"])
+def test_a_fault_with_no_dump_is_no_success(on_driver, tmp_path, ending):
+    code = f"import os, runpy, sys; runpy.run_path(sys.argv.pop(1)); {ending}(0)"
+    words = sys.executable, "-c", code, STAND_IN.path, "no_dump", FAULT
     done = command_line(on_driver, "watch", *words, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("left no dump: Illegal address.")) == (1, 1)
 

@@ -128,13 +128,13 @@ def _note(error: BaseException) -> None:
 def _note_and_exit(status: int) -> NoReturn:
     if isinstance(status, int) and (os.path.exists(notes.path_of(NOTES)) or _has_context()):
         notes.write("exit", status=status & 255)
-        status = status or int(_has_faulted())
+        status = status or int(_must_fail())
     _exit_now(status)
 
 
 def _on_exit() -> None:
     notes.write("exit")
-    if _has_faulted() or _tell_of_fault_with_no_dump():
+    if _must_fail():
         try:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -142,6 +142,10 @@ def _on_exit() -> None:
             _exit_now(1)
     if not _has_failed:
         _have_status_written()
+
+
+def _must_fail() -> bool:
+    return _has_faulted() or _tell_of_fault_with_no_dump()
 
 
 def _has_context() -> bool:
@@ -175,11 +179,15 @@ def _tell_of_fault_with_no_dump() -> bool:
     if not _has_context():
         return False
     try:
+        import contextlib
+
         from ..libraries.driver import fatal_error
     except ImportError:  # The watcher's folder has gone.
         return False
     if error := fatal_error():
-        print(f"dap-cuda: The GPU has faulted, and left no dump: {error}.", file=sys.stderr)
+        # Not by `sys.stderr`, which `os._exit` does not flush, and the program may have closed.
+        with contextlib.suppress(OSError):
+            os.write(2, f"dap-cuda: The GPU has faulted, and left no dump: {error}.\n".encode())
     return bool(error)
 
 
