@@ -99,7 +99,9 @@ class Notebook:
     def send(self, channel, kind, content):
         message = self.client.session.msg(kind, content)
         request = self._requests[message["header"]["msg_id"]] = Cell()
-        getattr(self.client, f"{channel}_channel").send(message)
+        (sender := getattr(self.client, f"{channel}_channel")).send(message)
+        # That goes by a shadow socket, and can use up the wake-up for a reply that has come.
+        sender.socket.get(zmq.EVENTS)
         return request
 
     def start(self, code, **more):
