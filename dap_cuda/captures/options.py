@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from dap_cuda.jit.includes import FOLDER_OPTION, INCLUDE
 from dap_cuda.jit.snapshots import read_source
 
 _TAKES_VALUE = re.compile(
@@ -16,7 +17,6 @@ _NOT_KEPT = re.compile(
     r"-DDAPCUDA.*|-Xcudafe=--debug_mode|-G|--device-debug|-lineinfo|--generate-line-info"
     r"|--?(?:no-cache|(?:create-|use-)?pch|instantiate-templates-in-pch)\b.*"
 )
-_FOLDER = re.compile(r"(?:-I|--include-path[= ]) *(.+)")
 _FIRST = re.compile(r"(?:-include|--pre-include)[= ] *(.+)")
 # Others can have the compiler write a file, and a capture may come from anyone.
 _HARMLESS = re.compile(
@@ -29,7 +29,6 @@ _HARMLESS = re.compile(
     r"|jump-table-density|frandom-seed|rdc|relocatable-device-code)(?:[= ][\w+,]+)?"
     r"|(?:-Xptxas|--ptxas-options)[= ](?:,?(?:-O\d|-v|-dl[cs]m=\w+|--?maxrregcount=\d+))+"
 )
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)', re.MULTILINE)
 
 
 def to_keep(given: Iterable[str]) -> tuple[list[str], str]:
@@ -43,7 +42,7 @@ def to_keep(given: Iterable[str]) -> tuple[list[str], str]:
 def to_replay(options: list[str], cwd: str, root: str) -> tuple[list[str], list[str]]:
     """With the user's headers under `root`. Also gives those that are left out as unsafe."""
     folders = _folders(options, cwd)
-    others = [each for each in options if not _FOLDER.fullmatch(each)]
+    others = [each for each in options if not FOLDER_OPTION.fullmatch(each)]
     searched = dict.fromkeys([*(root + each for each in folders), *folders[1:]])
     wanted = [*(f"-I{each}" for each in searched if os.path.isdir(each)), *others]
     return [*filter(_HARMLESS.fullmatch, wanted)], [e for e in wanted if not _HARMLESS.fullmatch(e)]
@@ -58,7 +57,7 @@ def users_headers(
     pending = [(cwd, each) for each in (first, *texts)]
     while pending:
         beside, text = pending.pop()
-        for name in _INCLUDE.findall(text):
+        for name in INCLUDE.findall(text):
             paths = (os.path.abspath(os.path.join(each, name)) for each in (beside, *folders))
             path = next(filter(os.path.isfile, paths), None)
             if path and path not in headers and is_users(path):
@@ -68,7 +67,7 @@ def users_headers(
 
 
 def _folders(options: list[str], cwd: str) -> list[str]:
-    given = (found[1] for found in map(_FOLDER.fullmatch, options) if found)
+    given = (found[1] for found in map(FOLDER_OPTION.fullmatch, options) if found)
     return [os.path.abspath(os.path.join(cwd, each)) for each in (cwd, *given)]
 
 

@@ -6,21 +6,21 @@ from pathlib import Path
 
 from dap_cuda.agent import is_installed
 
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)', re.MULTILINE)
-_FOLDER = re.compile(r"(?:-I|--include-path[= ]) *(.+)")
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)', re.MULTILINE)
+FOLDER_OPTION = re.compile(r"(?:-I|--include-path[= ]) *(.+)")
 _MOST_HEADERS = 500
 
 
 def headers_digest(text: str, options: list[str], cwd: str) -> str:
     """Changes whenever one of those headers does. It is "" if there are none."""
-    given = (match[1] for match in map(_FOLDER.fullmatch, options) if match)
+    given = (match[1] for match in map(FOLDER_OPTION.fullmatch, options) if match)
     folders = [Path(cwd), *(Path(cwd, each) for each in given)]
     folders = [each for each in folders if not _is_foreign(each)]
     headers: dict[Path, str] = {}
     pending = [(Path(cwd), text)]
     while pending and len(headers) < _MOST_HEADERS:
         beside, including = pending.pop()
-        for name in _INCLUDE.findall(including):
+        for name in INCLUDE.findall(including):
             for path in {
                 (folder / name).resolve() for folder in (beside, *folders)
             } - headers.keys():

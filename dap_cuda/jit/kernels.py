@@ -119,8 +119,7 @@ class Kernels:
             file
             # A copy, as another thread may call this while a text is added.
             for program in list(self.programs.values())
-            for file in program.catalog.files.values()
-            if any(map(program.uses_of, file.literals))
+            for file in program.files_used()
         }
 
     async def take_in(self, file: SourceFile) -> None:

@@ -28,8 +28,7 @@ async def files_behind(
     found: dict[str, SourceFile] = {}
     for text in texts:
         program = await kernels.add(text)
-        files = program.catalog.files.values()
-        found |= {e.path: e for e in files if any(map(program.uses_of, e.literals))}
+        found |= {each.path: each for each in program.files_used()}
     for name in filter(is_users, names):
         if copy := kernels.copy_at(name):
             found[copy.source.path] = copy.source

@@ -22,9 +22,7 @@ from dap_cuda.launches.swapping import Swaps
 from dap_cuda.linux import system
 from dap_cuda.sources import neighbours
 from dap_cuda.sources.device_code import device_functions, kernel_name
-from dap_cuda.sources.literals import SourceFile
 from dap_cuda.sources.naming import is_program_name, program_name
-from dap_cuda.sources.programs import Program
 
 _MOST_FRAMES = 64
 
@@ -130,14 +128,9 @@ class Editing:
     def _paths_behind(self, files: set[str]) -> set[str]:
         """The user's files that these of the debug information were made from."""
         programs = filter(None, map(self.places.program_at, files))
-        strings = {file.path for each in programs for file in _files_of(each)}
+        strings = {file.path for each in programs for file in each.files_used()}
         own = (each for each in files if each and not is_program_name(os.path.basename(each)))
         return strings | {os.path.realpath(each) for each in own if os.path.isfile(each)}
-
-
-def _files_of(program: Program) -> list[SourceFile]:
-    files = program.catalog.files.values()
-    return [each for each in files if any(map(program.uses_of, each.literals))]
 
 
 def _in_new_text(launch: Launch, outermost: Position, text: str | None) -> Position | None:

@@ -142,7 +142,7 @@ class Recording(Hook):
 
     async def rows_on_gpu(self) -> tuple[Location, int]:
         """Where those are that the shim has not taken yet, and their bytes. Needs a stop."""
-        if self._told is not self.shim.symbols or not (records := await self._word("records")):
+        if self._told is not self.shim.symbols or not (records := await self.shim.word("records")):
             return Location(0), 0
         header = await self.memory.read(Location(records), HEADER.size)
         used = min(HEADER.unpack(header)) if len(header) == HEADER.size else 0
@@ -167,7 +167,7 @@ class Recording(Hook):
             return
         for logical in (each for each in self._within(launch.kernel) if each in new):
             await self.breakpoints.suspend(self, logical, True)
-            orders = await self._word("launch", _ORDERS) | Order.ASK_ENDED
+            orders = await self.shim.word("launch", _ORDERS) | Order.ASK_ENDED
             await self.shim.write(self.shim.symbols["launch"] + _ORDERS, orders)
             self.editor.say(
                 f"Logpoint {logical.spec} records from the next launch on. To record this one, "
@@ -188,12 +188,8 @@ class Recording(Hook):
         self.file.touch(0o600)
         await self.shim.set("record_file", await self.shim.text(bytes(self.file)))
         await self.shim.write(self.shim.symbols["record_room"], MOST_BYTES)
-        if records := await self._word("records"):
-            capacity = (await self._word("records_size")).to_bytes(8, "little")
+        if records := await self.shim.word("records"):
+            capacity = (await self.shim.word("records_size")).to_bytes(8, "little")
             # They may have gone with their context.
             with contextlib.suppress(UserError):
                 await self.memory.write(Location(records + 8), capacity)
-
-    async def _word(self, name: str, offset: int = 0) -> int:
-        data = await self.shim.gdb.read_host_memory(self.shim.symbols[name] + offset, 8)
-        return int.from_bytes(data, "little")

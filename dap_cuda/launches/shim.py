@@ -115,8 +115,9 @@ class Shim:
     async def write(self, address: int, *words: int) -> None:
         await self.gdb.write_host_memory(address, struct.pack(f"<{len(words)}Q", *words))
 
-    async def word(self, name: str) -> int:
-        return int.from_bytes(await self.gdb.read_host_memory(self.symbols[name], 8), "little")
+    async def word(self, name: str, offset: int = 0) -> int:
+        data = await self.gdb.read_host_memory(self.symbols[name] + offset, 8)
+        return int.from_bytes(data, "little")
 
     async def set(self, name: str, value: int) -> None:
         """For a variable that only the adapter changes."""

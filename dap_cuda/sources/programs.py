@@ -8,7 +8,7 @@ from functools import cached_property
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.claims import Claim
 from dap_cuda.sources.compiled import Compiled
-from dap_cuda.sources.literals import Literal
+from dap_cuda.sources.literals import Literal, SourceFile
 from dap_cuda.sources.matching import match
 from dap_cuda.sources.naming import original_of, program_name
 from dap_cuda.sources.patterns import WORD
@@ -49,6 +49,11 @@ class Program:
         row = self.compiled.row_of(line)
         owners = [] if row is None else self._owners(row)
         return [use for claim in owners for use in self._uses(claim)]
+
+    def files_used(self) -> list[SourceFile]:
+        """Those that have a literal which went into it."""
+        files = self.catalog.files.values()
+        return [each for each in files if any(map(self.uses_of, each.literals))]
 
     def uses_of(self, literal: Literal) -> list[Use]:
         return self._uses_by_literal.get(literal, [])
