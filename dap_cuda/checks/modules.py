@@ -59,9 +59,9 @@ class Modules:
         return address
 
     def _build(self, image: int, device: int, is_in_users_file: bool) -> bytes:
-        assembler = Assembler(self.folder, self.gdb.environment["PATH"])
+        read = partial(system.read_memory, self.target.pid or 0)
         try:
-            ptx = assembler.ptx_at(partial(system.read_memory, self.target.pid or 0), image, device)
+            ptx = self.assembler().ptx_at(read, image, device)
         except NoPtx as error:
             self.coverage.note_refused([], str(error) * is_in_users_file)
             return b""
@@ -74,7 +74,7 @@ class Modules:
     def ptx_of(self, image: bytes, address: int, device: int) -> str:
         """For a module that is loaded already. With no `image`, it is at that address."""
         folders = checks_format.PTX_FOLDER, checks_format.LATER_PTX_FOLDER
-        assembler = Assembler(self.folder, self.gdb.environment["PATH"], *folders)
+        assembler = self.assembler(*folders)
         if image:
             return assembler.ptx_at(lambda at, size: (image + b"\0")[at : at + size], 0, device)
         return assembler.ptx_at(partial(system.read_memory, self.target.pid or 0), address, device)
@@ -98,8 +98,7 @@ class Modules:
             if watches:
                 ranges = record_format.LAUNCH_BYTES // 16 - 1
                 add_writes(rewriter, record_format.LAUNCH_VARIABLE, ranges, TEST)
-            assembler = Assembler(self.folder, self.gdb.environment["PATH"])
-            cubin = assembler.cubin_of(rewriter.finish(), device)
+            cubin = self.assembler().cubin_of(rewriter.finish(), device)
         # PTX that is not as expected must cost only the check.
         except (NoPtx, ValueError, LookupError) as error:
             self.coverage.note_refused(kernels, str(error))
@@ -108,6 +107,9 @@ class Modules:
         self.checked.append(CheckedModule(rewriter.sites, rewriter.files, is_triton))
         self.coverage.note_checked(kernels)
         return cubin
+
+    def assembler(self, *offered: str) -> Assembler:
+        return Assembler(self.folder, self.gdb.environment["PATH"], *offered)
 
     def is_users(self, file: str) -> bool:
         program = self.places.program_at(file)

@@ -14,6 +14,7 @@ from dap_cuda.jit.copies import AgentPlaces, Copy
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.snapshots import read_source
 from dap_cuda.launches.following import Hook, Launches
+from dap_cuda.launches.recording import Recording
 from dap_cuda.sources.python_file import read_python
 
 _WORDS = {"and": "&&", "or": "||", "not": "!"}
@@ -33,7 +34,8 @@ class PythonKernels(Hook):
     async def for_triton(self, functions: list[Function], agent: list[Any]) -> dict[str, Any]:
         inside = await self._inside(functions, agent)
         for logical in (each for each in inside if each.spec.recorded and self.launches.why_not):
-            self._refuse(logical, f"Triton's kernels cannot record, as {self.launches.why_not}.")
+            why = f"Triton's kernels cannot record, as {self.launches.why_not}."
+            self._recording.refuse(logical, why)
         inside = [each for each in inside if not each.failure]
         compiled = (e for e in inside if e.spec.recorded or not _has_launch(e))
         wanted = [each for logical in compiled for each in _wanted(logical, functions)]
@@ -66,7 +68,7 @@ class PythonKernels(Hook):
     def on_refused(self, refused: list[tuple[int, str]]) -> None:
         for site, why in refused:
             for logical in self._with_sites([site]):
-                self._refuse(
+                self._recording.refuse(
                     logical, f"It cannot be compiled. {why[:1].upper()}{why[1:].rstrip('.')}."
                 )
 
@@ -90,10 +92,9 @@ class PythonKernels(Hook):
         logicals = self.breakpoints.by_id.values()
         return [e for e in logicals if e.spec.recorded and e.spec.site in sites and not e.failure]
 
-    def _refuse(self, logical: LogicalBreakpoint, why: str) -> None:
-        logical.failure, logical.is_bound, logical.is_stale = why, False, True
-        self.editor.warn_once(f"Logpoint {logical.spec} is off. {why}")
-        self.breakpoints.publish(logical)
+    @property
+    def _recording(self) -> Recording:
+        return self.launches.hook(Recording)
 
 
 def _has_launch(logical: LogicalBreakpoint) -> bool:

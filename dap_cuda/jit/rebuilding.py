@@ -15,8 +15,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dap_cuda.agent.libraries.rebuilds.readable import IS_LISTED
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import run_probe, script_command
+from dap_cuda.jit.assembling import Assembler, NoPtx
 from dap_cuda.jit.builds import Build, Builds
 from dap_cuda.jit.edits import Edits
 from dap_cuda.jit.includes import headers_digest
@@ -24,6 +26,7 @@ from dap_cuda.jit.kernels import Kernels
 from dap_cuda.jit.recipes import Recipe
 from dap_cuda.jit.recorders import Recorder
 from dap_cuda.linux.host_map import HostMap
+from dap_cuda.ptx.reads import with_safe_reads
 from dap_cuda.sources.naming import program_name, twin_of
 
 _SECONDS = 300
@@ -36,6 +39,10 @@ class CompileError(UserError):
     def __init__(self, log: str) -> None:
         super().__init__(next(iter(re.findall(r".*error.*", log)), log))
         self.log = log
+
+
+class UnsafeReads(CompileError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -68,6 +75,7 @@ class Rebuilder:
     edits: Edits
     host_map: Callable[[], HostMap | None]
     folder: Path
+    assembler: Callable[[], Assembler]
 
     async def as_it_is(self, recipe: Recipe) -> Wanted:
         texts = tuple([await self.edits.applied_to(each) for each in recipe.texts])
@@ -106,7 +114,7 @@ class Rebuilder:
             texts = [next(tagged) if is_ours else text for text, is_ours in pairs]
             given = build.nvrtc_options([*options, *build.form_options])
             made = await asyncio.to_thread(self._run, recipe, texts, given)
-            return Compiled(wanted, build, *made)
+            return Compiled(wanted, build, *await asyncio.to_thread(self._safe, *made, device))
 
         compiled = await self._best(attempt, build, self.builds.recorders_of(build, options))
         for recorder in compiled.build.recorders:
@@ -138,6 +146,14 @@ class Rebuilder:
                 self.builds.note_refused(recorder, _why_refused(recorder, error))
         return best
 
+    def _safe(self, cubin: bytes, ptx: str, device: int) -> tuple[bytes, str]:
+        """With a test before each read of a logpoint's."""
+        try:
+            safe = with_safe_reads(ptx, IS_LISTED)
+            return cubin if safe == ptx else self.assembler().cubin_of(safe, device), safe
+        except (NoPtx, ValueError) as error:
+            raise UnsafeReads(str(error)) from None
+
     def _run(self, recipe: Recipe, texts: list[str], options: list[str]) -> tuple[bytes, str]:
         files = (each.file for each in host_map.mappings) if (host_map := self.host_map()) else ()
         if (nvrtc := next(filter(_NVRTC.fullmatch, files), None)) is None:
@@ -156,10 +172,12 @@ class Rebuilder:
 
 
 def _why_refused(recorder: Recorder, error: CompileError) -> str:
+    if isinstance(error, UnsafeReads):
+        return f"Its reads of memory could not be made safe: {error}."
     said = re.sub(r"^.*?error[^:]*: *(?:static assertion failed with \"(.*)\")?", r"\1", str(error))
     # The log quotes the line, and each expression has one of its own.
     quoted = error.log.partition(str(error))[2].lstrip("\n").partition("\n")[0]
-    named = (f"`{e}`" for e in recorder.logpoint.expressions if f"_value = ({e});" in quoted)
+    named = (f"`{e}`" for e in recorder.logpoint.expressions if f"_copy(({e})))" in quoted)
     hint = " It is evaluated before the line runs." * said.endswith("is undefined")
     return f"{next(named, 'It')} does not compile here: {said}.{hint}"
 

@@ -54,6 +54,8 @@ class Recording(Hook):
         self._switched_on: set[Kernel] = set()
         self._ended = 0, 0
         self._known_ids: set[int] = set()
+        # The shim's symbols, and the sites that graphs were last to record for.
+        self._for_graphs: tuple[dict[str, int], set[int]] = {}, set()
 
     @property
     def logpoints(self) -> list[LogicalBreakpoint]:
@@ -83,6 +85,7 @@ class Recording(Hook):
                 logical.caveat = f"One of the texts that have this line does not record. {why}"
                 self.editor.warn_once(f"Logpoint {logical.spec}: {logical.caveat}")
                 self.breakpoints.publish(logical)
+        await self._order_graphs()
         if self._has_refused:
             self._has_refused = False
             await self.breakpoints.sync_compiled()
@@ -132,7 +135,9 @@ class Recording(Hook):
         return None
 
     async def on_notice(self, question: Question, thread: ThreadKey) -> StopInfo | None:
-        if question.kind == Kind.NOT_RECORDED:
+        if question.kind == Kind.GRAPH_RECORDS:
+            await self._prepare()
+        elif question.kind == Kind.NOT_RECORDED:
             self.editor.warn_once(
                 f"Recording has stopped, as its rows could not be written to {self.file.parent}."
                 if question.detail
@@ -173,6 +178,14 @@ class Recording(Hook):
                 f"Logpoint {logical.spec} records from the next launch on. To record this one, "
                 "use Restart Frame at a stop in it."
             )
+
+    async def _order_graphs(self) -> None:
+        symbols, sites = self.shim.symbols, {each.spec.site for each in self.logpoints}
+        told = self._for_graphs[1] if self._for_graphs[0] is symbols else set()
+        if symbols and sites != told:
+            self._for_graphs = symbols, sites
+            orders = Order.RECORD | Order.ASK_READY if sites else Order.NONE
+            await self.shim.write(symbols["graph_orders"], orders)
 
     async def _stop_waiting(self) -> None:
         for logical in self.logpoints:

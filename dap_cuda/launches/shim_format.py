@@ -41,6 +41,7 @@ class Kind(IntEnum):
     CHANGED = 6
     NOT_RECORDED = 7
     STILL_RUNNING = 8
+    GRAPH_RECORDS = 9
 
 
 class Refusal(IntEnum):
@@ -68,7 +69,10 @@ class Name(Structure):
 
 
 class Handle(Structure):
-    _fields_ = _words("next value module name ask_at orders time_outs is_kernel parameters untold")
+    _fields_ = _words(
+        "next value module name ask_at orders time_outs is_kernel parameters untold variable "
+        "next_in_graph"
+    )
 
 
 class Config(Structure):

@@ -41,7 +41,7 @@ def add_bounds(
     Lines from `added_lines` on are not the user's. They only read what the user's line will.
     """
     rewriter.include("bounds.ptx", tables=f"{tables:#x}", pooled_at=pooled_at, whole_at=whole_at)
-    for function in rewriter.functions:
+    for function in rewriter.users_functions:
         uses = [
             each
             for each in _uses(function)

@@ -41,8 +41,9 @@ class _Value(NamedTuple):
 def add_nans(rewriter: Rewriter) -> None:
     rewriter.include("nans.ptx", events=EVENT_COUNT, bytes=64 * EVENT_COUNT)
     # With -G, the maths library's functions have no lines. Each counts as one operation.
-    opaque = {e.name for e in rewriter.functions if not any(i.places for i in e.instructions)}
-    for function in rewriter.functions:
+    functions = rewriter.users_functions
+    opaque = {e.name for e in functions if not any(i.places for i in e.instructions)}
+    for function in functions:
         if function.is_kernel or function.name not in opaque:
             _Pass(rewriter, function, opaque).run()
 

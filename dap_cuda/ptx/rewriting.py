@@ -53,10 +53,22 @@ class Rewriter:
         self._labels = itertools.count()
         self._calls = {each: span for f in self.functions for each, span in _call_spans(f)}
 
+    @property
+    def users_functions(self) -> list[Function]:
+        """Not those that a probe or a logpoint has added."""
+        return [each for each in self.functions if "dapcuda" not in each.name]
+
+    @property
+    def is_changed(self) -> bool:
+        return bool(self._pieces)
+
     def include(self, name: str, **values: object) -> None:
         """Adds the functions of a file in this package."""
         text = resources.files(__package__).joinpath(name).read_text()
-        self._helpers.append(Template(text).substitute(values))
+        self.include_text(Template(text).substitute(values))
+
+    def include_text(self, text: str) -> None:
+        self._helpers.append(text)
         for result, helper, parameters in _HELPER.findall(text):
             self._signatures[helper] = result, re.findall(r"\.b\d+", parameters)
 
@@ -89,6 +101,13 @@ class Rewriter:
         """They come last before it, and may skip it with a branch to `label`."""
         self.before(instruction, lines)
         self._pieces.insert(0, (instruction.end, f"\n{label}:\n"))
+
+    def replace(self, instruction: Instruction, lines: Iterable[str]) -> None:
+        self._add(instruction.start, lines, scoped=False)
+        self.drop(instruction.start, instruction.end)
+
+    def append(self, function: Function, lines: Iterable[str]) -> None:
+        self._add(function.end - 1, lines, scoped=False)
 
     def drop(self, start: int, end: int) -> None:
         self._dropped[start] = end
@@ -128,7 +147,12 @@ class Rewriter:
         header = _HEADER.search(self.text)
         if header is None:
             raise ValueError("it is not 64-bit PTX")
-        pieces = [(header.end(), "\n".join(["", *self._helpers, *helpers])), *self._pieces]
+        self._helpers += helpers
+        return self.joined(header.end())
+
+    def joined(self, helpers_at: int) -> str:
+        """For code that never stops."""
+        pieces = [(helpers_at, "\n".join(["", *self._helpers, ""])), *self._pieces]
         # Added branches must not come between a product and its sum, or the result would change.
         moved = dict(self._dropped)
         for function in () if _DEBUG.search(self.text) else self.functions:

@@ -24,10 +24,10 @@ def add_writes(rewriter: Rewriter, variable: str, ranges: int, added_lines: int)
     rewriter.include("writes.ptx", old_bytes=_WIDEST_STORE, launch=declaration)
     if is_declared:
         rewriter.drop(is_declared.start(), rewriter.text.index(";", is_declared.end()) + 1)
-    for function in rewriter.functions:
+    for function in rewriter.users_functions:
         for index, each in enumerate(function.instructions):
             is_ours = any(line >= added_lines for _, line in each.places[:1])
-            if is_ours or "dapcuda" in function.name or not (place := _place_of(each)):
+            if is_ours or not (place := _place_of(each)):
                 continue
             site = rewriter.site(WRITE, function, index, None)
             test = _test(each, place, variable, ranges)

@@ -54,7 +54,14 @@ class Launching:
         self.launches = launches
         placement = self.placement = Placement(breakpoints, self.kernels, self.programs)
         self.edits = Edits(self.kernels)
-        rebuilder = Rebuilder(self.kernels, self.builds, self.edits, target.host_map, self.folder)
+        rebuilder = Rebuilder(
+            self.kernels,
+            self.builds,
+            self.edits,
+            target.host_map,
+            self.folder,
+            self.modules.assembler,
+        )
         self.numbers = LaunchNumbers(launches, placement, breakpoints, self.grid)
         self.keeping = Keeping(launches, placement)
         memory = Memory(gdb, target.host_map)

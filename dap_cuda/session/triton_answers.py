@@ -42,8 +42,5 @@ def triton_answers(
             f"The blocks of the Triton kernel {name} cannot be shown: {reason}. It stops by "
             "hardware thread, on the lines of its optimised build."
         ),
-        "in_graph": lambda name: editor.warn_once(
-            f"A CUDA graph launches {name}, whose `record:` logpoints record nothing there."
-        ),
         "tuning": tuning,
     }

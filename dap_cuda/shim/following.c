@@ -6,6 +6,7 @@
 #include "following.h"
 #include "following_handles.h"
 #include "following_inputs.h"
+#include "following_readable.h"
 
 #define PER_THREAD_STREAM 2
 #define RELAXED_CAPTURE 2
@@ -28,6 +29,8 @@ Watch watches[MOST_WATCHES];
 // Each launch adds a `Records` to this file, whose `capacity` is the size of the rows after it.
 const char *record_file;
 word record_room, records;
+// `RECORD` while there are logpoints, with `ASK_READY` if they have changed since a graph has run.
+word graph_orders;
 // Room for the adapter's strings.
 char texts[4 << 20];
 
@@ -46,7 +49,6 @@ CUresult (*real_cuDeviceGetAttribute)(int *value, int name, int device);
 CUresult (*real_cuFuncGetModule)(word *module, word function);
 CUresult (*real_cuFuncGetAttribute)(int *value, int name, word function);
 CUresult (*real_cuFuncSetAttribute)(word function, int name, int value);
-CUresult (*real_cuMemAlloc_v2)(word *address, size_t size);
 CUresult (*real_cuMemcpyDtoDAsync_v2)(word to, word from, size_t size, word stream);
 
 static void ask(word kind, word subject, word detail) {
@@ -120,20 +122,28 @@ static word swapped(word function, word own_module) {
 
 static word records_context, records_size;
 
+// The program may free what is listed as readable, so that goes too.
 static void empty_records(void) {
   Records header = {0, record_room < records_size ? record_room : records_size};
+  word count = 0;
   real_cuMemcpyHtoDAsync_v2(records, &header, sizeof header, launch.config.stream);
+  real_cuMemcpyHtoDAsync_v2(records - sizeof readable, &count, sizeof count, launch.config.stream);
 }
 
 static word prepared_records(void) {
-  if (records && records_context == current_context()) return records;
-  records_context = current_context(), records_size = record_room;
-  while (real_cuMemAlloc_v2(&records, sizeof(Records) + records_size))
-    if ((records_size /= 2) < SMALLEST_RECORDS) {
-      ask(NOT_RECORDED, (word)launch.kernel, 0);
-      return records = 0;
-    }
-  empty_records();
+  if (!records || records_context != current_context()) {
+    word start;
+    records_context = current_context(), records_size = record_room;
+    while (real_cuMemAlloc_v2(&start, sizeof readable + sizeof(Records) + records_size))
+      if ((records_size /= 2) < SMALLEST_RECORDS) {
+        ask(NOT_RECORDED, (word)launch.kernel, 0);
+        return records = 0;
+      }
+    records = start + sizeof readable;
+    empty_records();
+  }
+  word size = (1 + readable.count) * sizeof(Range);
+  real_cuMemcpyHtoDAsync_v2(records - sizeof readable, &readable, size, launch.config.stream);
   return records;
 }
 
@@ -176,15 +186,17 @@ static void look_at_watches(word stream, word writer, bool is_undone) {
   }
 }
 
-static void tell_kernel(word function) {
+static word launch_variable_of(Handle *kernel, word function) {
   word module, address, size;
-  told_at = 0;
-  if (launch.kernel->untold == function || real_cuFuncGetModule(&module, function) ||
-      real_cuModuleGetGlobal_v2(&address, &size, module, LAUNCH_VARIABLE) || size != sizeof told) {
-    launch.kernel->untold = function;
-    return;
-  }
-  told_at = address;
+  if (kernel->untold != function && !real_cuFuncGetModule(&module, function) &&
+      !real_cuModuleGetGlobal_v2(&address, &size, module, LAUNCH_VARIABLE) && size == sizeof told)
+    return address;
+  kernel->untold = function;
+  return 0;
+}
+
+static void tell_kernel(word function) {
+  if (!(told_at = launch_variable_of(launch.kernel, function))) return;
   told.number = launch.number, told.records = launch.orders & RECORD ? prepared_records() : 0;
   for (int i = 0; i < MOST_WATCHES; i++) {
     Watch *each = &watches[i];
@@ -194,7 +206,7 @@ static void tell_kernel(word function) {
     told.watched[i].start = start, told.watched[i].end = start + each->size * applies;
     if (told.watched[i].end == start) told.watched[i].start = told.watched[i].end = 0;
   }
-  real_cuMemcpyHtoDAsync_v2(address, &told, sizeof told, launch.config.stream);
+  real_cuMemcpyHtoDAsync_v2(told_at, &told, sizeof told, launch.config.stream);
 }
 
 // Launches.
@@ -273,6 +285,8 @@ static CUresult follow(Call *call, Pools *pools) {
     else refuse(&launch, BUSY, 0);
   }
   if (!launch.refusal) keep_inputs(&launch, module, pools);
+  // One that is kept may record when it is run again.
+  if (launch.orders & (KEEP | RECORD)) list_readable(&launch, pools);
   if (launch.orders & ASK_READY) ask(READY, (word)kernel, launch.number);
   while (run_once(call, module, &result)) {
     launch.has_ended = true;
@@ -304,12 +318,33 @@ static bool take_turn(Handle *kernel) {
   return false;
 }
 
+static Handle *in_graphs;
+
+// Triton's and Numba's builds that record are launched by the agent, so a graph can have them.
+static void note_in_graph(Handle *kernel) {
+  int mode = RELAXED_CAPTURE;
+  word function = kernel->value;
+  if (!graph_orders || kernel->variable || kernel->module->reach != COMPILED) return;
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  if (kernel->is_kernel) real_cuKernelGetFunction(&function, kernel->value, NULL);
+  word variable = launch_variable_of(kernel, function);
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  lock_tables();
+  if (variable && !kernel->variable) {
+    kernel->variable = variable, kernel->next_in_graph = in_graphs;
+    __atomic_store_n(&in_graphs, kernel, __ATOMIC_RELEASE);
+  }
+  unlock_tables();
+}
+
 static CUresult on_launch(Call *call, word default_stream) {
   word stream = call->config->stream ? call->config->stream : default_stream;
   int is_capturing = 0, mode = RELAXED_CAPTURE;
   Handle *kernel = is_suspended ? NULL : kernel_of(call->kernel);
-  if (!kernel || real_cuStreamIsCapturing(stream, &is_capturing) || is_capturing)
+  if (!kernel || real_cuStreamIsCapturing(stream, &is_capturing) || is_capturing) {
+    if (is_capturing) note_in_graph(kernel);
     return start(call, call->config, call->kernel);
+  }
   word number = __atomic_add_fetch(&kernel->name->launches, 1, __ATOMIC_RELAXED);
   Running *slot = running;
   while (slot < running + MOST_RUNNING && !__sync_bool_compare_and_swap(&slot->kernel, NULL, kernel))
@@ -319,7 +354,7 @@ static CUresult on_launch(Call *call, word default_stream) {
     ask(BEFORE, (word)kernel, number);
   word orders = kernel->orders;
   // Before its turn, as this needs Python's lock.
-  Pools *pools = orders & KEEP && list_pools ? list_pools() : NULL;
+  Pools *pools = orders & (KEEP | RECORD) && list_pools ? list_pools() : NULL;
   CUresult result;
   if ((orders || kernel->module->build || watches_an_address()) && take_turn(kernel)) {
     launch.number = number, launch.orders = orders, launch.is_cooperative = call->is_cooperative;
@@ -358,18 +393,50 @@ PLAIN(cuLaunchCooperativeKernel_ptsz, true, PER_THREAD_STREAM)
 EXTENDED(cuLaunchKernelEx, 0)
 EXTENDED(cuLaunchKernelEx_ptsz, PER_THREAD_STREAM)
 
+static void tell_graphs_kernels(word records_at) {
+  InKernel values = {.records = records_at};
+  for (Handle *each = in_graphs; each; each = each->next_in_graph)
+    // One that has been unloaded has no size.
+    if (each->module->size)
+      real_cuMemcpyHtoDAsync_v2(each->variable, &values, sizeof values, launch.config.stream);
+}
+
+// Which kernels a graph has is not known, so all that any has are told. Their launch is number 0.
+static CUresult run_graph(CUresult (*real)(word, word), word graph, word given, word stream) {
+  static Handle whole;
+  if (!in_graphs) return real(graph, given);
+  if (__atomic_fetch_and(&graph_orders, ~ASK_READY, __ATOMIC_RELAXED) & ASK_READY)
+    ask(GRAPH_RECORDS, 0, 0);
+  Pools *pools = graph_orders && list_pools ? list_pools() : NULL;
+  if (!take_turn(&whole)) return real(graph, given);
+  launch.orders = graph_orders & RECORD, launch.config.stream = stream;
+  launch.again = launch.parameter_bytes = 0;
+  if (launch.orders) list_readable(&launch, pools);
+  tell_graphs_kernels(launch.orders ? prepared_records() : 0);
+  CUresult result = real(graph, given);
+  if (launch.orders && result == SUCCESS && ends(stream, &whole) && records) {
+    hand_over_records();
+    empty_records();
+    tell_graphs_kernels(0);
+  }
+  __atomic_store_n(&launch.kernel, NULL, __ATOMIC_RELEASE);
+  return result;
+}
+
 // A graph runs the builds that it was recorded with.
 static CUresult on_graph(CUresult (*real)(word, word), word graph, word given, word default_stream) {
   static word time_outs;
   word stream = given ? given : default_stream;
   int is_capturing = 0, mode = RELAXED_CAPTURE;
   if (asks_at_graphs) ask(GRAPH, 0, 0);
-  if (!watches_an_address() || real_cuStreamIsCapturing(stream, &is_capturing) || is_capturing)
+  bool is_watched = watches_an_address();
+  if (!(is_watched || in_graphs) || real_cuStreamIsCapturing(stream, &is_capturing) || is_capturing)
     return real(graph, given);
   real_cuThreadExchangeStreamCaptureMode(&mode);
-  if (is_idle_soon(stream, &time_outs)) look_at_watches(stream, 0, false);
-  CUresult result = real(graph, given);
-  if (result == SUCCESS && is_idle_soon(stream, &time_outs)) look_at_watches(stream, GRAPH, false);
+  if (is_watched && is_idle_soon(stream, &time_outs)) look_at_watches(stream, 0, false);
+  CUresult result = run_graph(real, graph, given, stream);
+  if (is_watched && result == SUCCESS && is_idle_soon(stream, &time_outs))
+    look_at_watches(stream, GRAPH, false);
   real_cuThreadExchangeStreamCaptureMode(&mode);
   return result;
 }

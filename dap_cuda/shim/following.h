@@ -14,11 +14,13 @@ enum { SUCCESS = 0, NOT_READY = 600 };
 #define MOST_WATCHES 4
 #define COMPARED_BYTES 32
 #define MOST_RUNNING 32
+#define MOST_RANGES 65536
 
 // How far down this list the adapter wants to hear of kernels.
 enum Reach { COMPILED = 1, PREBUILT, FOREIGN };
 enum Order { HOLD = 1, KEEP = 2, RECORD = 4, ASK_READY = 16, ASK_ENDED = 32 };
-enum Kind { BEFORE = 1, READY, ENDED, GRAPH, NOT_SWAPPED, CHANGED, NOT_RECORDED, STILL_RUNNING };
+enum Kind { BEFORE = 1, READY, ENDED, GRAPH, NOT_SWAPPED, CHANGED, NOT_RECORDED, STILL_RUNNING,
+            GRAPH_RECORDS };
 // Why a launch's inputs are not kept.
 enum Refusal { NOT_ASKED = 1, BUSY, TOO_LARGE, TOO_MANY, ON_HOST, UNREADABLE };
 
@@ -46,6 +48,9 @@ typedef struct Handle {
   word time_outs, is_kernel, parameters;
   // The function that was last found to have no `LAUNCH_VARIABLE`.
   word untold;
+  // For one that a graph has: where its `LAUNCH_VARIABLE` is, and the next such kernel.
+  word variable;
+  struct Handle *next_in_graph;
 } Handle;
 
 typedef struct { unsigned shape[7]; word stream, attributes; unsigned attribute_count; } Config;
@@ -75,9 +80,12 @@ typedef struct {
 
 // A module that has a variable of this name and type gets it filled in before each launch.
 #define LAUNCH_VARIABLE "dapcuda_launch"
-typedef struct { word number, records; struct { word start, end; } watched[MOST_WATCHES]; } InKernel;
+typedef struct { word start, end; } Range;
+typedef struct { word number, records; Range watched[MOST_WATCHES]; } InKernel;
 // `records` points to this, with the rows after it. `used` counts those that did not fit too.
 typedef struct { word used, capacity; } Records;
+// This comes just before it.
+typedef struct { word count, unused; Range ranges[MOST_RANGES]; } Readable;
 
 typedef struct { word kind, subject, detail, device; } Question;
 typedef struct { Handle *kernel; word number; } Running;

@@ -81,7 +81,8 @@ async def test_numba_records(dap, tmp_path):
     expected += (numpy.sqrt(x[i]) * numpy.float32(0.5),)
     for name, each in zip(expressions.split("; "), expected, strict=True):
         equal(rows_with(table, name)[name], each)
-    # The threads past the end of the array have no row.
+    # The threads past the end of the array have no value.
+    assert "256 not readable" in await dap.console("-record")
     equal(rows_with(table, "x[i]")["x[i]"], x[-2:])
     equal(rows_with(table, "product")["product"], [128] * 3)
     assert await errors_at_end(dap, NUMBA) == "[4.0]"
@@ -192,6 +193,39 @@ async def test_triton_records(dap, tmp_path):
     equal(rows_with(table, "program")["program"], [0, 1, 2])
     assert rows_with(table, "product")["block"].tolist() == [[MILLION // 512, 0, 0]]
     assert await errors_at_end(dap, TRITON) == "[4.0]"
+
+
+@triton
+async def test_a_triton_load_that_could_fault_has_no_value(dap, tmp_path):
+    names = "tl.load(x_ptr + i)", "tl.load(x_ptr + i + 1000000000)", "tl.sum(tl.load(x_ptr + i))"
+    stop = {"line": TRITON.store, "condition": "tl.load(x_ptr + i, i < n) < -1"}
+    wanted = logpoint(TRITON.load, "; ".join(names))
+    await start(dap, TRITON, (400, 1), wanted, stop, recordTo=str(tmp_path))
+    assert await dap.exit_code() == 0, said(dap)
+    assert dap.output("stdout") == "errors [1.0]\n"
+    table, index = saved(dap, tmp_path), numpy.arange(512)
+    for name, has in zip(names, (index < 400, index < 0, index < 256), strict=True):
+        equal(table[f"$has {name}"], has)
+    equal(table[names[0]][:400], inputs(400))
+
+
+@pytest.mark.parametrize(
+    ("library", "value"),
+    [
+        pytest.param("numba", "x[i]", marks=numba),
+        pytest.param("triton", "tl.load(x + i)", marks=triton),
+    ],
+    ids=["numba", "triton"],
+)
+async def test_a_graphs_launches_record(dap, tmp_path, library, value):
+    script = Marked(f"launches/graph_of_{library}.py")
+    await start(dap, script, (), logpoint(script.store, value), recordTo=str(tmp_path))
+    assert await dap.exit_code() == 0, said(dap)
+    assert dap.output("stdout").startswith(f"{sum(range(3, 67))}.0\n")
+    table = saved(dap, tmp_path)
+    equal(table["launch"], [1] * 64 + [0] * 128)
+    equal(table[value], [i + run for run in range(3) for i in range(64)])
+    assert "slow" not in said(dap), said(dap)
 
 
 @triton

@@ -159,6 +159,42 @@ async def test_the_rows_before_a_fault_are_saved(dap, tmp_path):
     assert {*range(32), *range(64, 96)} <= set(table["i"][table["$unfinished"]])
 
 
+async def test_a_read_that_could_fault_has_no_value(dap, tmp_path):
+    script, i = Marked("launches/strays.py"), numpy.arange(128)
+    far, odd = "(i % 2 ? 0 : 100000000)", i % 2 == 1
+    # Which threads can read each, and what they get.
+    reads = {
+        "x[i + 1000000000]": (i < 0, i),
+        "x[i]": (i < 100, i),
+        "*p": (odd, 0 * i),
+        "span[i]": (i < 100, i),
+        "rows[i % 2][1]": (~odd, 0 * i + 9),
+        "*(int*)((char*)x + i % 2)": (~odd, 0 * i),
+        f"tile[i + {far}]": (odd, 3 * i),
+        "more[2 * i]": (i < 64, 8 * i),
+        f"own[1 + {far}]": (odd, -i),
+        f"weights[1 + {far}]": (odd, 0 * i + 6),
+        f"totals[1 + {far}]": (odd, 0 * i + 8),
+    }
+    names = [*reads]
+    wanted = [logpoint(script.guard, "; ".join(each)) for each in (names[:6], names[6:])]
+    condition = "span.data[i == 99 ? 1 : 1000000000] != 0"
+    wanted.append(logpoint(script.called, "own[1] - span.size; own[1000000]", condition))
+    config = python_config(script, debugPython=False, recordTo=str(tmp_path))
+    await dap.start(config, {script.path: wanted})
+    assert await dap.exit_code() == 0, said(dap)
+    assert dap.output("stdout") == "2475.0\n"
+    assert "x[i]: min 0, max 99, mean 49.5, 28 not readable, the first in" in said(dap), said(dap)
+    table = saved(dap, tmp_path)
+    for name, (has, values) in reads.items():
+        rows = rows_with(table, name)
+        assert rows["thread"][:, 0].tolist() == i[has].tolist(), name
+        assert rows[name].tolist() == values[has].tolist(), name
+    name = "own[1] - span.size"
+    assert rows_with(table, name)[name].tolist() == [-199], said(dap)
+    assert not table["$has own[1000000]"].any()
+
+
 async def test_a_graph_records_through_the_debugger(dap, tmp_path):
     await start(dap, "graph 32 1", logpoint(SCRIPT.store, "i; share"), recordTo=str(tmp_path))
     assert await dap.exit_code() == 0, said(dap)

@@ -100,6 +100,53 @@ async def test_numba_records_no_variable_whose_types_the_kernel_never_merges(dap
     assert (tmp_path / "1.ptx").read_text().count("atom.global.add.u64") == 1, said(dap)
 
 
+async def test_numba_reads_no_view_that_may_be_outside_its_array(dap, start, tmp_path):
+    script = Marked("launches/numba_views.py")
+    bad = [(script.guard, "row[0]"), (script.guard, "1 + same[0]"), (script.called, "part[0]")]
+    good = [(script.guard, "clipped[0, 1]; shape[0]; x[i][0]"), (script.called, "whole[9, 9]")]
+    conditions = {script.guard: "row[0] > 1", script.store: "row[0] > 1 && x[i, 0] > 1"}
+    stops = [{"line": line, "condition": each} for line, each in conditions.items()]
+    await start(script, 1, *(logpoint(*each) for each in bad + good), *stops, script.end)
+    assert re.findall(r"`(.*)` reads a view", said(dap)) == [each for _, each in bad], said(dap)
+    text = (tmp_path / "1.ptx").read_text()
+    assert (text.count("atom.global.add.u64"), text.count("pmevent")) == (2, 1), said(dap)
+    # Each element has its own bit, for when it is outside.
+    assert re.findall(r"or.b32 row_size, row_size, (\d+)", text).count(str(1 << 18)) == 1
+
+
+async def test_tritons_loads_are_tested_or_left_out(dap, start, tmp_path):
+    await start(TRITON, 2, TRITON.between)
+    block = "tl.make_block_ptr(x_ptr, (n, 2), (2, 1), (i.min(), 0), (1, 1), (1, 0))"
+    loads = [
+        "tl.load(x_ptr + i + 1000000000)",
+        "tl.sum(tl.load(x_ptr + i, i > 3, 0.0))",
+        "tl.load(x_ptr + tl.load(table_ptr).to(tl.int32))",
+        f"tl.load({block}, boundary_check=(0,), padding_option='nan')",
+        "tl.load(x_ptr + i)[3]",
+    ]
+    bad = {
+        TRITON.load: ("tl.load(x_ptr) if n > 0 else 0.0", "give the load a mask"),
+        TRITON.first: ("fetched(x_ptr)", "a function that it calls has a load"),
+        TRITON.sum - 1: ("cleared(x_ptr)", "would change"),
+    }
+    await dap.set_breakpoints(
+        TRITON.path,
+        logpoint(TRITON.sum, "; ".join(loads), "tl.load(x_ptr - 1) != 7"),
+        {"line": TRITON.store, "condition": "tl.load(x_ptr + i + 1000000000) > 0"},
+        *(logpoint(line, each) for line, (each, _) in bad.items()),
+        TRITON.end,
+    )
+    assert await dap.go() == TRITON.end, said(dap)
+    for line, (_, words) in bad.items():
+        assert re.search(f"py:{line} is off.*{words}", said(dap)), said(dap)
+    text = (tmp_path / "2.ptx").read_text()
+    assert text.count("atom.global.add.u64") == 1, said(dap)
+    assert len(re.findall(r"setp.ne.or.u64 unread", text)) == 7
+    assert "dapcuda_is_listed, (" in text
+    # The adapter tests that condition.
+    assert not re.findall(r"call dapcuda_probe, \(dapcuda_row, \d+, \d+, %r", text)
+
+
 async def test_triton_gets_conditions_and_records_at_its_next_launch(dap, start, tmp_path):
     await start(TRITON, 2, TRITON.between)
     bad = {

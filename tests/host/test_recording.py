@@ -1,6 +1,7 @@
 """`record:` logpoints, with real NVRTC and a stand-in for the driver."""
 
 import re
+import shutil
 
 import numpy
 import pytest
@@ -95,6 +96,41 @@ async def test_each_mistake_costs_only_its_own_logpoint(dap, start):
     assert dap.output("stdout").split() == ["build-1.cubin"] * 3
     assert "192 rows in 3 launches" in said(dap)
     assert "record: number" not in dap.output("console", "stdout")
+
+
+async def test_a_launch_and_a_graph_are_told_what_they_may_read(dap, build, tmp_path):
+    script, expressions = Marked("launches/reads_memory.py"), "x[threadIdx.x - 1]; threadIdx.x"
+    built = build("cc", "launches/recording_driver.c", "-shared", "-fPIC", "-O1")
+    spec = BreakpointSpec(script.path, script.store, "", "1", log_message=f"record: {expressions}")
+    i = numpy.arange(3, dtype="u4")
+    (tmp_path / "rows").write_bytes(rows_of(spec, 1, 0, i, i + 0.5, i, unread=[1, 0, 0]))
+    files = shutil.copy(built, tmp_path / "libcuda.so.1"), tmp_path / "rows"
+    config = python_config(script, *map(str, files), recordTo=str(tmp_path / "out"))
+    await dap.start(config, {script.path: [logpoint(expressions, script.store), script.last]})
+    await dap.halt()
+    assert (
+        "x[threadIdx.x - 1]: min 1.5, max 2.5, mean 2, 5 not readable, the first in launch 1, "
+        "block 0 thread 0\n  threadIdx.x: min 0, max 2, mean 1\n"
+    ) in said(dap)
+    view = (await dap.request("cuda/recording", {}))["map"]
+    assert [each.get("number") for each in view["cells"]] == [None, 1.5, 2.5]
+    assert view["cells"][0]["text"].startswith("block 0 thread 0: not readable, not readable")
+    assert not view["cells"][0]["hasNonFinite"]
+    await dap.set_breakpoints(script.path)
+    assert await dap.finish() == 0
+    pooled, plain = "100000000+10 100000200+20", "300000000+300"
+    assert dap.output("stdout").splitlines() == [
+        f"launch 1: 0+100 {pooled} {plain}",
+        f"launch 2: {pooled} {plain}",
+        # Its argument is in no array that the pool has told of.
+        f"launch 3: 100000000+1024 {plain}",
+        *[f"launch 0: {pooled} {plain}"] * 2,
+        "launch 0: off",
+    ]
+    table = numpy.load(tmp_path / "out" / "record.npz")
+    assert table["$has x[threadIdx.x - 1]"].tolist() == [False, True, True] * 5
+    numpy.testing.assert_array_equal(table["x[threadIdx.x - 1]"], [numpy.nan, 1.5, 2.5] * 5)
+    assert "$has threadIdx.x" not in table
 
 
 async def test_removing_one_of_two_compiles_again(dap, start):

@@ -11,7 +11,8 @@ import numpy
 from dap_cuda.ptx.floats import parts_of
 from dap_cuda.ptx.text import ADDRESS, functions, names_in
 
-STACK, GLOBALS = 0x1000_0000, 0x7000_0000_0000
+STACK, SHARED, CONSTANTS, GLOBALS = 0x1000_0000, 0x2000_0400, 0x3000_0000, 0x7000_0000_0000
+FRAME = 0x1000
 FORMS = {"f32": ("<f", "<I"), "f64": ("<d", "<Q")}
 ARITHMETIC = {
     **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "neg": operator.neg},
@@ -36,8 +37,17 @@ class Machine:
     def __init__(self, ptx, on_trap):
         self.functions = {each.name: each for each in functions(ptx)}
         self.text, self.on_trap, self.bytes, self.symbols = ptx, on_trap, {}, {}
-        for at, name in enumerate(re.findall(r"^\.global .* (\w+)(?:\[\d+\])?;", ptx, re.M)):
+        for at, name in enumerate(re.findall(r"^\.global [^=\n]* ([\w$]+)[\[;]", ptx, re.M)):
             self.symbols[name] = GLOBALS + (at << 24)
+        # As on a GPU, the dynamic shared memory follows the static.
+        self.shared_end = SHARED
+        for name, size in re.findall(r"^\s*\.shared .* (\w+)\[(\d+)\];", ptx, re.M):
+            self.symbols[name], self.shared_end = self.shared_end, self.shared_end + int(size)
+        for name in re.findall(r"^\.extern \.shared .* (\w+)\[\];", ptx, re.M):
+            self.symbols[name] = self.shared_end
+        for at, name in enumerate(re.findall(r"^\.const .* (\w+)\[\d+\]", ptx, re.M)):
+            self.symbols[name] = CONSTANTS + (at << 16)
+        self.on_access = lambda address, size: None
         self.on_instruction = lambda instruction: None
 
     def read(self, address, size):
@@ -49,6 +59,7 @@ class Machine:
     def launch(self, name, threads, *arguments):
         for thread in range(threads):
             self.special = {"%tid.x": thread, "%ntid.x": threads, "%gridid": 1}
+            self.special |= {"%dynamic_smem_size": 0, "%total_smem_size": self.shared_end - SHARED}
             with numpy.errstate(all="ignore"):
                 self.call(name, arguments, STACK)
 
@@ -67,7 +78,7 @@ class Machine:
                 continue
             self.on_instruction(each)
             if each.opcode == "ret":
-                return frame.get(result[0]) if result else None
+                return frame.values.get(result[0], 0) if result else None
             if each.opcode == "bra":
                 at = labels[each.operands[0]]
             else:
@@ -88,10 +99,12 @@ class Frame:
             bits = int(text[2:], 16)
         elif re.match(r"-?\d", text):
             bits = int(text, 0)
-        elif re.match(r"%n?(tid|ctaid)\.|%gridid", text):
+        elif re.match(r"%n?(tid|ctaid)\.|%gridid|%\w+_smem_size", text):
             bits = self.machine.special.get(text, int(text[1] == "n"))
         elif text.startswith("__local_depot"):
             bits = self.stack
+        elif text == "dapcuda_frame":
+            bits = self.stack + FRAME - 8
         else:
             bits = self.values[text] if text in self.values else self.machine.symbols[text]
         size = 1 if type == "pred" else int(type[1:])
@@ -111,12 +124,14 @@ class Frame:
             self.access(each)
         elif opcode == "call":
             given = [self.get(name) for name in parts_of(operands[-1].strip("()")) if name]
-            value = self.machine.call(operands[-2], given, self.stack + 0x1000)
+            value = self.machine.call(operands[-2], given, self.stack - FRAME)
             self.values |= dict.fromkeys(names_in(operands[0]) if operands[2:] else (), value)
         elif opcode == "brkpt":
             self.machine.on_trap()
         elif opcode == "isspacep":
-            self.set(operands[0], self.get(operands[1]) >= GLOBALS)
+            address = self.get(operands[1])
+            window = {"local": STACK - (1 << 20), "shared": SHARED - 0x400}.get(type)
+            self.set(operands[0], 0 <= address - window < 1 << 24 if window else address >= GLOBALS)
         elif opcode == "setp":
             self.set(operands[0], self.compare(each))
         elif opcode == "selp":
@@ -157,7 +172,10 @@ class Frame:
             else test and getattr(operator, test[:2])(a, b)
         )
         joined = next((ARITHMETIC[each] for each in words[2:] if each in ("and", "or")), None)
-        return joined(bool(result), self.get(operands[3], "pred")) if joined else bool(result)
+        if not joined:
+            return bool(result)
+        other = self.get(operands[3].lstrip("!"), "pred") ^ operands[3].startswith("!")
+        return joined(bool(result), other)
 
     def access(self, each):
         at = int(each.opcode != "st")
@@ -170,6 +188,7 @@ class Frame:
                 self.set(target, self.get(source, type))
                 continue
             address = (self.get(base) + int(offset or "0", 0) + number * size) % 2**64
+            self.machine.on_access(address, size)
             old = int.from_bytes(self.machine.read(address, size), "little", signed=type[0] == "s")
             given = [self.get(e, f"b{size * 8}") for e in (each.operands[2:] if at else [name])]
             if "cas" in each.words:

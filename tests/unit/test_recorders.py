@@ -9,8 +9,11 @@ import pytest
 from cuda.bindings import nvrtc
 from cuda.pathfinder import find_nvidia_header_directory
 
-from dap_cuda.agent.record_format import HEADER, LAUNCH_VARIABLE
+from dap_cuda.agent.libraries.rebuilds.readable import IS_LISTED
+from dap_cuda.agent.record_format import HEADER, LAUNCH_VARIABLE, RANGE, READABLE_BYTES
 from dap_cuda.breakpoints.table import BreakpointSpec, BreakpointTable
+from dap_cuda.gdb.locate import find_debugger, tool_path
+from dap_cuda.jit.assembling import Assembler
 from dap_cuda.jit.builds import Build
 from dap_cuda.jit.effects import why_not_harmless
 from dap_cuda.jit.guards import guard_for
@@ -18,10 +21,12 @@ from dap_cuda.jit.recorders import Recorder, place_for
 from dap_cuda.launches.records.store import Store
 from dap_cuda.ptx.bounds import add_bounds
 from dap_cuda.ptx.nans import add_nans
+from dap_cuda.ptx.reads import with_safe_reads
 from dap_cuda.ptx.rewriting import Rewriter
+from dap_cuda.ptx.writes import add_writes
 from dap_cuda.sources.catalog import Catalog
 from dap_cuda.sources.programs import Program
-from tests.unit.ptx_machine import GLOBALS, Machine
+from tests.unit.ptx_machine import CONSTANTS, GLOBALS, SHARED, STACK, Machine
 
 TEXT = r"""
 #include <cuda_fp16.h>
@@ -39,7 +44,22 @@ __device__ int counts(int& n) { n += 1; return n; }
 template <typename T, int N> __device__ T scaled(T value) {
     return value * N;  // @scaled
 }
+struct Span {
+    float* data; int size;
+    __device__ float operator[](int at) const { assert(at < size); return data[at]; }
+    __device__ float last() const {
+        return 0;  // @method
+    }
+};
+__device__ float element(const float* all, long at) { return all[at]; }
+__constant__ int constants[4];
+__device__ int globals[4];
 extern "C" __global__ void k(float* out, const __half* h, const __nv_bfloat16* b) {
+    __shared__ int tile[4];
+    tile[threadIdx.x] = globals[threadIdx.x] = constants[threadIdx.x] + threadIdx.x + 20;
+    int own[3] = {7, 8, 9};
+    Span span = {out, 2}, *none = threadIdx.x ? &span : 0;
+    out[threadIdx.x] = span.last() + threadIdx.x;
     int i = threadIdx.x, count = 0;
     const Mode mode = OFF;
     Small small = Small::HIGH;
@@ -88,7 +108,7 @@ def ptx_of(*specs, guards=None, options=()):
         )
         raise SyntaxError(log.decode())
     nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
-    return ptx[:-1].decode()
+    return with_safe_reads(ptx[:-1].decode(), IS_LISTED)
 
 
 def launch(ptx, number=1, room=1 << 16, is_on=True):
@@ -97,6 +117,21 @@ def launch(ptx, number=1, room=1 << 16, is_on=True):
     machine.write(HALVES, numpy.array([1.5, -0.1, numpy.inf, 6e-8], "f2").tobytes())
     machine.write(BRAINS, struct.pack("<4H", 0x3FC0, 0xBDCD, 0x7F80, 1))
     machine.write(RECORDS, HEADER.pack(0, room))
+    listed = [(OUT, OUT + 16), (HALVES, HALVES + 8), (BRAINS, BRAINS + 8)]
+    machine.write(RECORDS - READABLE_BYTES, b"".join(RANGE.pack(*e) for e in [(3, 0), *listed]))
+    mapped = [*listed, (RECORDS - READABLE_BYTES, RECORDS + HEADER.size + room)]
+    mapped += (
+        (STACK - (1 << 16), STACK + 0x1000),
+        (SHARED, SHARED + 16),
+        (CONSTANTS, CONSTANTS + 16),
+    )
+    mapped += [(at, at + 80) for at in machine.symbols.values() if at >= GLOBALS]
+
+    def fault_unless_mapped(address, size):
+        assert any(start <= address <= end - size for start, end in mapped), hex(address)
+        assert not address % size
+
+    machine.on_access = fault_unless_mapped
     if LAUNCH_VARIABLE in machine.symbols:
         machine.write(machine.symbols[LAUNCH_VARIABLE], struct.pack("<QQ", number, RECORDS * is_on))
     machine.launch("k", THREADS, OUT, HALVES, BRAINS)
@@ -189,14 +224,72 @@ def test_rows_past_the_limit_are_counted(stored):
     assert (store.dropped, store.filled_in) == (6, 5)
 
 
-def test_it_calls_nothing_and_gives_the_checks_nothing_to_find():
+# For each of the four threads. They run in turn, so `out` has the results of the earlier ones.
+READS = {
+    "out[i + 1000000000]": [None] * 4,
+    "out[i - 1]": [None, 13, 20, 27],
+    "element(out, i * i) + 1": [1, 2, None, None],
+    "__ldg(out + 4 - i)": [None, 0, 2, 20],
+    "*(int*)((char*)out + i)": [0, None, None, None],
+    "*(int*)0": [None] * 4,
+    "none->size": [None, 2, 2, 2],
+    "span[i]": [0, 1, None, None],
+    "(*none)[0]": [None, 13, 13, 13],
+    "own[i < 3 ? i : 1000000]": [7, 8, 9, None],
+    "own[-1000000]": [None] * 4,
+    "tile[i % 3 ? i : i ? 4 : -1]": [None, 21, 22, None],
+    "globals[i * i]": [20, 21, None, None],
+    "constants[i + 1] + 5": [5, 5, 5, None],
+    "h[4 * i]": [1.5, None, None, None],
+    "i < 2 ? out[i] : out[-i]": [0, 1, None, None],
+}
+
+
+def values_or_none(rows, at):
+    pairs = zip(rows.values[at].tolist(), rows.has(at), strict=True)
+    return [value if has else None for value, has in pairs]
+
+
+def test_a_read_that_could_fault_has_no_value_and_does_no_harm(stored, tmp_path):
+    names = [*READS]
+    specs = [logpoint("store", "; ".join(names[at : at + 8])) for at in (0, 8)]
+    # Its address is also worked out in the expression that fails.
+    specs.append(logpoint("store", "out[-1] + globals[i]; globals[i]; i"))
+    specs.append(logpoint("store", "i", "out[i - 2] >= 0"))
+    specs.append(logpoint("method", "size; data[-1]"))
+    results, chunk = launch(ptx := ptx_of(*specs))
+    assert results == launch(ptx_of())[0]
+    store = stored(chunk, *specs)
+    first, second, after, chosen, method = (
+        [values_or_none(rows, at) for at in range(len(spec.recorded))]
+        for spec in specs
+        for rows in store.parts_of(spec)
+    )
+    assert dict(zip(names, first + second, strict=True)) == READS
+    assert after == [[None] * 4, [20, 21, 22, 23], [0, 1, 2, 3]]
+    assert (chosen, method) == ([[2, 3]], [[2] * 4, [None] * 4])
+
+    assembler = Assembler(tmp_path, tool_path(find_debugger()))
+    assert assembler.cubin_of(ptx, 90)
+    rewriter = Rewriter(ptx, 1)
+    add_bounds(rewriter, RECORDS, 0, 0, 2_000_000)
+    add_nans(rewriter)
+    add_writes(rewriter, LAUNCH_VARIABLE, 4, 2_000_000)
+    assert assembler.cubin_of(rewriter.finish(), 90)
+
+
+def test_a_logpoint_that_reads_only_variables_needs_no_assembler():
+    assert "dapcuda_can_read" not in ptx_of(logpoint("store", "i; pair.a; little", "$launch > 1"))
+
+
+def test_it_gives_the_checks_nothing_to_find():
     def counts(ptx):
         rewriter = Rewriter(ptx, 1)
         add_bounds(rewriter, RECORDS, 0, 0, 2_000_000)
         add_nans(rewriter)
         # A NaN that is read is only noted.
         reporting = [e for e in rewriter.sites.values() if getattr(e.detail, "kind", "") != "read"]
-        return len(reporting), ptx.count("call.uni")
+        return len([each for each in reporting if "dapcuda" not in each.instruction.operands[0]])
 
     assert counts(ptx_of(logpoint("store", "sum; h[i]; b[i]; out[i]"))) == counts(ptx_of())
 

@@ -31,7 +31,6 @@ _UID = "_dap_cuda_uid"
 class Built:
     # None if the first build will do.
     kernel: Any = None
-    records: bool = False
     # What the adapter is told of each file.
     copies: list[dict[str, Any]] = field(default_factory=list)
     # Why a logpoint is left out, by its site.
@@ -130,7 +129,7 @@ def _compiled(first: Any, parts: list[Part], groups: list[list[Insertion]]) -> B
         if kernel.library.get_asm_strs() != modules or kernel.library._lto:
             raise Refusal("it is linked with `lto`")
         kernel.library.get_cubin()
-    return Built(kernel, width > 0, list(copies.values()), merges=merges)
+    return Built(kernel, list(copies.values()), merges=merges)
 
 
 def _copy_of(file: str, parts: list[Part], insertions: list[Insertion]) -> dict[str, Any]:

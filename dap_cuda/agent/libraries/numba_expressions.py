@@ -57,11 +57,19 @@ def with_safe_subscripts(tree: ast.stmt, added: dict[str, Any]) -> None:
     ast.fix_missing_locations(Rewriter().visit(tree))
 
 
-def take_is_outside(builder: Any) -> Any:
-    """Whether a subscript has been outside its array since this was last asked."""
-    was_outside = builder.load(flag := _flag(builder))
-    builder.store(was_outside.type(0), flag)
-    return was_outside
+def was_outside() -> Any:
+    """A function for the kernel: whether a subscript was outside its array since its last call."""
+    types, extending = map(import_module, ("numba.cuda.types", "numba.cuda.extending"))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = builder.load(flag := _flag(builder))
+        builder.store(result.type(0), flag)
+        return result
+
+    def typed(context: Any) -> Any:
+        return types.int64(), generate
+
+    return extending.intrinsic(typed)
 
 
 def _flag(builder: Any) -> Any:

@@ -32,7 +32,6 @@ class _Choice:
     changes: int = 0
     description: int = 0
     parts: list[Part] = field(default_factory=list)
-    breakpoints: list[dict[str, Any]] = field(default_factory=list)
     chosen: Built = field(default_factory=Built)
     builds: dict[str, Built] = field(default_factory=dict)
 
@@ -64,9 +63,6 @@ def install(kernel_type: Any) -> None:
         if (choice := _choices.get(first)) is None:
             return plain(first, args, griddim, blockdim, stream, sharedmem)
         built = _choose(first, choice)
-        # A graph's launches are not told where to record. Its breakpoints then do that.
-        if built.records and changes.is_capturing(int(getattr(stream, "handle", stream) or 0)):
-            built = _built(first, choice, [e for e in choice.breakpoints if not e["recorded"]])
         with changes.launching(choice.description, functools.partial(_rebuild, first, choice)):
             kernel = _ready(built, sharedmem) or first
             return plain(kernel, args, griddim, blockdim, stream, sharedmem)
@@ -114,8 +110,7 @@ def _update(first: Any, choice: _Choice) -> None:
             choice.description = describe(
                 "numba_definitions", first.entry_name, own, facts, definition_of
             )
-    choice.breakpoints = breakpoints or []
-    choice.chosen = _built(first, choice, choice.breakpoints)
+    choice.chosen = _built(first, choice, breakpoints or [])
 
 
 def _parts_of(choice: _Choice, edits: Edits) -> list[Part]:

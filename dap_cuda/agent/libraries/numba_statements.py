@@ -8,23 +8,25 @@ from __future__ import annotations
 
 import ast
 import copy
+import functools
 import re
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Callable
 
 from ..probe_format import MARKER_LINES, TEST_LINES
 from ..record_format import LAUNCH_VARIABLE
 from . import numba_expressions
 from . import numba_terms as terms
 from .numba_terms import Array, Code, Number, Term, Unsupported
+from .numba_views import Views, subscripted
 from .rebuilds import rows, texts
 from .rebuilds.parts import Part
 
 # It is on the guard's line until `finished` gives it its own.
 _MARKER = "pmevent 0; /* dapcuda marker */"
 _LOCATION = re.compile(rf"^\s*\.loc\s+(\d+) (\d+) |{re.escape(_MARKER)}", re.MULTILINE)
-_OUTSIDE = "is outside"
+_OUTSIDE = "_dapcuda_was_outside"
 _ARRAY_MEMBER = re.compile(r"\w+(?:\.(?:shape|strides|size))?")
 
 
@@ -43,7 +45,7 @@ class Insertion:
 
 def insertion_for(wanted: dict[str, Any], parts: list[Part], raises: bool) -> list[Insertion]:
     """One for each part that has its line, unless no term of a condition can be compiled."""
-    found = []
+    found, views = [], Views([each.node for each in parts])
     for part in parts:
         line, node = wanted["line"], part.node
         if part.file != wanted["file"] or wanted["def"] != node.lineno:
@@ -51,13 +53,20 @@ def insertion_for(wanted: dict[str, Any], parts: list[Part], raises: bool) -> li
         later = (e for e in texts.statements_in(node.body) if texts.last_line(e) >= line)
         if (statement := next(later, None)) is None:
             continue
+        may_stray = functools.partial(_may_stray, views, node)
         if wanted["recorded"]:
             condition, *values = (
                 _for_record(text, term, not at, raises)
                 for at, (text, term) in enumerate(wanted["terms"])
             )
+            for (text, _), term in zip(wanted["terms"], [condition, *values]):
+                if may_stray(term):
+                    raise Unsupported(
+                        f"`{text}` reads a view, which may lie outside its array. "
+                        "Give the whole array all the subscripts"
+                    )
             found.append(Insertion(wanted, part, statement, condition, values))
-        elif guard := _for_guard(wanted["terms"][0][1], texts.locals_of(node)):
+        elif guard := _for_guard(wanted["terms"][0][1], texts.locals_of(node), may_stray):
             found.append(Insertion(wanted, part, statement, guard, []))
     return found
 
@@ -79,7 +88,9 @@ def with_insertions(
             names = list(dict.fromkeys(name for term in used for name in terms.names_in(term)))
             function = f"_dapcuda_{len(added)}"
             added[function] = _intrinsic(group, names, width)
-            call = ast.parse(f"{function}(({''.join(f'({each}),' for each in names)}))").body[0]
+            added[_OUTSIDE] = added.get(_OUTSIDE) or numba_expressions.was_outside()
+            given = "".join(f"({e}), {f'{_OUTSIDE}(),' * ('[' in e)}" for e in names)
+            call = ast.parse(f"{function}(({given}))").body[0]
             numba_expressions.with_safe_subscripts(call, added)
             _put_before(copies[id(statement)], call, node)
             scope = part.definition.scope
@@ -113,14 +124,22 @@ def finished(modules: list[str]) -> list[str]:
     return done
 
 
-def _for_guard(term: Term, variables: set[str]) -> Term | None:
+def _may_stray(views: Views, function: ast.FunctionDef, term: Term) -> bool:
+    parts = list(terms.parts_of(term))
+    arrays = [e[2][1] for e in parts if e[0] == terms.SUBSCRIPT and e[2][0] == terms.NAME]
+    written = [*terms.names_in(term), *(f"{each}[0]" for each in arrays)]
+    wholes = (each for text in written for each in subscripted(numba_expressions.parsed(text)))
+    return any(views.may_stray(each, function) for each in wholes)
+
+
+def _for_guard(term: Term, variables: set[str], may_stray: Callable[[Term], bool]) -> Term | None:
     """cuda-gdb judges the lanes at the marker, so a guard has only the names that it knows."""
 
     def is_wanted(term: Term) -> bool:
         names = terms.names_in(term)
         is_local = all(_ARRAY_MEMBER.fullmatch(e) and e.split(".")[0] in variables for e in names)
         has_launch = any(each[1] == terms.LAUNCH for each in terms.parts_of(term))
-        return is_local and terms.is_known(term) and not has_launch
+        return is_local and terms.is_known(term) and not (has_launch or may_stray(term))
 
     return terms.kept(term, is_wanted)
 
@@ -156,13 +175,16 @@ def _intrinsic(group: list[Insertion], names: list[str], width: int) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         operands = _Operands(context, builder)
-        values = dict(zip(names, operands.of(signature.args[0], arguments[0])))
-        if group[0].values:
-            values[_OUTSIDE] = Number(
-                operands.add(numba_expressions.take_is_outside(builder)), "int64"
-            )
+        given = iter(operands.of(signature.args[0], arguments[0]))
+        values: dict[str, Any] = {}
+        code = Code(values, not group[0].values)
+        for name in names:
+            values[name] = value = next(given)
+            if "[" in name:
+                doubt = code.emit("pred", "setp.ne.u64", next(given).register, "0")
+                values[name] = value._replace(doubt=doubt) if isinstance(value, Number) else value
         try:
-            text = _record(group[0], values, width) if group[0].values else _guard(group, values)
+            text = _record(group[0], code, width) if group[0].values else _guard(group, code)
         except Unsupported as error:
             group[0].problem = str(error)
             raise
@@ -180,8 +202,8 @@ def _intrinsic(group: list[Insertion], names: list[str], width: int) -> Any:
     return extending.intrinsic(typed)
 
 
-def _guard(group: list[Insertion], values: dict[str, Any]) -> str:
-    code, whole = Code(values, True), group[0].condition
+def _guard(group: list[Insertion], code: Code) -> str:
+    whole = group[0].condition
     for each in group[1:]:
         whole = ["||", "", whole, each.condition]
     may_hold = code.truth(whole).may_hold
@@ -190,20 +212,16 @@ def _guard(group: list[Insertion], values: dict[str, Any]) -> str:
     return "\n".join([*code.lines, f"@!{vote} bra dapcuda_past;", _MARKER, "dapcuda_past:"])
 
 
-def _record(insertion: Insertion, values: dict[str, Any], width: int) -> str:
-    code, numbers, text = Code(values, False), [], insertion.wanted["condition"]
+def _record(insertion: Insertion, code: Code, width: int) -> str:
+    numbers, text = [], insertion.wanted["condition"]
     try:
         is_kept = code.truth(insertion.condition).holds
         for text, term in zip(insertion.wanted["recorded"], insertion.values):  # noqa: B007
             numbers.append(code.recorded(term))
     except Unsupported as error:
         raise Unsupported(f"`{text}`: {error}") from None
-    # An element outside its array has no value, so that pass has no row.
-    is_outside = code.truth([terms.NAME, _OUTSIDE]).holds
-    for doubt in filter(None, [is_outside, *(each.doubt for each in numbers)]):
-        is_kept = code.emit("pred", "and.pred", is_kept, code.emit("pred", "not.pred", doubt))
     types = str(sum(rows.type_bits(each.dtype, at) for at, each in enumerate(numbers)))
-    thread, registers = ("%tid.x", "%tid.y", "%tid.z"), [each.register for each in numbers]
+    thread, registers = ("%tid.x", "%tid.y", "%tid.z"), [(e.register, e.doubt) for e in numbers]
     row = rows.row_ptx(insertion.wanted["site"], width, is_kept, types, thread, registers)
     return "\n".join([*code.lines, row])
 

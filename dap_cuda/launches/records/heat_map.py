@@ -18,6 +18,7 @@ MOST_CELLS = 4096
 # A line of threads is folded into warps, and a long line of anything further.
 _WARP = 32
 _LISTED_PASSES = 6
+_UNREAD = "not readable"
 
 
 @dataclass
@@ -46,6 +47,7 @@ class HeatMap:
         self._block = blocks.low if blocks.low == blocks.high else None
         self._span = threads if self._block else blocks
         self._indices, self._values = (thread if self._block else block)[chosen], values[chosen]
+        self._has = numpy.concatenate([each.has(self.column) for each in self.parts])[chosen]
         self._sizes = numpy.array(self._span.high) - self._span.low + 1
         self._steps = numpy.ones(3, "i8")
         while math.prod(self._counts) > MOST_CELLS:
@@ -71,15 +73,15 @@ class HeatMap:
         positions = ((z * down + y) * across + x).astype("u2")
         order = positions.argsort(kind="stable")
         found, starts = numpy.unique(positions[order], return_index=True)
-        groups = numpy.split(self._values[order], starts[1:])
-        return [*map(self._cell, found.tolist(), groups)]
+        groups = (numpy.split(each[order], starts[1:]) for each in (self._values, self._has))
+        return [*map(self._cell, found.tolist(), *groups)]
 
-    def _cell(self, position: int, values: Array) -> RecordCell:
+    def _cell(self, position: int, values: Array, has: Array) -> RecordCell:
         corner = numpy.array(numpy.unravel_index(position, self._counts, order="F")) * self._steps
         low = corner + self._span.low
         high = numpy.minimum(low + self._steps - 1, self._span.high)
         span = Span(pad(low.tolist()), pad(high.tolist()))
-        finite = values[numpy.isfinite(values)]
+        finite = values[numpy.isfinite(values) & has]
         with numpy.errstate(all="ignore"):
             number = (
                 getattr(finite.astype("f8"), self.asked.statistic)() if len(finite) else math.nan
@@ -87,9 +89,9 @@ class HeatMap:
         is_one = self._block is not None and span.low == span.high
         cell = RecordCell(
             position,
-            f"{self._label(span)}: {_passes(values) if is_one else _range(values, finite)}",
+            f"{self._label(span)}: {_passes(values, has) if is_one else _range(has, finite)}",
             float(number) if math.isfinite(number) else None,
-            len(finite) < len(values),
+            len(finite) < int(has.sum()),
         )
         if self._block is None:
             return replace(cell, blocks=span)
@@ -136,15 +138,18 @@ def _is_in(indices: Array, span: Span) -> Array:
     return inside
 
 
-def _passes(values: Array) -> str:
+def _passes(values: Array, has: Array) -> str:
     if len(values) <= _LISTED_PASSES:
-        return ", ".join(map(number_text, values))
-    first, last = _passes(values[: _LISTED_PASSES - 1]), number_text(values[-1])
+        pairs = zip(values, has, strict=True)
+        return ", ".join(number_text(each) if is_read else _UNREAD for each, is_read in pairs)
+    first, last = (_passes(values[e], has[e]) for e in (slice(_LISTED_PASSES - 1), slice(-1, None)))
     return f"{first}, ... {last} ({len(values):,} passes)"
 
 
-def _range(values: Array, finite: Array) -> str:
+def _range(has: Array, finite: Array) -> str:
     ends = dict.fromkeys(map(number_text, (finite.min(), finite.max()) if len(finite) else ()))
-    odd = len(values) - len(finite)
-    facts = [" to ".join(ends), f"{odd:,} NaN or Inf" * bool(odd), counted(len(values), "row")]
+    unread = len(has) - int(has.sum())
+    odd = len(has) - unread - len(finite)
+    facts = [" to ".join(ends), f"{odd:,} NaN or Inf" * bool(odd)]
+    facts += f"{unread:,} {_UNREAD}" * bool(unread), counted(len(has), "row")
     return ", ".join(filter(None, facts))

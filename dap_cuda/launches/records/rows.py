@@ -8,12 +8,13 @@ from typing import Any
 import numpy
 from numpy.typing import NDArray
 
-from dap_cuda.agent.record_format import ROW, TYPES
+from dap_cuda.agent.record_format import ROW, TYPES, UNREAD_SHIFT
 from dap_cuda.breakpoints.launch_conditions import holds
 from dap_cuda.breakpoints.table import BreakpointSpec
 
 Array = NDArray[Any]
 _SITE, _SIZE, _LAUNCH, _TYPES, _BLOCK, _THREAD = 0, 1, 2, 3, slice(4, 7), slice(7, 10)
+_SIZE_BITS = (1 << UNREAD_SHIFT) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,8 @@ class Rows:
     block: Array
     thread: Array
     values: tuple[Array, ...]
+    # A bit for each value that could not be read, and that is then no value at all.
+    unread: Array
     # Whether their launch had not ended.
     is_unfinished: bool = False
 
@@ -37,9 +40,14 @@ class Rows:
     def where(self, chosen: Array) -> "Rows":
         if chosen.dtype == bool and chosen.all():
             return self
-        names = "run", "launch", "block", "thread"
+        names = "run", "launch", "block", "thread", "unread"
         columns = {name: getattr(self, name)[chosen] for name in names}
         return replace(self, values=tuple(each[chosen] for each in self.values), **columns)
+
+    def has(self, column: int) -> Array:
+        """Which rows have that value."""
+        has: Array = self.unread & (1 << column) == 0
+        return has
 
     @property
     def order(self) -> list[Array]:
@@ -55,14 +63,14 @@ class Rows:
 
 def size_of_first(data: bytes | memoryview) -> int:
     """0 unless they begin with a row's head."""
-    size: int = struct.unpack_from("<2I", data)[_SIZE] if len(data) >= ROW.size else 0
+    size: int = struct.unpack_from("<2I", data)[_SIZE] & _SIZE_BITS if len(data) >= ROW.size else 0
     return size if ROW.size < size < 1024 and not size % 8 else 0
 
 
 def even_stretches(data: memoryview) -> Iterator[tuple[int, memoryview]]:
     """Cuts them where a row's size changes, as it may if a launch outlasted the shim's wait."""
     while (size := size_of_first(data)) and (count := len(data) // size):
-        differs = numpy.ndarray(count, "<u4", data, 4 * _SIZE, (size,)) != size
+        differs = numpy.ndarray(count, "<u4", data, 4 * _SIZE, (size,)) & _SIZE_BITS != size
         count = int(differs.argmax()) if differs.any() else count
         yield size, data[: count * size]
         data = data[count * size :]
@@ -77,7 +85,7 @@ def read_rows(
     runs = numpy.repeat([run for run, _ in pieces], [len(each) // size for _, each in pieces])
     sites, types = (words[:, at].astype("u4") for at in (_SITE, _TYPES))
     for site, spec in specs.items():
-        left = (sites == site) & (words[:, _SIZE] == size)
+        left = (sites == site) & (words[:, _SIZE] & _SIZE_BITS == size)
         while left.any():
             code = int(types[left.argmax()])
             chosen = left & (types == code)
@@ -86,7 +94,8 @@ def read_rows(
             if values := _values(own, code, len(spec.recorded)):
                 launch = own[:, _LAUNCH].astype("u4")
                 indices = own[:, _BLOCK].copy(), own[:, _THREAD].copy()
-                rows = Rows(spec, run, launch, *indices, values)
+                unread = (own[:, _SIZE] >> UNREAD_SHIFT).astype("u1")
+                rows = Rows(spec, run, launch, *indices, values, unread)
                 if len(rows := _of_named_launches(rows)):
                     yield rows
 

@@ -106,9 +106,10 @@ def _column_name(expression: str) -> str:
 
 def _table(rows: Rows, logpoint: int, process: int) -> Table:
     order, count = _order_of(rows), len(rows)
-    names = map(_column_name, rows.spec.recorded)
+    names = [*map(_column_name, rows.spec.recorded)]
     return {
         **{name: each[order] for name, each in zip(names, rows.values, strict=True)},
+        **{_HAS + name: rows.has(at)[order] for at, name in enumerate(names) if rows.unread.any()},
         "launch": rows.launch[order].astype("i4"),
         "block": rows.block.take(order, 0),
         "thread": rows.thread.take(order, 0),
@@ -140,6 +141,7 @@ def _joined(tables: list[Table], expressions: list[str]) -> Table:
         masks = [e.get(_HAS + name, numpy.full(len(e["launch"]), name in e)) for e in tables]
         has = numpy.concatenate([numpy.zeros(0, bool), *masks])
         given = [e[name][mask] for e, mask in zip(tables, masks, strict=True) if mask.any()]
+        given = given or [each[name][:0] for each in tables if name in each]
         whole[name] = values = numpy.concatenate(given or [numpy.zeros(0)])
         if not has.all():
             whole[name] = numpy.full(len(has), numpy.nan if values.dtype.kind == "f" else 0)

@@ -120,5 +120,6 @@ class Store:
             columns = list(zip(*listed, strict=True))[6:]
             values = tuple(map(numpy.array, columns, dtypes))
             numbers = numpy.full(count, run), numpy.full(count, launch, "u4")
-            self._ended.append(Rows(spec, *numbers, indices[:, :3], indices[:, 3:], values))
+            places = indices[:, :3], indices[:, 3:]
+            self._ended.append(Rows(spec, *numbers, *places, values, numpy.zeros(count, "u1")))
         self._loose.clear()

@@ -43,10 +43,18 @@ def _listed(launches: set[tuple[int, int]]) -> str:
 
 
 def facts_of(parts: Sequence[Rows], at: int, naming: Naming) -> str:
+    facts = _about_values([each.where(each.has(at)) for each in parts], at, naming)
+    unread = [~each.has(at) for each in parts]
+    if count := sum(int(each.sum()) for each in unread):
+        facts.append(f"{count:,} not readable{_place_of_first(parts, unread, count, naming)}")
+    return ", ".join(facts)
+
+
+def _about_values(parts: Sequence[Rows], at: int, naming: Naming) -> list[str]:
     columns = [each.values[at] for each in parts]
     values = columns[0] if len(columns) == 1 else numpy.concatenate(columns)
-    if values.dtype == bool:
-        return f"true in {int(values.sum()):,}, false in {int((~values).sum()):,}"
+    if values.dtype == bool and len(values):
+        return [f"true in {int(values.sum()):,}", f"false in {int((~values).sum()):,}"]
     is_nan = numpy.isnan(values)
     nans = int(is_nan.sum())
     facts: list[str] = []
@@ -56,12 +64,15 @@ def facts_of(parts: Sequence[Rows], at: int, naming: Naming) -> str:
         low, high = number_text(numbers.min()), number_text(numbers.max())
         facts += f"min {low}", f"max {high}", f"mean {mean:.6g}"
     if nans:
-        firsts = (_first(each, numpy.isnan(each.values[at])) for each in parts)
-        _, launch, *indices = min(filter(None, firsts))
-        place = naming(short(pad(indices[2::-1])), short(pad(indices[:2:-1])))
-        where = f"launch {launch}, {place}" if launch else place
-        facts.append(f"{counted(nans, 'NaN')}{', the first' * (nans > 1)} in {where}")
-    return ", ".join(facts)
+        chosen = [numpy.isnan(each) for each in columns]
+        facts.append(counted(nans, "NaN") + _place_of_first(parts, chosen, nans, naming))
+    return facts
+
+
+def _place_of_first(parts: Sequence[Rows], chosen: list[Array], count: int, naming: Naming) -> str:
+    _, launch, *indices = min(filter(None, map(_first, parts, chosen)))
+    place = naming(short(pad(indices[2::-1])), short(pad(indices[:2:-1])))
+    return f"{', the first' * (count > 1)} in {f'launch {launch}, ' * bool(launch)}{place}"
 
 
 def _first(rows: Rows, chosen: Array) -> list[int]:

@@ -27,6 +27,18 @@ def gather(x_ptr, table_ptr, out_ptr, n, BLOCK: tl.constexpr):
     tl.store(out_ptr + i, old + total + 1, mask=i < n)  # @store
 
 
+# Only logpoints call these.
+@triton.jit
+def fetched(pointer):
+    return tl.load(pointer)
+
+
+@triton.jit
+def cleared(pointer):
+    tl.store(pointer, 0)
+    return 0
+
+
 if __name__ == "__main__":
     count, launches = map(int, sys.argv[1:3])
     values = (torch.arange(count) % 1000 / 4).float()

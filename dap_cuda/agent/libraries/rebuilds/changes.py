@@ -10,7 +10,6 @@ from typing import Any, Callable, Iterator, Tuple
 
 from ... import link, workers
 from ...watch import RUN_FOLDER
-from .. import driver
 from .parts import Edits, read_edits
 
 # A function's file, the line of its `def`, and its name.
@@ -54,14 +53,6 @@ def launching(description: int, rebuild: Callable[[Any], int]) -> Iterator[None]
         yield
     finally:
         _current.rebuild = None
-
-
-def is_capturing(stream: int) -> bool:
-    status = ctypes.c_int()
-    # The launch itself will fail then, and say why.
-    with contextlib.suppress(RuntimeError):
-        driver.call("cuStreamIsCapturing", ctypes.c_void_p(stream), ctypes.byref(status))
-    return bool(status.value)
 
 
 def reason_of(error: BaseException) -> str:

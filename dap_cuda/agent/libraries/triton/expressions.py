@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import copy
 import math
 import re
 from typing import Any
 
-from . import ptx
+from . import ptx, reads
 
 _LAUNCH = "_dapcuda_launch"
 _MODULES = ("tl", "torch", "np", "numpy", "cp", "cupy", "math", "libdevice")
@@ -25,18 +26,22 @@ _FORMS = {
 _ACTS = re.compile(r"store|scatter|atomic_\w+|device_\w+|print|debug_barrier|inline_asm\w*")
 
 
-def value_of(generator: Any, text: str) -> Any:
-    """As a tensor."""
+def value_of(generator: Any, text: str, unread: list[Any] | None = None) -> Any:
+    """As a tensor. It may load only if `unread` is given, which gets what `reads.spread` does."""
     import triton.language as tl
 
-    tree = ast.parse(f"({text.replace('$launch', _LAUNCH)}\n)", mode="eval").body
+    written = ast.parse(f"({text.replace('$launch', _LAUNCH)}\n)", mode="eval").body
     before, generator.lscope = generator.lscope, {**generator.lscope, "_dapcuda_tl": tl}
     try:
         generator.gscope.setdefault("tl", tl)
         if "$launch" in text:
             generator.lscope[_LAUNCH] = ptx.launch_number(generator)
-        tree = ast.fix_missing_locations(_Lowering(generator).visit(tree))
-        return generator.semantic.to_tensor(generator.visit(tree))
+        with reads.watched(generator, unread):
+            tree = ast.fix_missing_locations(_Lowering(generator).visit(copy.deepcopy(written)))
+            value = generator.semantic.to_tensor(generator.visit(tree))
+        if unread:
+            unread[:] = reads.spread(generator, written, unread)
+        return value
     finally:
         generator.lscope = before
 
@@ -55,6 +60,11 @@ class _Lowering(ast.NodeTransformer):
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> ast.expr:
         raise ValueError("it would change the program")
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        if reads.has_load(node.body) or reads.has_load(node.orelse):
+            raise ValueError("give the load a mask, in place of the `if`")
+        return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         if self._is_module(node.value) and node.attr == "inf":

@@ -77,7 +77,7 @@ def install(compiled_kernel: Any) -> None:
             return plain
 
         def launch(x: int, y: int, z: int, stream: int, *rest: Any) -> Any:
-            other = _for_launch(kernel, choice, stream)
+            other = (_edited if current.is_tuning else _choose)(kernel, choice)
             rebuild = functools.partial(_rebuild, kernel, choice, other or kernel)
             with changes.launching(choice.description, rebuild):
                 if other is None:
@@ -109,19 +109,6 @@ def triton_autotuner(module: Any) -> None:
             link.ask("tuning", is_on=before)
 
 
-def _for_launch(kernel: Any, choice: _Choice, stream: int) -> Any:
-    """None for the kernel itself."""
-    if current.is_tuning:
-        return _edited(kernel, choice)
-    chosen = _choose(kernel, choice)
-    # A graph's launches are not told where to record.
-    if choice.logpoints and changes.is_capturing(stream):
-        link.ask("in_graph", name=kernel.name)
-        edited = _edited(kernel, choice)
-        return _probed(edited or kernel, choice, []) or edited
-    return chosen
-
-
 def _rebuild(kernel: Any, choice: _Choice, launched: Any, shape: Any) -> int:
     new = _choose(kernel, choice) or kernel
     facts = [[getattr(e.metadata, name, None) for name in _LAUNCH_FACTS] for e in (new, launched)]
@@ -132,6 +119,7 @@ def _rebuild(kernel: Any, choice: _Choice, launched: Any, shape: Any) -> int:
 
 
 def _choose(kernel: Any, choice: _Choice) -> Any:
+    """None for the kernel itself."""
     if choice.changes != changes.count():
         with changes.lock:
             count = changes.count()

@@ -18,7 +18,7 @@ from typing import Any, Dict, Iterator, List
 from ...probe_format import EITHER, OUTSIDE
 from ..rebuilds.texts import is_comment, last_line, statements_in
 from ..wrapping import Arguments, Call, around
-from . import block_pointers, expressions, ptx, records
+from . import block_pointers, expressions, ptx, reads, records
 from .cells import Cells, Stored
 
 # By file and line.
@@ -207,7 +207,9 @@ def install(module: Any) -> None:
     @around(module, "mangle_fn")
     def _(arguments: Arguments, call: Call) -> Any:
         build = current.build
-        return f"{call()}_{next(build.calls)}" if build and build.callee else call()
+        # An expression's functions are generated anew, so that what they do is seen.
+        is_own = build and (build.callee or reads.is_in_expression())
+        return f"{call()}_{next(build.calls)}" if build and is_own else call()
 
     @around(generator_type, "visit_compound_statement", "self", "stmts")
     def _(arguments: Arguments, call: Call) -> Any:
@@ -247,6 +249,7 @@ def install(module: Any) -> None:
             generator_type.statically_implemented_functions[function] = functools.partial(
                 _unless_probing, run
             )
+    reads.install()
     block_pointers.install(lambda: current.build is not None)
 
 

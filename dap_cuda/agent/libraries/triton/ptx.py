@@ -11,7 +11,7 @@ from typing import Any
 
 from ... import probe_format as memory
 from ...record_format import LAUNCH_VARIABLE
-from ..rebuilds import rows
+from ..rebuilds import readable, rows
 
 # Every thread has the addresses of its program's row and variables in these registers.
 _REGISTERS = ".reg .b64 dapcuda_row, dapcuda_cells;"
@@ -67,6 +67,19 @@ def launch_number(generator: Any) -> Any:
     builder, text = generator.builder, f"ld.global.u32 $0, [{LAUNCH_VARIABLE}];"
     load = builder.create_inline_asm(text, "=r", [], [tl.int32.to_ir(builder)], False, 1)
     return tl.tensor(load.get_result(0), tl.int32)
+
+
+def is_readable(semantic: Any, pointers: Any) -> Any:
+    import triton.language as tl
+
+    builder, addresses = semantic.builder, semantic.cast(pointers, tl.int64)
+    result = semantic.cast(addresses, tl.int32).type
+    text = f"call ($0), dapcuda_is_listed, ($1, {item_size(pointers.dtype.element_ty)});"
+    given = [addresses.handle], [result.to_ir(builder)]
+    listed = tl.tensor(
+        builder.create_inline_asm(text, "=r,l", *given, False, 1).get_result(0), result
+    )
+    return semantic.not_equal(listed, semantic.to_tensor(0))
 
 
 def item_size(dtype: Any) -> int:
@@ -128,6 +141,8 @@ def complete(ptx: str, layout: dict[str, Any]) -> str:
         added = f"{variable} {{{','.join(map(str, data))}}};\n{file.read()}\n"
     if LAUNCH_VARIABLE in ptx:
         added += f".visible {rows.VARIABLE}\n"
+    if "dapcuda_is_listed" in ptx:
+        added += readable.IS_LISTED
     if "global_smem[]" not in ptx:
         added += ".extern .shared .align 16 .b8 global_smem[];\n"
     ptx = re.split(r"^\s*\.(?:file|section)\s", ptx, maxsplit=1, flags=re.MULTILINE)[0]

@@ -21,29 +21,34 @@ def record(
     generator: Any, cells: Cells, site: int, wanted: dict[str, Any], width: int
 ) -> list[tuple[int, int]]:
     """Returns the offsets and sizes of the cells that it writes."""
-    tensors = {"0": _number(generator, wanted["condition"], f"({wanted['condition']}\n) != 0")}
-    tensors.update(
-        (str(at), _number(generator, e, e)) for at, e in enumerate(wanted["recorded"], 1)
-    )
+    texts = [f"({wanted['condition']}\n) != 0", *wanted["recorded"]]
+    numbers = [_number(generator, *e) for e in zip([wanted["condition"], *texts[1:]], texts)]
+    tensors = {f"value{at}": value for at, (value, _) in enumerate(numbers)}
+    flags = [{f"flag{at}_{n}": e for n, e in enumerate(own)} for at, (_, own) in enumerate(numbers)]
+    for each in flags:
+        tensors.update(each)
     with cells.region() as stored:
         described, written = cells.store(generator, site, tensors, {}, stored)
     shape = _broadcast([each["shape"] for each in described.values()])
     lines = [".reg .pred kept, done;", ".reg .b32 element, step, part, at, x, y, z;"]
     lines += ".reg .b64 place;", "bar.sync 0;", "mov.u32 element, %tid.x;", "mov.u32 step, %ntid.x;"
     lines += "NEXT:", f"setp.ge.u32 done, element, {math.prod(shape)};", "@done bra DONE;"
+    for name, tensor in tensors.items():
+        lines += _load(name, described[name], ptx.item_size(tensor.dtype), shape)
     types = 0
-    for at, (tensor, cell) in enumerate(zip(tensors.values(), described.values())):
-        lines += _load(f"value{at}", cell, ptx.item_size(tensor.dtype), shape)
-        dtype = "uint64" if tensor.dtype.is_ptr() else cell["dtype"]
+    for at, (tensor, _) in enumerate(numbers):
+        lines.append(f".reg .pred unread{at}; mov.pred unread{at}, 0;")
+        lines += (f"setp.ne.or.u64 unread{at}, {each}, 0, unread{at};" for each in flags[at])
+        dtype = "uint64" if tensor.dtype.is_ptr() else described[f"value{at}"]["dtype"]
         if dtype not in TYPES:
             raise ValueError(f"a {dtype} cannot be recorded")
         types |= type_bits(dtype, at - 1) if at else 0
     # Further axes are folded into the third.
     folded = [*shape[:2], math.prod(shape[2:]), 1, 1][:3]
     lines += [line for axis, name in enumerate("xyz") for line in _index(name, folded, axis)]
-    values = [f"value{at}" for at in range(1, len(tensors))]
+    values = [(f"value{at}", f"unread{at}") for at in range(1, len(numbers))]
     lines += (
-        "setp.ne.u64 kept, value0, 0;",
+        "setp.ne.and.u64 kept, value0, 0, !unread0;",
         row_ptx(wanted["site"], width, "kept", str(types), "xyz", values),
     )
     lines += "add.u32 element, element, step;", "bra NEXT;", "DONE:", ptx.BARRIER
@@ -51,17 +56,19 @@ def record(
     return written
 
 
-def _number(generator: Any, written: str, text: str) -> Any:
+def _number(generator: Any, written: str, text: str) -> tuple[Any, list[Any]]:
+    """With tensors that are 1 where it could not be read."""
     import triton.language as tl
 
+    unread: list[Any] = []
     try:
-        tensor = expressions.value_of(generator, text)
+        tensor = expressions.value_of(generator, text, unread)
         if hasattr(tensor, "dap_cuda_members"):
             raise ValueError("it is a block pointer. Load from it")
     except Exception as error:
         raise ValueError(f"`{written}`: {expressions.reason_of(error)}") from None
     is_narrow = str(tensor.dtype).startswith(_WIDER)
-    return generator.semantic.cast(tensor, tl.float32) if is_narrow else tensor
+    return generator.semantic.cast(tensor, tl.float32) if is_narrow else tensor, unread
 
 
 def _broadcast(shapes: list[list[int]]) -> list[int]:
