@@ -16,6 +16,8 @@ ASK, COUNT, ALL = "ask", b"c", b"a"
 DUMP = "dump"
 # The watcher makes it once it has all that it needs from a process that has faulted.
 FAULT = "fault"
+# Names the library of `shim/endings.c` to the driver, unless the user has named another.
+INJECTION = "CUDA_INJECTION64_PATH"
 # The log of launches in `shim/launches.c`, and the name and Python stack of each place in it.
 LAUNCHES, SITES = "launches", "sites"
 LAUNCH_FUNCTIONS = tuple(

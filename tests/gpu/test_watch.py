@@ -9,7 +9,7 @@ from tests.jobs.support import WATCH, finish, read_until, started
 from tests.support import Marked, needs, reported
 
 pytestmark = [pytest.mark.gpu, needs("torch"), needs("cupy")]
-JOB = Marked("jobs/on_gpu.py")
+JOB, NATIVE = Marked("jobs/on_gpu.py"), Marked("jobs/last_kernel.cu")
 TORCHRUN = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 ALONE_OR_TWO = pytest.mark.parametrize("launcher", [[], TORCHRUN], ids=["alone", "torchrun"])
 
@@ -31,6 +31,20 @@ def test_a_fault_is_on_its_line(adapter_env, tmp_path, launcher, mode, line):
     assert report["failedFirst"] == [1 if launcher else 0]
     (opened,) = reported(adapter_env, "core", stop["dump"])[1]["stops"]
     assert (opened["title"], opened["focus"]) == (stop["title"], stop["focus"])
+
+
+@pytest.fixture(scope="module")
+def native(build):
+    return build("nvcc", "jobs/last_kernel.cu", "-arch=native", "-lineinfo")
+
+
+@pytest.mark.parametrize("ending", ["return", "thread", "reset"])
+def test_the_last_kernel_of_a_program_that_is_not_python(adapter_env, tmp_path, native, ending):
+    status, report = reported(adapter_env, "watch", native, ending, "clean", cwd=tmp_path)
+    assert (status, report["stops"]) == (0, [])
+    status, report = reported(adapter_env, "watch", "--timeout=20", native, ending, cwd=tmp_path)
+    assert (status, report["outcome"], report["exitCode"]) == (1, "faulted", 1)
+    assert report["stops"][0]["place"]["line"] == NATIVE.overruns
 
 
 @ALONE_OR_TWO

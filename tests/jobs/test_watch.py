@@ -109,7 +109,9 @@ def test_a_kernel_string_gets_lines_and_stays_optimised(adapter_env, tmp_path):
     assert b".debug_info" not in built
 
 
-@pytest.mark.parametrize(("mode", "exit_code"), [("raises", 1), ("goes_on", 134), ("late", 1)])
+@pytest.mark.parametrize(
+    ("mode", "exit_code"), [("raises", 1), ("goes_on", 134), ("late", 1), ("later", 1)]
+)
 def test_a_fault_is_reported_and_is_never_a_success(on_driver, tmp_path, mode, exit_code):
     words = ["--out", "out", "--", sys.executable, STAND_IN.path, mode, FAULT]
     status, report = reported(on_driver, "watch", *words, cwd=tmp_path)
@@ -138,6 +140,19 @@ def test_a_fault_is_reported_and_is_never_a_success(on_driver, tmp_path, mode, e
     _, opened = reported(on_driver, "core", laptop, "--print", "weight")
     assert opened["stops"][0]["prints"][0]["value"] == "16"
     assert opened["stops"][0]["frames"][0]["line"] == FAULT_LINE
+
+
+@pytest.mark.parametrize("ending", ["return", "thread", "reset", "destroy"])
+def test_a_late_fault_fails_a_program_that_is_not_python(
+    on_driver, driver_folder, build, tmp_path, ending
+):
+    linked = f"-L{driver_folder}", "-Wl,--no-as-needed", "-l:libcuda.so.1", "-pthread"
+    words = build("cc", "jobs/last_kernel.c", *linked), ending
+    done = command_line(on_driver, "watch", *words, cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "launched\n", "")
+    status, report = reported(on_driver, "watch", *words, FAULT, cwd=tmp_path)
+    assert (status, report["outcome"], report["exitCode"]) == (1, "faulted", 1)
+    assert report["stops"][0]["title"] == "GPU fault: Warp Illegal Address"
 
 
 @pytest.mark.parametrize("ending", ["sys.exit", "os._exit"])

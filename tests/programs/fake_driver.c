@@ -1,8 +1,11 @@
 // Stands in for libcuda.so.1 on a machine with no GPU. Its functions begin as the real ones do.
 // A launch's `kernel` is the address of a counter: each query takes one off, and 0 means finished.
+#include <dlfcn.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef uintptr_t word;
 int state, queries, capturing, refusal, fault;
@@ -51,7 +54,29 @@ static word function_in(char* file, char* name) {
   API(name, return size > allocated) API(name##_ptds, return size > allocated) \
   API(other, return size > allocated) API(other##_ptsz, return size > allocated)
 
-API(cuInit, )
+// The dump of a fault at a kernel's end. As on a GPU, only later work waits for it to come.
+char* late_dump;
+static int is_active;
+
+static void write_late_dump(void) {
+  char command[9000];
+  if (!late_dump) return;
+  snprintf(command, sizeof command, "sleep 1.5; xz -dc '%s' > \"${CUDA_COREDUMP_FILE%%.*}.%d\"", late_dump, getpid());
+  late_dump = NULL;
+  fault = system(command) ? -1 : 700;
+}
+
+static void inject(void) {
+  char* path = getenv("CUDA_INJECTION64_PATH");
+  if (path) ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
+}
+
+API(cuInit, inject())
+API(cuDeviceGetCount, *(int*)a = 1) API(cuCtxSetCurrent, ) API(cuStreamCreate, )
+API(cuDevicePrimaryCtxGetState, *(int*)c = is_active)
+API(cuDevicePrimaryCtxRetain, *(word*)a = is_active = 1) API(cuDevicePrimaryCtxRelease_v2, )
+API(cuDevicePrimaryCtxReset_v2, while (late_dump) pause(); is_active = 0)
+API(cuCtxDestroy_v2, while (late_dump) pause(); is_active = 0)
 API(cuStreamQuery, if (fault) return fault; queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
 API(cuStreamIsCapturing, *(int*)b = capturing)
 API(cuThreadExchangeStreamCaptureMode, )
@@ -69,7 +94,7 @@ API(cuModuleGetFunction, *(word*)a = function_in((char*)b, (char*)c))
 API(cuModuleUnload, ) API(cuLibraryUnload, ) API(cuLibraryGetKernel, ) API(cuLibraryGetModule, )
 API(cuKernelGetFunction, ) API(cuFuncGetModule, ) API(cuFuncGetAttribute, ) API(cuFuncSetAttribute, )
 API(cuFuncGetParamInfo, return 1) API(cuModuleGetGlobal_v2, *(word*)a = *(word*)b = 0) API(cuMemGetAddressRange_v2, return 1)
-API(cuCtxGetCurrent, ) API(cuCtxGetDevice, ) API(cuStreamSynchronize, )
+API(cuCtxGetCurrent, ) API(cuCtxGetDevice, ) API(cuStreamSynchronize, write_late_dump())
 API(cuModuleLoadData, loaded = b; *(char**)a = strdup("")) API(cuModuleLoadDataEx, ) API(cuLibraryLoadData, loaded = b)
 API(cuMemAllocPitch_v2, *(word*)b = (c + 511) / 512 * 512; allocated = *(word*)b * d)
 LAUNCH(cuLaunchKernel, a)

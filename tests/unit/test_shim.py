@@ -7,9 +7,10 @@ import tempfile
 
 import pytest
 
+from dap_cuda.cli.watching.starting import ENDINGS_IMAGE
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.shim.launch_log import LAUNCHES_IMAGE
-from dap_cuda.shim.loader import CHECKS_IMAGE, FOLLOWING_IMAGE, IMAGE, Image, slot_of
+from dap_cuda.shim.loader import CHECKS_IMAGE, FOLLOWING_IMAGE, IMAGE, slot_of
 
 # One segment at address 0, with the variables last, and nothing left for a loader to do.
 LINKER_SCRIPT = """
@@ -26,7 +27,11 @@ OPTIONS = (
     "-fno-stack-protector -fasynchronous-unwind-tables -fno-ipa-icf "
     "-Wl,-N,-e0,--build-id=none,--no-warn-rwx-segments"
 )
-IMAGES = IMAGE, CHECKS_IMAGE, FOLLOWING_IMAGE, LAUNCHES_IMAGE
+LIBRARY_OPTIONS = (
+    "-O2 -Wall -Wextra -Werror -nostdlib -shared -fPIC -fvisibility=hidden -fno-stack-protector "
+    "-U_FORTIFY_SOURCE -Wl,--build-id=none,-z,now,-z,nodelete,-z,noseparate-code"
+)
+IMAGES = IMAGE, CHECKS_IMAGE, FOLLOWING_IMAGE, LAUNCHES_IMAGE, ENDINGS_IMAGE
 
 
 def stamp(image):
@@ -36,7 +41,7 @@ def stamp(image):
 
 @pytest.mark.parametrize("image", IMAGES, ids=lambda each: each.name)
 def test_the_image_was_built_from_the_source_as_it_is(image):
-    assert stamp(image) in Image.read(image).offsets
+    assert stamp(image).encode() in image.read_bytes()
 
 
 @pytest.mark.parametrize(
@@ -67,8 +72,10 @@ if __name__ == "__main__":
         with tempfile.NamedTemporaryFile("w") as script:
             script.write(f"{LINKER_SCRIPT}{stamp(image)} = 0;")
             script.flush()
-            files = ["-T", script.name, image.with_suffix(".c"), "-o", image]
-            subprocess.run(["cc", *OPTIONS.split(), *files], check=True)
+            options = [*OPTIONS.split(), "-T", script.name]
+            if image == ENDINGS_IMAGE:
+                options = [*LIBRARY_OPTIONS.split(), f"-Wl,--defsym={stamp(image)}=0"]
+            subprocess.run(["cc", *options, image.with_suffix(".c"), "-o", image], check=True)
         if image == FOLLOWING_IMAGE:
             # Stacks know a shim's frames by their names.
             listed = subprocess.check_output(["nm", image], text=True)

@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-from ..watch_format import DUMP, FAULT, NOTES, STACK, STATUS
+from ..watch_format import DUMP, FAULT, INJECTION, NOTES, STACK, STATUS
 from . import notes
 
 TYPE_CHECKING = False
@@ -167,11 +167,20 @@ def _name_of(thread: str) -> bytes:
 def _has_faulted() -> bool:
     dump, fault = notes.path_of(DUMP), notes.path_of(FAULT)
     if _has_context():
-        time.sleep(_LATE_FAULT_SECONDS)
+        _await_gpus()
     deadline = time.monotonic() + _DUMP_SECONDS
     while os.path.exists(dump) and not os.path.exists(fault) and time.monotonic() < deadline:
         time.sleep(0.05)
     return os.path.exists(fault) or os.path.exists(dump)
+
+
+def _await_gpus() -> None:
+    try:
+        import ctypes
+
+        ctypes.CDLL(os.environ[INJECTION], os.RTLD_NOLOAD).dapcuda_await_gpus()
+    except (ImportError, KeyError, OSError, AttributeError):  # On Arm, or under a profiler.
+        time.sleep(_LATE_FAULT_SECONDS)
 
 
 def _tell_of_fault_with_no_dump() -> bool:

@@ -11,7 +11,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from dap_cuda.agent.watch_format import DUMP, PROCESSES, WATCHER_FILE
+from dap_cuda import shim
+from dap_cuda.agent.watch_format import DUMP, INJECTION, PROCESSES, WATCHER_FILE
 from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import JobCache
 from dap_cuda.sanitizer.questions import listen
@@ -26,6 +27,7 @@ DUMP_FLAGS = (
     "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,skip_local_memory,"
     "skip_constbank_memory,skip_abort"
 )
+ENDINGS_IMAGE = Path(shim.__file__).with_name("endings.elf")
 _DUMP_SWITCHES = ("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_ENABLE_USER_TRIGGERED_COREDUMP")
 
 
@@ -89,7 +91,9 @@ def _dump_variables(folder: Path, given: Mapping[str, str], settings: Settings) 
             "reported. Unset it, or give their folder to `dap-cuda report`."
         )
         return {}
+    may_inject = os.uname().machine == "x86_64" and not given.get(INJECTION)
     return {
+        **({INJECTION: str(ENDINGS_IMAGE)} if may_inject else {}),
         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1",
         "CUDA_COREDUMP_FILE": f"{folder / PROCESSES / DUMP}.%p",
         "CUDA_COREDUMP_GENERATION_FLAGS": DUMP_FLAGS,
