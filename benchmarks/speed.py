@@ -105,14 +105,14 @@ async def coordinate_condition() -> None:
 
 
 async def other_condition() -> None:
-    config, test = native(64), "i == 16383"
-    ours, plain = (
-        await to_stop(config, SOURCE, STORE, test, 16383),
-        plain_to_stop(config, test, 16383),
-    )
-    row(f"`{test}` in a `.cu` file, 16,384 threads", ours, "cuda-gdb", plain, "1")
+    config = native(64)
+    # `i` is made of coordinates, and `v` is read from memory.
+    for test, target in (("i == 16383", "1"), ("v == 16383", "")):
+        ours = await to_stop(config, SOURCE, STORE, test, 16383)
+        plain = plain_to_stop(config, test, 16383)
+        row(f"`{test}` in a `.cu` file, 16,384 threads", ours, "cuda-gdb", plain, target)
     for command in ("pause", "disconnect"):
-        async with started(native(), SOURCE, STORE, "i < 0") as client:
+        async with started(native(), SOURCE, STORE, "v < 0") as client:
             await client.event("progressUpdate")
             began = now()
             await client.request(command, {"threadId": 1})

@@ -45,11 +45,11 @@ class Hits:
         return StopInfo(reason, thread, breakpoint_ids=tuple(each.user.id for each in stopping))
 
     async def in_c(self, logical: LogicalBreakpoint, thread: GpuKey) -> str:
-        """The condition, for cuda-gdb to test in any thread that stands where this one does."""
+        """For cuda-gdb to test in any thread that stands here. Empty if it cannot be evaluated."""
         try:
             return await self._evaluator.in_c(thread, logical.spec.condition)
         except GdbError:
-            return "1"  # `register` says why it cannot be evaluated.
+            return ""
 
     async def _holds(self, logical: LogicalBreakpoint, thread: ThreadKey) -> bool:
         spec = logical.spec

@@ -20,12 +20,13 @@ from dap_cuda.cuda.coordinates import GpuKey, ThreadKey, short
 from dap_cuda.cuda.fence import Fence
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.index_variables import IndexVariables
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.progress import Progress
 from dap_cuda.inspection.stop_info import StopInfo
 from dap_cuda.linux import system
-from dap_cuda.protocol.cuda import Coordinates, Warp
+from dap_cuda.protocol.cuda import Coordinates, Kernel, Warp
 
 # Requests wait for the lock at most this long while a condition is tested on thread after thread.
 _SLICE_SECONDS = 0.05
@@ -34,6 +35,13 @@ _SLICE_SECONDS = 0.05
 class _Standing(NamedTuple):
     logical: LogicalBreakpoint
     warp: Warp
+    kernel: Kernel
+
+
+class _Test(NamedTuple):
+    """A condition at one address."""
+
+    in_c: str
     lane_filter: CoordinateFilter
 
 
@@ -46,6 +54,7 @@ class PendingHits:
         fence: Fence,
         hits: Hits,
         programs: Programs,
+        indices: IndexVariables,
         editor: Editor,
     ) -> None:
         self._breakpoints = breakpoints
@@ -54,6 +63,7 @@ class PendingHits:
         self._fence = fence
         self._hits = hits
         self._programs = programs
+        self._indices = indices
         self._editor = editor
         self._arrivals = Arrivals(selector)
         self._backlog: deque[_Standing] | None = None
@@ -64,8 +74,8 @@ class PendingHits:
         self._tested_warps: set[tuple[int, GpuKey]] = set()
         self._tested_threads: set[tuple[int, ThreadKey]] = set()
         self._has_mentioned = False
-        # As cuda-gdb is to test them, by breakpoint id, kernel and address.
-        self._conditions: dict[tuple[int, int, str], str] = {}
+        # By breakpoint id, kernel and address.
+        self._tests: dict[tuple[int, int, str], _Test] = {}
 
     @property
     def has_backlog(self) -> bool:
@@ -97,6 +107,8 @@ class PendingHits:
 
     async def next_stop(self) -> StopInfo | None:
         """Works for a moment. With no stop to show, ask again while `has_backlog`."""
+        if not await self._indices.review():
+            self._tests.clear()
         if self._backlog is None:
             self._backlog = deque(await self._find())
             self._backlog_size = len(self._backlog)
@@ -160,7 +172,7 @@ class PendingHits:
         probed = {each.kernel for each in await self._programs.resident()}
         kernels = [each for each in await self._grid.kernels() if each.kernel not in probed]
         self._arrivals.keep_only(resident := [each.kernel for each in kernels])
-        self._conditions = {k: text for k, text in self._conditions.items() if k[1] in resident}
+        self._tests = {k: test for k, test in self._tests.items() if k[1] in resident}
         filters = {
             (physical.logical, kernel.kernel): CoordinateFilter(
                 physical.logical.spec.condition, kernel
@@ -182,8 +194,9 @@ class PendingHits:
         warps.sort(key=lambda warp: (warp.kernel, warp.block[::-1], warp.first_active_thread[::-1]))
         # Those that need no testing come first.
         physicals.sort(key=lambda physical: bool(physical.logical.spec.condition))
+        by_id = {each.kernel: each for each in kernels}
         return [
-            _Standing(physical.logical, warp, filters[physical.logical, warp.kernel])
+            _Standing(physical.logical, warp, by_id[warp.kernel])
             for physical in physicals
             for warp in warps
             if int(warp.pc, 16) in physical.gpu_addresses
@@ -192,17 +205,25 @@ class PendingHits:
         ]
 
     async def _candidates(self, standing: _Standing, fence: ExitStack) -> list[GpuKey]:
-        logical, warp, lane_filter = standing
+        logical, warp, _ = standing
         if not logical.spec.condition:
             return [GpuKey.first_in(warp)]
+        if (place := (logical.user.id, warp.kernel, warp.pc)) not in self._tests:
+            fence.close()
+            self._tests[place] = await self._test_for(standing)
+        in_c, lane_filter = self._tests[place]
         if not (lanes := lane_filter.lanes(warp)):
             return []
-        if (place := (logical.user.id, warp.kernel, warp.pc)) not in self._conditions:
-            fence.close()
-            self._conditions[place] = await self._hits.in_c(logical, GpuKey.first_in(warp))
         fence.enter_context(self._fence.around_reservations())
-        matches = await self._selector.lanes_where(warp, lanes, self._conditions[place])
+        matches = await self._selector.lanes_where(warp, lanes, in_c)
         return [each for each in matches if (logical.user.id, each) not in self._tested_threads]
+
+    async def _test_for(self, standing: _Standing) -> _Test:
+        logical, warp, kernel = standing
+        in_c = await self._hits.in_c(logical, GpuKey.first_in(warp))
+        # One that cannot be evaluated is to stop at once, so that `register` says why.
+        formulas = await self._indices.at(warp.kernel, int(warp.pc, 16)) if in_c else {}
+        return _Test(in_c or "1", CoordinateFilter(logical.spec.condition, kernel, formulas))
 
     async def _register(self, standing: _Standing, thread: GpuKey) -> StopInfo | None:
         logical, warp, _ = standing

@@ -5,10 +5,11 @@ tested by cuda-gdb.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from dap_cuda.cuda.coordinates import linear, unlinear
 from dap_cuda.cuda.grid import WARP_SIZE
-from dap_cuda.gdb.conditions import COMPARISONS, Term, parse_condition
+from dap_cuda.gdb.conditions import COMPARISONS, NAME, Term, parse_condition
 from dap_cuda.protocol.cuda import Dim3, Kernel, Warp
 
 # The least and the greatest value.
@@ -19,10 +20,14 @@ _LIMIT = 1 << 31
 
 
 class CoordinateFilter:
-    def __init__(self, condition: str, kernel: Kernel) -> None:
-        self._term = parse_condition(condition)
+    def __init__(self, condition: str, kernel: Kernel, formulas: Mapping[str, str] = {}) -> None:
+        """`formulas` gives variables in terms of coordinates."""
+        self._term = _filled_in(parse_condition(condition), formulas)
         self._shape = kernel.block_dim
-        self._sizes = _spans("gridDim", [kernel.grid_dim]) | _spans("blockDim", [self._shape])
+        self._sizes = _spans("blockDim", [self._shape])
+        # cuda-gdb gives this size for any cooperative launch.
+        if kernel.grid_dim != (1, 1, 1):
+            self._sizes |= _spans("gridDim", [kernel.grid_dim])
         x, y, z = self._shape
         self._any_thread = _spans("threadIdx", [(0, 0, 0), (x - 1, y - 1, z - 1)])
         self._uses_thread = any(each.text in self._any_thread for each in self._term.parts())
@@ -32,7 +37,7 @@ class CoordinateFilter:
 
     def lanes(self, warp: Warp) -> list[int]:
         """The active ones that are not ruled out."""
-        mask = int(warp.active_lanes_mask, 16)
+        mask = int(warp.active_lanes_mask, 16) * self.admits(warp.block)
         active = [lane for lane in range(WARP_SIZE) if mask >> lane & 1]
         if not (self._uses_thread and active):
             return active
@@ -48,6 +53,12 @@ class CoordinateFilter:
 
     def _may_hold(self, block: Dim3, threads: dict[str, Span]) -> bool:
         return _span(self._term, self._sizes | _spans("blockIdx", [block]) | threads) != _FALSE
+
+
+def _filled_in(term: Term, formulas: Mapping[str, str]) -> Term:
+    if term.kind == NAME and term.text in formulas:
+        return parse_condition(formulas[term.text])
+    return replace(term, operands=tuple(_filled_in(each, formulas) for each in term.operands))
 
 
 def _spans(name: str, points: Sequence[Dim3]) -> dict[str, Span]:

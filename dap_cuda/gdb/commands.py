@@ -54,6 +54,8 @@ class Gdb(Unwinder):
         super().__init__(trace)
         self.breakpoints = BreakpointManager(self)
         self.before_user_command: Callable[[str], Awaitable[None]] | None = None
+        # How often the user may have changed a variable.
+        self.assignments = 0
 
     async def configure(self) -> None:
         replies = await self.send_all(f"-gdb-set {each}" for each in _REQUIRED_SETTINGS)
@@ -86,6 +88,7 @@ class Gdb(Unwinder):
             raise UserError("`info source` crashes cuda-gdb in code that has line tables only.")
         if self.before_user_command:
             await self.before_user_command(command)
+        self.assignments += 1
         return await self.console(command)
 
     async def stop_on_kernel_launch(self, enabled: bool) -> None:

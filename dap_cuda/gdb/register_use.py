@@ -1,15 +1,18 @@
 """What a GPU function does to its PTX registers, and where each is kept, from its module's file."""
 
+import contextlib
 import io
 import re
 import struct
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dap_cuda.gdb.variable_ranges import Variable, variables_of
+from dap_cuda.ptx.formulas import formulas
 from dap_cuda.ptx.text import Function, functions
 
 _SET_ADDRESS, _END_SEQUENCE = b"\x00\x09\x02", b"\x00\x01\x01"
@@ -39,12 +42,34 @@ class RegisterUse(NamedTuple):
 
 def register_use(path: str, section: str) -> RegisterUse | None:
     """None if none of its variables moves from one register to another."""
+    with _unless_unreadable():
+        sections, start, variables = _variables(path, section)
+        if any(each.ranges for each in variables) and (code := _code(sections, section)):
+            homes = _homes(sections[".nv_debug_info_reg_sass"].data(), code[0].name)
+            parts = start, variables, _blocks(code[0]), _rows(*code)
+            return None if homes is None else RegisterUse(*parts, homes)
+    return None
+
+
+@lru_cache(maxsize=64)
+def formulas_at(path: str, section: str, address: int) -> dict[str, str]:
+    """By name, for the variables there that depend only on the thread's coordinates."""
+    with _unless_unreadable():
+        sections, _, variables = _variables(path, section)
+        here = [each for each in variables if each.start <= address < each.end]
+        counts = Counter(each.name for each in here)
+        # Where a name is hidden, or a call is inlined, it is cuda-gdb that knows which is meant.
+        if not any(each.depth for each in here) and (code := _code(sections, section)):
+            known = formulas(code[0])
+            clear = (each for each in here if counts[each.name] == 1)
+            return {e.name: known[e.integer_register] for e in clear if e.integer_register in known}
+    return {}
+
+
+def _unless_unreadable() -> contextlib.suppress:
     from elftools.common.exceptions import DWARFError, ELFError
 
-    try:
-        return _read(*_module(path), section)
-    except (OSError, ELFError, DWARFError, LookupError, ValueError, struct.error):
-        return None
+    return contextlib.suppress(OSError, ELFError, DWARFError, LookupError, ValueError, struct.error)
 
 
 @lru_cache(maxsize=4)
@@ -54,14 +79,21 @@ def _module(path: str) -> tuple[dict[str, Any], Any]:
     elf: Any = ELFFile(io.BytesIO(Path(path).read_bytes()))
     sections = {each.name: each for each in elf.iter_sections()}
     # cuda-gdb's copy has been relocated.
-    return sections, ".debug_loc" in sections and elf.get_dwarf_info(False, follow_links=False)
+    return sections, ".debug_info" in sections and elf.get_dwarf_info(False, follow_links=False)
 
 
-def _read(sections: dict[str, Any], dwarf: Any, section: str) -> RegisterUse | None:
+def _variables(path: str, section: str) -> tuple[dict[str, Any], int, list[Variable]]:
+    """With the module's sections, and the function's address."""
+    sections, dwarf = _module(path)
+    start = sections[section]["sh_addr"]
+    return sections, start, variables_of(dwarf, start) if dwarf else []
+
+
+def _code(
+    sections: dict[str, Any], section: str
+) -> tuple[Function, str, list[tuple[int, int]]] | None:
+    """Its PTX, the text that this is in, and the line of that text at each address."""
     name, start = section.removeprefix(".text."), sections[section]["sh_addr"]
-    variables = variables_of(dwarf, start) if dwarf else []
-    if not any(each.ranges for each in variables):
-        return None
     lines = list(_ptx_lines(sections[".nv_debug_line_sass"].data(), start))
     first = min(line for _, line in lines)
     # A linked module has one text for each of its parts.
@@ -71,10 +103,7 @@ def _read(sections: dict[str, Any], dwarf: Any, section: str) -> RegisterUse | N
         head = f".func {name}\n" if text.startswith("{") else ""
         function = next(functions(text := head + text), None)
         if function and function.name == name:
-            homes = _homes(sections[".nv_debug_info_reg_sass"].data(), name)
-            rows = [(at, line - first + head.count("\n")) for at, line in lines]
-            parts = start, variables, _blocks(function), _rows(function, text, rows)
-            return None if homes is None else RegisterUse(*parts, homes)
+            return function, text, [(at, line - first + head.count("\n")) for at, line in lines]
     return None
 
 

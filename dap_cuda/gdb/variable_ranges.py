@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 _REGISTER = 0x90
 _SCOPES = ("DW_TAG_lexical_block", "DW_TAG_inlined_subroutine")
 _VARIABLES = ("DW_TAG_variable", "DW_TAG_formal_parameter")
+_ALIASES = ("DW_TAG_typedef", "DW_TAG_const_type")
+_INTEGER_ENCODINGS = (5, 7)
 
 
 class Variable(NamedTuple):
@@ -20,6 +22,8 @@ class Variable(NamedTuple):
     depth: int
     # Each with its PTX register, or "". Empty if it stays in one place.
     ranges: tuple[tuple[int, int, str], ...]
+    # For an integer of 32 bits or more that stays in one PTX register, that one. Otherwise "".
+    integer_register: str = ""
 
 
 def variables_of(dwarf: Any, start: int) -> list[Variable]:
@@ -55,12 +59,23 @@ def _within(scope: Any, lists: Any, start: int, end: int, depth: int) -> Iterato
         has_list = place and isinstance(place.value, int)
         rows = lists.get_location_list_at_offset(place.value) if has_list else ()
         ranges = tuple((e.begin_offset, e.end_offset, _register(e.loc_expr)) for e in rows)
+        only = _register(place.value) if place and not has_list and _is_integer(origin) else ""
         if name:
-            yield Variable(name.value.decode(errors="replace"), start, end, depth, ranges)
+            yield Variable(name.value.decode(errors="replace"), start, end, depth, ranges, only)
     for each in (each for each in children if each.tag in _SCOPES):
         low, high = (each.attributes.get(f"DW_AT_{side}_pc") for side in ("low", "high"))
         first, last = (low.value, high.value) if low and high else (start, end)
         yield from _within(each, lists, first, last, depth + (each.tag == _SCOPES[1]))
+
+
+def _is_integer(variable: Any) -> bool:
+    if "DW_AT_type" not in variable.attributes:
+        return False
+    type = variable.get_DIE_from_attribute("DW_AT_type")
+    if type.tag in _ALIASES:
+        return _is_integer(type)
+    encoding, size = (type.attributes.get(f"DW_AT_{each}") for each in ("encoding", "byte_size"))
+    return bool(encoding and size and encoding.value in _INTEGER_ENCODINGS and size.value in (4, 8))
 
 
 def _register(expression: list[int]) -> str:

@@ -38,6 +38,7 @@ async def variables(session: Session, arguments: VariablesArguments) -> dict[str
 async def set_variable(session: Session, arguments: SetVariableArguments) -> dict[str, Any]:
     debuggee, info = session.stopped()
     node = debuggee.variables.handles.get(arguments.variables_reference)
+    debuggee.gdb.assignments += isinstance(node, RegisterScope | Node)
     if isinstance(node, RegisterScope):
         text = await node.assign(debuggee.selector, arguments.name, arguments.value)
         debuggee.values.objects.invalidate()
@@ -67,6 +68,7 @@ async def set_expression(session: Session, arguments: SetExpressionArguments) ->
     value = await debuggee.variables.value_of(frame, arguments.expression, may_call=True)
     if value.expression.startswith(RESULT):
         raise UserError("That expression calls or assigns, so it names nothing that can be set.")
+    debuggee.gdb.assignments += 1
     changed = await debuggee.variables.assign(value, arguments.value)
     session.editor.variables_changed()
     return body_of(changed, "value")

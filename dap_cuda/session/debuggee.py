@@ -40,6 +40,7 @@ from dap_cuda.cuda.coordinates import GpuKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector, ThreadGone
 from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.index_variables import IndexVariables
 from dap_cuda.cuda.memory import Memory
 from dap_cuda.cuda.programs import Programs
 from dap_cuda.debuginfo import advice
@@ -210,7 +211,8 @@ class Debuggee:
         hits = Hits(evaluator, python, launching.numbers, records, editor)
         self._program_hits = ProgramHits(gdb, memory, programs, self.breakpoints, hits)
         pending_hits = self.pending_hits = PendingHits(
-            self.breakpoints, grid, selector, memory.fence, hits, programs, editor
+            *(self.breakpoints, grid, selector, memory.fence, hits, programs),
+            *(IndexVariables(gdb, grid), editor),
         )
         self.recorded.recording.on_taken_out = pending_hits.look_again
         causes = FaultCauses(target, selector, grid, memory, places, frozen, python)

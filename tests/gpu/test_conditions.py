@@ -110,6 +110,25 @@ async def test_coordinates_in_each_wave_of_a_million_threads(dap, grid):
 
 
 @pytest.mark.gpu
+async def test_an_index_in_each_wave_of_a_million_threads(dap, grid):
+    wish = {"line": GRID.even, "condition": "i % 100000 == 8 && v > 10", "logMessage": "i: {i}"}
+    await dap.start({"program": grid}, {GRID.path: [wish]})
+    assert await dap.exit_code() == 0
+    assert logged(dap, "i") == list(range(100008, 1 << 20, 100000))
+    assert dap.log.read_text().count("-cuda-focus-switch") < 1000
+
+
+@pytest.mark.gpu
+async def test_an_index_that_the_user_has_changed_is_tested_as_it_is_now(dap, grid):
+    first = {"line": GRID.store, "condition": "i == 3"}
+    await dap.start({"program": grid, "args": ["diverge", "2"]}, {GRID.path: [first]})
+    await dap.halt()
+    await dap.request("evaluate", {"expression": "i = 77777", "frameId": dap.top["id"]})
+    await dap.set_breakpoints(GRID.path, {"line": GRID.odd, "condition": "i == 77777"})
+    assert (await dap.go(), await dap.value("threadIdx.x")) == (GRID.odd, "3")
+
+
+@pytest.mark.gpu
 @needs("cupy")
 async def test_a_stop_and_the_steps_from_it_show_nothing_of_the_guards(dap):
     wishes = [
@@ -172,7 +191,7 @@ async def test_a_condition_that_does_not_compile_is_tested_plainly(dap, library)
 
 @pytest.mark.recorded
 async def test_a_slow_condition_shows_its_progress_until_it_is_paused(dap, grid):
-    wish = {"line": GRID.store, "condition": "i < 0"}
+    wish = {"line": GRID.store, "condition": "v < 0"}
     await dap.start({"program": grid}, {GRID.path: [wish]}, supportsProgressReporting=True)
     assert "grid.cu" in (await dap.event("progressStart"))["body"]["title"]
     assert "at block" in (await dap.event("progressUpdate"))["body"]["message"]

@@ -40,9 +40,9 @@ def expression(chance, depth):
     return chance.choice(["{}", "({})"]).format(chance.choice(forms))
 
 
-def admitted(condition):
-    sieve = CoordinateFilter(condition, KERNEL)
-    for block, first in itertools.product(filter(sieve.admits, BLOCKS), range(0, 80, 32)):
+def admitted(condition, formulas={}):  # noqa: B006
+    sieve = CoordinateFilter(condition, KERNEL, formulas)
+    for block, first in itertools.product(BLOCKS, range(0, 80, 32)):
         mask = hex((1 << min(32, 80 - first)) - 1)
         for lane in sieve.lanes(Warp(0, 0, 0, 0, block, THREADS[first], mask, "0x0", "0x0")):
             yield BLOCKS.index(block) * 80 + first + lane

@@ -119,6 +119,7 @@ class Evaluator:
             if not isinstance(frame.thread, HostKey):
                 if assigns(expression) and re.search(r"\$(?:error)?pc\b", expression):
                     raise UserError(FIXED_PC)
+                self._gdb.assignments += assigns(expression)
                 return await action(expression)
             if self._pointers.may_exist:
                 # The casts that reach the GPU's memory take the place of names and members.
