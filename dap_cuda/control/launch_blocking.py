@@ -52,6 +52,8 @@ class LaunchBlocking:
         self._before_cuda: int | None = None
         self._time_out: int | None = None
         self._before_forks: list[int] = []
+        # The CUDA error of a fault that has ended a wait, with no stop on the GPU.
+        self.fault_error = 0
 
     async def install(self) -> None:
         """A program that was only attached to is left as it is."""
@@ -130,6 +132,10 @@ class LaunchBlocking:
             self._time_out = await self.gdb.breakpoints.internal(place, self._on_time_out)
 
     async def _on_time_out(self, stop: Stop) -> None:
+        error = await self.gdb.read_host_memory(self.shim["fault"], 4)
+        self.fault_error = int.from_bytes(error, "little")
+        if self.fault_error:
+            return
         self.target.blocks_launches = False
         if remark := await self.hangs.at_time_out(HostKey(stop.host_thread), WAIT_SECONDS):
             self.editor.warn_once(remark)

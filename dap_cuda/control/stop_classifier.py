@@ -22,6 +22,7 @@ from dap_cuda.cuda.driver import is_driver_frame, is_shim_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs, is_probed
+from dap_cuda.cuda.unreported import fault_behind
 from dap_cuda.editor.editor import Editor
 from dap_cuda.gdb.breakpoints import at_function, at_symbol
 from dap_cuda.gdb.commands import Gdb
@@ -79,6 +80,7 @@ class StopClassifier:
 
     async def classify(self, stop: Stop, plans: PlanStack) -> StopInfo | None:
         """None means that the program should go on with what it was doing."""
+        stop = await fault_behind(stop, self.gdb, self.grid, self.selector) or stop
         is_internal = self.gdb.breakpoints.is_internal(stop.breakpoint)
         if not is_internal or stop.focus:
             await self.target.survey(self.gdb)
@@ -255,6 +257,9 @@ class StopClassifier:
             return await self.fault_stops.stop_for(faults.ASSERT, thread, None)
         is_entry = self._entry in hit
         hit = await self.gdb.breakpoints.run_actions(hit, stop)
+        if self.launches.fault_error:
+            self.has_kernel_failed = True
+            return StopInfo.at_fault(thread, faults.missed(self.launches.fault_error))
         if fault := self.checks.take_finding():
             return StopInfo.at_fault(thread, fault)
         if written := self._write_stops.writes.take_written():

@@ -8,7 +8,8 @@ from dap_cuda.gdb.records import Frame
 _LIBRARY = re.compile(r"lib(cuda|cudart|cudadebugger|nvrtc)[.-]")
 _C_LIBRARY = re.compile(r"lib(c|pthread)[.-]")
 _SHIM = "dapcuda_"
-_GENERATED = ("libcudart_static_", "__device_stub__", "__cudart", "__cudaLaunch", _SHIM)
+_STUB = "__device_stub__"
+_GENERATED = ("libcudart_static_", _STUB, "__cudart", "__cudaLaunch", _SHIM)
 CONTEXT_THREAD = "cuda-EvtHandlr"
 
 
@@ -27,6 +28,15 @@ def is_shim_frame(frame: Frame) -> bool:
 
 def is_launch_wait(frame: Frame) -> bool:
     return frame.function == f"{_SHIM}wait"
+
+
+def from_launch(frames: list[Frame]) -> list[Frame]:
+    """If the thread waits in a launch, its stack from the caller on."""
+    if not any(map(is_launch_wait, frames)):
+        return frames
+    last = max(at for at, each in enumerate(frames) if is_driver_frame(each))
+    # nvcc calls its stub from a function that has the kernel's name.
+    return frames[last + 1 + frames[last].function.startswith(_STUB) :] or frames
 
 
 def is_nameless_driver_frame(frame: Frame) -> bool:

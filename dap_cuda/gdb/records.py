@@ -7,6 +7,9 @@ from dataclasses import dataclass, field, replace
 from dap_cuda.mi.records import Results, values_of
 from dap_cuda.protocol.cuda import Dim3, Focus
 
+# A signal's name goes on with the exception's number.
+GPU_EXCEPTION = "CUDA_EXCEPTION"
+
 
 def parse_dim3(text: str) -> Dim3:
     x, y, z = text.strip("()").split(",")
@@ -105,7 +108,7 @@ class Stop:
 
     @property
     def is_gpu_exception(self) -> bool:
-        return self.signal.startswith("CUDA_EXCEPTION")
+        return self.signal.startswith(GPU_EXCEPTION)
 
     @property
     def ends_step(self) -> bool:

@@ -193,8 +193,9 @@ class FrozenStacks:
         if not thread.python.frames:
             return None
         shown = self.frames_of(thread)
-        # A finding of the agent's is about Python's lines.
-        if key == stop_info.thread and stop_info.is_finding and frames[0].function == DOORBELL:
+        # A finding of the agent's is about Python's lines, as is a GPU fault with no GPU thread.
+        is_agents = stop_info.is_finding and frames[0].function == DOORBELL
+        if key == stop_info.thread and (is_agents or stop_info.is_fatal):
             return [*dropwhile(is_library, shown)] or [*shown] or None
         merged = self.interpreter.merge(frames, thread.python.frames)
         # A crash or a breakpoint in the interpreter or the C library is shown where it is.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
-from dap_cuda.cuda.driver import is_driver_frame, is_nameless_driver_frame
+from dap_cuda.cuda.driver import from_launch, is_driver_frame, is_nameless_driver_frame
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Program, Programs
@@ -164,6 +164,9 @@ class Stacks:
         if not isinstance(thread, GpuKey):
             # A bad launch is shown on its line, without the runtime's frames.
             site = _host_site(thread, stop_info)
+            frames = (
+                from_launch(frames) if stop_info.is_fatal and thread == stop_info.thread else frames
+            )
             return _fold_driver_frames([e for e in frames if not site or e.level >= site.level])
         row = await self._grid.thread(thread) if stop_info.fault else None
         if row and (site := await self.fault_site(row, stop_info)):

@@ -15,7 +15,7 @@ IMAGE = Path(__file__).with_name("shim.elf")
 CHECKS_IMAGE = IMAGE.with_name("checks.elf")
 FOLLOWING_IMAGE = IMAGE.with_name("following.elf")
 FUNCTION_PREFIX = "dapcuda_"
-# The shim calls this function of the C library, which nothing else does, when a wait times out.
+# The shim calls this function of the C library, which nothing else does, when a wait goes wrong.
 TIME_OUT_SIGNAL = "strfry"
 # And the checks' shim this one, with a question. A breakpoint in a shim would not survive an exec.
 QUESTION_SIGNAL = "a64l"

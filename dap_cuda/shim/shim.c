@@ -10,7 +10,7 @@
 
 typedef int CUresult;
 typedef uintptr_t word;
-enum { SUCCESS = 0, NOT_READY = 600 };
+enum { SUCCESS = 0, NOT_READY = 600, ILLEGAL_ADDRESS = 700, STACK_ERROR = 714, LAUNCH_FAILED = 719 };
 
 // Launches. The host waits for each kernel, as with CUDA_LAUNCH_BLOCKING, but not for ever: the
 // kernel may in turn be waiting for the host, or for a later kernel.
@@ -19,12 +19,15 @@ enum { SUCCESS = 0, NOT_READY = 600 };
 #define SHORTEST_WAIT (50 * MILLISECOND)
 // A longer gap between two polls is a stop in the debugger, and does not count.
 #define LONGEST_GAP (10 * MILLISECOND)
+#define FAULT_WAIT (1000 * MILLISECOND)
 #define PER_THREAD_STREAM 2
 #define RELAXED_CAPTURE 2
 #define SLOW_KERNELS 256
 
 // In nanoseconds. With 0, launches are left alone.
 long wait_limit;
+// The error of a kernel that has faulted with no stop.
+CUresult fault;
 // The adapter has a breakpoint on this function.
 void (*on_time_out)(char *);
 
@@ -45,20 +48,25 @@ static long now(void) {
   return time[0] * 1000 * MILLISECOND + time[1];
 }
 
-static void sleep_briefly(void) {
-  long time[2] = {0, MILLISECOND / 20};
+static void sleep_for(long nanoseconds) {
+  long time[2] = {0, nanoseconds};
   system_call(35 /* nanosleep */, (long)time, NULL);
 }
 
-static bool ends_in_time(word stream) {
-  for (long waited = 0, then = now(); real_cuStreamQuery(stream) == NOT_READY;) {
-    if (waited > wait_limit) return false;
-    if (waited > MILLISECOND) sleep_briefly();
+static CUresult result_of_wait(word stream) {
+  CUresult result;
+  for (long waited = 0, then = now(); (result = real_cuStreamQuery(stream)) == NOT_READY;) {
+    if (waited > wait_limit) break;
+    if (waited > MILLISECOND) sleep_for(MILLISECOND / 20);
     long gap = now() - then;
     then += gap;
     waited += gap < LONGEST_GAP ? gap : LONGEST_GAP;
   }
-  return true;
+  return result;
+}
+
+static bool is_fault(CUresult result) {
+  return result == ILLEGAL_ADDRESS || (STACK_ERROR <= result && result <= LAUNCH_FAILED);
 }
 
 __attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
@@ -66,14 +74,23 @@ __attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
     if (slow_kernels[i] == kernel) return;
   // A query would spoil the capture of a graph, on this stream or in another thread.
   int is_capturing = 0, mode = RELAXED_CAPTURE;
-  if (real_cuStreamIsCapturing(stream, &is_capturing) != SUCCESS || is_capturing) return;
-  real_cuThreadExchangeStreamCaptureMode(&mode);
-  bool has_ended = ends_in_time(stream);
-  real_cuThreadExchangeStreamCaptureMode(&mode);
-  if (has_ended) return;
-  // Every kernel that is queued behind this one will time out too.
-  wait_limit = wait_limit / 2 > SHORTEST_WAIT ? wait_limit / 2 : SHORTEST_WAIT;
-  slow_kernels[__atomic_fetch_add(&slow_count, 1, __ATOMIC_RELAXED) % SLOW_KERNELS] = kernel;
+  CUresult result = real_cuStreamIsCapturing(stream, &is_capturing);
+  if (result == SUCCESS && !is_capturing) {
+    real_cuThreadExchangeStreamCaptureMode(&mode);
+    result = result_of_wait(stream);
+    real_cuThreadExchangeStreamCaptureMode(&mode);
+  }
+  if (is_fault(result)) {
+    // The host can hear of it well before cuda-gdb, and must still be at the launch then.
+    for (long left = FAULT_WAIT; left > 0; left -= LONGEST_GAP) sleep_for(LONGEST_GAP);
+    fault = result;
+  } else if (result == NOT_READY) {
+    // Every kernel that is queued behind this one will time out too.
+    wait_limit = wait_limit / 2 > SHORTEST_WAIT ? wait_limit / 2 : SHORTEST_WAIT;
+    slow_kernels[__atomic_fetch_add(&slow_count, 1, __ATOMIC_RELAXED) % SLOW_KERNELS] = kernel;
+  } else {
+    return;
+  }
   char nothing = 0;
   on_time_out(&nothing);
 }

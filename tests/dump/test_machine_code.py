@@ -9,12 +9,17 @@ import pytest
 from dap_cuda.cuda.arrivals import Arrival, Arrivals
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.cuda.grid import Grid
+from dap_cuda.cuda.index_variables import IndexVariables
+from dap_cuda.cuda.names import bare_name
+from dap_cuda.cuda.unreported import fault_behind
 from dap_cuda.gdb import disassembly
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.listings import Listings
 from dap_cuda.gdb.locate import find_debugger, tool_path
 from dap_cuda.gdb.problems import is_worth_showing, missed_fault
-from tests.support import DUMPS, eventually
+from dap_cuda.gdb.records import Stop
+from tests.support import DUMPS, GRID, eventually
 
 PARKED, WAITING = GpuKey(0, (0, 0, 0), (0, 0, 0)), GpuKey(0, (1, 1, 0), (4, 0, 0))
 
@@ -45,6 +50,37 @@ async def test_a_thread_that_has_not_moved_is_in_doubt_only_in_a_loop(opened, th
     assert await arrivals.note(2, thread, False) is Arrival.NEW
     arrivals.keep_only([])
     assert await arrivals.note(1, thread, False) is Arrival.NEW
+
+
+async def test_a_fault_is_found_behind_a_stop_of_the_hosts(opened):
+    gdb = opened[0]
+    hosts = Stop.parse({"reason": "solib-event", "thread-id": "1"})
+    found = await fault_behind(hosts, gdb, Grid(gdb), Selector(gdb))
+    assert (found.is_gpu_exception, found.meaning) == (True, "Warp Illegal Address")
+    assert GpuKey.of(found.focus) == GpuKey(0, (1, 1, 0), (1, 0, 0))
+    site = found.fault_site
+    assert (bare_name(site.function), site.line) == ("poke", GRID.poke)
+    assert site.file.endswith("grid.cu")
+    assert site.address < found.frame.address
+
+
+async def test_the_formulas_of_a_kernels_indices_give_each_threads_values(opened):
+    gdb = opened[0]
+    selector, grid = Selector(gdb), Grid(gdb)
+    indices = IndexVariables(gdb, grid)
+    for warp in await grid.warps():
+        thread = GpuKey.first_in(warp)
+        frames = await selector.frames(thread, 8)
+        formulas = await indices.at(0, frames[-1].address)
+        assert formulas.keys() == {"block", "rank", "id"}
+        async with selector.at(thread, len(frames) - 1):
+            # The others are dead by now, and so in no register.
+            assert await gdb.evaluate("id") == await gdb.evaluate(formulas["id"])
+        # A parameter can be anything.
+        assert not await indices.at(0, frames[0].address)
+    gdb.assignments += 1
+    assert not await indices.review()
+    assert not await indices.at(0, frames[-1].address)
 
 
 async def test_a_register_listing_is_not_taken_for_a_warning(opened):

@@ -2,7 +2,6 @@
 
 import pytest
 
-from dap_cuda.errors import UserError
 from tests.languages import LANGUAGES, config_for, program
 
 pytestmark = pytest.mark.gpu
@@ -48,12 +47,7 @@ async def test_breakpoints(dap, name):
 async def test_fault(dap, name):
     script = program(name)
     await dap.start(config_for(name, "fault", env=ENV))
-    try:
-        place = await on_gpu(dap)
-    except UserError as error:
-        if "that cuda-gdb did not stop at" in str(error):
-            pytest.xfail("cuda-gdb 13.0 can miss a fault at the end of an optimised kernel")
-        raise
+    place = await on_gpu(dap)
     # Mosaic gives a load the line that first uses its value.
     assert place == (script.path, script.twice if name == "pallas" else script.load)
     assert dap.stop["reason"] == "exception"

@@ -4,7 +4,6 @@ import importlib.util
 
 import pytest
 
-from dap_cuda.errors import UserError
 from dap_cuda.gdb.problems import has_gpu
 from tests.gpu.test_triton import KERNELS, program_name, start
 
@@ -38,13 +37,9 @@ async def test_a_condition_in_a_million_programs(dap):
     assert await dap.finish() == 0
 
 
-async def test_a_fault_in_a_probed_kernel_has_blocks(dap):
+@pytest.mark.parametrize("blocks", [True, False])
+async def test_a_fault_in_a_probed_kernel_has_blocks(dap, blocks):
+    """The host gets this fault's error first. If it may go on, it loads a library."""
     never = {"line": KERNELS.exp, "condition": "row < 0"}
-    try:
-        line = await start(dap, "overrun", never)
-    except UserError as error:
-        if "that cuda-gdb did not stop at" in str(error):
-            pytest.xfail("cuda-gdb before 13.2 can lose this fault, and the console has said so")
-        raise
-    assert line == KERNELS.load
+    assert await start(dap, "overrun", never, launchBlocking=blocks) == KERNELS.load
     assert (dap.stop["reason"], await dap.value("cols[1023]")) == ("exception", "1023")

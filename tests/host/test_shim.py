@@ -64,6 +64,15 @@ async def test_the_wait_for_an_endless_kernel_ends_and_can_be_unwound(dap, drive
     assert "the host goes on" in dap.output("console")
 
 
+async def test_a_fault_that_only_the_host_hears_of_stops_at_its_launch(dap, driver):
+    await start(dap, driver, "fault")
+    await dap.halt()
+    assert (dap.stop["reason"], dap.stop["faultKind"]) == ("exception", "gpu")
+    assert "has faulted, with CUDA error 700" in dap.stop["text"]
+    assert (dap.top["name"], dap.top["line"]) == ("left_after", Marked("calls_driver.py").launch)
+    assert await dap.finish() == 137
+
+
 async def test_large_allocations_end_with_a_page_and_overruns_still_fail(dap, driver):
     await start(dap, driver, "allocations", launchBlocking=False)
     assert await seen(dap) == {

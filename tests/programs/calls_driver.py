@@ -15,7 +15,7 @@ if sys.argv[2] == "exec":
 
 
 def left_after(launch, kernel, stream=0):
-    launch(byref(kernel), 1, 1, 1, 1, 1, 1, 0, c_size_t(stream), None, None)
+    launch(byref(kernel), 1, 1, 1, 1, 1, 1, 0, c_size_t(stream), None, None)  # @launch
     return kernel.value
 
 
@@ -52,6 +52,9 @@ elif sys.argv[2] == "tuning":
     for is_on in (True, False):
         link.ask("tuning", is_on=is_on)
         seen[is_on] = left_after(driver.cuLaunchKernel, c_long(5))
+elif sys.argv[2] == "fault":
+    c_int.in_dll(driver, "fault").value = 700
+    left_after(driver.cuLaunchKernel, c_long(5))
 elif sys.argv[2] == "endless":
     endless = c_long(1 << 60)
     first = left_after(driver.cuLaunchKernel, endless)
