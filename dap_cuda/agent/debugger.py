@@ -74,6 +74,7 @@ def _load(folder: str) -> Any:
         _take_over_conditions(sys.modules["pydevd"])
         _compile_once_for_all_breakpoints()
         _retrace_once_for_all_breakpoints()
+        _mark_no_frame_as_current()
         unwind_past_evaluations(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
@@ -210,6 +211,19 @@ def _retrace_once_for_all_breakpoints() -> None:
                 debugger.on_breakpoints_changed(removed=all(removals))
 
     processor.PyDevJsonCommandProcessor.on_setbreakpoints_request = set_all
+
+
+def _mark_no_frame_as_current() -> None:
+    """At an uncaught exception, debugpy would say that it is paused in the outermost frame."""
+    utilities = vars(sys.modules["_pydevd_bundle.pydevd_frame_utils"])
+    create = utilities["create_frames_list_from_traceback"]
+
+    def unmarked(*arguments: Any, **named: Any) -> Any:
+        frames = create(*arguments, **named)
+        frames.current_frame = None
+        return frames
+
+    utilities["create_frames_list_from_traceback"] = unmarked
 
 
 def _trace_running_threads(dispatch: Any) -> None:

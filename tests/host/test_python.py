@@ -81,7 +81,9 @@ async def test_exception_filters(dap, mixed, function, chosen, kind):
     await stop_at(dap, mixed(function))
     assert (dap.stop["reason"], dap.top["name"]) == ("exception", function)
     info = await dap.request("exceptionInfo", {"threadId": dap.thread})
-    assert info["exceptionId"].split()[0] == kind
+    assert info["exceptionId"] == kind
+    stack = await dap.request("stackTrace", {"threadId": dap.thread})
+    assert stack["stackFrames"][-1]["name"] == "<module>"
     assert await dap.finish() == (1 if chosen == "uncaught" else 0)
 
 
