@@ -293,7 +293,7 @@ class Execution:
     def require_resumable(self) -> StopInfo:
         info = self.require_stopped()
         if not self.target.is_live:
-            raise UserError("A core dump cannot run; it can only be inspected.")
+            raise UserError("A core dump cannot run. To run the program, end this debug session.")
         return info
 
     async def _handle_first_stop(self, stop: Stop) -> StopInfo | None:
