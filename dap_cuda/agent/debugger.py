@@ -74,7 +74,7 @@ def _load(folder: str) -> Any:
         _take_over_conditions(sys.modules["pydevd"])
         _compile_once_for_all_breakpoints()
         _retrace_once_for_all_breakpoints()
-        _mark_no_frame_as_current()
+        _show_uncaught_where_raised()
         unwind_past_evaluations(sys.modules["pydevd"])
     return sys.modules["pydevd"]
 
@@ -213,14 +213,15 @@ def _retrace_once_for_all_breakpoints() -> None:
     processor.PyDevJsonCommandProcessor.on_setbreakpoints_request = set_all
 
 
-def _mark_no_frame_as_current() -> None:
+def _show_uncaught_where_raised() -> None:
     """At an uncaught exception, debugpy would say that it is paused in the outermost frame."""
     utilities = vars(sys.modules["_pydevd_bundle.pydevd_frame_utils"])
     create = utilities["create_frames_list_from_traceback"]
 
-    def unmarked(*arguments: Any, **named: Any) -> Any:
-        frames = create(*arguments, **named)
-        frames.current_frame = None
+    def unmarked(*arguments: Any, exception_type: str | None = None) -> Any:
+        frames = create(*arguments, exception_type=exception_type)
+        if exception_type == utilities["EXCEPTION_TYPE_UNHANDLED"]:
+            frames.current_frame = None
         return frames
 
     utilities["create_frames_list_from_traceback"] = unmarked
