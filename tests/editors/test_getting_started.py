@@ -56,3 +56,9 @@ async def test_vs_code_finds_the_environment_though_it_was_not_started_in_it(edi
         await code.stopped_on("gather.py", 22)
         await code.expect(code.console).to_contain_text(f"{workspace}/.venv/bin/python")
         await code.clear()
+
+        await code.command("CUDA: Check This Machine")
+        output = code.page.locator(".output-view")
+        await code.expect(output).to_contain_text(re.compile(r"GPU\sdebugging\s"), timeout=240_000)
+        (log,) = code.folder.glob("data/logs/*/exthost*/output_logging*/*dap-cuda.log")
+        assert f"doctor --python {workspace}/.venv/bin/python\n" in log.read_text()

@@ -35,6 +35,10 @@ function onPath(name: string): string[] {
   return folders.map((each) => path.join(each, name));
 }
 
+export function inVenv(name: string, folder?: vscode.WorkspaceFolder): string[] {
+  return folder ? [path.join(folder.uri.fsPath, ".venv/bin", name)].filter(canRun) : [];
+}
+
 function configured(folder?: vscode.WorkspaceFolder): string | undefined {
   const setting = vscode.workspace.getConfiguration(COMMAND, folder).get("adapterPath", "").trim();
   if (!setting) return undefined;
@@ -108,7 +112,7 @@ export class Adapter {
     const python = await selectedPython(folder);
     const candidates = [
       ...(python ? [path.join(path.dirname(python), COMMAND)] : []),
-      ...(folder ? [path.join(folder.uri.fsPath, ".venv/bin", COMMAND)] : []),
+      ...inVenv(COMMAND, folder),
       // A window that was started from a terminal of ours has the own copy, current or not.
       ...onPath(COMMAND).filter((each) => path.dirname(each) !== this.own("on-path")),
       path.join(os.homedir(), ".local/bin", COMMAND),

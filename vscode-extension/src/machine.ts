@@ -1,7 +1,7 @@
 // Checks this machine, and installs cuda-gdb on it.
 import type { DebugProtocol } from "@vscode/debugprotocol";
 import * as vscode from "vscode";
-import type { Adapter } from "./adapter";
+import { type Adapter, inVenv } from "./adapter";
 import type { Programs } from "./programs";
 import { selectedPython } from "./python";
 import { TYPE } from "./requests";
@@ -11,7 +11,9 @@ const INSTALL = "Install cuda-gdb";
 export async function doctor(adapter: Adapter, programs: Programs): Promise<void> {
   const command = await adapter.command();
   programs.output.show(true);
-  const python = await selectedPython(vscode.workspace.workspaceFolders?.[0]);
+  const folder = vscode.workspace.workspaceFolders?.[0];
+  // It runs away from the folder, so it would not find that environment as F5 does.
+  const python = (await selectedPython(folder)) ?? inVenv("python", folder)[0];
   const options = python ? ["--python", python] : [];
   await programs.run("Checking this machine", command, ["doctor", ...options]);
 }
