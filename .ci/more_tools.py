@@ -10,6 +10,7 @@ import rattler
 TOOLS = {
     # From 3.12, debugpy uses sys.monitoring in place of sys.settrace. The tests should see both.
     "python": "python=3.13" if sys.version_info < (3, 12) else "python=3.11",
+    "oldest-python": "python=3.8",
     "gdb": "cuda-gdb ==13.2.20 py312*",
     # The adapter must refuse the server of the first, and the debugger of the second.
     "old": "cuda-gdb 12.9.*",

@@ -69,6 +69,10 @@ def _load(folder: str) -> Any:
         with tracers.choosing_the_tool_id():
             __import__("debugpy.server")
         tracers.share(sys.modules["pydevd"], _give_up)
+        with contextlib.suppress(ImportError):  # Python can be built without ctypes.
+            from .recursion import make_room
+
+            make_room(sys.modules["pydevd"])
         _number_threads_as_the_system_does()
         _hang_up_if_the_writer_ends(sys.modules["pydevd"])
         _take_over_conditions(sys.modules["pydevd"])

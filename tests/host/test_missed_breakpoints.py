@@ -97,12 +97,38 @@ print([each for each in seen if each[1] in (6, 7)][-3:], len(seen))
     assert dap.output("stdout", "stderr") == subprocess.check_output([python, path], text=True)
 
 
-async def test_stops_after_a_recursion_error_that_the_program_catches(dap, tmp_path, python):
-    text = "def deep(): deep()\ntry: deep()\nexcept RecursionError: caught = 1\nprint(caught)\n"
-    config, path = script(tmp_path, python, text)
-    await dap.start(config, {path: [4]})
-    assert await dap.halt() == 4
-    assert await dap.value("caught") == "1"
+RECURSIVE = """\
+import sys, threading
+def deep(n):
+    if n == sys.getrecursionlimit() - 25:
+        n += 0
+    deep(n + 1)
+def catch():
+    for _ in range(2):
+        try:
+            deep(0)
+        except RecursionError:
+            print("caught", sys.getrecursionlimit())
+catch()
+sys.setrecursionlimit(100)
+thread = threading.Thread(target=catch)
+thread.start()
+thread.join()
+print("done")
+"""
+
+
+@pytest.mark.parametrize("variable", ["", "DAP_CUDA_OTHER_PYTHON", "DAP_CUDA_OLDEST_PYTHON"])
+@pytest.mark.parametrize("lines", [[], [17], [4, 11, 17]])
+async def test_a_recursion_error_that_the_program_catches(dap, tmp_path, lines, variable):
+    if not (python := os.environ.get(variable) if variable else sys.executable):
+        pytest.skip(f"needs the Python that {variable} names")
+    config, path = script(tmp_path, python, RECURSIVE)
+    await dap.start(config, {path: lines})
+    expected = [each for each in [4, 11] * 4 + [17] if each in lines]
+    assert [await (dap.go() if n else dap.halt()) for n in range(len(expected))] == expected
+    assert await (dap.finish() if lines else dap.exit_code()) == 0
+    assert dap.output("stdout", "stderr") == subprocess.check_output([python, path], text=True)
 
 
 async def test_debugpy_in_a_thread_is_not_taken_for_the_programs_tracer(dap, tmp_path, python):
