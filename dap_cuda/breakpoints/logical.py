@@ -20,12 +20,13 @@ from dap_cuda.gdb.breakpoints import (
 )
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.conditions import needs_adapter
-from dap_cuda.gdb.expressions import follows_pointers
+from dap_cuda.gdb.expressions import follows_pointers, truth_of
 from dap_cuda.gdb.process import GdbGone
 from dap_cuda.gdb.records import GdbBreakpoint, Location
 from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.dap import Breakpoint
 from dap_cuda.sources.built_from import Fit
+from dap_cuda.sources.paths import is_other_language
 from dap_cuda.sources.revising import same_lines
 from dap_cuda.sources.sides import Side
 from dap_cuda.targets.base import Target
@@ -45,6 +46,8 @@ class PhysicalBreakpoint:
     # False while cuda-gdb has it somewhere that the user did not mean.
     is_meant: bool = False
     gpu_addresses: frozenset[int] = frozenset()
+    # If cuda-gdb is to test the condition: its form for each address that has been hit, or "".
+    conditions: dict[int, str] | None = None
 
 
 @dataclass(eq=False)
@@ -83,6 +86,12 @@ class LogicalBreakpoint:
         is_string = context.side is Side.NATIVE and context.literals and not context.is_native
         is_jit = is_string or context.python_function or self.spec.in_compiled_text
         return bool(is_jit or any(locspec.device_function for locspec in self.numbers))
+
+
+def condition_for_gdb(condition: str, rewritten: dict[int, str]) -> str:
+    """It holds at any other address. There, cuda-gdb only checks that the user's is valid."""
+    known = (f"$pc == {at:#x} ? ({truth_of(text)}) : " for at, text in rewritten.items() if text)
+    return f"{''.join(known)}1 || ({condition})"
 
 
 class LogicalBreakpoints:
@@ -349,7 +358,11 @@ class LogicalBreakpoints:
                 if logical.suspended_by:
                     await self._gdb.breakpoints.disable(logical, [made.number])
                 if spec.condition and self._is_for_host_alone(spec, locspec, made.locations):
-                    made = await self._gdb.breakpoints.set_condition(made.number, spec.condition)
+                    condition = spec.condition
+                    if not is_other_language(spec.path):
+                        self.physicals[made.number].conditions = {}
+                        condition = condition_for_gdb(condition, {})
+                    made = await self._gdb.breakpoints.set_condition(made.number, condition)
                 elif spec.condition:
                     logical.tests_each_thread = True
                 self._examine(self.physicals[made.number], made.locations)

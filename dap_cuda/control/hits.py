@@ -3,6 +3,7 @@
 from dap_cuda.breakpoints.launch_conditions import holds
 from dap_cuda.breakpoints.log_messages import split_log_message
 from dap_cuda.breakpoints.logical import LogicalBreakpoint
+from dap_cuda.control.host_conditions import HostConditions
 from dap_cuda.control.record_hits import RecordHits
 from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
 from dap_cuda.editor.editor import Editor
@@ -22,9 +23,11 @@ class Hits:
         python: PythonValues,
         numbers: LaunchNumbers,
         records: RecordHits,
+        host: HostConditions,
         editor: Editor,
     ) -> None:
         self._records = records
+        self._host = host
         self._numbers = numbers
         self._python = python
         self._evaluator = evaluator
@@ -57,11 +60,12 @@ class Hits:
             return not logical.failure
         if isinstance(thread, ProgramKey):
             return not spec.condition or await self._python.frames.holds(thread, spec.condition)
+        if not spec.condition:
+            return True
         # cuda-gdb also stops when a condition of its own fails; a second look tells the two apart.
-        is_tested = logical.tests_each_thread or (
-            spec.condition and not has_effects(spec.condition)
-        )
-        return not is_tested or await self._evaluator.text(thread, truth_of(spec.condition)) != "0"
+        if await self._host.was_tested(logical, thread) and has_effects(spec.condition):
+            return True
+        return await self._evaluator.text(thread, truth_of(spec.condition)) != "0"
 
     async def _stops(self, logical: LogicalBreakpoint, thread: ThreadKey, is_known: bool) -> bool:
         spec = logical.spec

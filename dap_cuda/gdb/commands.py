@@ -153,6 +153,17 @@ class Gdb(Unwinder):
         files = [] if reply.error else reply.results.get("files", [])
         return [each.get("fullname") or each["file"] for each in files]
 
+    async def places_of_type(self, name: str) -> list[tuple[str, int]]:
+        """The file and line of each type of that name."""
+        pattern = re.sub(r"\W", ".", name)
+        (reply,) = await self.send_all([f"-symbol-info-types --name {quote(f'^{pattern}$')}"])
+        return [
+            (file.get("fullname") or file["filename"], int(each["line"]))
+            for file in (reply.results.get("symbols") or {}).get("debug", [])
+            for each in file["symbols"]
+            if each["name"] == name and "line" in each
+        ]
+
     async def host_threads(self) -> list[HostThreadInfo]:
         reply = await self.send("-thread-info")
         return [HostThreadInfo.parse(each) for each in reply.results.get("threads", [])]

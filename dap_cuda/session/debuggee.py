@@ -27,6 +27,7 @@ from dap_cuda.control.fault_stops import FaultStops
 from dap_cuda.control.focus_view import FocusView
 from dap_cuda.control.gpu_stepping import Stepper
 from dap_cuda.control.hits import Hits
+from dap_cuda.control.host_conditions import HostConditions
 from dap_cuda.control.interrupter import Interrupter
 from dap_cuda.control.late_signals import LateSignals
 from dap_cuda.control.launch_blocking import LaunchBlocking
@@ -208,7 +209,8 @@ class Debuggee:
         self.focus = FocusView(selector, grid, programs, self.threads, editor)
         self.recorded = recorded_in(launching, config, table, memory)
         records = RecordHits(evaluator, values, launching.numbers, self.recorded, editor)
-        hits = Hits(evaluator, python, launching.numbers, records, editor)
+        on_host = HostConditions(gdb, selector, self.breakpoints, evaluator)
+        hits = Hits(evaluator, python, launching.numbers, records, on_host, editor)
         self._program_hits = ProgramHits(gdb, memory, programs, self.breakpoints, hits)
         pending_hits = self.pending_hits = PendingHits(
             *(self.breakpoints, grid, selector, memory.fence, hits, programs),

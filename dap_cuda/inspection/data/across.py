@@ -153,8 +153,10 @@ class Across:
     async def _is_plain(self, frame: FrameRef, expression: str) -> bool:
         """Whether cuda-gdb's own answer is what the variables view shows."""
         try:
-            in_c = await self._values.expressions.lowered(frame, expression)
+            in_c, *others = await self._values.expressions.readings(frame, expression)
         except GdbError:
+            return False
+        if others:
             return False
         try:
             value = await self._values.expressions.evaluate(frame, expression)
@@ -179,9 +181,9 @@ class Across:
             try:
                 async with self._selector.at(frame.thread, frame.level):
                     frame = await self._values.check(frame, expression)
-                    if is_plain:
-                        in_c = await self._values.expressions.lowered(frame, expression)
-                        alike.setdefault(in_c, []).extend(group)
+                    lower = self._values.expressions.readings
+                    if is_plain and len(readings := await lower(frame, expression)) == 1:
+                        alike.setdefault(readings[0], []).extend(group)
             except GdbError as error:
                 answers |= {each.row.thread: error for each in group}
         for in_c, group in alike.items():

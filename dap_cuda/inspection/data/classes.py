@@ -5,6 +5,7 @@ And wherever it knows no conversion, it takes an object's bytes for the other ty
 """
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from dap_cuda.cuda import device_pointers, dtypes
@@ -12,11 +13,11 @@ from dap_cuda.gdb import math_functions, type_names
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.expressions import assigns, truth_of
 from dap_cuda.gdb.process import GdbError
+from dap_cuda.inspection.data.enums import EnumType, Reading
 from dap_cuda.inspection.data.text import tidy_type
 from dap_cuda.mi.quoting import on_console
 
 _BASE_MEMBER = re.compile(r"^    \S.* (__b_\w+);$", re.MULTILINE)
-_ENUM = re.compile(r"[^*\[(]*\benum\b[^*\[(]*")
 _MEMBER = re.compile(r"^    \S[^(\n]* (\w+)(?:\[\d*\])*;$", re.MULTILINE)
 
 
@@ -39,8 +40,9 @@ class Operand:
 
 
 class Classes:
-    def __init__(self, gdb: Gdb, is_on_gpu: bool) -> None:
+    def __init__(self, gdb: Gdb, is_on_gpu: bool, reading: Reading) -> None:
         self._gdb = gdb
+        self._reading = reading
         self._is_on_gpu = is_on_gpu
         self._definitions: dict[str, str] = {}
         # cuda-gdb finds no type for `&p[1].x`, so it is asked about the member without its cast.
@@ -121,15 +123,28 @@ class Classes:
         """As for arithmetic. cuda-gdb takes most enums for unsigned, and refuses two bools."""
         if operand.is_literal or operand.addressed:
             return operand
-        type = await self.type_of(operand.text)
-        is_int = _ENUM.fullmatch(type) and await self._fits_int(operand.text)
-        is_bool = _name(type) in ("bool", "_Bool")
-        return Operand(f"((int)({operand.text}))") if is_int or is_bool else operand
+        if _name(await self.type_of(operand.text)) in ("bool", "_Bool"):
+            return Operand(f"((int)({operand.text}))")
+        return await self._as_integer(operand, self._reading.promoted)
 
-    async def _fits_int(self, enum: str) -> bool:
-        values = re.findall(r"\w = (\d+)", await self._definition(enum))
-        is_word = await self.type_of(f"({enum}) + 0") == "unsigned int"
-        return is_word and all(int(each) < 1 << 31 for each in values)
+    async def valued(self, operand: Operand) -> Operand:
+        """Where only its value counts. A signed enum may hold a negative that it does not list."""
+        return await self._as_integer(operand, self._reading.holder)
+
+    async def _as_integer(
+        self, operand: Operand, type_for: Callable[[EnumType, int], Awaitable[str]]
+    ) -> Operand:
+        is_plain = operand.is_literal or operand.addressed
+        if is_plain or not (enum := EnumType.parse(await self._definition(operand.text))):
+            return operand
+        if await self.type_of("0 < 1") == "bool":
+            size = await self._gdb.evaluate(f"sizeof({math_functions.outline(operand.text)})")
+            type = await type_for(enum, int(size, 0))
+        else:
+            # In C, an enumerator is an `int`, and a variable has the type that cuda-gdb gives it.
+            is_enumerator = operand.text.strip("() ") in dict(enum.enumerators)
+            type = "int" * (is_enumerator and enum.fits(4, is_signed=True))
+        return Operand(f"(({type})({operand.text}))") if type else operand
 
     async def cast(self, type: str, operand: Operand, is_reinterpreted: bool = False) -> Operand:
         """`type` is as `spelling` gives it."""
@@ -158,7 +173,7 @@ class Classes:
         if is_reinterpreted and has_address and not self._is_on_gpu and type.endswith("*"):
             # Between related classes, a plain cast would move the pointer.
             return Operand(f"({type})(void*){operand.text}")
-        return Operand(f"({type}){operand.text}")
+        return Operand(f"({type}){(await self.valued(operand)).text}")
 
     async def check_assignment(self, target: Operand, value: str) -> None:
         goal, source = await self.type_of(target.text), await self.type_of(value)

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
 
-from dap_cuda.cuda.coordinates import GpuKey, HostKey, ProgramKey, ThreadKey
+from dap_cuda.cuda.coordinates import HostKey, ProgramKey, ThreadKey
 from dap_cuda.cuda.device_pointers import DevicePointers
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.memory import Memory
@@ -58,8 +58,8 @@ class Evaluator:
         frame = FrameRef(thread, 0)
         return tidy_value(await self.run(frame, expression, partial(self._values.printed, frame)))
 
-    async def in_c(self, thread: GpuKey, expression: str) -> str:
-        """For cuda-gdb to evaluate by itself, in any thread that stands where this one does."""
+    async def in_c(self, thread: ThreadKey, expression: str) -> str:
+        """A condition for cuda-gdb to test in any thread that stands where this one does."""
         frame = FrameRef(thread, 0)
         return await self.run(frame, expression, partial(self._values.in_c, frame))
 

@@ -18,6 +18,7 @@ from dap_cuda.inspection.data import subscripts
 from dap_cuda.inspection.data.containers import Containers
 from dap_cuda.inspection.data.describing import NO_PREVIEW, Describer
 from dap_cuda.inspection.data.elements import Elements
+from dap_cuda.inspection.data.enums import Reading
 from dap_cuda.inspection.data.lowering import HasContainer, lower
 from dap_cuda.inspection.data.misplaced import MisplacedLocals
 from dap_cuda.inspection.data.objects import Objects
@@ -56,13 +57,21 @@ class Expressions:
         value.name = expression
         return value
 
-    async def lowered(self, frame: FrameRef, expression: str) -> str:
-        """It reads nothing, and so serves every thread at this place, once it is `resolved`."""
+    async def readings(self, frame: FrameRef, expression: str) -> list[str]:
+        """They read nothing, and so serve every thread at this place, once they are `resolved`.
+
+        There are several if an enum's type is not known, and none if a container must be read.
+        """
         expanded = await self.names.expand(frame, expression)
         try:
-            return await self._lowered(frame, expanded, None)
+            return (await self._readings(frame, expanded, None))[0]
         except HasContainer:
-            return expanded
+            return []
+
+    async def lowered(self, frame: FrameRef, expression: str) -> str:
+        """As far as that needs no values. The rest is done when it is evaluated."""
+        readings = await self.readings(frame, expression)
+        return readings[0] if len(readings) == 1 else await self.names.expand(frame, expression)
 
     async def printed(self, frame: FrameRef, expression: str) -> str:
         """cuda-gdb's own text for its value."""
@@ -70,15 +79,31 @@ class Expressions:
         in_c = await self._lowered(frame, expanded, self._containers(frame))
         return await self._gdb.evaluate(*await resolved(self._gdb, in_c))
 
-    async def _lowered(self, frame: FrameRef, text: str, containers: Containers | None) -> str:
+    async def _readings(
+        self, frame: FrameRef, text: str, containers: Containers | None
+    ) -> tuple[list[str], Reading]:
         is_on_gpu = isinstance(frame.thread, GpuKey)
         text = await self.misplaced.mended(frame, text)
-        in_c = await lower(self._gdb, self._varobjs, is_on_gpu, text, containers)
-        if containers and containers.failures:
+        read = partial(lower, self._gdb, self._varobjs, is_on_gpu, text, containers)
+        first = Reading(self.names.enums, frame.file)
+        texts = [await read(first)]
+        # It could not be tried in each way.
+        if first.unsure and has_effects(text) and has_effects(texts[0]):
+            raise first.doubt()
+        return texts + [await read(each) for each in first.others()], first
+
+    async def _lowered(self, frame: FrameRef, text: str, containers: Containers) -> str:
+        (in_c, *others), reading = await self._readings(frame, text, containers)
+        if containers.failures:
             trial = [] if has_effects(in_c) else await resolved(self._gdb, in_c)
             replies = await self._gdb.send_all(map(evaluation, trial))
             if not replies or "Division by zero" in (replies[0].error or ""):
                 raise containers.failures[0]
+        if others:
+            trial = [(await resolved(self._gdb, each))[0] for each in (in_c, *others)]
+            replies = await self._gdb.send_all(map(evaluation, trial))
+            if len({each.error or each.value for each in replies}) > 1:
+                raise reading.doubt()
         return in_c
 
     def _containers(self, frame: FrameRef) -> Containers:

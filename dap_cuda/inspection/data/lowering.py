@@ -19,6 +19,7 @@ from dap_cuda.gdb.varobjs import Varobjs
 from dap_cuda.inspection.data import arithmetic, device_methods, subscripts
 from dap_cuda.inspection.data.classes import Classes, Operand
 from dap_cuda.inspection.data.containers import Containers
+from dap_cuda.inspection.data.enums import Reading
 from dap_cuda.inspection.data.formatters import formatter_for
 
 _NAME = re.compile(r"(?:::)?[A-Za-z_$].*")
@@ -33,6 +34,7 @@ _PREFIXES = ("-", "+", "!", "~", "*", "&", "++", "--", "sizeof")
 _NAMED_CASTS = ("static_cast", "const_cast", "reinterpret_cast")
 _ARITHMETIC = {*"+-*/%<>?", "<=", ">=", "==", "!=", "&&", "||"}
 _PROMOTING = {*"+-*/%<>&|^", "<=", ">=", "<<", ">>"}
+_DIVIDING = ("/=", "%=")
 
 
 class HasContainer(Exception):
@@ -50,9 +52,14 @@ class _Scope:
 
 
 async def lower(
-    gdb: Gdb, varobjs: Varobjs, is_on_gpu: bool, expression: str, containers: Containers | None
+    gdb: Gdb,
+    varobjs: Varobjs,
+    is_on_gpu: bool,
+    expression: str,
+    containers: Containers | None,
+    reading: Reading,
 ) -> str:
-    classes = Classes(gdb, is_on_gpu)
+    classes = Classes(gdb, is_on_gpu, reading)
     inherits = is_on_gpu and await classes.has_bases("*this")
     hiding = {each.name for each in await varobjs.locals()} if inherits else None
     scope = _Scope(classes, varobjs, is_on_gpu, hiding, containers)
@@ -81,8 +88,10 @@ class _Parser:
             if isinstance(part, Operand) and (is_number or (assigns(before) and before != "=")):
                 is_truth = after == "?" and before not in _ARITHMETIC - {"?", "&&", "||"}
                 parts[at] = part = await self._number(part, is_truth)
-            if isinstance(part, Operand) and _PROMOTING & {before, after}:
+            if isinstance(part, Operand) and (_PROMOTING & {before, after} or before in _DIVIDING):
                 parts[at] = await self._classes.promoted(part)
+            elif isinstance(part, Operand) and {"==", "!="} & {before, after}:
+                parts[at] = await self._classes.valued(part)
         if any(isinstance(each, Operand) and each.narrow for each in parts):
             parts = await arithmetic.rounded_sums(self._classes, parts)
             words = [each.strip() if isinstance(each, str) else "" for each in parts]
@@ -102,7 +111,7 @@ class _Parser:
             return  # It takes the type of what it is given.
         is_class = type_names.is_record(await self._classes.type_of(target.text))
         if not is_class and end == at + 2 and isinstance(value := parts[at + 1], Operand):
-            parts[at + 1] = await self._number(value)
+            parts[at + 1] = await self._classes.valued(await self._number(value))
         operator, text = _joined(parts[at : at + 1]).strip(), _joined(parts[at + 1 : end]).strip()
         if operator != "=":
             text = f"({target.text}) {operator[:-1]} ({text})"

@@ -13,12 +13,13 @@ from dap_cuda.gdb.expressions import TOKEN, arguments_at, check_size
 from dap_cuda.gdb.intrinsics import INTRINSICS
 from dap_cuda.gdb.process import GdbError
 from dap_cuda.inspection.data.classes import Classes
+from dap_cuda.inspection.data.enums import Enums, Reading
 from dap_cuda.inspection.stacks import FrameRef
 from dap_cuda.sources.compiled_lines import written_line
 from dap_cuda.sources.constants import Parameter, constants, template_parameters
 from dap_cuda.sources.macros import Macro, defined_by, macros_at
+from dap_cuda.sources.paths import is_other_language
 
-_NOT_C = (".py", ".rs", ".f", ".f90", ".cuf")
 _DEFINE = re.compile(r"(?:-D|--define-macro[= ]) *(\w+(?:\([^)]*\))?)(?:=(.*))?")
 _DEEPEST = 32
 
@@ -37,6 +38,7 @@ class SourceNames:
         self._text_of = text_of
         self._header = cache(text_of)
         self._options_of = options_of
+        self.enums = Enums(gdb, text_of)
 
     async def expand(self, frame: FrameRef, expression: str) -> str:
         """Needs the frame selected."""
@@ -44,12 +46,13 @@ class SourceNames:
             return expression
         place = await placed(self._gdb, frame)
         is_on_gpu, line = isinstance(frame.thread, GpuKey), written_line(place.line)
-        text = "" if place.file.lower().endswith(_NOT_C) else self._text_of(place.file)
+        text = "" if is_other_language(place.file) else self._text_of(place.file)
         # A library's options are those of its GPU code.
         builds = self._options_of(place.file) if is_on_gpu else []
         given = _given(builds, is_on_gpu)
         macros = macros_at(place.file, text, line, self._header, given, bool(builds))
-        lookup = partial(self._lookup, Classes(self._gdb, is_on_gpu), macros, text, line)
+        classes = Classes(self._gdb, is_on_gpu, Reading(self.enums, place.file))
+        lookup = partial(self._lookup, classes, macros, text, line)
         return await _expanded(expression, lookup, ())
 
     async def _lookup(

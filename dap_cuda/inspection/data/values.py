@@ -93,9 +93,13 @@ class Values:
         await self._unset.check(frame, expression)
         return frame
 
-    async def in_c(self, frame: FrameRef, expression: str) -> str:
-        """For cuda-gdb to evaluate by itself, in any thread that stands at the same place."""
-        return await self.expressions.lowered(await self.check(frame, expression), expression)
+    async def in_c(self, frame: FrameRef, condition: str) -> str:
+        """For cuda-gdb to test by itself, in any thread that stands at the same place.
+
+        It may hold too often, but not if it has effects. It is "" if there is no such form.
+        """
+        readings = await self.expressions.readings(await self.check(frame, condition), condition)
+        return readings[0] if len(readings) == 1 else " || ".join(f"({each})" for each in readings)
 
     async def printed(self, frame: FrameRef, expression: str) -> str:
         """cuda-gdb's own text for its value."""
