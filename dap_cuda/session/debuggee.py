@@ -88,8 +88,9 @@ from dap_cuda.python.views import PythonViews
 from dap_cuda.sanitizer.choice import no_debugger, sanitizer_check, why_unchecked
 from dap_cuda.sanitizer.run import SanitizerRun
 from dap_cuda.session.capturing import captures_of
+from dap_cuda.session.deaths import DeathWatch
 from dap_cuda.session.launching import Launching
-from dap_cuda.session.notifications import KILLED, Notifications, mention_ending
+from dap_cuda.session.notifications import Notifications, mention_ending
 from dap_cuda.session.recording import recorded_in
 from dap_cuda.session.sanitizing import sanitizer_run
 from dap_cuda.session.setup import run_commands, start_debugger
@@ -99,12 +100,12 @@ from dap_cuda.sources.programs import Program
 from dap_cuda.targets.choice import choose_target
 from dap_cuda.targets.context import Context
 from dap_cuda.targets.launch import LaunchTarget
+from dap_cuda.targets.plain import PlainTarget
 from dap_cuda.targets.sanitized import SanitizedTarget
 from dap_cuda.workers.sessions import Workers
 
 # How long a request that changes breakpoints waits to know that the program is being stopped.
 _INTERRUPT_SECONDS = 1.0
-_DEATH_CHECK_SECONDS = 0.5
 
 
 class Owner(Protocol):
@@ -266,6 +267,7 @@ class Debuggee:
         )
         self.sanitizer = self._make_sanitizer()
         self._workers = None if self.sanitizer else self._make_workers()
+        self._deaths = DeathWatch(target, self.execution, editor, owner.end)
         notifications = Notifications(
             target=target,
             execution=self.execution,
@@ -276,6 +278,7 @@ class Debuggee:
             build_check=build_check,
             new_contexts=interrupter.new_contexts,
             debugpy=self.python.lifetime,
+            deaths=self._deaths,
             editor=editor,
             on_problem=self._end,
         )
@@ -315,8 +318,10 @@ class Debuggee:
             await self.sanitizer.start()
         await self.execution.start()
         self._mention_unchecked()
+        # With no debugger, the program's parent reports its end.
+        if target.is_live and not isinstance(target, PlainTarget):
+            self._death_check = asyncio.create_task(self._deaths.run())
         if target.is_live:
-            self._death_check = asyncio.create_task(self._notice_death())
             module = self.config.module if isinstance(self.config, LaunchConfig) else ""
             process = {
                 "name": target.program or module or target.executable,
@@ -384,17 +389,6 @@ class Debuggee:
             finally:
                 shutil.rmtree(self._folder, ignore_errors=True)
 
-    async def _notice_death(self) -> None:
-        # Twice in a row, so that cuda-gdb has had its turn to report an exit that it caused.
-        was_dead = False
-        while self.execution.state is not RunState.EXITED:
-            is_dead = self.execution.state is RunState.STOPPED and self.target.is_dead
-            if is_dead and was_dead:
-                self._owner.editor.say("The program was killed while it was stopped.")
-                self._owner.end(exit_code=KILLED)
-            was_dead = is_dead
-            await system.sleep(_DEATH_CHECK_SECONDS)
-
     async def apply_breakpoints(self) -> None:
         if self.execution.state is not RunState.STOPPED:
             self._frozen.clear()
@@ -436,6 +430,12 @@ class Debuggee:
         self.focus.show_continued(thread)
 
     async def on_exit(self, code: int, signal: str) -> None:
+        # The program has ended, whatever cuda-gdb now refuses to tell.
+        with contextlib.suppress(UserError):
+            await self._report_exit(code, signal)
+        self._owner.end(exit_code=code)
+
+    async def _report_exit(self, code: int, signal: str) -> None:
         self.python.lifetime.close()
         if self._workers:
             await self._workers.close()
@@ -454,7 +454,6 @@ class Debuggee:
             await UnboundReport(*facts).deliver(self.breakpoints, self._owner.editor)
             for hook in self.launching.launches.hooks:
                 hook.on_exit()
-        self._owner.end(exit_code=code)
 
     @property
     def _refusal(self) -> str:

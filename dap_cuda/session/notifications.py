@@ -21,10 +21,9 @@ from dap_cuda.gdb.records import GdbBreakpoint, Stop
 from dap_cuda.jit.builds import Builds
 from dap_cuda.mi.records import Kind, MalformedRecord, Record
 from dap_cuda.python.lifetime import DebugpyLifetime
+from dap_cuda.session.deaths import DeathWatch
 from dap_cuda.targets.base import Target
 
-# The status that a shell gives a program ended by SIGKILL.
-KILLED = 137
 # Once this is loaded, the driver forks to start its debug agent.
 _AGENT_LIBRARY = "/libcudadebugger.so"
 _TEXT = (Kind.CONSOLE, Kind.LOG, Kind.OTHER)
@@ -41,6 +40,7 @@ class Notifications:
     build_check: BuildCheck
     new_contexts: NewContexts
     debugpy: DebugpyLifetime
+    deaths: DeathWatch
     editor: Editor
     on_problem: Callable[[str], None]
     _is_agent_due: bool = False
@@ -48,9 +48,12 @@ class Notifications:
     def on_record(self, record: Record) -> None:
         if record.kind is Kind.EXEC and record.name == "stopped":
             try:
-                self.execution.on_stop(Stop.parse(record.results))
+                stop = Stop.parse(record.results)
             except (MalformedRecord, LookupError, ValueError):
-                self.execution.on_stop(Stop.parse({}))
+                stop = Stop.parse({})
+            if stop.exit_code is not None:
+                self.deaths.on_ended(stop.exit_code)
+            self.execution.on_stop(stop)
         elif record.kind is Kind.RESULT:
             self.execution.on_late_refusal(record.results.get("msg", ""))
         elif record.kind is Kind.NOTIFY:
@@ -94,6 +97,7 @@ class Notifications:
             self.manager.on_modified(reported)
         elif record.name == "thread-group-started" and self.target.is_live:
             self.target.pid = int(record.results["pid"])
+            self.deaths.on_started()
         elif record.name == "library-loaded":
             if _AGENT_LIBRARY in record.results.get("id", ""):
                 self._is_agent_due = True
@@ -104,10 +108,13 @@ class Notifications:
                 self.target.on_host_code(int(each["from"], 16), int(each["to"], 16))
         elif record.name == "library-unloaded":
             self.symbols.on_unloaded(record.results.get("host-name", ""))
-        elif record.name == "thread-group-exited" and self.execution.state is RunState.STOPPED:
-            # It died while stopped, or in a call from an expression: no stop record follows.
+        elif record.name == "thread-group-exited":
             exited = {"reason": "exited", "exit-code": record.results.get("exit-code")}
-            self.execution.on_stop(Stop.parse(exited) if exited["exit-code"] else Stop.killed())
+            stop = Stop.parse(exited) if exited["exit-code"] else None
+            self.deaths.on_ended(stop.exit_code if stop else None)
+            if self.execution.state is RunState.STOPPED:
+                # It died while stopped, or in a call from an expression: no stop record follows.
+                self.execution.on_stop(stop or Stop.killed())
 
 
 def mention_ending(editor: Editor, code: int, name: str) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from dap_cuda.control.run_state import RunState
 from dap_cuda.editor.editor import Editor
+from dap_cuda.session.deaths import KILLED
 from dap_cuda.session.debuggee import Debuggee
-from dap_cuda.session.notifications import KILLED
 
 
 class Termination:

@@ -9,6 +9,8 @@ from dap_cuda.errors import UserError
 from dap_cuda.linux import system
 
 LARGEST_PID = 1 << 22
+# Of /proc/PID/stat, counted from the field after the state.
+_EXIT_FIELD = 48
 _YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 _NO_PTRACE = "In a container, add `--cap-add=SYS_PTRACE`."
 
@@ -64,6 +66,15 @@ def thread_states(pid: int) -> Iterator[str]:
 def is_dead(pid: int) -> bool:
     """Its first thread can be a zombie while the others live."""
     return all(state in ("Z", "X") for state in thread_states(pid))
+
+
+def zombies_status(pid: int) -> int | None:
+    """As a shell gives it. None once the process has been waited for."""
+    state, *fields = read_proc(pid, "stat").rpartition(b") ")[2].split() or [b""]
+    if state != b"Z" or len(fields) <= _EXIT_FIELD:
+        return None
+    code = os.waitstatus_to_exitcode(int(fields[_EXIT_FIELD]))
+    return code if code >= 0 else 128 - code
 
 
 def check_attachable(pid: int) -> None:

@@ -150,6 +150,17 @@ async def test_debugger_dies(dap, host, state):
     assert "has ended" in await dap.refused("continue", {"threadId": 1})
 
 
+@pytest.mark.parametrize(("ending", "code"), [("kill -KILL $$", 137), ("exit 3", 3)])
+async def test_an_exit_that_cuda_gdb_never_reports_ends_the_session(dap, ending, code):
+    command = f"echo ready; while [ ! -e {dap.log}.go ]; do :; done; {ending}"
+    await dap.start({"program": "/bin/sh", "args": ["-c", command]})
+    await dap.printed("ready")
+    dap.debugger().suspend()
+    open(f"{dap.log}.go", "x").close()
+    assert await dap.exit_code() == code
+    assert f"status {code}, and cuda-gdb missed that" in dap.output("console")
+
+
 async def test_frozen_debugger_cannot_block_cancel_or_disconnect(dap, host):
     await dap.start({"program": host}, {HOST.path: [HOST.loop]})
     await dap.halt()
