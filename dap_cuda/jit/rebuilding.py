@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dap_cuda import agent
 from dap_cuda.agent.libraries.rebuilds.readable import IS_LISTED
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import run_probe, script_command
@@ -162,7 +163,7 @@ class Rebuilder:
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             job["name_expressions"] = recipe.name_expressions
             Path(folder, "job.json").write_text(json.dumps(job))
-            command = script_command(Path(__file__).with_name("nvrtc_process.py"), folder)
+            command = script_command(Path(agent.__file__).with_name("nvrtc.py"), folder)
             cwd = recipe.cwd if os.path.isdir(recipe.cwd) else folder
             said = run_probe(command, _SECONDS, cwd=cwd)
             if not Path(folder, "cubin").exists():
