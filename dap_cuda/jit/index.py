@@ -104,7 +104,7 @@ class Index:
         return True
 
     def _follow_log(self) -> None:
-        *entries, _ = system.read_file(str(self._log))[self._log_read :].split(b"\0")
+        *entries, _ = system.read_file(str(self._log), self._log_read).split(b"\0")
         for entry in entries:
             self._log_read += len(entry) + 1
             event, modified, name = entry.split(b" ", 2)

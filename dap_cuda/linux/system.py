@@ -16,10 +16,12 @@ T = TypeVar("T")
 _TGKILL = {"x86_64": 234, "aarch64": 131}
 
 
-def read_file(path: str) -> bytes:
+def read_file(path: str, start: int = 0) -> bytes:
     """One in /proc, or one that cuda-gdb has written. Empty if it is gone, as are the next two."""
     try:
         with open(path, "rb") as file:
+            if start:
+                file.seek(start)
             return file.read()
     except OSError:
         return b""

@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from pathlib import Path
 
+from dap_cuda.linux import system
 from dap_cuda.protocol.framing import Deframer, decode, encode
 from dap_cuda.server.connection import Connection
 from dap_cuda.server.stdio import serve_stdio
@@ -41,6 +42,9 @@ async def serve(mode, file, test_folder):
     paths = recording.Paths(test_folder)
     tape = Recorder(paths) if mode == "record" else Player(recording.load(file), paths)
     tape.install()
+    # Whole files are recorded, as an offset depends on the lengths of this machine's paths.
+    read_whole = system.read_file
+    system.read_file = lambda path, start=0: read_whole(path)[start:]
     debuggee.Gdb = tape.debugger(debuggee.Gdb)
     serve_connection = Connection.serve
 

@@ -108,7 +108,7 @@ class AgentFiles:
         return sorted(int(pid) for kind, _, pid in parts if kind == name and pid.isdecimal())
 
     def new_notes(self, pid: int) -> list[Note]:
-        *lines, _ = system.read_file(str(self.path(NOTES, pid)))[self._read[pid] :].split(b"\n")
+        *lines, _ = system.read_file(str(self.path(NOTES, pid)), self._read[pid]).split(b"\n")
         notes = []
         for line in lines:
             self._read[pid] += len(line) + 1
