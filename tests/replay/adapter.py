@@ -12,7 +12,7 @@ from dap_cuda.linux import system
 from dap_cuda.protocol.framing import Deframer, decode, encode
 from dap_cuda.server.connection import Connection
 from dap_cuda.server.stdio import serve_stdio
-from dap_cuda.session import debuggee
+from dap_cuda.session import parts
 from tests.replay import recording
 from tests.replay.player import Player
 from tests.replay.recorder import Recorder
@@ -45,7 +45,7 @@ async def serve(mode, file, test_folder):
     # Whole files are recorded, as an offset depends on the lengths of this machine's paths.
     read_whole = system.read_file
     system.read_file = lambda path, start=0: read_whole(path)[start:]
-    debuggee.Gdb = tape.debugger(debuggee.Gdb)
+    parts.Gdb = tape.debugger(parts.Gdb)
     serve_connection = Connection.serve
 
     async def serve_admitted(connection):
