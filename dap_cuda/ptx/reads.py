@@ -77,11 +77,16 @@ def _depot_of(function: Function, text: str) -> tuple[str, int]:
 
 def _may_harm(instruction: Instruction, frame_bytes: int) -> bool:
     if instruction.opcode not in ("ld", "ldu", "st"):
-        return instruction.opcode in _FORBIDDEN
+        return instruction.opcode in _FORBIDDEN or _begins_assert(instruction)
     base, offset = _place_of(instruction)
     size = _size_of(instruction)
     is_in_frame = base == "%SP" and 0 <= offset <= frame_bytes - size and not offset % size
     return not (is_in_frame or is_in(instruction, "param"))
+
+
+def _begins_assert(instruction: Instruction) -> bool:
+    """The function that a failed one calls first has a breakpoint."""
+    return instruction.opcode == "call" and "__assert" in _callee(instruction)
 
 
 def _place_of(access: Instruction) -> tuple[str, int]:
@@ -222,7 +227,11 @@ class _Tests:
         rewriter = self._rewriter
         depot, _ = _depot_of(function, rewriter.text)
         for each in harmful:
-            if each.opcode == "call" and _callee(each) in self._defined:
+            if (
+                each.opcode == "call"
+                and _callee(each) in self._defined
+                and not _begins_assert(each)
+            ):
                 self._call_copy(each, label)
             elif each.opcode in ("ld", "ldu", "st"):
                 rewriter.before(each, self._test(each, depot or "dapcuda_frame", label))

@@ -25,6 +25,7 @@ from dap_cuda.ptx.reads import with_safe_reads
 from dap_cuda.ptx.rewriting import Rewriter
 from dap_cuda.ptx.writes import add_writes
 from dap_cuda.sources.catalog import Catalog
+from dap_cuda.sources.naming import ASSERT_HOOK
 from dap_cuda.sources.programs import Program
 from tests.unit.ptx_machine import CONSTANTS, GLOBALS, SHARED, STACK, Machine
 
@@ -131,7 +132,10 @@ def launch(ptx, number=1, room=1 << 16, is_on=True):
         assert any(start <= address <= end - size for start, end in mapped), hex(address)
         assert not address % size
 
-    machine.on_access = fault_unless_mapped
+    def stop_at_asserts(instruction):
+        assert not (instruction.opcode == "call" and ASSERT_HOOK in "".join(instruction.operands))
+
+    machine.on_access, machine.on_instruction = fault_unless_mapped, stop_at_asserts
     if LAUNCH_VARIABLE in machine.symbols:
         machine.write(machine.symbols[LAUNCH_VARIABLE], struct.pack("<QQ", number, RECORDS * is_on))
     machine.launch("k", THREADS, OUT, HALVES, BRAINS)
