@@ -2,6 +2,8 @@
 
 # Holds the watcher's process id, and its namespace of ids. It tells the agent that it is watched.
 WATCHER_FILE = "watcher"
+# A link to the library of `shim/endings.c`, on x86-64.
+ENDINGS = "endings.so"
 # Each of these, with a dot and a process id after it, is in this folder.
 PROCESSES = "processes"
 # From the agent, a Python literal a line. `cli/watching/agent_files.py` has their types.
@@ -16,8 +18,6 @@ ASK, COUNT, ALL = "ask", b"c", b"a"
 DUMP = "dump"
 # The watcher makes it once it has all that it needs from a process that has faulted.
 FAULT = "fault"
-# Names the library of `shim/endings.c` to the driver, unless the user has named another.
-INJECTION = "CUDA_INJECTION64_PATH"
 # The log of launches in `shim/launches.c`, and the name and Python stack of each place in it.
 LAUNCHES, SITES = "launches", "sites"
 LAUNCH_FUNCTIONS = tuple(

@@ -31,8 +31,8 @@ def is_launch_wait(frame: Frame) -> bool:
 
 
 def from_launch(frames: list[Frame]) -> list[Frame]:
-    """If the thread waits in a launch, its stack from the caller on."""
-    if not any(map(is_launch_wait, frames)):
+    """If the thread waits for the GPU in the shim, its stack from the caller on."""
+    if not any(map(is_shim_frame, frames)):
         return frames
     last = max(at for at, each in enumerate(frames) if is_driver_frame(each))
     # nvcc calls its stub from a function that has the kernel's name.

@@ -87,9 +87,9 @@ def gpu_fault(name: str, thread: str | None, site: Frame | None, attempt: str = 
 def missed(error: int) -> Fault:
     """One that only the host's CUDA error tells of."""
     explanation = (
-        f"The kernel that this line launched has faulted, with CUDA error {error}. It had ended "
-        "before cuda-gdb could stop it, so its line and thread are not known. The check `bounds` "
-        "stops before a bad access."
+        f"A recent kernel has faulted, with CUDA error {error}. It had ended before cuda-gdb could "
+        "stop it, so its line and thread are not known. The check `bounds` stops before a bad "
+        "access."
     )
     return Fault("gpu", f"CUDA error {error}", "GPU fault", explanation)
 

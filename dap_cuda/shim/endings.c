@@ -4,12 +4,13 @@
 // fault tenths of a second later. An exit in between loses it, and a reset of the device hangs.
 // Later work on that GPU does not finish before the dump has begun, so some is given to it first.
 //
-// This is a shared library, which the driver loads for CUDA_INJECTION64_PATH. It is not linked with
-// the C library, so that any version of that will do. After a change, run
-// `python -m tests.unit.test_shim` to build endings.elf again.
+// This is a shared library, for LD_PRELOAD: with CUDA_INJECTION64_PATH the driver writes no dumps.
+// Any program of the job gets it, so it is linked with no C library, and does nothing without CUDA.
+// After a change, run `python -m tests.unit.test_shim` to build endings.elf again.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -17,7 +18,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -29,6 +29,10 @@ enum { LONGEST_WORK = 10000, BLIND_WAIT = 500, LONGEST_DUMP = 60000 };
 
 int __cxa_atexit(void (*)(void *), void *, void *);
 int __cxa_thread_atexit_impl(void (*)(void *), void *, void *);
+// Not every C library has these, or not in every program.
+#pragma weak __cxa_thread_atexit_impl
+#pragma weak dlopen
+#pragma weak dlsym
 
 static void *driver;
 static pid_t owner;
@@ -61,7 +65,8 @@ static void *do_work(void *given) {
   // The memory is not freed, as that would wait for the program's own kernels.
   if (CALL(cuThreadExchangeStreamCaptureMode, &mode) || CALL(cuCtxSetCurrent, work->context) ||
       CALL(cuStreamCreate, &stream, NON_BLOCKING) || CALL(cuMemAlloc_v2, &memory, 4) ||
-      CALL(cuMemsetD32Async, memory, 0, 1, stream) || CALL(cuStreamSynchronize, stream))
+      CALL(cuMemsetD32Async, memory, 0, 1, stream) || CALL(cuStreamSynchronize, stream) ||
+      CALL(cuStreamDestroy_v2, stream))
     usleep(BLIND_WAIT * 1000);
   __atomic_store_n(&work->is_done, true, __ATOMIC_RELEASE);
   return NULL;
@@ -85,6 +90,8 @@ static void await_context(word context) {
   has_given_up = true;
 }
 
+static Function real_cuDevicePrimaryCtxRelease_v2;
+
 static void await_device(int device) {
   unsigned flags;
   int is_active = 0;
@@ -92,14 +99,14 @@ static void await_device(int device) {
   if (CALL(cuDevicePrimaryCtxGetState, device, &flags, &is_active) || !is_active) return;
   if (CALL(cuDevicePrimaryCtxRetain, &context, device)) return;
   await_context(context);
-  CALL(cuDevicePrimaryCtxRelease_v2, device);
+  if (real_cuDevicePrimaryCtxRelease_v2) real_cuDevicePrimaryCtxRelease_v2(device, 0, 0, 0);
+  else CALL(cuDevicePrimaryCtxRelease_v2, device);
 }
 
-// Afterwards, any fault so far has its dump begun. The agent calls it too.
-EXPORTED void dapcuda_await_gpus(void) {
+static void await_gpus(void) {
   int count = 0;
   word current = 0;
-  if (getpid() != owner || CALL(cuDeviceGetCount, &count)) return;
+  if (CALL(cuDeviceGetCount, &count)) return;
   for (int device = 0; device < count; device++) await_device(device);
   if (!CALL(cuCtxGetCurrent, &current)) await_context(current);
 }
@@ -112,9 +119,8 @@ static void fail_if_faulted(void) {
 }
 
 static void at_exit(void *unused __attribute__((unused))) {
-  static bool has_run;
-  if (getpid() != owner || __atomic_exchange_n(&has_run, true, __ATOMIC_RELAXED)) return;
-  dapcuda_await_gpus();
+  if (getpid() != owner) return;
+  await_gpus();
   fail_if_faulted();
 }
 
@@ -128,17 +134,8 @@ static void at_exit(void *unused __attribute__((unused))) {
   }
 WRAPPER(cuDevicePrimaryCtxReset, await_device)
 WRAPPER(cuDevicePrimaryCtxReset_v2, await_device)
+WRAPPER(cuDevicePrimaryCtxRelease_v2, await_device)
 WRAPPER(cuCtxDestroy_v2, await_context)
-
-static Function real_cuDevicePrimaryCtxRetain;
-
-// The latest handler runs first, and the runtime's own, which it has by now, would be too soon.
-static int dapcuda_cuDevicePrimaryCtxRetain(word a, word b, word c, word d) {
-  static bool is_registered;
-  int result = real_cuDevicePrimaryCtxRetain(a, b, c, d);
-  if (!__atomic_exchange_n(&is_registered, true, __ATOMIC_RELAXED)) __cxa_atexit(at_exit, NULL, NULL);
-  return result;
-}
 
 // As `slot_of` in loader.py, which says how a function of the driver's begins.
 static Function *slot_of(const unsigned char *entry) {
@@ -159,19 +156,47 @@ static void wrap(int memory, const char *name, Function *real, Function wrapper)
 }
 #define WRAP(name) wrap(memory, #name, &real_##name, dapcuda_##name)
 
-EXPORTED int InitializeInjection(void) {
+// Returns whether this process has the driver.
+static bool join_driver(void) {
+  if (!(*folder && dlopen && dlsym)) return false;
+  if (!driver && (driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))) {
+    int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
+    WRAP(cuDevicePrimaryCtxReset);
+    WRAP(cuDevicePrimaryCtxReset_v2);
+    WRAP(cuDevicePrimaryCtxRelease_v2);
+    WRAP(cuCtxDestroy_v2);
+    close(memory);
+    // For an exit from a thread other than the main one.
+    __cxa_atexit(at_exit, NULL, NULL);
+  }
+  if (driver) owner = getpid();
+  return driver;
+}
+
+// Afterwards, any fault so far has its dump begun. This is for the agent.
+EXPORTED int dapcuda_await_gpus(void) {
+  if (!join_driver()) return false;
+  await_gpus();
+  return true;
+}
+
+// Only this tells of the driver's start: cuInit asks for that variable, and is not called by name.
+EXPORTED char *getenv(const char *name) {
+  size_t length = strlen(name);
+  if (!strcmp(name, "CUDA_INJECTION64_PATH")) {
+    int error = errno;
+    join_driver();
+    errno = error;
+  }
+  for (char **each = environ; length && each && *each; each++)
+    if (!strncmp(*each, name, length) && (*each)[length] == '=') return *each + length + 1;
+  return NULL;
+}
+
+__attribute__((constructor)) static void start(void) {
   const char *watched = getenv("DAP_CUDA_WATCHED");
-  if (!watched || owner || !(driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD))) return 1;
+  if (!watched) return;
   snprintf(folder, sizeof folder, "%s", watched);
-  owner = getpid();
-  // The main thread's destructors come before all other handlers.
-  if (syscall(SYS_gettid) == owner) __cxa_thread_atexit_impl(at_exit, NULL, &owner);
-  __cxa_atexit(at_exit, NULL, NULL);
-  int memory = open("/proc/self/mem", O_RDWR | O_CLOEXEC);
-  WRAP(cuDevicePrimaryCtxReset);
-  WRAP(cuDevicePrimaryCtxReset_v2);
-  WRAP(cuCtxDestroy_v2);
-  WRAP(cuDevicePrimaryCtxRetain);
-  close(memory);
-  return 1;
+  // The main thread's destructors come before the handlers in which CUDA shuts down.
+  if (__cxa_thread_atexit_impl) __cxa_thread_atexit_impl(at_exit, NULL, &owner);
 }

@@ -38,8 +38,9 @@ CUresult (*real_cuThreadExchangeStreamCaptureMode)(int *mode);
 static word slow_kernels[SLOW_KERNELS];
 static unsigned slow_count;
 
-static void system_call(long number, long first, void *second) {
+static long system_call(long number, long first, void *second) {
   __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second) : "rcx", "r11", "memory");
+  return number;
 }
 
 static long now(void) {
@@ -53,10 +54,10 @@ static void sleep_for(long nanoseconds) {
   system_call(35 /* nanosleep */, (long)time, NULL);
 }
 
-static CUresult result_of_wait(word stream) {
+static CUresult result_of_wait(word stream, long limit) {
   CUresult result;
   for (long waited = 0, then = now(); (result = real_cuStreamQuery(stream)) == NOT_READY;) {
-    if (waited > wait_limit) break;
+    if (waited > limit) break;
     if (waited > MILLISECOND) sleep_for(MILLISECOND / 20);
     long gap = now() - then;
     then += gap;
@@ -69,6 +70,12 @@ static bool is_fault(CUresult result) {
   return result == ILLEGAL_ADDRESS || (STACK_ERROR <= result && result <= LAUNCH_FAILED);
 }
 
+// The host can hear of a fault well before cuda-gdb, and must not go on meanwhile.
+__attribute__((always_inline)) static inline void hold_for(CUresult error) {
+  for (long left = FAULT_WAIT; left > 0; left -= LONGEST_GAP) sleep_for(LONGEST_GAP);
+  fault = error;
+}
+
 __attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
   for (unsigned i = 0; i < slow_count && i < SLOW_KERNELS; i++)
     if (slow_kernels[i] == kernel) return;
@@ -77,13 +84,11 @@ __attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
   CUresult result = real_cuStreamIsCapturing(stream, &is_capturing);
   if (result == SUCCESS && !is_capturing) {
     real_cuThreadExchangeStreamCaptureMode(&mode);
-    result = result_of_wait(stream);
+    result = result_of_wait(stream, wait_limit);
     real_cuThreadExchangeStreamCaptureMode(&mode);
   }
   if (is_fault(result)) {
-    // The host can hear of it well before cuda-gdb, and must still be at the launch then.
-    for (long left = FAULT_WAIT; left > 0; left -= LONGEST_GAP) sleep_for(LONGEST_GAP);
-    fault = result;
+    hold_for(result);
   } else if (result == NOT_READY) {
     // Every kernel that is queued behind this one will time out too.
     wait_limit = wait_limit / 2 > SHORTEST_WAIT ? wait_limit / 2 : SHORTEST_WAIT;
@@ -95,10 +100,97 @@ __attribute__((noinline)) static void dapcuda_wait(word kernel, word stream) {
   on_time_out(&nothing);
 }
 
+// Endings. Under a debugger, the wait for a kernel that faults at its end succeeds, and the fault
+// comes a tenth of a second later. An exit in between loses it, and a reset of the device hangs.
+// Later work on the GPU does not finish before the fault has come, so some is given to it first.
+
+#define NON_BLOCKING 1
+// For a GPU that an endless kernel has filled.
+#define LONGEST_WORK (2000 * MILLISECOND)
+// The error comes a little after that work has finished.
+#define AFTER_SLOW_WORK (100 * MILLISECOND)
+
+int (*real___cxa_atexit)(void (*handler)(word), word, word);
+CUresult (*real_cuCtxGetCurrent)(word *context);
+CUresult (*real_cuCtxSetCurrent)(word context);
+CUresult (*real_cuCtxGetDevice)(int *device);
+CUresult (*real_cuDevicePrimaryCtxGetState)(int device, unsigned *flags, int *is_active);
+CUresult (*real_cuDevicePrimaryCtxRetain)(word *context, int device);
+CUresult (*real_cuDevicePrimaryCtxRelease_v2)(word device);
+CUresult (*real_cuStreamCreate)(word *stream, unsigned flags);
+CUresult (*real_cuStreamDestroy_v2)(word stream);
+CUresult (*real_cuMemAlloc_v2)(word *address, size_t size);
+CUresult (*real_cuMemsetD32Async)(word, word, size_t, word);
+
+// Since the last ending.
+static bool has_launched;
+static int launched_device;
+static long launching_process;
+
+static CUresult result_of_work(void) {
+  word stream, memory;
+  CUresult result = real_cuStreamCreate(&stream, NON_BLOCKING);
+  if (result) return result;
+  // The memory is not freed, as that would wait for the program's own kernels.
+  result = real_cuMemAlloc_v2(&memory, 4);
+  long began = now();
+  if (!result) result = real_cuMemsetD32Async(memory, 0, 1, stream);
+  if (!result) result = result_of_wait(stream, LONGEST_WORK);
+  if (!result && now() - began > LONGEST_GAP) {
+    sleep_for(AFTER_SLOW_WORK);
+    result = real_cuStreamQuery(stream);
+  }
+  if (!result) real_cuStreamDestroy_v2(stream);
+  return result;
+}
+
+// With 0, in the current context, or else in the one that the runtime has for the device.
+__attribute__((noinline)) static void dapcuda_await_late_fault(word context) {
+  word own = 0;
+  unsigned flags;
+  int mode = RELAXED_CAPTURE, is_active = 0;
+  if (!__atomic_exchange_n(&has_launched, false, __ATOMIC_RELAXED)) return;
+  if (launching_process != system_call(39 /* getpid */, 0, NULL) || real_cuCtxGetCurrent(&own)) return;
+  if (!context) context = own;
+  if (!context) real_cuDevicePrimaryCtxGetState(launched_device, &flags, &is_active);
+  if (is_active && !real_cuDevicePrimaryCtxRetain(&context, launched_device))
+    real_cuDevicePrimaryCtxRelease_v2(launched_device);
+  if (!context || real_cuCtxSetCurrent(context)) return;
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  CUresult result = result_of_work();
+  real_cuThreadExchangeStreamCaptureMode(&mode);
+  real_cuCtxSetCurrent(own);
+  if (!is_fault(result)) return;
+  hold_for(result);
+  char nothing = 0;
+  on_time_out(&nothing);
+}
+
+__attribute__((noinline)) static void dapcuda_note_launch(void) {
+  has_launched = true;
+  real_cuCtxGetDevice(&launched_device);
+  if (launching_process) return;
+  launching_process = system_call(39 /* getpid */, 0, NULL);
+  // The latest handler runs first, so this comes before those in which CUDA shuts down.
+  real___cxa_atexit(dapcuda_await_late_fault, 0, 0);
+}
+
+#define ENDING(name, context)           \
+  CUresult (*real_##name)(word);        \
+  CUresult dapcuda_##name(word given) { \
+    dapcuda_await_late_fault(context);  \
+    return real_##name(given);          \
+  }
+ENDING(cuDevicePrimaryCtxReset, 0)
+ENDING(cuDevicePrimaryCtxReset_v2, 0)
+ENDING(cuDevicePrimaryCtxRelease_v2, 0)
+ENDING(cuCtxDestroy_v2, given)
+
 #define LAUNCH_FORM(name, parameters, arguments, kernel, stream, default_stream) \
   CUresult (*real_##name) parameters;                                            \
   CUresult dapcuda_##name parameters {                                           \
     CUresult result = real_##name arguments;                                     \
+    if (result == SUCCESS && !has_launched) dapcuda_note_launch();               \
     if (result == SUCCESS && wait_limit)                                         \
       dapcuda_wait(kernel, (stream) ? (stream) : default_stream);                \
     return result;                                                               \
@@ -127,7 +219,6 @@ LAUNCH(cuGraphLaunch, (word graph, word stream), (graph, stream), graph, stream)
 #define BUFFER_ID 7
 #define ROUNDED_ALLOCATIONS 1024
 
-CUresult (*real_cuMemAlloc_v2)(word *address, size_t size);
 CUresult (*real_cuMemAllocPitch_v2)(word *address, size_t *pitch, size_t width, size_t height,
                                     unsigned element_size);
 CUresult (*real_cuPointerGetAttribute)(void *value, int attribute, word address);

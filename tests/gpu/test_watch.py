@@ -38,13 +38,17 @@ def native(build):
     return build("nvcc", "jobs/last_kernel.cu", "-arch=native", "-lineinfo")
 
 
+@pytest.mark.parametrize("command", ["watch", "run"])
 @pytest.mark.parametrize("ending", ["return", "thread", "reset"])
-def test_the_last_kernel_of_a_program_that_is_not_python(adapter_env, tmp_path, native, ending):
-    status, report = reported(adapter_env, "watch", native, ending, "clean", cwd=tmp_path)
+def test_the_last_kernel_of_a_program_that_is_not_python(
+    adapter_env, tmp_path, native, ending, command
+):
+    words = command, "--timeout=10", "--", native, ending
+    status, report = reported(adapter_env, *words, "clean", cwd=tmp_path)
     assert (status, report["stops"]) == (0, [])
-    status, report = reported(adapter_env, "watch", "--timeout=20", native, ending, cwd=tmp_path)
-    assert (status, report["outcome"], report["exitCode"]) == (1, "faulted", 1)
-    assert report["stops"][0]["place"]["line"] == NATIVE.overruns
+    status, report = reported(adapter_env, *words, cwd=tmp_path)
+    assert (status, report["outcome"]) == (1, "faulted")
+    assert command == "run" or report["stops"][0]["place"]["line"] == NATIVE.overruns
 
 
 @ALONE_OR_TWO

@@ -73,6 +73,15 @@ async def test_a_fault_that_only_the_host_hears_of_stops_at_its_launch(dap, driv
     assert await dap.finish() == 137
 
 
+@pytest.mark.parametrize("mode", ["late_exit", "late_reset"])
+async def test_a_fault_that_comes_late_is_waited_for_at_the_end(dap, driver, mode):
+    await start(dap, driver, mode)
+    await dap.halt()
+    assert "has faulted, with CUDA error 700" in dap.stop["text"]
+    assert mode == "late_exit" or dap.top["line"] == Marked("calls_driver.py").resets
+    assert await dap.finish() == 137
+
+
 async def test_large_allocations_end_with_a_page_and_overruns_still_fail(dap, driver):
     await start(dap, driver, "allocations", launchBlocking=False)
     assert await seen(dap) == {

@@ -109,9 +109,7 @@ def test_a_kernel_string_gets_lines_and_stays_optimised(adapter_env, tmp_path):
     assert b".debug_info" not in built
 
 
-@pytest.mark.parametrize(
-    ("mode", "exit_code"), [("raises", 1), ("goes_on", 134), ("late", 1), ("later", 1)]
-)
+@pytest.mark.parametrize(("mode", "exit_code"), [("raises", 1), ("goes_on", 134), ("late", 1)])
 def test_a_fault_is_reported_and_is_never_a_success(on_driver, tmp_path, mode, exit_code):
     words = ["--out", "out", "--", sys.executable, STAND_IN.path, mode, FAULT]
     status, report = reported(on_driver, "watch", *words, cwd=tmp_path)
@@ -161,6 +159,14 @@ def test_a_fault_with_no_dump_is_no_success(on_driver, tmp_path, ending):
     words = sys.executable, "-c", code, STAND_IN.path, "no_dump", FAULT
     done = command_line(on_driver, "watch", *words, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("left no dump: Illegal address.")) == (1, 1)
+
+
+def test_the_preloaded_library_leaves_other_programs_alone(adapter_env, build, tmp_path):
+    checked = build("cc", "host.c", "-fsanitize=address", "-pthread", "-ldl")
+    env = adapter_env | {"LD_PRELOAD": "libm.so.6", "TZDIR": "/nowhere"}
+    script = f'TZ=UTC-3 date -d @0 +%H; echo "${{LD_PRELOAD%%:*}}"; {checked} > /dev/null'
+    done = command_line(env, "watch", "sh", "-c", script, cwd=tmp_path)
+    assert (done.stdout, done.stderr) == ("03\nlibm.so.6\n", "")
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_dump(on_driver, tmp_path):

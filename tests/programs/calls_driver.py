@@ -55,6 +55,12 @@ elif sys.argv[2] == "tuning":
 elif sys.argv[2] == "fault":
     c_int.in_dll(driver, "fault").value = 700
     left_after(driver.cuLaunchKernel, c_long(5))
+elif sys.argv[2].startswith("late"):
+    driver.cuDevicePrimaryCtxRetain(byref(c_size_t()), 0)
+    left_after(driver.cuLaunchKernel, c_long(5))
+    c_int.in_dll(driver, "late_fault").value = 700
+    if sys.argv[2] == "late_reset":
+        driver.cuDevicePrimaryCtxReset_v2(0)  # @resets
 elif sys.argv[2] == "endless":
     endless = c_long(1 << 60)
     first = left_after(driver.cuLaunchKernel, endless)

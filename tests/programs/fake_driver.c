@@ -1,6 +1,5 @@
 // Stands in for libcuda.so.1 on a machine with no GPU. Its functions begin as the real ones do.
 // A launch's `kernel` is the address of a counter: each query takes one off, and 0 means finished.
-#include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +8,9 @@
 
 typedef uintptr_t word;
 int state, queries, capturing, refusal, fault;
+// The error of a fault at a kernel's end, which only work on a new stream brings out.
+int late_fault;
+enum { OWN_STREAM = 99 };
 // The file that a launch's module was loaded from, if it was.
 char launched_file[4096];
 word registered, loaded, tables_at_launch[4];
@@ -61,23 +63,20 @@ static int is_active;
 static void write_late_dump(void) {
   char command[9000];
   if (!late_dump) return;
-  snprintf(command, sizeof command, "sleep 1.5; xz -dc '%s' > \"${CUDA_COREDUMP_FILE%%.*}.%d\"", late_dump, getpid());
+  snprintf(command, sizeof command, "sleep 1.1; xz -dc '%s' > \"${CUDA_COREDUMP_FILE%%.*}.%d\"", late_dump, getpid());
   late_dump = NULL;
   fault = system(command) ? -1 : 700;
+  dprintf(1, "dumped\n");
 }
 
-static void inject(void) {
-  char* path = getenv("CUDA_INJECTION64_PATH");
-  if (path) ((int (*)(void))dlsym(dlopen(path, RTLD_NOW), "InitializeInjection"))();
-}
-
-API(cuInit, inject())
-API(cuDeviceGetCount, *(int*)a = 1) API(cuCtxSetCurrent, ) API(cuStreamCreate, )
+API(cuInit, if (getenv("CUDA_INJECTION64_PATH")) return 1)
+API(cuDeviceGetCount, *(int*)a = 1) API(cuCtxSetCurrent, ) API(cuStreamCreate, *(word*)a = OWN_STREAM)
 API(cuDevicePrimaryCtxGetState, *(int*)c = is_active)
 API(cuDevicePrimaryCtxRetain, *(word*)a = is_active = 1) API(cuDevicePrimaryCtxRelease_v2, )
+API(cuDevicePrimaryCtxReset, ) API(cuStreamDestroy_v2, )
 API(cuDevicePrimaryCtxReset_v2, while (late_dump) pause(); is_active = 0)
 API(cuCtxDestroy_v2, while (late_dump) pause(); is_active = 0)
-API(cuStreamQuery, if (fault) return fault; queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
+API(cuStreamQuery, if (fault) return fault; if (a == OWN_STREAM) return late_fault; queries++; last_stream = a; if (pending && *pending) { --*pending; return 600; })
 API(cuStreamIsCapturing, *(int*)b = capturing)
 API(cuThreadExchangeStreamCaptureMode, )
 API(cuPointerGetAttribute, *(word*)a = 1)

@@ -8,7 +8,8 @@ import os
 import sys
 import time
 
-from ..watch_format import DUMP, FAULT, INJECTION, NOTES, STACK, STATUS
+from ..watch import RUN_FOLDER
+from ..watch_format import DUMP, ENDINGS, FAULT, NOTES, STACK, STATUS
 from . import notes
 
 TYPE_CHECKING = False
@@ -166,21 +167,22 @@ def _name_of(thread: str) -> bytes:
 
 def _has_faulted() -> bool:
     dump, fault = notes.path_of(DUMP), notes.path_of(FAULT)
-    if _has_context():
-        _await_gpus()
+    if _has_context() and not _await_gpus():
+        time.sleep(_LATE_FAULT_SECONDS)
     deadline = time.monotonic() + _DUMP_SECONDS
     while os.path.exists(dump) and not os.path.exists(fault) and time.monotonic() < deadline:
         time.sleep(0.05)
     return os.path.exists(fault) or os.path.exists(dump)
 
 
-def _await_gpus() -> None:
+def _await_gpus() -> bool:
+    """Returns whether it could."""
     try:
         import ctypes
 
-        ctypes.CDLL(os.environ[INJECTION], os.RTLD_NOLOAD).dapcuda_await_gpus()
-    except (ImportError, KeyError, OSError, AttributeError):  # On Arm, or under a profiler.
-        time.sleep(_LATE_FAULT_SECONDS)
+        return bool(ctypes.CDLL(os.path.join(RUN_FOLDER, ENDINGS)).dapcuda_await_gpus())
+    except (ImportError, OSError):  # On Arm, or the watcher's folder has gone.
+        return False
 
 
 def _tell_of_fault_with_no_dump() -> bool:

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from dap_cuda import shim
-from dap_cuda.agent.watch_format import DUMP, INJECTION, PROCESSES, WATCHER_FILE
+from dap_cuda.agent.watch_format import DUMP, ENDINGS, PROCESSES, WATCHER_FILE
 from dap_cuda.jit.agent_link import install_agent
 from dap_cuda.jit.cache import JobCache
 from dap_cuda.sanitizer.questions import listen
@@ -91,12 +91,25 @@ def _dump_variables(folder: Path, given: Mapping[str, str], settings: Settings) 
             "reported. Unset it, or give their folder to `dap-cuda report`."
         )
         return {}
-    may_inject = os.uname().machine == "x86_64" and not given.get(INJECTION)
     return {
-        **({INJECTION: str(ENDINGS_IMAGE)} if may_inject else {}),
+        **_preloading(folder, given),
         "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1",
         "CUDA_COREDUMP_FILE": f"{folder / PROCESSES / DUMP}.%p",
         "CUDA_COREDUMP_GENERATION_FLAGS": DUMP_FLAGS,
+    }
+
+
+def _preloading(folder: Path, given: Mapping[str, str]) -> dict[str, str]:
+    if os.uname().machine != "x86_64":
+        return {}
+    (folder / ENDINGS).symlink_to(ENDINGS_IMAGE)
+    # LD_PRELOAD has no quoting. The first outlasts the job, as a process that it starts may.
+    paths = [each for each in map(str, (ENDINGS_IMAGE, folder / ENDINGS)) if not {*" :"} & {*each}]
+    # AddressSanitizer ends a program in which it is not the first library.
+    checks = "verify_asan_link_order=0", given.get("ASAN_OPTIONS")
+    return {
+        "LD_PRELOAD": ":".join(filter(None, [given.get("LD_PRELOAD"), *paths[:1]])),
+        "ASAN_OPTIONS": ":".join(filter(None, checks)),
     }
 
 

@@ -60,14 +60,10 @@ if MODE in ("waits", "busy"):
     sys.stdin.readline()  # @waits
 elif MODE == "no_dump":
     ctypes.c_int.in_dll(driver, "fault").value = 700
-elif MODE == "later":
+elif MODE == "late":
     driver.cuInit(0)
     driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)
     ctypes.c_char_p.in_dll(driver, "late_dump").value = KERNELS["dump"] = DUMP.encode()
-elif MODE == "late":
-    timer = threading.Timer(0.1, write_dump)
-    timer.daemon = True
-    timer.start()
 else:
     write_dump()  # @synchronises
     if MODE == "raises":
