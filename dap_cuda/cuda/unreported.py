@@ -3,6 +3,7 @@
 cuda-gdb knows of it all the same: at the next resume it ends the program, without a word.
 """
 
+import contextlib
 import re
 from dataclasses import replace
 
@@ -10,13 +11,18 @@ from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import GPU_EXCEPTION, Frame, Stop, parse_address
 from dap_cuda.protocol.cuda import Warp
 
 
 async def fault_behind(stop: Stop, gdb: Gdb, grid: Grid, selector: Selector) -> Stop | None:
     """The stop that cuda-gdb should have reported in place of this one, if there is any."""
-    if stop.focus or not (faulted := await _faulted_warp(gdb, await grid.warps())):
+    faulted = None
+    # A GPU that cannot be listed just now, as while its context ends, must not hold up the host.
+    with contextlib.suppress(GdbError):
+        faulted = None if stop.focus else await _faulted_warp(gdb, await grid.warps())
+    if not faulted:
         return None
     warp, name = faulted
     async with selector.at(GpuKey.first_in(warp)):
