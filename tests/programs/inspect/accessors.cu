@@ -39,7 +39,7 @@ T* counting(int count, float step) {
   T values[256], *there;
   for (int i = 0; i < count; i++) values[i] = i * step;
   cudaMalloc(&there, sizeof values);
-  cudaMemcpy(there, values, sizeof values, cudaMemcpyDefault), cudaDeviceSynchronize();
+  cudaMemcpy(there, values, sizeof values, cudaMemcpyDefault);
   return there;
 }
 
