@@ -62,7 +62,7 @@ __attribute__((constructor)) static void take_over(void) {
   slot_cuMemcpyHtoDAsync_v2 = slot_cuMemcpyDtoHAsync_v2 = slot_cuMemcpyDtoDAsync_v2 = move;
 }
 
-API(cuDeviceGet, ) API(cuDevicePrimaryCtxRetain, ) API(cuCtxSetCurrent, ) API(cuCtxSynchronize, )
+API(cuDeviceGet, ) API(cuCtxSynchronize, )
 // NVRTC asks for one, for its cache.
 API(cuGetExportTable, return 1)
 API(cuGetErrorName, ) API(cuDriverGetVersion, *(int*)a = atoi(getenv("DRIVER_VERSION") ?: "13000"))
