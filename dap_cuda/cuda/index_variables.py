@@ -3,11 +3,10 @@
 Their formulas come from the loaded code, so no macro, reference or edited source can mislead.
 """
 
-import asyncio
-
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.gdb.commands import Gdb
 from dap_cuda.gdb.register_use import formulas_at
+from dap_cuda.linux import system
 
 
 class IndexVariables:
@@ -28,5 +27,6 @@ class IndexVariables:
 
     async def at(self, kernel: int, address: int) -> dict[str, str]:
         """Their formulas, by name."""
-        place = None if kernel in self._changed else await self._gdb.section_at(address)
-        return await asyncio.to_thread(formulas_at, place[1], place[0], address) if place else {}
+        if kernel in self._changed or not (place := await self._gdb.section_at(address)):
+            return {}
+        return system.parse_file(formulas_at, place[1], f"{place[0]} {address:#x}") or {}

@@ -52,8 +52,9 @@ def register_use(path: str, section: str) -> RegisterUse | None:
 
 
 @lru_cache(maxsize=64)
-def formulas_at(path: str, section: str, address: int) -> dict[str, str]:
-    """By name, for the variables there that depend only on the thread's coordinates."""
+def formulas_at(path: str, place: str) -> dict[str, str]:
+    """By name, for the variables that depend only on coordinates. `place` is `SECTION ADDRESS`."""
+    section, address = place.split()[0], int(place.split()[1], 16)
     with _unless_unreadable():
         sections, _, variables = _variables(path, section)
         here = [each for each in variables if each.start <= address < each.end]

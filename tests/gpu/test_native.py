@@ -202,7 +202,7 @@ async def test_condition_stops_for_each_thread_that_matches(dap, grid):
 async def test_condition_on_a_million_threads_can_be_changed_and_paused(dap, grid):
     await stop_at(dap, grid, {"line": GRID.branch, "condition": "i % 256 == 9"})
     assert (await dap.where())[1] == 9
-    await dap.set_breakpoints(GRID.path, {"line": GRID.branch, "condition": "i < 0"})
+    await dap.set_breakpoints(GRID.path, {"line": GRID.branch, "condition": "v < 0"})
     await dap.request("continue", {"threadId": dap.thread})
     await eventually(lambda: "Testing the condition" in dap.output("console"))
     await dap.request("pause", {"threadId": dap.thread})

@@ -63,7 +63,7 @@ def formulas(tmp_path_factory):
     nvrtc.nvrtcGetCUBIN(program, cubin)
     address = loaded(cubin)
     (path := tmp_path_factory.mktemp("formulas") / "k.cubin").write_bytes(cubin)
-    return formulas_at(str(path), ".text.k", address)
+    return formulas_at(str(path), f".text.k {address:#x}")
 
 
 def test_only_integers_that_never_change_have_one(formulas):
