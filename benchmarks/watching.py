@@ -22,6 +22,7 @@ from dap_cuda.ranks.folder import RunFolder
 TOOL = sys.executable, "-m", "dap_cuda"
 TINY = str(Path(__file__).with_name("tiny_kernels.py"))
 FRAMES = 40
+TURNS = 3
 UNBLOCKED = {"request": "launch", "launchBlocking": False}
 
 
@@ -44,9 +45,13 @@ def steps() -> None:
             "`run`, with `launchBlocking` off": (*TOOL, "run", "--config", str(config), "--"),
             "Plain cuda-gdb": (find_debugger(""), "-batch", "-ex", "run", "--args"),
         }
+        runs = {under: [timed(folder, *command)] for under, command in commands.items()}
+        # Two plain processes can differ by more than `watch` may add, so these two take turns.
+        for under in ["Nothing", "`watch`"] * (TURNS - 1):
+            runs[under].append(timed(folder, *commands[under]))
         plain: list[float] = []
-        for under, command in commands.items():
-            times = timed(folder, *command)
+        for under, each_run in runs.items():
+            times = [min(each) for each in zip(*each_run, strict=True)]
             plain = plain or times
             pairs = zip(times, plain, strict=True)
             cells = (f"{each * 1000:.1f} ms | {each / alone:.2f}" for each, alone in pairs)

@@ -69,9 +69,9 @@ def missed_fault(text: str) -> str | None:
     if not (error := _FAULT_ERROR.search(text)):
         return None
     return (
-        f"A kernel has had a GPU fault ({error[1]}) that cuda-gdb did not stop at. Before 13.2, it "
-        "can miss one near the end of an optimised kernel. Run `dap-cuda setup` for a newer one, "
-        "or switch the check `bounds` on."
+        f"A kernel has had a GPU fault ({error[1]}) that cuda-gdb did not stop at. It can miss one "
+        "near the end of an optimised kernel, most often before 13.2. Switch the check `bounds` "
+        "on, or run `dap-cuda setup` for a newer one."
     )
 
 

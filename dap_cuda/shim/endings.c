@@ -189,7 +189,8 @@ EXPORTED char *getenv(const char *name) {
     errno = error;
   }
   for (char **each = environ; length && each && *each; each++)
-    if (!strncmp(*each, name, length) && (*each)[length] == '=') return *each + length + 1;
+    if (**each == *name && !strncmp(*each, name, length) && (*each)[length] == '=')
+      return *each + length + 1;
   return NULL;
 }
 

@@ -97,7 +97,7 @@ def checks(env):
     [
         ("12.1", "12.4", "failed", "needs 12.8 or later. Run `dap-cuda setup`"),
         ("13.2", "12.4", "failed", "too new for a driver for CUDA 12.4"),
-        ("12.9", "12.4", "ok", "13.2 does not, but needs a driver for CUDA 13"),
+        ("12.9", "12.4", "ok", "13.2 misses fewer, but needs a driver for CUDA 13"),
         ("13.0", "13.0", "ok", "`dap-cuda setup` installs a newer one"),
     ],
 )
