@@ -180,22 +180,30 @@ EXPORTED int dapcuda_await_gpus(void) {
   return true;
 }
 
-// Only this tells of the driver's start: cuInit asks for that variable, and is not called by name.
-EXPORTED char *getenv(const char *name) {
+static char *value_of(const char *name) {
   size_t length = strlen(name);
-  if (!strcmp(name, "CUDA_INJECTION64_PATH")) {
-    int error = errno;
-    join_driver();
-    errno = error;
-  }
   for (char **each = environ; length && each && *each; each++)
     if (**each == *name && !strncmp(*each, name, length) && (*each)[length] == '=')
       return *each + length + 1;
   return NULL;
 }
 
+#define PROFILER "CUDA_INJECTION64_PATH"
+
+EXPORTED char *getenv(const char *name) {
+  // Only this tells of the driver's start, as cuInit is not called by name.
+  if (!strcmp(name, PROFILER)) {
+    int error = errno;
+    join_driver();
+    errno = error;
+  }
+  // Under a profiler no dump would come, and a late fault would still be kept from the program.
+  if (*folder && !strcmp(name, "CUDA_ENABLE_COREDUMP_ON_EXCEPTION") && value_of(PROFILER)) return NULL;
+  return value_of(name);
+}
+
 __attribute__((constructor)) static void start(void) {
-  const char *watched = getenv("DAP_CUDA_WATCHED");
+  const char *watched = value_of("DAP_CUDA_WATCHED");
   if (!watched) return;
   snprintf(folder, sizeof folder, "%s", watched);
   // The main thread's destructors come before the handlers in which CUDA shuts down.

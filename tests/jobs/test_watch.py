@@ -169,6 +169,15 @@ def test_the_preloaded_library_leaves_other_programs_alone(adapter_env, build, t
     assert (done.stdout, done.stderr) == ("03\nlibm.so.6\n", "")
 
 
+@pytest.mark.parametrize(("words", "is_on"), [([], True), (["CUDA_INJECTION64_PATH=a.so"], False)])
+def test_dumps_stay_off_under_a_profiler(adapter_env, tmp_path, words, is_on):
+    code = (
+        "import ctypes; print(ctypes.CDLL(None).getenv(b'CUDA_ENABLE_COREDUMP_ON_EXCEPTION') != 0)"
+    )
+    done = command_line(adapter_env, "watch", *words, sys.executable, "-c", code, cwd=tmp_path)
+    assert done.stdout == f"{is_on}\n"
+
+
 def test_a_folder_that_cannot_be_written_costs_only_the_dump(on_driver, tmp_path):
     words = ["--out", "gather.py/out", sys.executable, STAND_IN.path, "raises", FAULT]
     done = command_line(on_driver, "watch", *words, cwd=tmp_path)
