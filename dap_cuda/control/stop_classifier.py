@@ -143,7 +143,8 @@ class StopClassifier:
             )
 
     async def _on_signal(self, stop: Stop, thread: ThreadKey) -> StopInfo | None:
-        if stop.signal == WAKE_SIGNAL or stop.signal in self.launches.watched_signals:
+        # A SIGCONT is no fault, and may be left over from an earlier detach.
+        if stop.signal in (WAKE_SIGNAL, "SIGCONT", *self.launches.watched_signals):
             return None
         if stop.signal == "SIGSTOP" and self.interrupter.is_owed:
             self.interrupter.is_owed = False
