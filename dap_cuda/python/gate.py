@@ -12,23 +12,23 @@ class Gate:
     def __init__(self) -> None:
         # What sends a thread through it, once the agent has said.
         self.call: Call | None = None
-        self._pipe: int | None = None
+        self.pipe: int | None = None
 
     def create(self, run_folder: Path) -> None:
         os.mkfifo(run_folder / GATE_PIPE, 0o600)
-        self._pipe = os.open(run_folder / GATE_PIPE, os.O_RDWR | os.O_NONBLOCK)
+        self.pipe = os.open(run_folder / GATE_PIPE, os.O_RDWR | os.O_NONBLOCK)
 
     def shut(self) -> None:
-        if self._pipe is not None:
+        if self.pipe is not None:
             with contextlib.suppress(BlockingIOError):
-                os.read(self._pipe, 4096)
+                os.read(self.pipe, 4096)
 
     def open(self) -> None:
         self.shut()
-        if self._pipe is not None:
-            os.write(self._pipe, b".")
+        if self.pipe is not None:
+            os.write(self.pipe, b".")
 
     def remove(self) -> None:
-        pipe, self._pipe = self._pipe, None
+        pipe, self.pipe = self.pipe, None
         if pipe is not None:
             os.close(pipe)

@@ -1,6 +1,8 @@
 """debugpy's coming and going: its start, its events, and what is said when it is lost."""
 
 import asyncio
+import contextlib
+import os
 from pathlib import Path
 
 from dap_cuda.agent import HELLO
@@ -47,6 +49,13 @@ class DebugpyLifetime:
     def close(self) -> None:
         self._link.close()
         self.gate.remove()
+
+    def hold(self) -> contextlib.ExitStack:
+        """Until that is closed, stopped threads stay so. debugpy lets them go at a hang-up."""
+        copies = contextlib.ExitStack()
+        for each in filter(None, [self._link.descriptor, self.gate.pipe]):
+            copies.callback(os.close, os.dup(each))
+        return copies
 
     def on_exec(self) -> None:
         if self._link.was_up:

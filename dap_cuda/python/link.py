@@ -38,6 +38,11 @@ class DebugpyLink:
     def is_up(self) -> bool:
         return self._writer is not None
 
+    @property
+    def descriptor(self) -> int | None:
+        is_open = self._writer and not self._writer.is_closing()
+        return self._writer.get_extra_info("socket").fileno() if self._writer and is_open else None
+
     async def listen(self, run_folder: Path) -> None:
         (run_folder / DEBUGPY_FILE).write_bytes(os.fsencode(debugpy_folder()))
         listener = socket.socket(socket.AF_UNIX)

@@ -113,21 +113,23 @@ class Debuggee(Parts):
     def close(self) -> Awaitable[None]:
         """Begins at once, and finishes even if whoever waits for it is cancelled."""
         self.execution.finish()
+        held = self.python.lifetime.hold()
         self.python.lifetime.close()
         if self.sanitizer:
             self.sanitizer.close()
         if self._death_check:
             self._death_check.cancel()
         self.gdb.on_exit = lambda message: None
-        self._closing = self._closing or asyncio.create_task(self._close())
+        self._closing = self._closing or asyncio.create_task(self._close(held))
         return asyncio.shield(self._closing)
 
-    async def _close(self) -> None:
+    async def _close(self, held: contextlib.ExitStack) -> None:
         try:
-            await self._listings.close()
-            if self._workers:
-                await self._workers.close()
-            await self.target.end(self.gdb)
+            with held:
+                await self._listings.close()
+                if self._workers:
+                    await self._workers.close()
+                await self.target.end(self.gdb)
             # Before a worker's parent is told, whose own end may be all that a client waits for.
             self.recorded.finish()
             await self.target.close()

@@ -4,6 +4,7 @@ import asyncio
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from tests.support import Marked, eventually
@@ -323,3 +324,23 @@ async def test_hundreds_of_breakpoints_in_a_long_file(dap, python, tmp_path):
     # These are on empty lines, and move up.
     await dap.set_breakpoints(config["program"], *range(8, 50_000, 100))
     assert (await dap.go(), dap.top["name"]) == (49_907, "f9981")
+
+
+async def test_stop_at_a_breakpoint_runs_no_more_of_the_program(dap, tmp_path):
+    config = script(tmp_path, f"name = {str(tmp_path / 'ran')!r}\nopen(name, 'w').close()\n")
+    await dap.start(config, {config["program"]: [2]})
+    await dap.halt()
+    program = psutil.Process(dap.named("process")[0]["systemProcessId"])
+    # As on a busy machine, cuda-gdb takes a while to end the program.
+    (debugger := program.parent()).suspend()
+    asyncio.get_running_loop().call_later(0.4, lambda: debugger.is_running() and debugger.resume())
+    await dap.request("disconnect")
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_sigcont_is_no_stop(dap, tmp_path):
+    code = (
+        "import os, signal\nsignal.signal(18, lambda *_: print('got'))\nos.kill(os.getpid(), 18)\n"
+    )
+    await dap.start(script(tmp_path, code))
+    assert (await dap.exit_code(), dap.output("stdout")) == (0, "got\n")
