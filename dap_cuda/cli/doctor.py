@@ -15,7 +15,7 @@ from dap_cuda.client.client import Client
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import problems
 from dap_cuda.gdb.locate import DISASSEMBLERS, find_debugger, tool_path
-from dap_cuda.gdb.versions import MISSES_FEWER, debugger_version, driver_version, why_too_old
+from dap_cuda.gdb.versions import MISSES_FEWER_FAULTS, debugger_version, driver_version, why_too_old
 
 REPORT_VERSION = 1
 
@@ -37,11 +37,11 @@ async def _debugger() -> str:
             f"{path} is cuda-gdb {version}, which is too new for a driver for CUDA {driver}. "
             f"`dap-cuda setup` installs one that suits it{unless_named}."
         )
-    if version >= MISSES_FEWER:
+    if version >= MISSES_FEWER_FAULTS:
         return f"{version} at {path}"
     fix = f"`dap-cuda setup` installs a newer one{unless_named}"
-    if not MISSES_FEWER.suits(driver):
-        fix = f"{MISSES_FEWER} misses fewer, but needs a driver for CUDA {MISSES_FEWER.major}"
+    if not (newer := MISSES_FEWER_FAULTS).suits(driver):
+        fix = f"{newer} misses fewer, but needs a driver for CUDA {newer.major}"
     return f"{version} at {path}. It can miss a fault in optimised code; {fix}."
 
 

@@ -29,15 +29,24 @@ async def fault_behind(stop: Stop, gdb: Gdb, grid: Grid, selector: Selector) -> 
         focus, frame = await selector.current_focus(), await gdb.selected_frame()
         site = await _site(gdb)
     return Stop(
-        ("signal-received",), stop.host_thread, focus, frame, None, GPU_EXCEPTION, name, site, None
+        reasons=("signal-received",),
+        host_thread=stop.host_thread,
+        focus=focus,
+        frame=frame,
+        breakpoint=None,
+        signal=GPU_EXCEPTION,
+        meaning=name,
+        fault_site=site,
+        exit_code=None,
     )
 
 
 async def _faulted_warp(gdb: Gdb, warps: list[Warp]) -> tuple[Warp, str] | None:
     """Only the table of lanes shows an exception, and its rows do not say whose they are."""
     known: dict[str, str] = {}
-    for warp in (each for each in warps if int(each.active_lanes_mask, 16)):
-        mask = int(warp.active_lanes_mask, 16)
+    for warp in warps:
+        if not (mask := int(warp.active_lanes_mask, 16)):
+            continue
         where = f"lane {(mask & -mask).bit_length() - 1}"
         for part in (f"device {warp.device}", f"sm {warp.sm}", f"warp {warp.warp}"):
             if (where := f"{where} {part}") not in known:

@@ -60,9 +60,9 @@ def formulas_at(path: str, place: str) -> dict[str, str]:
         here = [each for each in variables if each.start <= address < each.end]
         counts = Counter(each.name for each in here)
         # Where a name is hidden, or a call is inlined, it is cuda-gdb that knows which is meant.
-        if not any(each.depth for each in here) and (code := _code(sections, section)):
+        clear = [each for each in here if each.integer_register and counts[each.name] == 1]
+        if clear and not any(each.depth for each in here) and (code := _code(sections, section)):
             known = formulas(code[0])
-            clear = (each for each in here if counts[each.name] == 1)
             return {e.name: known[e.integer_register] for e in clear if e.integer_register in known}
     return {}
 

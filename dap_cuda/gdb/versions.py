@@ -30,7 +30,7 @@ class Version(NamedTuple):
 # The oldest that is known to have `step_divergent_lanes`, without which breakpoints are skipped.
 OLDEST = Version(12, 8)
 # Those before it lose more faults at the end of an optimised kernel.
-MISSES_FEWER = Version(13, 2)
+MISSES_FEWER_FAULTS = Version(13, 2)
 
 
 def driver_version() -> Version | None:

@@ -8,6 +8,8 @@ from __future__ import annotations
 import ast
 from typing import Iterator, Sequence
 
+from .rebuilds.texts import called_name
+
 _WRAPPERS = (ast.Subscript, ast.Attribute, ast.NamedExpr, ast.Starred)
 _OF_NUMBERS = ("shape", "strides")
 
@@ -37,7 +39,7 @@ class Views:
             yield from self._passed(node.id, function)
         elif isinstance(node, ast.Call):
             yield node.func, function
-            for callee in (each for each in self._functions if each.name == _name_of(node)):
+            for callee in (each for each in self._functions if each.name == called_name(node)):
                 returns = (each for each in ast.walk(callee) if isinstance(each, ast.Return))
                 yield from ((each.value, callee) for each in returns if each.value)
         elif isinstance(node, ast.IfExp):
@@ -55,7 +57,7 @@ class Views:
             return
         calls = [(e, f) for f in self._functions for e in ast.walk(f) if isinstance(e, ast.Call)]
         # With none of that name, any may be the one.
-        for call, caller in [e for e in calls if _name_of(e[0]) == function.name] or calls:
+        for call, caller in [e for e in calls if called_name(e[0]) == function.name] or calls:
             given = [*zip(names, call.args), *((each.arg, each.value) for each in call.keywords)]
             yield from ((value, caller) for each, value in given if each == name)
 
@@ -86,7 +88,3 @@ def _given(name: str, target: ast.expr, value: ast.expr) -> Iterator[ast.expr]:
 def _only_slices(node: ast.Subscript) -> bool:
     parts = getattr(node.slice, "elts", None) or getattr(node.slice, "dims", [node.slice])
     return all(isinstance(each, ast.Slice) for each in parts)
-
-
-def _name_of(call: ast.Call) -> str:
-    return getattr(call.func, "attr", getattr(call.func, "id", ""))

@@ -103,13 +103,14 @@ def _preloading(folder: Path, given: Mapping[str, str]) -> dict[str, str]:
     if os.uname().machine != "x86_64":
         return {}
     (folder / ENDINGS).symlink_to(ENDINGS_IMAGE)
-    # LD_PRELOAD has no quoting. The first outlasts the job, as a process that it starts may.
-    paths = [each for each in map(str, (ENDINGS_IMAGE, folder / ENDINGS)) if not {*" :"} & {*each}]
+    # LD_PRELOAD has no quoting. The link is the second choice, as it goes when the job ends.
+    choices = str(ENDINGS_IMAGE), str(folder / ENDINGS)
+    library = next((each for each in choices if " " not in each and ":" not in each), None)
     # AddressSanitizer ends a program in which it is not the first library.
-    checks = "verify_asan_link_order=0", given.get("ASAN_OPTIONS")
+    asan_options = "verify_asan_link_order=0", given.get("ASAN_OPTIONS")
     return {
-        "LD_PRELOAD": ":".join(filter(None, [given.get("LD_PRELOAD"), *paths[:1]])),
-        "ASAN_OPTIONS": ":".join(filter(None, checks)),
+        "LD_PRELOAD": ":".join(filter(None, [given.get("LD_PRELOAD"), library])),
+        "ASAN_OPTIONS": ":".join(filter(None, asan_options)),
     }
 
 

@@ -126,3 +126,8 @@ def _bound_in(node: ast.AST) -> Iterator[tuple[str, ast.stmt]]:
             yield from ((name, child) for name in locals_of(child))
         elif not isinstance(child, ast.expr):
             yield from _bound_in(child)
+
+
+def called_name(call: ast.Call) -> str:
+    """`load` for `tl.load(x)`."""
+    return getattr(call.func, "attr", getattr(call.func, "id", ""))

@@ -9,6 +9,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any, Iterator
 
+from ..rebuilds.texts import called_name
 from ..wrapping import Arguments, Call, around
 from . import ptx
 
@@ -53,7 +54,7 @@ def spread(generator: Any, tree: ast.expr, unread: list[Any]) -> list[Any]:
 
     def is_by_element(node: ast.AST) -> bool:
         if isinstance(node, ast.Call):
-            return _name_of(node) in _BY_ELEMENT
+            return called_name(node) in _BY_ELEMENT
         return not (isinstance(node, (ast.Subscript, ast.Attribute)) and _moves_loaded(node))
 
     if all(map(is_by_element, ast.walk(tree))):
@@ -62,15 +63,11 @@ def spread(generator: Any, tree: ast.expr, unread: list[Any]) -> list[Any]:
 
 
 def has_load(node: ast.AST) -> bool:
-    return any(isinstance(e, ast.Call) and _name_of(e) == "load" for e in ast.walk(node))
+    return any(isinstance(e, ast.Call) and called_name(e) == "load" for e in ast.walk(node))
 
 
 def _moves_loaded(node: ast.Subscript | ast.Attribute) -> bool:
     return getattr(node, "attr", "") not in _BY_ELEMENT and has_load(node.value)
-
-
-def _name_of(call: ast.Call) -> str:
-    return getattr(call.func, "attr", getattr(call.func, "id", ""))
 
 
 def install() -> None:
