@@ -14,6 +14,7 @@ async def test_moves_on_a_slow_link(editor, workspace):
     async with editor() as code:
         await code.open_dump(shutil.copy(demo.ATTACH["coreFile"], workspace))
         await call_stack_returns_to_the_faulted_lane(code)
+        await the_keyboard_returns_straight_to_the_page(code)
         await walking_lanes_types_nothing_into_the_source(code, workspace)
 
 
@@ -22,6 +23,20 @@ async def call_stack_returns_to_the_faulted_lane(code):
     for thread in ("33", "32", "33", "32"):
         await gpu.get_by_label(f"Thread {thread}:").click()
         await code.agrees("gather", "1", thread)
+
+
+async def the_keyboard_returns_straight_to_the_page(code):
+    """Keys are lost in VS Code's frame around the page, which at times never hands them on."""
+    gpu = await code.view("gpu")
+    around = gpu.parent_frame
+    await around.evaluate("window.visits = 0; addEventListener('focus', () => window.visits++)")
+    await gpu.evaluate("window.leaves = 0; addEventListener('blur', () => window.leaves++)")
+    for thread in ("34", "35", "36"):
+        await gpu.get_by_label(f"Thread {thread}:").click()
+        await code.agrees("gather", "1", thread)
+        await code.expect(gpu.get_by_label(f"Thread {thread}:")).to_be_focused()
+    assert await gpu.evaluate("window.leaves") > 0
+    assert await around.evaluate("window.visits") == 0
 
 
 async def walking_lanes_types_nothing_into_the_source(code, workspace):
@@ -33,7 +48,7 @@ async def walking_lanes_types_nothing_into_the_source(code, workspace):
         for key in ("ArrowRight", "Enter"):
             await keyboard.press(key)
             await asyncio.sleep(pause)
-    # A key is lost if it comes just as VS Code hands the keyboard back.
+    # A key that the editor passes on can be overtaken by the next.
     for _ in range(60):
         for key in ("End", "Enter"):
             await keyboard.press(key)

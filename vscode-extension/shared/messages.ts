@@ -26,6 +26,11 @@ export interface State<Settings, Data> {
   notice?: string;
 }
 
+/** The page is to take the keyboard, and to act on a key that was pressed in the editor. */
+export interface KeyboardReturn {
+  keyboard: { key?: string };
+}
+
 export type Action<Settings> =
   | { kind: "ready" }
   | { kind: "keyboard"; isHere: boolean }

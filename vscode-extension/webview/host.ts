@@ -1,6 +1,12 @@
 // The link to the extension.
 import { useEffect, useState } from "preact/hooks";
-import { type Action, KEPT_VERSION, type Kept, type State } from "../shared/messages";
+import {
+  type Action,
+  KEPT_VERSION,
+  type Kept,
+  type KeyboardReturn,
+  type State,
+} from "../shared/messages";
 import type { Coordinates } from "../shared/protocol";
 
 declare function acquireVsCodeApi(): {
@@ -38,8 +44,10 @@ export function keepKeyboardPlace(): void {
     send({ kind: "keyboard", isHere: true });
   });
   window.addEventListener("blur", () => send({ kind: "keyboard", isHere: false }));
-  // A key that was pressed while the editor had the keyboard.
-  window.addEventListener("message", ({ data: { key } }) => {
+  window.addEventListener("message", ({ data }: MessageEvent<Partial<KeyboardReturn>>) => {
+    if (!data.keyboard) return;
+    window.focus();
+    const { key } = data.keyboard;
     if (key === "Enter") place?.click();
     else if (key) place?.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
   });
@@ -49,7 +57,7 @@ export function useHost<Settings, Data>() {
   const [state, setState] = useState<State<Settings, Data>>();
   useEffect(() => {
     window.addEventListener("message", ({ data }) => {
-      if (data.key) return;
+      if (data.keyboard) return;
       document.body.ariaBusy = String(data === "loading");
       if (data === "loading") return;
       keep({ settings: data.settings });

@@ -9,14 +9,16 @@ const SETTLING_MILLISECONDS = 2000;
 
 export interface Walker {
   /** Brings the keyboard back to the view, which acts on the key. */
-  press(key: string): void;
+  takeKeyboard(key: string): void;
 }
 
 export class Keyboard implements vscode.Disposable {
   private walker?: Walker;
   private settling?: NodeJS.Timeout;
   private readonly subscriptions = vscode.Disposable.from(
-    vscode.commands.registerCommand("dap-cuda.pressInView", (key) => this.walker?.press(key)),
+    vscode.commands.registerCommand("dap-cuda.pressInView", (key) =>
+      this.walker?.takeKeyboard(key),
+    ),
     vscode.window.onDidChangeTextEditorSelection(({ kind }) => {
       if (kind === vscode.TextEditorSelectionChangeKind.Mouse) this.release();
     }),

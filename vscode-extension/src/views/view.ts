@@ -1,7 +1,7 @@
 // What all views share: a locked-down page, and data that is loaded only while it is on screen.
 import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
-import type { Action, State } from "../../shared/messages";
+import type { Action, KeyboardReturn, State } from "../../shared/messages";
 import type { Coordinates } from "../../shared/protocol";
 import { selectCaller, selectedCaller } from "../frames";
 import { messageOf } from "../requests";
@@ -76,15 +76,11 @@ export class View<Settings, Data> {
     await this.refresh();
   }
 
-  press(key: string): void {
-    if (this.takeKeyboard()) void this.host?.webview.postMessage({ key });
+  /** Not with `show()`, which at times leaves the keyboard in VS Code's frame around the page. */
+  takeKeyboard(key?: string): void {
+    const message: KeyboardReturn = { keyboard: { key } };
+    if (this.host?.visible) void this.host.webview.postMessage(message);
     else this.keyboard.release(this);
-  }
-
-  private takeKeyboard(): boolean {
-    if (!(this.host?.visible && "show" in this.host)) return false;
-    this.host.show();
-    return true;
   }
 
   private noteRest(): void {
