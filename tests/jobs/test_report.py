@@ -186,6 +186,21 @@ def test_the_other_steps_of_a_ranks_script_hide_nothing(adapter_env, tmp_path, s
     assert report["summary"][0] == (said or "Ranks 0-1: exited with status 0.")
 
 
+@pytest.mark.parametrize("helper", [["sleep", "2"], [sys.executable, "-c", "pass"]])
+def test_the_helper_of_a_rank_that_sets_its_own_port_is_no_rank(adapter_env, tmp_path, helper):
+    (tmp_path / "job.py").write_text(
+        "import os, subprocess, sys\n"
+        "os.environ['MASTER_PORT'] = '29500'\n"
+        "subprocess.run(sys.argv[1:])\n"
+        "raise ValueError('bad batch')\n"
+    )
+    env = adapter_env | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    command_line(env, "watch", "--out", "out", sys.executable, "job.py", *helper, cwd=tmp_path)
+    status, report = reported(adapter_env, "report", tmp_path / "out")
+    assert (status, report["failedFirst"], places(report)) == (1, [0], [([0], 4)])
+    assert len(list((tmp_path / "out").iterdir())) == 1
+
+
 def test_an_exception_in_a_forked_worker(adapter_env, tmp_path):
     (tmp_path / "job.py").write_text(
         "import multiprocessing, sys, dap_cuda\n"

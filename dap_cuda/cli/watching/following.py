@@ -57,10 +57,14 @@ class Follower:
         """Programs that are not Python say nothing of themselves."""
         for pid in [self._root.pid, *processes.descendants(self._root.pid)]:
             words = processes.read_proc(pid, "cmdline").decode(errors="replace").split("\0")
-            if words[0] and not (self._files.path(NOTES, pid).exists() or _is_launcher(words)):
+            if self._files.path(NOTES, pid).exists():
+                # Before its children are seen.
+                self._read_notes(pid)
+            elif words[0] and not _is_launcher(words):
                 variables = processes.parse_environment(processes.read_proc(pid, "environ"))
                 if (identity := identity_in(variables)).rank is not None:
-                    self._members.add_native(identity, Process(pid))
+                    process = Process(pid)
+                    self._members.add_native(self._members.inherited(identity, process), process)
                 elif pid == self._root.pid:
                     self._members.add_native(self._alone, self._root)
 
@@ -92,6 +96,7 @@ class Follower:
 
     def _on_hello(self, pid: int, hello: Hello) -> None:
         identity, process = identity_in(hello.variables), Process(pid, hello.parent)
+        identity = self._members.inherited(identity, process)
         if hello.rank is not None:
             identity = replace(identity, rank=hello.rank, size=hello.size)
         if hello.job:

@@ -157,6 +157,15 @@ class Members:
             launch=f"{socket.gethostname()} {psutil.Process(os.getpid()).create_time()}"
         )
 
+    def inherited(self, identity: Identity, process: Process) -> Identity:
+        """A rank may set MASTER_PORT for itself, which makes its helpers no other job's."""
+        holder = self.holding(process)
+        # Whether a shell was seen in time is chance, and each host must give the job one name.
+        if holder and holder.has_agent and identity.rank is not None:
+            own = holder.identity
+            return own if (own.rank, own.size) == (identity.rank, identity.size) else identity
+        return identity
+
     def add_native(self, identity: Identity, process: Process) -> None:
         if identity not in self._members and self._may_be_rank(identity, process):
             self._begin(identity, process)
