@@ -29,5 +29,5 @@ LAUNCHES_KEPT = 4096
 # Of the variables that start so, only the names in `cli/watching/identity.py` are used.
 LAUNCHER_PREFIXES = (
     *("RANK", "WORLD_SIZE", "MASTER_PORT", "TORCHELASTIC_", "SLURM_", "PMI", "MV2_COMM_"),
-    *("OMPI_COMM_", "OMPI_MCA_ess_"),
+    *("OMPI_COMM_", "OMPI_MCA_ess_", "SLURMD_NODENAME"),
 )

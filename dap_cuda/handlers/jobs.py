@@ -10,6 +10,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.handlers.registry import IN_JOB, Later, in_job, request
 from dap_cuda.handlers.reported_stacks import answered_by
 from dap_cuda.jit.bundle import MANIFEST
+from dap_cuda.protocol.config import AttachConfig, parse_config
 from dap_cuda.protocol.dap import EvaluateArguments, ThreadArguments
 from dap_cuda.protocol.ranks import OpenRankArguments, RankBody
 from dap_cuda.session.session import Session
@@ -36,7 +37,10 @@ async def open_job(session: Session, raw: dict[str, Any]) -> dict[str, Any] | No
     stops = [each.stop for each in ranks.records.values()]
     if ranks.size == 1 and stops[0] and stops[0].dump and os.path.exists(stops[0].dump):
         return raw | {"coreFile": stops[0].dump}
-    session.job = JobView(ranks, session.editor, session.numbers)
+    config, warnings = parse_config(raw, AttachConfig)
+    for warning in warnings:
+        session.editor.say(warning)
+    session.job = JobView(ranks, config, session.editor, session.numbers)
     if session.is_configured:
         session.job.show()
     return None

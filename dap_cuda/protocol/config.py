@@ -98,7 +98,9 @@ class Config(Struct):
     target: Annotated[Server | None, _doc("A cuda-gdbserver to debug through.")] = None
     ssh: Annotated[str, _doc("[user@]host on which to start cuda-gdbserver, over ssh.")] = ""
     ssh_args: Annotated[Words, _doc("Extra options for ssh.")] = []
-    server_path: Annotated[str, _doc("With ssh, the cuda-gdbserver to use there.")] = ""
+    server_path: Annotated[
+        str, _doc("With ssh, or for a rank, the cuda-gdbserver to use there.")
+    ] = ""
     remote_timeout: Annotated[
         float, Meta(ge=1, le=86400, description="Seconds after which a silent link counts as lost.")
     ] = 20
@@ -237,11 +239,11 @@ def _holds_nul(value: object) -> bool:
     return isinstance(value, str) and "\0" in value
 
 
-def worker_settings(config: LaunchConfig, pid: int) -> dict[str, Any]:
-    """The keys that a worker's debug session takes over from its parent's."""
+def child_settings(config: Config, number: int) -> dict[str, Any]:
+    """The keys that the debug session of a worker or a rank takes over from its parent's."""
     given = msgspec.to_builtins(config)
-    kept = set(_keys_of(Config)) - {"program", "stopOnEntry", "stopAtEntry", "logFile"}
-    log = {"logFile": f"{config.log_file}.{pid}"} if config.log_file else {}
+    kept = set(_keys_of(Config)) - {*SUBJECT_KEYS, "stopOnEntry", "stopAtEntry", "logFile"}
+    log = {"logFile": f"{config.log_file}.{number}"} if config.log_file else {}
     return {key: value for key, value in given.items() if key in kept} | log
 
 

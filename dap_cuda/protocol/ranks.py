@@ -47,6 +47,8 @@ class Record(Part):
     host: str
     pid: int
     slurm_job: str | None = None
+    # Slurm's name for the host, which need not be its own.
+    slurm_node: str | None = None
     stop: Stop | None = None
     ending: Ending | None = None
     groups: list[ProcessGroup] = []

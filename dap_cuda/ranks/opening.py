@@ -24,11 +24,12 @@ def attach_to(rank: int, record: Record) -> dict[str, Any]:
     process = {"processId": record.stop.pid or record.pid if record.stop else record.pid}
     if record.host == socket.gethostname():
         return process
-    if not _HOST.fullmatch(record.host):
-        raise UserError(f"The record of rank {rank} names no host: {record.host!r}.")
-    if not (record.slurm_job or "").isdecimal():
-        return process | {"ssh": record.host}
+    is_in_slurm = (record.slurm_job or "").isdecimal()
+    host = (record.slurm_node or record.host.partition(".")[0]) if is_in_slurm else record.host
+    if not _HOST.fullmatch(host):
+        raise UserError(f"The record of rank {rank} names no host: {host!r}.")
+    if not is_in_slurm:
+        return process | {"ssh": host}
     step = [f"--jobid={record.slurm_job}", "--overlap", "--nodes=1", "--ntasks=1", "--unbuffered"]
     server = ["cuda-gdbserver", "--once", "--multi", "-"]
-    node = f"--nodelist={record.host.partition('.')[0]}"
-    return process | {"target": {"command": ["srun", *step, node, *server]}}
+    return process | {"target": {"command": ["srun", *step, f"--nodelist={host}", *server]}}

@@ -7,6 +7,7 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.editor.handles import Handles
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.data.rows import READ_ONLY
+from dap_cuda.protocol.config import AttachConfig, child_settings
 from dap_cuda.protocol.dap import Scope, Source, StackFrame, Thread, Variable
 from dap_cuda.protocol.ranks import JobBody, Record
 from dap_cuda.protocol.report import Frame, Group
@@ -22,8 +23,10 @@ class JobView:
         "to debug a rank that is running, or -dump RANK to open its GPU core dump."
     )
 
-    def __init__(self, ranks: Ranks, editor: Editor, numbers: Iterator[int]) -> None:
-        self._ranks, self._editor = ranks, editor
+    def __init__(
+        self, ranks: Ranks, config: AttachConfig, editor: Editor, numbers: Iterator[int]
+    ) -> None:
+        self._ranks, self._config, self._editor = ranks, config, editor
         self._merged = merge(ranks)
         self._groups = {next(numbers): each for each in self._merged.groups}
         self._frames: Handles[tuple[Group, Frame | None]] = Handles("Frame", numbers)
@@ -98,7 +101,9 @@ class JobView:
             except UserError as error:
                 errors.append(error)
             else:
-                return {"type": "dap-cuda", "request": "attach", "name": f"rank {rank}", **own}
+                names = {"request": "attach", "name": f"rank {rank}"}
+                kind = {"type": self._config.type or "dap-cuda"}
+                return child_settings(self._config, rank) | kind | names | own
         raise errors[0]
 
     def _group(self, thread: int) -> Group:

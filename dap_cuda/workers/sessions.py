@@ -18,7 +18,7 @@ from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.jit.agent_link import WORKERS_NOT_DEBUGGED
 from dap_cuda.jit.kernels import Kernels
-from dap_cuda.protocol.config import LaunchConfig, worker_settings
+from dap_cuda.protocol.config import LaunchConfig, child_settings
 from dap_cuda.targets import processes
 from dap_cuda.targets.launch import LaunchTarget
 from dap_cuda.targets.launchers import is_launcher
@@ -190,7 +190,7 @@ class Workers:
     async def _find_session(self, pid: int, name: str) -> Caller:
         claimed: asyncio.Future[Caller] = asyncio.get_running_loop().create_future()
         self._awaited[pid] = claimed
-        configuration = worker_settings(self._config, pid) | {"name": name, "cwd": self._target.cwd}
+        configuration = child_settings(self._config, pid) | {"name": name, "cwd": self._target.cwd}
         configuration |= {"processId": pid, "__parent": self._hub}
         self._start(self._ask_editor(configuration, claimed))
         try:

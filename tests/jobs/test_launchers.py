@@ -1,40 +1,20 @@
 """Real launchers run CPU ranks, of which rank 2 is the odd one. Each has a network of its own."""
 
 import contextlib
-import os
-import socket
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import psutil
-import pytest
 
 from tests.host.remote import private_network, require
+from tests.jobs.slurm import slurm
 from tests.jobs.support import WATCH, finish, look_until, places, read_until, started, until
 from tests.support import Marked, needs, no_run_folder, reported
 
 TRAIN, RANKS, MPI, RAY = (
     Marked(f"jobs/{name}.py") for name in ("train", "ranks", "with_mpi", "with_ray")
 )
-SLURM_CONF = """
-ClusterName=test
-SlurmctldHost={host}(127.0.0.1)
-AuthType=auth/none
-CredType=cred/none
-ProctrackType=proctrack/linuxproc
-SlurmUser=root
-StateSaveLocation={folder}/state
-SlurmdSpoolDir={folder}/spool
-SlurmctldPidFile={folder}/slurmctld.pid
-SlurmdPidFile={folder}/slurmd.pid
-SlurmdParameters=config_overrides
-CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-ReturnToService=2
-NodeName={host} NodeAddr=127.0.0.1 CPUs=8
-PartitionName=all Nodes=ALL Default=YES
-"""
 
 
 @needs("mpi4py")
@@ -116,35 +96,11 @@ def test_ray(adapter_env, tmp_path):
     until(lambda: no_run_folder(adapter_env))
 
 
-@contextlib.contextmanager
-def slurm(env, folder):
-    """Yields the words that run a command in a cluster of one node, and their environment."""
-    daemons = [require(name) for name in ("slurmctld", "slurmd")]
-    if os.geteuid():
-        pytest.skip("Slurm's daemons need root")
-    for name in ("state", "spool"):
-        (folder / name).mkdir()
-    host = socket.gethostname().partition(".")[0]
-    (folder / "slurm.conf").write_text(SLURM_CONF.format(host=host, folder=folder))
-    env = env | {"SLURM_CONF": str(folder / "slurm.conf"), "RES_OPTIONS": "attempts:0"}
-    with contextlib.ExitStack() as stack:
-        inside = stack.enter_context(private_network())
-        # Or `getaddrinfo` finds no address, not even loopback's.
-        subprocess.run([*inside, "ip", "address", "add", "10.0.0.1/24", "dev", "lo"], check=True)
-        for daemon in daemons:
-            log = stack.enter_context((folder / f"{Path(daemon).name}.log").open("w"))
-            stack.enter_context(started(env, *inside, daemon, "-D", stdout=log, stderr=log))
-        sinfo = [*inside, "sinfo", "--noheader", "--format=%T"]
-        until(lambda: subprocess.run(sinfo, env=env, capture_output=True).stdout == b"idle\n")
-        yield inside, env
-
-
 def test_slurm(adapter_env, tmp_path):
     out = tmp_path / "out"
     words = [*WATCH, "--out", out, "--signal", "USR2", sys.executable, RANKS.path, "raise"]
     with (
-        tempfile.TemporaryDirectory(dir="/tmp") as short,
-        slurm(adapter_env, Path(short)) as (inside, env),
+        slurm(adapter_env) as (inside, env),
         started(env, *inside, "srun", "-n3", "--kill-on-bad-exit", *words) as job,
     ):
         read_until(job.stdout, "ready", 3)

@@ -4,7 +4,6 @@ import json
 import lzma
 import os
 import shutil
-import signal
 import sys
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from dap_cuda.ranks import opening
 from dap_cuda.ranks.folder import DUMPS_A_RUN, DUMPS_IN_ALL, RunFolder
 from dap_cuda.ranks.merging import merge
 from dap_cuda.ranks.reading import numbered, read_latest
-from tests.jobs.support import WATCH, finish, look_until, places, read_until, started
+from tests.jobs.support import WATCH, finish, places, read_until, started
 from tests.support import DUMPS, Marked, command_line, reported
 
 RANKS = Marked("jobs/ranks.py")
@@ -244,25 +243,10 @@ async def test_an_editor_shows_a_group_as_a_thread(family):
     assert (top["name"], top["line"]) == ("weigh", 9)
 
 
-async def test_an_editor_attaches_to_a_live_rank(adapter_env, tmp_path, family):
-    env = adapter_env | {"RANK": "2", "WORLD_SIZE": "3"}
-    with started(env, *WATCH, "--out", tmp_path / "out", sys.executable, RANKS.path) as job:
-        read_until(job.stdout, "ready")
-        look_until(adapter_env, tmp_path / "out", [([2], RANKS.loads)])
-        await family.start({"coreFile": str(tmp_path / "out")})
-        await family.request("evaluate", {"expression": "-attach"})
-        child = await family.worker("rank 2")
-        frames = await child.frames((await child.stopped())["threadId"])
-        assert ("load", RANKS.loads) in [(each["name"], each["line"]) for each in frames]
-        await child.request("disconnect")
-        job.send_signal(signal.SIGINT)
-        assert finish(job)[0] == -signal.SIGINT
-    assert places(reported(adapter_env, "report", tmp_path / "out")[1]) == [([2], RANKS.loads)]
-
-
 def test_a_rank_on_another_host_is_reached_by_ssh_or_srun():
     assert opening.attach_to(0, record(0)) == {"processId": 100, "ssh": "host"}
     command = opening.attach_to(0, record(0, slurm_job="77"))["target"]["command"]
     assert {"srun", "--jobid=77", "--overlap", "--nodelist=host"} <= set(command)
-    with pytest.raises(UserError, match="names no host"):
-        opening.attach_to(0, msgspec.structs.replace(record(0), host="-oProxyCommand=x"))
+    for names in ({"host": "-oProxyCommand=x"}, {"slurm_job": "77", "slurm_node": "/etc/nodes"}):
+        with pytest.raises(UserError, match="names no host"):
+            opening.attach_to(0, msgspec.structs.replace(record(0), **names))

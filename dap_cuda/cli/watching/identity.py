@@ -27,6 +27,7 @@ class Identity:
     slurm_job: str | None = None
     # Each host counts them by itself, so they are no part of the job's name.
     restarts: str = ""
+    slurm_node: str | None = None
 
     @property
     def job(self) -> str:
@@ -45,6 +46,7 @@ def identity_in(variables: Mapping[str, str]) -> Identity:
         " ".join(variables.get(name, "") for name in _OF_THE_JOB),
         None if slurm_job is None else str(slurm_job),
         variables.get("TORCHELASTIC_RESTART_COUNT", ""),
+        variables.get("SLURMD_NODENAME"),
     )
 
 

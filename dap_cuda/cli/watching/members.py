@@ -69,7 +69,7 @@ class Member:
         self.keeps_stack = False
         host = socket.gethostname()
         self.record = Record(VERSION, identity.rank, identity.size, host, process.pid)
-        self.record.slurm_job = identity.slurm_job
+        self.record.slurm_job, self.record.slurm_node = identity.slurm_job, identity.slurm_node
         self.run: RunFolder | None = None
         self._name = f"{host}.{process.pid}" if identity.rank is None else str(identity.rank)
         self._out, self._on_error = out, on_error

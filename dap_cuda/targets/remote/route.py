@@ -9,6 +9,7 @@ from dap_cuda.errors import UserError
 from dap_cuda.protocol.config import Config, split_words, whole_number
 
 SERVER = "cuda-gdbserver"
+_ON_STDIO = [SERVER, "--once", "--multi", "-"]
 # A command that ssh runs has none of the PATH that a login sets up.
 _USUAL_FOLDERS = (
     '"$CUDA_HOME"/bin',
@@ -18,6 +19,8 @@ _USUAL_FOLDERS = (
     "/opt/cuda/bin",
     '"$HOME"/.local/share/dap-cuda/toolchain/bin',
 )
+# Stands in a command for cuda-gdb's version. No user's word can have a NUL.
+_VERSION = "\0"
 _KEEPALIVES = 4
 _CONTAINER_TOOLS = ("docker", "podman", "nerdctl", "kubectl", "oc")
 _SSH_OPTION_WITH_VALUE = re.compile(r"-[46AaCfGgKkMNnqsTtVvXxYy]*[BbcDEeFIiJLlmOoPpQRSWw]")
@@ -35,8 +38,7 @@ class Route:
     is_ssh: bool = False
 
     def command_for(self, version: str) -> list[str]:
-        """Over ssh, it starts the server of this version of cuda-gdb if there is one."""
-        return [*self.command, *(("sh", shlex.quote(version)) if self.is_ssh else ())]
+        return [shlex.quote(version) if word == _VERSION else word for word in self.command]
 
 
 def route_of(config: Config) -> Route:
@@ -48,7 +50,11 @@ def route_of(config: Config) -> Route:
     if bool(command) == (config.target.port != ""):
         raise UserError('"target" needs either "command", or "host" and "port".')
     if command:
-        return Route(f"`{shlex.join(command)}`", tuple(command), shell=_shell_beside(command))
+        name, shell = f"`{shlex.join(command)}`", _shell_beside(command)
+        step, server = command[: -len(_ON_STDIO)], command[-len(_ON_STDIO) :]
+        if _is_overlapping_step(step) and server == _ON_STDIO:
+            command = [*step, "sh", "-c", _starting_server(config), "sh", _VERSION]
+        return Route(name, tuple(command), shell=shell)
     host = config.target.host.strip("[]")
     port = whole_number(config.target.port, "target.port", 65535)
     return Route(f"[{host}]:{port}" if ":" in host else f"{host}:{port}", address=(host, port))
@@ -69,18 +75,22 @@ def _over_ssh(config: Config) -> Route:
     # ssh keeps the first value that it is given for an option.
     ssh = ["ssh", *split_words(config.ssh_args, "sshArgs"), "-T"]
     ssh += [*(f"-o{name}={value}" for name, value in options.items()), "--", config.ssh]
+    # The login shell may not be a POSIX one.
+    command = (*ssh, f"exec sh -c {shlex.quote(_starting_server(config))}", "sh", _VERSION)
+    return Route(config.ssh, command, shell=(*ssh, "exec sh"), is_ssh=True)
+
+
+def _starting_server(config: Config) -> str:
+    """A script. It prefers a server of the version that is its argument."""
     candidates = [f"{folder}/{SERVER}" for folder in _USUAL_FOLDERS]
     candidates = [_remote_word(config.server_path)] if config.server_path else [SERVER, *candidates]
     missing = f'{config.server_path or SERVER} was not found there. Check "serverPath".'
-    script = (
+    return (
         f'b=; for s in {" ".join(candidates)}; do command -v "$s" >/dev/null || continue; '
         'b=${b:-$s}; "$s" --version </dev/null | grep -qF "$1 release" && b=$s && break; '
         'done 2>/dev/null; [ -n "$b" ] && exec "$b" --once --multi -; '
         f"echo {shlex.quote(missing)} >&2"
     )
-    # The login shell may not be a POSIX one.
-    command = (*ssh, f"exec sh -c {shlex.quote(script)}")
-    return Route(config.ssh, command, shell=(*ssh, "exec sh"), is_ssh=True)
 
 
 def _remote_word(path: str) -> str:
@@ -88,7 +98,7 @@ def _remote_word(path: str) -> str:
 
 
 def _shell_beside(command: list[str]) -> tuple[str, ...]:
-    """Not for the likes of `srun` and `docker run`, which would start a second job."""
+    """Not for the likes of a plain `srun` and `docker run`, which would start a second job."""
     names = [os.path.basename(next(iter(word.split()), "")) for word in command]
     if SERVER not in names:
         return ()
@@ -96,7 +106,15 @@ def _shell_beside(command: list[str]) -> tuple[str, ...]:
     rest = _past_ssh(prefix) if names[0] == "ssh" else prefix
     rest = rest[1:] if rest[:1] == ["sudo"] else rest
     is_exec = rest and os.path.basename(rest[0]) in _CONTAINER_TOOLS and "exec" in rest
-    return (*prefix, "sh") if not rest or (is_exec and "run" not in rest) else ()
+    is_harmless = not rest or (is_exec and "run" not in rest) or _is_overlapping_step(rest)
+    return (*prefix, "sh") if is_harmless else ()
+
+
+def _is_overlapping_step(words: list[str]) -> bool:
+    """Whether this is `srun` for a job that exists, and takes nothing from its other steps."""
+    options = {word.partition("=")[0] for word in words[1:]}
+    is_srun = words[:1] == ["srun"] and all(each.startswith("-") for each in options)
+    return is_srun and options >= {"--jobid", "--overlap"}
 
 
 def _past_ssh(words: list[str]) -> list[str]:

@@ -46,7 +46,10 @@ _TO_ATTACH = (
     "It must be yours and have no other debugger, and kernel.yama.ptrace_scope must be 0 there. "
     "A container needs `--cap-add=SYS_PTRACE`."
 )
-_NO_SHELL = 'That needs "ssh", or a "command" that is ssh, `docker exec` or `kubectl exec`.'
+_NO_SHELL = (
+    'That needs "ssh", or a "command" that is ssh, `docker exec`, `kubectl exec` or '
+    "`srun --jobid=N --overlap`."
+)
 
 
 class RemoteTarget(Target):
