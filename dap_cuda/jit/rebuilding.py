@@ -17,6 +17,7 @@ from pathlib import Path
 
 from dap_cuda import agent
 from dap_cuda.agent.libraries.rebuilds.readable import IS_LISTED
+from dap_cuda.agent.module_ids import with_module_id
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import run_probe, script_command
 from dap_cuda.jit.assembling import Assembler, NoPtx
@@ -97,7 +98,8 @@ class Rebuilder:
         is_same = (texts, digest) == (wanted.texts, wanted.headers_digest)
         return None if is_same and is_enough else wanted
 
-    async def compile(self, wanted: Wanted, device: int) -> Compiled:
+    async def compile(self, wanted: Wanted, device: int, module_id: str) -> Compiled:
+        """`module_id` is that of the first build's variables, which are copied by name."""
         recipe = wanted.recipe
         if digest_now(recipe, wanted.texts) != wanted.headers_digest:
             raise UserError("a header of its has changed. Restart Frame runs the new text.")
@@ -115,6 +117,7 @@ class Rebuilder:
             texts = [next(tagged) if is_ours else text for text, is_ours in pairs]
             given = build.nvrtc_options([*options, *build.form_options])
             made = await asyncio.to_thread(self._run, recipe, texts, given)
+            made = await asyncio.to_thread(self._renamed, *made, device, module_id)
             return Compiled(wanted, build, *await asyncio.to_thread(self._safe, *made, device))
 
         compiled = await self._best(attempt, build, self.builds.recorders_of(build, options))
@@ -146,6 +149,13 @@ class Rebuilder:
             except CompileError as error:
                 self.builds.note_refused(recorder, _why_refused(recorder, error))
         return best
+
+    def _renamed(self, cubin: bytes, ptx: str, device: int, module_id: str) -> tuple[bytes, str]:
+        try:
+            renamed = with_module_id(ptx, module_id)
+            return cubin if renamed == ptx else self.assembler().cubin_of(renamed, device), renamed
+        except NoPtx as error:
+            raise UserError(f"its static variables cannot keep their names: {error}.") from None
 
     def _safe(self, cubin: bytes, ptx: str, device: int) -> tuple[bytes, str]:
         """With a test before each read of a logpoint's."""

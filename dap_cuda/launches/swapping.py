@@ -6,6 +6,7 @@ import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dap_cuda.agent.module_ids import module_id
 from dap_cuda.cuda.coordinates import ThreadKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
@@ -101,7 +102,8 @@ class Swaps(Hook):
             builds.files[key] = ""
             if recipe and not wanted:
                 wanted = await self.rebuilder.as_it_is(recipe)
-            compiled = await self.rebuilder.compile(wanted, module.device) if wanted else None
+            like_own = module.device, module_id(" ".join(builds.own))
+            compiled = await self.rebuilder.compile(wanted, *like_own) if wanted else None
             cubin = await self.instrumenter.cubin_of(module, compiled, is_instrumented)
             path = self.folder / f"build-{next(self._numbers)}.cubin"
             path.write_bytes(cubin)

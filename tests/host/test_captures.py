@@ -103,6 +103,17 @@ async def test_a_replay_compiles_the_edited_text_with_its_conditions(run, dap, e
     assert re.search(rf'--source "dapcuda1\S+" --line {MARKER + 6}', dap.log.read_text()), loaded
 
 
+def test_a_variable_keeps_its_value_when_a_new_build_renames_it(run, tmp_path):
+    script, declaration = tmp_path / "scale.py", "__constant__ float factor = 1;"
+    edit(script, declaration, f"namespace {{ {declaration} }}")
+    edit(script, 'b"factor"', r'__import__("re").search(rb"\0(_Z\w+6factorE)", image)[1]')
+    capture(run, "scale#2")
+    edit(script, "namespace {", "__device__ void first() {} namespace {")
+    said = run("replay", "saved", "--out", "results")["said"]
+    assert "The edited text runs." in said
+    assert list(numpy.load(tmp_path / "results/out.npy")) == TRIPLED
+
+
 def test_an_edited_copy_comes_first_and_its_errors_are_placed(run, tmp_path):
     capture(run, "scale")
     copy = f"{tmp_path}/saved/sources{tmp_path}/scale.py"

@@ -34,7 +34,10 @@ async def test_a_late_condition_is_compiled_in_at_the_next_launch(dap, driver, f
     )
     cubin = (tmp_path / "3.cubin").read_bytes()
     assert b"_Z5scaleIfEvPT_" in cubin
-    assert list(variables_in(cubin)) == ["step"]
+    # NVRTC has put the id of its process into the name, by which the shim copies the variable.
+    (step,) = variables_in((tmp_path / "own").read_bytes())
+    assert "_GLOBAL__N__" in step
+    assert list(variables_in(cubin)) == [step]
     # The first build keeps its breakpoint on the statement, and the new one has it on the marker.
     inserted = re.findall(
         r'-break-insert -f --source "(dapcuda1\S+)" --line (\d+)', dap.log.read_text()

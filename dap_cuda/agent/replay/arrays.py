@@ -9,6 +9,7 @@ from ctypes import byref, c_uint64
 from typing import Any
 
 from .calls import CannotReplay, DriverError, call
+from .loading import Module
 
 _WORDS: dict[int, Any] = {1: "B", 2: "H", 4: "I", 8: "Q"}
 _PIECE = 1 << 16
@@ -31,11 +32,12 @@ class Array:
         self.is_initial: bool = fields["isInitial"]
         self._before = b""
 
-    def find_in(self, module: int) -> bool:
+    def find_in(self, module: Module) -> bool:
         """For a variable, which an edit may have removed or defined anew."""
         address, size = c_uint64(), c_uint64()
         try:
-            call("cuModuleGetGlobal_v2", byref(address), byref(size), module, self.name.encode())
+            name = module.symbol(self.name)
+            call("cuModuleGetGlobal_v2", byref(address), byref(size), module.handle, name)
         except DriverError:
             return False
         if size.value != self.size and not self.is_initial:

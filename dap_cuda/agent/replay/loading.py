@@ -7,10 +7,11 @@ import sys
 import zlib
 from ctypes import byref, c_uint64, create_string_buffer
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import checks_format, link, probe_format
 from ..libraries import checks, driver
+from ..module_ids import module_id, with_module_id
 from .calls import CannotReplay, DriverError, call, result_of
 from .compiling import compiled
 
@@ -18,33 +19,43 @@ from .compiling import compiled
 _images: list[bytes] = []
 
 
-def load(plan: dict[str, Any], architecture: int) -> tuple[int, int]:
+class Module(NamedTuple):
+    handle: int
+    # Of a new build, whose names can differ in it from the captured ones.
+    id: str = ""
+
+    def symbol(self, captured: str) -> bytes:
+        return with_module_id(captured, self.id).encode()
+
+
+def load(plan: dict[str, Any], architecture: int) -> tuple[Module, int]:
     """Gives the module and the function."""
     capture = plan["capture"]
     # The debugger maps a text to the files that the program has opened.
     for path in plan["sources"]:
         open(path, "rb").close()
-    module = _from_text(plan, architecture) if plan["compile"] else 0
-    module = module or _as_captured(plan, architecture)
+    module = _from_text(plan, architecture) if plan["compile"] else None
+    module = module or Module(_as_captured(plan, architecture))
     try:
-        function = result_of("cuModuleGetFunction", module, capture["symbol"].encode())
+        function = result_of("cuModuleGetFunction", module.handle, module.symbol(capture["symbol"]))
     except DriverError:
         raise CannotReplay(
             f"The code has no kernel {capture['symbol']}. An edit must keep its name and its "
             "parameters."
         ) from None
-    _give_probes_their_table(capture, module, function)
+    _give_probes_their_table(capture, module.handle, function)
     return module, function
 
 
-def _from_text(plan: dict[str, Any], architecture: int) -> int:
+def _from_text(plan: dict[str, Any], architecture: int) -> Module | None:
     try:
-        return _module_of(*compiled(plan, architecture))
+        cubin, ptx = compiled(plan, architecture)
+        return Module(_module_of(cubin, ptx), module_id(ptx.decode(errors="replace")))
     except CannotReplay as error:
         if plan["is_edited"]:
             raise
         print(f"dap-cuda: The captured code runs, and not its text. {error}", file=sys.stderr)
-        return 0
+        return None
 
 
 def _as_captured(plan: dict[str, Any], architecture: int) -> int:

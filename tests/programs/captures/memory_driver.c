@@ -1,5 +1,6 @@
 // The stand-in for the driver, with memory. Every launch does what the kernel of scale.py does.
 // With NO_HINTS in the environment, no address that is asked for is free.
+#include <elf.h>
 #include <sys/mman.h>
 
 #include "../fake_driver.c"
@@ -32,8 +33,15 @@ static int attributes(word number, int* names, word** values, word address) {
   return 0;
 }
 
+static int is_in_module(char* name) {
+  char* image = (char*)loaded;
+  for (word at = 0; at < ((Elf64_Ehdr*)image)->e_shoff; at++)
+    if (!image[at] && !strcmp(image + at + 1, name)) return 1;
+  return 0;
+}
+
 static int global(word* address, word* size, word module, char* name) {
-  if (strcmp(name, "factor")) return 500;
+  if (strcmp(name, "factor") && !(strstr(name, "6factorE") && is_in_module(name))) return 500;
   *address = (word)&variable, *size = 4;
   return 0;
 }

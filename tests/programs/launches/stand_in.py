@@ -11,10 +11,10 @@ import numpy
 from cuda.bindings import nvrtc
 
 SOURCE = """
-__constant__ int step;
+namespace { __device__ int step; }
 template <typename T> __global__ void scale(T* x) {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    x[i] *= FACTOR + step;  // @store
+    x[i] *= FACTOR + step++;  // @store
 }
 """
 _, program = nvrtc.nvrtcCreateProgram(SOURCE.encode(), b"scale.cu", 0, [], [])
@@ -34,6 +34,8 @@ class OnGpu:
 
 
 out, on_host = OnGpu(), numpy.zeros(3)
+with open(f"{sys.argv[3]}/own", "wb") as own:
+    own.write(image)
 driver = ctypes.CDLL(sys.argv[1])
 driver.cuInit(0)
 driver.cuModuleLoadData(ctypes.byref(module := ctypes.c_void_p()), image)
