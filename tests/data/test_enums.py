@@ -22,6 +22,7 @@ TYPES = [
     *("Wide", "Negative", "Listed", "Typed", "PlainTyped", "a::Same", "b::Same"),
 ]
 FORMS = ["{} - 2", "-1 >= {}", "-{}", "~{}", "-7 / ({} + 1)", "({} - 3) >> 1", "{} * -1L < 0"]
+INDEXING = ["middle[{}]", "(middle + 1)[{}] + 1", "&middle[{}] - middle"]
 # These hold a value that is not an enumerator's.
 BEYOND = {"Int": -1, "Long": -1, "Tiny": -1, "Unsigned": 2**32 - 1, "Scoped": -1}
 VARIABLES = {f"e{n}": (type, 1) for n, type in enumerate([*TYPES, "Hidden"])}
@@ -31,6 +32,7 @@ EXPRESSIONS = [
     *(form.format(f"e{n}") for n in range(len(TYPES)) for form in FORMS),
     *(form.format(f"b{n}") for n in range(4) for form in ("{} < 0", "{} == -1L", "{} + 0.5")),
     *(f"(long)b{n}" for n in range(len(BEYOND))),
+    *(form.format(f"b{n}") for n in range(3) for form in INDEXING),
     *("-1 >= COUNT", "-1 >= U1", "ALL > 0", "B200 - 201", "e0 - e1 - 1", "e0 - e4 - 1"),
 ]
 # It is not known how it was declared, but that makes no difference to these.
@@ -43,6 +45,7 @@ def kernel(folder, expressions):
     lines += [f"#define SET_{name} ({type}){value}" for name, (type, value) in VARIABLES.items()]
     lines += ["__global__ void run(double* seen) {"]
     lines += [f"  {type} {name} = SET_{name};" for name, (type, _) in VARIABLES.items()]
+    lines += ["  int row[4] = {10, 20, 30, 40}, *middle = row + 2;"]
     lines += ["  Holder<unsigned, 2>::Kind held = Holder<unsigned, 2>::K1;"]
     lines += [f"  seen[{n}] = {each};" for n, each in enumerate(expressions)]
     line = len(lines) + 1
@@ -85,7 +88,7 @@ async def test_what_nvcc_records_is_enough(tmp_path):
     expressions = [
         re.sub(r"\b[eb]\d+\b", lambda name: casts[name[0]], each)
         for each in EXPRESSIONS
-        if set(re.findall(r"\b[eb]\d+\b", each)) <= casts.keys()
+        if set(re.findall(r"\b[eb]\d+\b", each)) <= casts.keys() and "middle" not in each
     ]
     path, _ = kernel(tmp_path, [])
     with open(path, "a") as file:

@@ -293,7 +293,7 @@ class _Parser:
         if count > rank:
             raise subscripts.too_many(rank)
         self._position += ends[count]
-        steps = [f"[{(await self._parsed(each)).text}]" for each in indices[:count]]
+        steps = [(await self._parsed(f"[{each}]")).text for each in indices[:count]]
         return Operand(whole.text + "".join(steps), whole.space)
 
     async def _of_container(self, whole: Operand, name: str, given: list[str]) -> Operand | None:
@@ -344,6 +344,8 @@ class _Parser:
     async def _bracketed(self) -> Operand:
         opener = self._take()
         inside = await self.sequence(_CLOSERS[opener.strip()])
+        if opener.strip() == "[":
+            inside = await self._classes.valued(inside)
         return replace(inside, text=opener + inside.text + self._take())
 
     def _closing(self, start: int, opener: str, closer: str) -> int | None:
