@@ -10,7 +10,7 @@ from dap_cuda.cuda.coordinates import GpuKey, ProgramKey, ThreadKey
 from dap_cuda.editor.editor import Editor
 from dap_cuda.errors import UserError
 from dap_cuda.gdb import type_names
-from dap_cuda.gdb.process import GdbGone
+from dap_cuda.gdb.process import GdbError, GdbGone
 from dap_cuda.inspection.data.evaluator import Evaluator
 from dap_cuda.inspection.data.values import Values
 from dap_cuda.inspection.stacks import FrameRef
@@ -20,6 +20,10 @@ from dap_cuda.launches.recorded import Recorded
 from dap_cuda.launches.recording import NOT_IN_KERNEL
 
 _SIZES = {"char": 1, "short": 2, "long": 8, "double": 8, "size": 8, "64": 8, "16": 2, "8": 1}
+
+
+class NotReadable(UserError):
+    """The expression is valid, but has no value in this thread."""
 
 
 @dataclass
@@ -34,6 +38,8 @@ class RecordHits:
         # The launch's number, by cuda-gdb's for the kernel.
         self._launches: dict[int, int] = {}
         self._working: set[int] = set()
+        # The last one, by site and expression.
+        self._dtypes: dict[tuple[int, str], str] = {}
 
     async def record(self, logical: LogicalBreakpoint, thread: ThreadKey) -> None:
         recording, spec = self.recorded.recording, logical.spec
@@ -49,15 +55,12 @@ class RecordHits:
         spec, numbers = logical.spec, []
         for expression in spec.recorded:
             try:
-                numbers.append(await number_of(self.evaluator, self.values, thread, expression))
+                numbers.append(await self._number(spec.site, thread, expression))
             except GdbGone:
                 raise
             except UserError as error:
                 why = f"`{expression}` cannot be recorded: {error}"
-                if spec.site not in self._working:
-                    self.recorded.recording.refuse(logical, why)
-                else:
-                    self.editor.warn_once(f"Logpoint {spec} lacks the rows in which it fails.")
+                self.recorded.recording.refuse(logical, why)
                 return
         if spec.site not in self._working:
             self._working.add(spec.site)
@@ -69,6 +72,19 @@ class RecordHits:
             # So that the rows of earlier launches come first.
             self.recorded.take_in()
         self.recorded.store.add(spec, thread, await self._launch_of(thread), numbers)
+
+    async def _number(self, site: int, thread: GpuKey, expression: str) -> tuple[str, float | None]:
+        try:
+            dtype, number = await number_of(self.evaluator, self.values, thread, expression)
+        except GdbGone:
+            raise
+        except UserError as error:
+            if not (isinstance(error, NotReadable) or (site, expression) in self._dtypes):
+                raise
+            # A bool fits in any dtype that it turns out to have.
+            return self._dtypes.get((site, expression), "bool"), None
+        self._dtypes[site, expression] = dtype
+        return dtype, number
 
     async def _launch_of(self, thread: GpuKey) -> int:
         if thread.kernel not in self._launches:
@@ -95,9 +111,16 @@ async def number_of(
 ) -> tuple[str, float]:
     """Its dtype, as a compiled logpoint would have it, and its value."""
     frame = FrameRef(thread, 0)
+    evaluate = partial(evaluator.run, frame, action=partial(values.evaluate, frame), may_call=False)
     try:
-        evaluate = partial(values.evaluate, frame)
-        value = await evaluator.run(frame, expression, evaluate, may_call=False)
+        value = await evaluate(expression)
+    except GdbError as error:
+        try:
+            # This reads no memory.
+            await evaluate(f"sizeof({expression})")
+        except GdbError:
+            raise error from None
+        raise NotReadable(str(error)) from None
     finally:
         values.forget()
     if value.is_missing:

@@ -14,8 +14,8 @@ from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.launches.records.rows import Rows, even_stretches, read_rows, size_of_first
 
 Specs = Mapping[int, BreakpointSpec]
-# Each with its dtype.
-Numbers = list[tuple[str, float]]
+# Each with its dtype, and None if it could not be read.
+Numbers = list[tuple[str, float | None]]
 
 
 class Store:
@@ -96,7 +96,9 @@ class Store:
 
     def add(self, spec: BreakpointSpec, thread: GpuKey, launch: int, numbers: Numbers) -> None:
         key = spec, self._run_of_kernel[thread.kernel], launch, tuple(each for each, _ in numbers)
-        self._loose[key].append((*thread.block, *thread.thread, *(each for _, each in numbers)))
+        unread = sum(1 << at for at, (_, each) in enumerate(numbers) if each is None)
+        values = (0 if each is None else each for _, each in numbers)
+        self._loose[key].append((*thread.block, *thread.thread, unread, *values))
         self.news[spec] = None
 
     def forget_run(self, launch: int) -> bool:
@@ -117,9 +119,9 @@ class Store:
     def _tighten(self) -> None:
         for (spec, run, launch, dtypes), listed in self._loose.items():
             indices, count = numpy.array([each[:6] for each in listed], "i4"), len(listed)
-            columns = list(zip(*listed, strict=True))[6:]
+            unread, *columns = list(zip(*listed, strict=True))[6:]
             values = tuple(map(numpy.array, columns, dtypes))
             numbers = numpy.full(count, run), numpy.full(count, launch, "u4")
             places = indices[:, :3], indices[:, 3:]
-            self._ended.append(Rows(spec, *numbers, *places, values, numpy.zeros(count, "u1")))
+            self._ended.append(Rows(spec, *numbers, *places, values, numpy.array(unread, "u1")))
         self._loose.clear()
