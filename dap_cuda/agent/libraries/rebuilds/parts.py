@@ -228,8 +228,8 @@ def _is_harmless(statement: ast.stmt) -> bool:
         return _is_library(statement.names[0].name)
     if isinstance(statement, ast.ImportFrom):
         return not statement.level and _is_library(statement.module or "")
-    called = (each.func for each in ast.walk(statement) if isinstance(each, ast.Call))
-    is_plain = all(getattr(e, "attr", getattr(e, "id", "")) in _CONVERSIONS for e in called)
+    calls = (each for each in ast.walk(statement) if isinstance(each, ast.Call))
+    is_plain = all(texts.called_name(each) in _CONVERSIONS for each in calls)
     return isinstance(statement, (ast.Assign, ast.AnnAssign)) and is_plain
 
 

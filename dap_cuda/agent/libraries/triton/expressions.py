@@ -8,6 +8,7 @@ import math
 import re
 from typing import Any
 
+from ..rebuilds.texts import called_name
 from . import ptx, reads
 
 _LAUNCH = "_dapcuda_launch"
@@ -72,8 +73,7 @@ class _Lowering(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        function, owner = node.func, getattr(node.func, "value", None)
-        name = getattr(function, "attr", getattr(function, "id", ""))
+        name, owner = called_name(node), getattr(node.func, "value", None)
         if _ACTS.fullmatch(name):
             raise ValueError("it would change the program")
         is_method = owner is not None and not self._is_module(owner)
