@@ -50,6 +50,8 @@ class Record(Part):
     # Slurm's name for the host, which need not be its own.
     slurm_node: str | None = None
     stop: Stop | None = None
+    # Whether that is from a look, after which the rank ended with no stack.
+    is_stop_earlier: bool = False
     ending: Ending | None = None
     groups: list[ProcessGroup] = []
     # Of the ranks that share its folder, it was the first to be seen failing.

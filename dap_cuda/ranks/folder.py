@@ -70,6 +70,28 @@ class RunFolder:
     def claim_first(self) -> bool:
         return _claim(self.path / _FIRST)
 
+    def give_up_first(self) -> None:
+        """With the look that was asked for because of it."""
+        for name in (_FIRST, _LOOK):
+            (self.path / name).unlink(missing_ok=True)
+
+    def has_ended(self, but: str) -> bool:
+        """Whether there are other ranks, and all of them have ended."""
+        others = (each for each in (self.path / RANKS).glob("[!.]*.json") if each.stem != but)
+        has_any = False
+        for path in others:
+            try:
+                has_any = bool(msgspec.json.decode(path.read_bytes(), type=Record).ending)
+            except (OSError, msgspec.DecodeError):
+                has_any = False
+            if not has_any:
+                break
+        return has_any
+
+    def has_next(self) -> bool:
+        job = self.path.name.rpartition("-")[0]
+        return os.path.exists(self.path.with_name(f"{job}-{number_of(self.path) + 1}"))
+
     def claim_dump(self) -> Path | None:
         if len(list(self.path.parent.glob("*/dump-*"))) >= DUMPS_IN_ALL:
             return None

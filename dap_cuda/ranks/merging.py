@@ -37,6 +37,7 @@ def merge(ranks: Ranks) -> Merged:
         ending = record.ending or _NO_ENDING
         # With a stack, how a rank followed is of no interest.
         state = ending.text if rank in causes or not frames else ""
+        state += "; its stack is from an earlier look" * bool(state and record.is_stop_earlier)
         stack = tuple((each.name, each.path, each.line) for each in frames)
         key = stack, call, state and (ending.kind if frames else state)
         alike.setdefault(key, Group([], frames, call, state)).ranks.append(rank)
@@ -88,7 +89,8 @@ def _failures(records: dict[int, Record], causes: set[int], first: list[int]) ->
         return
     record = records[first[0]]
     assert record.ending
-    what = f"{at(next(iter(split_stack(record.stop)[1]), None))}: {record.ending.text}"
+    frames = [] if record.is_stop_earlier else split_stack(record.stop)[1]
+    what = f"{at(next(iter(frames), None))}: {record.ending.text}"
     if first[1:]:
         yield sentence([f"{named(first)} failed, in no known order. Rank {first[0]} did{what}"])
         return

@@ -2,9 +2,7 @@
 
 import json
 import lzma
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import msgspec
@@ -18,7 +16,6 @@ from dap_cuda.ranks import opening
 from dap_cuda.ranks.folder import DUMPS_A_RUN, DUMPS_IN_ALL, RunFolder
 from dap_cuda.ranks.merging import merge
 from dap_cuda.ranks.reading import numbered, read_latest
-from tests.jobs.support import WATCH, finish, places, read_until, started
 from tests.support import DUMPS, Marked, command_line, reported
 
 RANKS = Marked("jobs/ranks.py")
@@ -138,84 +135,6 @@ def test_a_thousand_faults_keep_a_few_dumps(tmp_path):
     for _ in range(DUMPS_IN_ALL * 2):
         RunFolder.join(tmp_path, "job", "0").claim_dump()
     assert len(list(tmp_path.glob("*/dump-*"))) == DUMPS_IN_ALL
-
-
-def test_a_launcher_of_the_users_own_is_no_rank(adapter_env, tmp_path):
-    code = (
-        "import os, subprocess, sys\n"
-        "ranks = [subprocess.Popen([sys.executable, sys.argv[1], 'raise'],"
-        " env=os.environ | {'RANK': str(at), 'WORLD_SIZE': '3'}) for at in range(3)]\n"
-        "ranks[2].wait(); [(each.terminate(), each.wait()) for each in ranks]; sys.exit(1)"
-    )
-    env = adapter_env | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
-    with started(env, *WATCH, sys.executable, "-c", code, RANKS.path, cwd=tmp_path) as job:
-        read_until(job.stdout, "ready", 3)
-        status, _, errors = finish(job, "\n")
-    assert status == 1
-    assert f"Rank 2 failed first at ranks.py:{RANKS.raises}: ValueError: bad batch." in errors
-    assert f"Ranks 0-1 were at ranks.py:{RANKS.waits}." in errors
-    assert len(os.listdir(tmp_path / "dap-cuda-watch")) == 1
-
-
-def ranks_of(script):
-    """A launcher that runs a shell script as each of two ranks."""
-    return (
-        "bash",
-        "-c",
-        f"for RANK in 0 1; do RANK=$RANK WORLD_SIZE=2 bash -c '{script}' & done; wait",
-    )
-
-
-@pytest.mark.parametrize(
-    ("step", "said"),
-    [
-        ("pass", None),
-        ("1 / 0", "Rank 1 failed first at step.py:2: ZeroDivisionError: division by zero."),
-        ("sys.exit(3)", "Rank 1 failed first: exited with status 3."),
-        ("os._exit(4)", "Rank 1 failed first: exited with status 4."),
-    ],
-)
-def test_the_other_steps_of_a_ranks_script_hide_nothing(adapter_env, tmp_path, step, said):
-    (tmp_path / "step.py").write_text(f"import os, sys\nif os.environ['RANK'] == '1': {step}\n")
-    other = f"{sys.executable} -c pass"
-    words = ranks_of(f"{other}; {sys.executable} step.py; {other}; true")
-    assert command_line(adapter_env, "watch", *words, cwd=tmp_path).returncode == 0
-    status, report = reported(adapter_env, "report", tmp_path)
-    assert (status, report["messages"]) == (int(bool(said)), [])
-    assert report["summary"][0] == (said or "Ranks 0-1: exited with status 0.")
-
-
-@pytest.mark.parametrize("helper", [["sleep", "2"], [sys.executable, "-c", "pass"]])
-def test_the_helper_of_a_rank_that_sets_its_own_port_is_no_rank(adapter_env, tmp_path, helper):
-    (tmp_path / "job.py").write_text(
-        "import os, subprocess, sys\n"
-        "os.environ['MASTER_PORT'] = '29500'\n"
-        "subprocess.run(sys.argv[1:])\n"
-        "raise ValueError('bad batch')\n"
-    )
-    env = adapter_env | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
-    command_line(env, "watch", "--out", "out", sys.executable, "job.py", *helper, cwd=tmp_path)
-    status, report = reported(adapter_env, "report", tmp_path / "out")
-    assert (status, report["failedFirst"], places(report)) == (1, [0], [([0], 4)])
-    assert len(list((tmp_path / "out").iterdir())) == 1
-
-
-def test_an_exception_in_a_forked_worker(adapter_env, tmp_path):
-    (tmp_path / "job.py").write_text(
-        "import multiprocessing, sys, dap_cuda\n"
-        "def work(rank):\n"
-        "    dap_cuda.watch(rank=rank, size=2)\n"
-        "    assert rank == 0\n"
-        "fork = multiprocessing.get_context('fork')\n"
-        "for each in [fork.Process(target=work, args=[at]) for at in (0, 1)]: each.start()\n"
-    )
-    with started(adapter_env, sys.executable, "job.py", cwd=tmp_path) as job:
-        finish(job)
-    _, report = reported(adapter_env, "report", tmp_path)
-    assert report["summary"] == [
-        "Rank 1 failed first: exited with status 1.",
-        "Rank 0: exited with status 0.",
-    ]
 
 
 async def test_an_editor_shows_a_group_as_a_thread(family):

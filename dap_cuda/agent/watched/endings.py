@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _LATE_FAULT_SECONDS = 0.5
 _DUMP_SECONDS = 60
 _CONTEXT_THREAD = b"cuda-EvtHandlr\n"
-_MOST_CHARACTERS = 2000
+_HALF_OF_TEXT = 2000
 _MOST_FRAMES = 100
 
 after_exception: Callable[[], object] = bool
@@ -46,6 +46,9 @@ def start() -> None:
     atexit.register(_on_exit)
     # A worker that multiprocessing has forked ends so.
     os._exit = _note_and_exit
+    sys.exit = _noting_handled(sys.exit)
+    if quitter := getattr(sys.modules.get("_sitebuiltins"), "Quitter", None):
+        quitter.__call__ = _noting_handled(quitter.__call__)
 
 
 def write_stacks_to(path: str) -> None:
@@ -101,6 +104,37 @@ def _noting(function: Any) -> Any:
     return call
 
 
+def _noting_handled(function: Any) -> Any:
+    """For a program that logs its exception, and exits."""
+
+    def exit(*arguments: Any, **options: Any) -> Any:
+        try:
+            return function(*arguments, **options)
+        except SystemExit as leaving:
+            _note_handled(leaving.code, leaving.__context__)
+            raise
+
+    # So that pickle finds it as `sys.exit`.
+    exit.__module__, exit.__qualname__ = function.__module__, function.__qualname__
+    return exit
+
+
+def _note_handled(status: object, error: BaseException | None) -> None:
+    is_success = status is None or (isinstance(status, int) and not status)
+    if isinstance(error, Exception) and not (is_success or _is_in_sigterm_handler()):
+        _write("handled", error)
+
+
+def _is_in_sigterm_handler() -> bool:
+    """The signal may have come in any `except` block."""
+    signal = __import__("_signal")
+    code = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    frame: Any = sys._getframe()
+    while frame and frame.f_code is not code:
+        frame = frame.f_back
+    return bool(frame)
+
+
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event != "sys.excepthook" or sys._getframe().f_back:
         return
@@ -110,17 +144,24 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note(error: BaseException) -> None:
-    """Imports nothing: an `eval` in a module would make Python forget that Ctrl-C has ended it."""
     global _has_failed
     _has_failed = True
+    _write("exception", error)
+
+
+def _write(kind: str, error: BaseException) -> None:
+    """Imports nothing: an `eval` in a module would make Python forget that Ctrl-C has ended it."""
     try:
         frames, entry = [], error.__traceback__
         while entry:
             code = entry.tb_frame.f_code
             frames.append((code.co_name, code.co_filename, entry.tb_lineno or 0))
             entry = entry.tb_next
-        facts = {"name": type(error).__name__, "text": str(error)[:_MOST_CHARACTERS]}
-        notes.write("exception", frames=frames[::-1][:_MOST_FRAMES], cwd=os.getcwd(), **facts)
+        if len(text := str(error)) > 2 * _HALF_OF_TEXT:
+            # One that quotes a traceback has the cause at its end.
+            text = f"{text[:_HALF_OF_TEXT]}\n...\n{text[-_HALF_OF_TEXT:]}"
+        facts = {"name": type(error).__name__, "text": text}
+        notes.write(kind, frames=frames[::-1][:_MOST_FRAMES], cwd=os.getcwd(), **facts)
         after_exception()
     except Exception:  # One that left here would take the place of the program's own.
         return
@@ -128,6 +169,7 @@ def _note(error: BaseException) -> None:
 
 def _note_and_exit(status: int) -> NoReturn:
     if isinstance(status, int) and (os.path.exists(notes.path_of(NOTES)) or _has_context()):
+        _note_handled(status, sys.exc_info()[1])
         notes.write("exit", status=status & 255)
         status = status or int(_must_fail())
     _exit_now(status)

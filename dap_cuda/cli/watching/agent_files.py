@@ -59,6 +59,10 @@ class Raised(_Note, tag="exception"):
     cwd: str
 
 
+class Handled(Raised, tag="handled"):
+    """The program has called for a failing exit as it handled this. It may yet catch that too."""
+
+
 class NotedPending(msgspec.Struct):
     number: int
     op: str
@@ -85,7 +89,7 @@ class Exit(_Note, tag="exit"):
     status: int | None = None
 
 
-Note = Hello | Joined | Raised | Collectives | Count | Exit
+Note = Hello | Joined | Raised | Handled | Collectives | Count | Exit
 
 
 @dataclass(frozen=True)

@@ -16,18 +16,28 @@ _OF_A_PEER = re.compile(
     r"|Watchdog caught collective operation timeout|failed to pass monitoredBarrier"
 )
 _FOLLOWING = ("KeyboardInterrupt", "DistNetworkError", "DistStoreError", "SignalException")
+# How PyTorch passes on the exception of a DataLoader's worker, or of a DataParallel replica.
+_PASSED_ON = re.compile(r"Caught \S+ (in .*)\.\nOriginal Traceback")
+_FRAME = re.compile(r'(?m)^  File "(.*)", line (\d+), in (.*)\n(?:[ \t].*\n)*?(?=  File|\S)')
 _LONGEST_TEXT = 200
+# How long a rank may take to end, as when it saves a checkpoint first.
+ENDING_SECONDS = 120
 
 
 def of_exception(raised: Raised) -> tuple[Ending, Stop]:
     is_own = not (raised.name in _FOLLOWING or _OF_A_PEER.search(raised.text))
     text = masked(valid(raised.text))
     title = ": ".join(filter(None, [raised.name, text.partition("\n")[0][:_LONGEST_TEXT]]))
+    places = raised.frames
+    if (passed_on := _PASSED_ON.match(text)) and (found := list(_FRAME.finditer(text))):
+        # A chain of exceptions has several tracebacks.
+        last = text.rfind("Traceback (most recent call last)")
+        inner = [(e[3], e[1], int(e[2])) for e in reversed(found) if e.start() > last]
+        original = text[found[-1].end() :].partition("\n")[0][:_LONGEST_TEXT]
+        title, places = f"{original}, {passed_on[1]}", [*inner, *places]
     stop = empty_stop(title, is_own)
     stop.more = text
-    return Ending("exception", title, is_own), add_python(
-        stop, frames_of(raised.frames, raised.cwd)
-    )
+    return Ending("exception", title, is_own), add_python(stop, frames_of(places, raised.cwd))
 
 
 def of_signal(death: Death, has_group: bool) -> tuple[Ending, Stop]:

@@ -1,6 +1,7 @@
 """Keeps each rank's record in step with what its processes do."""
 
 import contextlib
+import time
 from dataclasses import replace
 
 from dap_cuda.agent.watch_format import DUMP, NOTES
@@ -10,6 +11,7 @@ from dap_cuda.cli.watching.agent_files import (
     Collectives,
     Count,
     Exit,
+    Handled,
     Hello,
     Joined,
     Note,
@@ -17,7 +19,8 @@ from dap_cuda.cli.watching.agent_files import (
     frames_of,
 )
 from dap_cuda.cli.watching.identity import Identity, identity_in
-from dap_cuda.cli.watching.members import Member, Members, Process
+from dap_cuda.cli.watching.member import Member, Process
+from dap_cuda.cli.watching.members import Members
 from dap_cuda.protocol.ranks import Ending, Pending, ProcessGroup
 from dap_cuda.protocol.report import Stop
 from dap_cuda.ranks.merging import UNEXPLAINED, is_users
@@ -37,6 +40,8 @@ class Follower:
         self.ending: set[int] = set()
         # Those that have begun to exit, with their status if that was known by then.
         self._statuses: dict[int, int | None] = {}
+        # With the time at which it was read.
+        self._handled: dict[int, tuple[Handled, float]] = {}
         self.hellos: dict[int, Hello] = {}
         self.root_status: int | None = None
         self.knows_root_status = True
@@ -80,6 +85,8 @@ class Follower:
             self._on_hello(pid, note)
         elif isinstance(note, Joined):
             self._on_group(pid, note)
+        elif isinstance(note, Handled):
+            self._handled[pid] = note, time.monotonic()
         elif isinstance(note, Count):
             self.counts[pid] = note.count
         elif isinstance(note, Collectives):
@@ -116,11 +123,9 @@ class Follower:
     def _on_group(self, pid: int, note: Joined) -> None:
         # A forked process has said no hello.
         known = self._agents.get(pid) or self._agents.get(note.parent)
-        identity = known[1] if known else Identity()
-        process, identity = self._agents[pid] = (
-            Process(pid, note.parent),
-            replace(identity, rank=note.rank, size=note.size),
-        )
+        identity = replace(known[1] if known else Identity(), rank=note.rank, size=note.size)
+        identity = self._members.in_group(identity, process := Process(pid, note.parent))
+        self._agents[pid] = process, identity
         self._notice_deaths(but=pid)
         self._members.add_python(identity, process, True)
 
@@ -133,10 +138,19 @@ class Follower:
             member.is_over = True
             # It may have written more since they were read.
             self._read_notes(pid)
-            if death := self._files.death_of(pid):
-                self.end(member, *endings.of_signal(death, member.has_group))
-            else:
-                self.end(member, self._ending_of(member))
+            self.end(member, *self._how_it_ended(member))
+
+    def _how_it_ended(self, member: Member) -> tuple[Ending, Stop | None]:
+        death = self._files.death_of(member.process.pid)
+        ending, stop = (
+            endings.of_signal(death, member.has_group) if death else (self._ending_of(member), None)
+        )
+        handled, seen = self._handled.get(member.process.pid, (None, 0.0))
+        is_recent = time.monotonic() - seen < endings.ENDING_SECONDS
+        # Its launcher may have ended it on its way out.
+        if handled and is_recent and ending != endings.of_status(0) and not ending.is_own:
+            return endings.of_exception(handled)
+        return ending, stop
 
     def _ending_of(self, member: Member) -> Ending:
         pid = member.process.pid
@@ -167,7 +181,7 @@ class Follower:
     def _forget(self, pid: int) -> None:
         del self._agents[pid]
         self.ending.discard(pid)
-        for each in (self._statuses, self.hellos, self.counts, self.answers):
+        for each in (self._statuses, self._handled, self.hellos, self.counts, self.answers):
             each.pop(pid, None)
         with contextlib.suppress(OSError):
             self._files.forget(pid)

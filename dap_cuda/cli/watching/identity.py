@@ -29,6 +29,10 @@ class Identity:
     restarts: str = ""
     slurm_node: str | None = None
 
+    def has_rank_of(self, other: "Identity") -> bool:
+        """Whether both have one rank and size, whatever else a script has set in between."""
+        return self.rank is not None and (self.rank, self.size) == (other.rank, other.size)
+
     @property
     def job(self) -> str:
         """For a folder. It is the same on each host."""

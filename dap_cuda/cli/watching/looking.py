@@ -15,7 +15,7 @@ from dap_cuda.agent.watch_format import DUMP, FAULT
 from dap_cuda.cli.watching import dumps, launches
 from dap_cuda.cli.watching.agent_files import AgentFiles
 from dap_cuda.cli.watching.launches import LaunchLog
-from dap_cuda.cli.watching.members import Member, Process, users_files
+from dap_cuda.cli.watching.member import Member, Process, users_files
 from dap_cuda.cli.watching.stops import (
     add_python,
     debugger_stop,

@@ -42,9 +42,13 @@ async def report(arguments: Namespace) -> int:
 
 
 async def _read(folder: Path, looks: bool, cwd: str | None) -> Ranks:
+    if not folder.exists():
+        raise UserError(
+            f"There is no {folder}. Give the folder of --out. A program that has no ranks yet "
+            "writes it only at a GPU fault, a crash or a look."
+        )
     if not folder.is_dir():
-        fix = "`dap-cuda core` reads one dump." if folder.exists() else "Give the folder of --out."
-        raise UserError(f"{folder} is not a folder. {fix}")
+        raise UserError(f"{folder} is not a folder. `dap-cuda core` reads one dump.")
     if (ranks := read_latest(folder)) is None:
         from dap_cuda.cli.watching.plain_dumps import read_dumps
 

@@ -6,7 +6,8 @@ import msgspec
 
 from dap_cuda.cli.headless.screen import Screen
 from dap_cuda.cli.headless.secrets import masked
-from dap_cuda.cli.watching.members import Member, Members
+from dap_cuda.cli.watching.member import Member
+from dap_cuda.cli.watching.members import Members
 from dap_cuda.cli.watching.page import add_ranks, describe_ranks
 from dap_cuda.protocol.ranks import Record
 from dap_cuda.protocol.report import VERSION, Report, Stop

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import signal
 import sys
 import time
@@ -19,7 +20,8 @@ from dap_cuda.cli.watching.command import JOB_FAILED, JOB_SUCCEEDED
 from dap_cuda.cli.watching.compiles import serve_compiles
 from dap_cuda.cli.watching.following import Follower
 from dap_cuda.cli.watching.looking import Looker
-from dap_cuda.cli.watching.members import Member, Members, Process
+from dap_cuda.cli.watching.member import Member, Process
+from dap_cuda.cli.watching.members import Members
 from dap_cuda.cli.watching.progress import SAMPLES, Progress
 from dap_cuda.cli.watching.starting import LOOK, PROGRAM, STATUS, Settings
 from dap_cuda.cli.watching.telling import Teller
@@ -28,6 +30,7 @@ from dap_cuda.jit.kernels import Kernels
 from dap_cuda.protocol.ranks import Ending
 from dap_cuda.protocol.report import as_json, is_failure
 from dap_cuda.ranks.folder import Look, RunFolder
+from dap_cuda.ranks.words import named
 
 _TICK_SECONDS = 0.1
 _NATIVE_SECONDS = 0.5
@@ -126,6 +129,7 @@ class Watcher:
 
     async def _answer_others(self) -> None:
         for member in self.members:
+            member.follow_retry()
             look = member.run.wanted_look() if member.run and not member.is_over else None
             if look and look.id != member.record.look and not member.has_failed:
                 await self._look(look)
@@ -136,10 +140,14 @@ class Watcher:
         progress = Progress(self._files, seconds, self._follower)
         while True:
             await asyncio.sleep(seconds / SAMPLES)
-            pids = [self._looker.subject_of(each) for each in self._running()]
-            if any(await asyncio.gather(*map(progress.has_stalled, pids))):
+            members = self._running()
+            pids = [self._looker.subject_of(each) for each in members]
+            if any(found := await asyncio.gather(*map(progress.has_stalled, pids))):
                 progress.mark_reported()
-                self._teller.remark(f"There has been no progress for {seconds:g} s.", is_new=True)
+                ranks = [each.identity.rank for each in itertools.compress(members, found)]
+                where = "" if ranks[0] is None else f" in {named([e or 0 for e in ranks])}"
+                text = f"There has been no progress for {seconds:g} s{where}."
+                self._teller.remark(text, is_new=True)
                 await self._look_at_job("stall")
 
     def _on_timeout(self) -> None:
@@ -195,7 +203,8 @@ class Watcher:
             self._follower.end(member, Ending("fault", stop.title, True), stop)
         elif not member.has_failed and (stop.frames or stop.python_stack):
             member.show(stop)
-            member.keeps_stack = look.reason in ("failure", "timeout")
+            is_final = look.reason in ("failure", "timeout")
+            member.keeps_stack_until = (time.monotonic() + endings.ENDING_SECONDS) * is_final
         if look.reason == "timeout" and self._settings.timeout:
             member.end(endings.TIMED_OUT)
         member.save()

@@ -1,0 +1,203 @@
+"""Jobs as people write them: wrappers, helpers, retries, and exceptions that are caught."""
+
+import contextlib
+import os
+import signal
+import sys
+
+import psutil
+import pytest
+
+from tests.host.remote import private_network
+from tests.jobs.support import WATCH, finish, look_until, places, read_until, started, until
+from tests.support import Marked, command_line, reported
+
+RANKS, HABITS = Marked("jobs/ranks.py"), Marked("jobs/habits.py")
+AS_TASK = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1", "SLURM_JOB_ID": "7"}
+RANK_2 = {"RANK": "2", "WORLD_SIZE": "3"}
+
+
+def only_run(env, out):
+    """Its report."""
+    assert len(os.listdir(out)) == 1
+    return reported(env, "report", out)
+
+
+def test_a_launcher_of_the_users_own_is_no_rank(adapter_env, tmp_path):
+    code = (
+        "import os, subprocess, sys\n"
+        "ranks = [subprocess.Popen([sys.executable, sys.argv[1], 'raise'],"
+        " env=os.environ | {'RANK': str(at), 'WORLD_SIZE': '3'}) for at in range(3)]\n"
+        "ranks[2].wait(); [(each.terminate(), each.wait()) for each in ranks]; sys.exit(1)"
+    )
+    env = adapter_env | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    with started(env, *WATCH, sys.executable, "-c", code, RANKS.path, cwd=tmp_path) as job:
+        read_until(job.stdout, "ready", 3)
+        status, _, errors = finish(job, "\n")
+    assert status == 1
+    assert f"Rank 2 failed first at ranks.py:{RANKS.raises}: ValueError: bad batch." in errors
+    assert f"Ranks 0-1 were at ranks.py:{RANKS.waits}." in errors
+    assert len(os.listdir(tmp_path / "dap-cuda-watch")) == 1
+
+
+def ranks_of(script):
+    """A launcher that runs a shell script as each of two ranks."""
+    return (
+        "bash",
+        "-c",
+        f"for RANK in 0 1; do RANK=$RANK WORLD_SIZE=2 bash -c '{script}' & done; wait",
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        ("pass", None),
+        ("1 / 0", "Rank 1 failed first at step.py:2: ZeroDivisionError: division by zero."),
+        ("sys.exit(3)", "Rank 1 failed first: exited with status 3."),
+        ("os._exit(4)", "Rank 1 failed first: exited with status 4."),
+    ],
+)
+def test_the_other_steps_of_a_ranks_script_hide_nothing(adapter_env, tmp_path, step, said):
+    (tmp_path / "step.py").write_text(f"import os, sys\nif os.environ['RANK'] == '1': {step}\n")
+    other = f"{sys.executable} -c pass"
+    words = ranks_of(f"{other}; {sys.executable} step.py; {other}; true")
+    assert command_line(adapter_env, "watch", *words, cwd=tmp_path).returncode == 0
+    status, report = reported(adapter_env, "report", tmp_path)
+    assert (status, report["messages"]) == (int(bool(said)), [])
+    assert report["summary"][0] == (said or "Ranks 0-1: exited with status 0.")
+
+
+@pytest.mark.parametrize("helper", [["sleep", "2"], [sys.executable, "-c", "pass"]])
+def test_the_helper_of_a_rank_that_sets_its_own_port_is_no_rank(adapter_env, tmp_path, helper):
+    (tmp_path / "job.py").write_text(
+        "import os, subprocess, sys\n"
+        "os.environ['MASTER_PORT'] = '29500'\n"
+        "subprocess.run(sys.argv[1:])\n"
+        "raise ValueError('bad batch')\n"
+    )
+    env = adapter_env | {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1"}
+    command_line(env, "watch", "--out", "out", sys.executable, "job.py", *helper, cwd=tmp_path)
+    status, report = reported(adapter_env, "report", tmp_path / "out")
+    assert (status, report["failedFirst"], places(report)) == (1, [0], [([0], 4)])
+    assert len(list((tmp_path / "out").iterdir())) == 1
+
+
+def test_an_exception_in_a_forked_worker(adapter_env, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import multiprocessing, sys, dap_cuda\n"
+        "def work(rank):\n"
+        "    dap_cuda.watch(rank=rank, size=2)\n"
+        "    assert rank == 0\n"
+        "fork = multiprocessing.get_context('fork')\n"
+        "for each in [fork.Process(target=work, args=[at]) for at in (0, 1)]: each.start()\n"
+    )
+    with started(adapter_env, sys.executable, "job.py", cwd=tmp_path) as job:
+        finish(job)
+    _, report = reported(adapter_env, "report", tmp_path)
+    assert report["summary"] == [
+        "Rank 1 failed first: exited with status 1.",
+        "Rank 0: exited with status 0.",
+    ]
+
+
+@pytest.mark.parametrize(
+    "starts",
+    [
+        "export MASTER_PORT=29500; {python} job.py",
+        "sleep 1; RANK=0 WORLD_SIZE=1 MASTER_PORT=29500 {python} job.py | cat",
+    ],
+)
+def test_a_wrapper_and_its_other_children_are_no_second_job(adapter_env, tmp_path, starts):
+    (tmp_path / "job.py").write_text("import time\ntime.sleep(1.5)\n1 / 0\n")
+    script = f"{starts.format(python=sys.executable)}; sleep 1; {sys.executable} -c pass; exit 1"
+    command_line(adapter_env | AS_TASK, "watch", "--out", "out", "bash", "-c", script, cwd=tmp_path)
+    status, report = only_run(adapter_env, tmp_path / "out")
+    assert (status, report["failedFirst"], places(report)) == (1, [0], [([0], 3)])
+
+
+@pytest.mark.parametrize(
+    ("leaves", "said"),
+    [
+        ("sys.exit(1)", "Rank 1 failed first at step.py:3: ZeroDivisionError: division by zero."),
+        ("exit('failed')", "Rank 1 failed first at step.py:3: ZeroDivisionError"),
+        ("os._exit(2)", "Rank 1 failed first at step.py:3: ZeroDivisionError"),
+        ("sys.exit(0)", "Ranks 0-1: exited with status 0."),
+        ("with contextlib.suppress(SystemExit): sys.exit(1)", "Ranks 0-1: exited with status 0."),
+        (
+            "signal.signal(15, lambda *_: sys.exit(143)); signal.raise_signal(15)",
+            "Rank 1 failed first: exited with status 143.",
+        ),
+    ],
+)
+def test_an_exception_is_the_cause_of_the_exit_that_handles_it(adapter_env, tmp_path, leaves, said):
+    (tmp_path / "step.py").write_text(
+        "import contextlib, os, signal, sys\n"
+        "try:\n"
+        "    1 / (os.environ['RANK'] == '0')\n"
+        "except Exception:\n"
+        f"    {leaves}\n"
+    )
+    words = ranks_of(f"{sys.executable} step.py")
+    command_line(adapter_env, "watch", "--out", "out", *words, cwd=tmp_path)
+    assert only_run(adapter_env, tmp_path / "out")[1]["summary"][0].startswith(said)
+
+
+def test_a_death_is_not_placed_where_an_earlier_look_saw_the_rank(adapter_env, tmp_path):
+    out = tmp_path / "out"
+    with started(adapter_env | RANK_2, *WATCH, "--out", out, sys.executable, RANKS.path) as job:
+        read_until(job.stdout, "ready")
+        report = look_until(adapter_env, out, [([2], RANKS.loads)])
+        psutil.Process(report["stops"][0]["pid"]).send_signal(signal.SIGKILL)
+        finish(job)
+    (out / os.listdir(out)[0] / "ranks/0.json").write_text(
+        '{"version": 1, "rank": 0, "size": 3, "host": "other", "pid": 1}'
+    )
+    _, report = only_run(adapter_env, out)
+    assert report["summary"][0] == "Rank 2 failed first: killed by SIGKILL."
+    assert report["groups"][0]["state"].endswith("its stack is from an earlier look")
+
+
+def test_a_retry_is_not_mixed_with_an_attempt_that_lacked_a_rank(adapter_env, tmp_path):
+    def rank(number, *words):
+        env = adapter_env | {"RANK": str(number), "WORLD_SIZE": "3"}
+        return started(env, *WATCH, "--out", tmp_path, sys.executable, *words)
+
+    with rank(0, "-c", "raise SystemExit(5)") as first:
+        finish(first)
+    with rank(2, RANKS.path, "raise") as early:
+        until(lambda: list(tmp_path.glob("*-1/ranks/2.json")))
+        with rank(0, RANKS.path):
+            until(lambda: list(tmp_path.glob("*-2/ranks/0.json")))
+            finish(early, "\n")
+    _, report = reported(adapter_env, "report", tmp_path)
+    assert (report["failedFirst"], report["missingRanks"]) == ([2], [1])
+    assert not list(tmp_path.glob("*-1/ranks/2.json"))
+
+
+@contextlib.contextmanager
+def with_gloo(env, out, *words):
+    env = env | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "RES_OPTIONS": "attempts:0"}
+    with private_network() as inside, started(env, *inside, *WATCH, "--out", out, *words) as job:
+        yield job
+
+
+def test_a_rank_that_starts_the_other_whose_loader_fails(adapter_env, tmp_path, torch_python):
+    with with_gloo(adapter_env, tmp_path / "out", torch_python, HABITS.path, "lightning") as job:
+        assert finish(job)[0] == 1
+    _, report = only_run(adapter_env, tmp_path / "out")
+    assert report["summary"][:2] == [
+        f"Rank 1 failed first at habits.py:{HABITS.raises}: "
+        "ValueError: bad file, in DataLoader worker process 0.",
+        f"Rank 0 waited in all_reduce at habits.py:{HABITS.reduces}.",
+    ]
+
+
+def test_a_failure_that_the_script_gets_over_is_none(adapter_env, tmp_path, torch_python):
+    probe = f'[ $RANK = 1 ] || {torch_python} -c "import time; time.sleep(1); import missing"'
+    words = ranks_of(f"{probe}; {torch_python} {HABITS.path} healthy; true")
+    with with_gloo(adapter_env, tmp_path / "out", *words) as job:
+        status, _, errors = finish(job)
+    assert (status, "ModuleNotFoundError" in errors) == (0, True)
+    status, report = only_run(adapter_env, tmp_path / "out")
+    assert (status, report["summary"]) == (0, ["Ranks 0-1: exited with status 0."])
