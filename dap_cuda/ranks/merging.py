@@ -78,9 +78,10 @@ def _causes(records: dict[int, Record]) -> set[int]:
     endings = {rank: each.ending for rank, each in records.items() if each.ending}
     own = {rank for rank, each in endings.items() if each.is_own}
     gone = {rank for rank, each in endings.items() if each.kind == "gone"}
-    failed = {rank for rank, each in endings.items() if each.kind == "status"}
+    statuses = {each.text for each in endings.values() if each.kind == "status"}
+    failed = [{rank for rank, each in endings.items() if each.text == e} for e in statuses]
     # Ray kills all of its workers, and a scheduler's signal has all ranks exit alike.
-    odd = (each for ranks in (gone, failed) if len(ranks) < len(records) for each in ranks)
+    odd = (each for ranks in (gone, *failed) if len(ranks) < len(records) for each in ranks)
     return own | {rank for rank in odd if records[rank].is_first}
 
 

@@ -2,17 +2,21 @@
 
 import contextlib
 import os
+import shutil
 import signal
 import sys
 
 import psutil
 import pytest
 
-from tests.host.remote import private_network
+from tests.host.remote import private_network, require
 from tests.jobs.support import WATCH, finish, look_until, places, read_until, started, until
-from tests.support import Marked, command_line, reported
+from tests.support import HOST, Marked, command_line, needs, reported
 
 RANKS, HABITS = Marked("jobs/ranks.py"), Marked("jobs/habits.py")
+WAYS_OUT = Marked("jobs/ways_out.py")
+CAUGHT = "with contextlib.suppress(SystemExit): sys.exit(3)"
+BY_STATUS = "Rank 1 failed first: exited with status 3."
 AS_TASK = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "1", "SLURM_JOB_ID": "7"}
 RANK_2 = {"RANK": "2", "WORLD_SIZE": "3"}
 
@@ -123,22 +127,40 @@ def test_a_wrapper_and_its_other_children_are_no_second_job(adapter_env, tmp_pat
         ("exit('failed')", "Rank 1 failed first at step.py:3: ZeroDivisionError"),
         ("os._exit(2)", "Rank 1 failed first at step.py:3: ZeroDivisionError"),
         ("sys.exit(0)", "Ranks 0-1: exited with status 0."),
-        ("with contextlib.suppress(SystemExit): sys.exit(1)", "Ranks 0-1: exited with status 0."),
+        (CAUGHT, "Ranks 0-1: exited with status 0."),
+        ("as_click_does()", "Rank 1 failed first at step.py:3: ZeroDivisionError"),
+        *(
+            (f"signal.signal(10, {handler}); signal.raise_signal(10)", BY_STATUS)
+            for handler in ("lambda *_: sys.exit(3)", "partial(once, 3)", "forgetful")
+        ),
         (
-            "signal.signal(15, lambda *_: sys.exit(143)); signal.raise_signal(15)",
-            "Rank 1 failed first: exited with status 143.",
+            "(e := Thread(target=sys.exit, args=[3])).start(); e.join(); raise SystemExit(3)",
+            BY_STATUS,
+        ),
+        (f"{CAUGHT}\n    raise SystemExit(3)", BY_STATUS),
+        (f"{CAUGHT}\n    signal.raise_signal(9)", "Rank 1 failed first: ended with no trace"),
+        ("atexit.register(os._exit, 3); sys.exit(1)", BY_STATUS),
+        (
+            "atexit.register(signal.raise_signal, 9); sys.exit(1)",
+            "Rank 1 failed first at step.py:3: ZeroDivisionError",
+        ),
+        (
+            "parse('--steps=many')",
+            f"Rank 1 failed first at ways_out.py:{WAYS_OUT.parses}: ArgumentError",
         ),
     ],
 )
 def test_an_exception_is_the_cause_of_the_exit_that_handles_it(adapter_env, tmp_path, leaves, said):
     (tmp_path / "step.py").write_text(
-        "import contextlib, os, signal, sys\n"
+        "import atexit, contextlib, os, signal, sys; from functools import partial; "
+        "from threading import Thread; from ways_out import *\n"
         "try:\n"
         "    1 / (os.environ['RANK'] == '0')\n"
         "except Exception:\n"
         f"    {leaves}\n"
     )
-    words = ranks_of(f"{sys.executable} step.py")
+    shutil.copy(WAYS_OUT.path, tmp_path)
+    words = ranks_of(f"{sys.executable} step.py; true")
     command_line(adapter_env, "watch", "--out", "out", *words, cwd=tmp_path)
     assert only_run(adapter_env, tmp_path / "out")[1]["summary"][0].startswith(said)
 
@@ -188,7 +210,7 @@ def test_a_rank_that_starts_the_other_whose_loader_fails(adapter_env, tmp_path, 
     _, report = only_run(adapter_env, tmp_path / "out")
     assert report["summary"][:2] == [
         f"Rank 1 failed first at habits.py:{HABITS.raises}: "
-        "ValueError: bad file, in DataLoader worker process 0.",
+        "KeyError: 'label', in DataLoader worker process 0.",
         f"Rank 0 waited in all_reduce at habits.py:{HABITS.reduces}.",
     ]
 
@@ -201,3 +223,86 @@ def test_a_failure_that_the_script_gets_over_is_none(adapter_env, tmp_path, torc
     assert (status, "ModuleNotFoundError" in errors) == (0, True)
     status, report = only_run(adapter_env, tmp_path / "out")
     assert (status, report["summary"]) == (0, ["Ranks 0-1: exited with status 0."])
+
+
+def test_a_rank_keeps_its_number_in_a_group_of_its_own(adapter_env, tmp_path, torch_python):
+    words = ranks_of(f"{torch_python} {HABITS.path} evaluates")
+    with with_gloo(adapter_env, tmp_path / "out", *words) as job:
+        finish(job)
+    _, report = only_run(adapter_env, tmp_path / "out")
+    assert (report["failedFirst"], report["missingRanks"]) == ([1], [])
+    assert f"at habits.py:{HABITS.evaluates}: ValueError" in report["summary"][0]
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        ("exit 3", "exited with status 3"),
+        ("kill -SEGV $$", "got SIGSEGV"),
+        ("{python} after.py 0; exit $?", "exited with status 1, after ZeroDivisionError"),
+        ("{python} after.py 0; {python} -c pass; exit 3", "exited with status 3."),
+        ("{python} after.py 1; true", "timed out at after.py:2."),
+    ],
+)
+def test_a_job_that_fails_after_its_ranks_is_not_healthy(adapter_env, tmp_path, after, said):
+    (tmp_path / "after.py").write_text("import sys, time\ntime.sleep(600 / int(sys.argv[1]))\n")
+    *shell, ranks = ranks_of(f"{sys.executable} -c pass")
+    words = *shell, f"{ranks}; {after.format(python=sys.executable)}"
+    options = ["--out=out", *["--timeout=8"] * ("timed" in said)]
+    assert command_line(adapter_env, "watch", *options, *words, cwd=tmp_path).returncode == 1
+    status, report = only_run(adapter_env, tmp_path / "out")
+    assert (status, report["failedFirst"]) == (1, [])
+    assert report["summary"][0].startswith(
+        f"Ranks 0-1: exited with status 0, and then the job {said}"
+    )
+
+
+def test_a_rank_is_first_though_the_other_hosts_launcher_fails_too(adapter_env, tmp_path):
+    for rank, status in ((1, 3), (0, 0)):
+        script = f"RANK={rank} WORLD_SIZE=2 {sys.executable} -c 'exit({status})'; exit 1"
+        command_line(adapter_env, "watch", "--out", tmp_path / "out", "bash", "-c", script)
+    assert only_run(adapter_env, tmp_path / "out")[1]["summary"][0] == BY_STATUS
+
+
+@pytest.mark.parametrize("before", ["true", f"{sys.executable} -c pass"])
+def test_a_look_finds_the_program_that_a_script_runs(adapter_env, host, tmp_path, before):
+    (script := tmp_path / "wrap.sh").write_text(f"#!/bin/bash\n{before}\n{host} spin\ntrue\n")
+    script.chmod(0o700)
+    words = "--timeout=5", "--kill-after=1", script
+    _, report = reported(adapter_env | AS_TASK, "watch", *words, cwd=tmp_path)
+    assert report["groups"][0]["frames"][0]["path"] == HOST.path
+
+
+def with_mpi(env, tmp_path, script, *options):
+    """The report on two ranks that each run the script."""
+    mpirun = require("mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", 2
+    words = *WATCH, "--out=out", *options, *mpirun, "bash", "-c", script
+    with private_network() as inside, started(env, *inside, *words, cwd=tmp_path) as job:
+        read_until(job.stderr, "The job runs on") if options else finish(job)
+    return only_run(env, tmp_path / "out")[1]
+
+
+@needs("mpi4py")
+@pytest.mark.parametrize("before", ["-c 'import missing';", "monitor.py $$ & sleep 1;"])
+@pytest.mark.parametrize("runs", ["exec {}", "{}; exit $?"])
+def test_the_process_that_mpi_knows_is_the_rank(adapter_env, tmp_path, before, runs):
+    (tmp_path / "monitor.py").write_text(
+        "import os, sys, time\nwhile os.getppid() == int(sys.argv[1]): time.sleep(0.02)\n"
+    )
+    (tmp_path / "job.py").write_text(
+        "import ctypes\nfrom mpi4py import MPI\n"
+        "if MPI.COMM_WORLD.rank: ctypes.string_at(0)\nMPI.COMM_WORLD.barrier()\n"
+    )
+    script = f"{sys.executable} {before} " + runs.format(f"{sys.executable} job.py")
+    report = with_mpi(adapter_env, tmp_path, script)
+    assert report["summary"][0] == "Rank 1 failed first at job.py:3: Signal SIGSEGV."
+
+
+@needs("mpi4py")
+def test_a_failing_exit_that_waits_in_mpi_finalize(adapter_env, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import sys\nfrom mpi4py import MPI\n"
+        "if MPI.COMM_WORLD.rank: sys.exit(3)\nMPI.COMM_WORLD.barrier()\n"
+    )
+    report = with_mpi(adapter_env, tmp_path, f"{sys.executable} job.py", "--stall=5")
+    assert report["summary"][0] == BY_STATUS

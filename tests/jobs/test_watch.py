@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from pathlib import Path
 
@@ -47,6 +48,19 @@ def test_a_good_run_is_a_plain_one(adapter_env, tmp_path):
     assert (done.returncode, done.stderr) == (0, "b c\n")
     assert done.stdout == "typed ['--json'] True set() False\n"
     assert not (tmp_path / "dap-cuda-watch").exists()
+
+
+@pytest.mark.parametrize("name", ["sys.exit", "os._exit"])
+def test_the_exit_functions_still_act_as_built_in_ones(adapter_env, tmp_path, name):
+    code = (
+        "import copy, os, pickle, sys\n"
+        f"class App: stop = {name}\n"
+        "assert pickle.loads(pickle.dumps(App.stop)) is App.stop is copy.deepcopy(App.stop)\n"
+        "print(App.stop, App.stop.__name__, flush=True); App().stop(0)"
+    )
+    plain = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    done = command_line(adapter_env, "watch", sys.executable, "-c", code, cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, plain.stdout, "")
 
 
 def test_an_exception_needs_no_more_than_its_traceback(adapter_env, tmp_path):

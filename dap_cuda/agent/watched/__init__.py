@@ -28,8 +28,9 @@ _LISTENERS = {
     "cuda.bindings.nvrtc": "libraries.nvrtc.bindings",
     "cuda.core._program": "libraries.nvrtc.cuda_core",
     "torch.distributed.distributed_c10d": "watched.collectives.follow",
-    "multiprocessing.process": "watched.endings.follow_processes",
-    "torch.multiprocessing.spawn": "watched.endings.follow_spawned",
+    "mpi4py.MPI": "watched.mpi.follow",
+    "multiprocessing.process": "watched.exceptions.follow_processes",
+    "torch.multiprocessing.spawn": "watched.exceptions.follow_spawned",
     **dict.fromkeys(GPU_LIBRARIES, "watched.launches.log_launches"),
 }
 

@@ -12,7 +12,7 @@ import sys
 from typing import Any, Iterator
 
 from ..watch_format import ALL, ASK, STACK
-from . import endings, notes
+from . import endings, exceptions, notes
 
 _turn = _thread.allocate_lock()
 _serving: set[int] = set()
@@ -37,7 +37,7 @@ def _on_group(c10d: Any, group: Any) -> None:
     if os.getpid() not in _serving:
         _serving.add(os.getpid())
         endings.write_stacks_to(notes.path_of(STACK))
-        endings.after_exception = lambda: _tell(c10d, ALL)
+        exceptions.after_exception = lambda: _tell(c10d, ALL)
         os.mkfifo(notes.path_of(ASK), 0o600)
         # Not earlier, as a thread makes a fork unsafe. The group has threads of its own.
         _thread.start_new_thread(_serve, (c10d, notes.open_aside(notes.path_of(ASK), os.O_RDWR)))

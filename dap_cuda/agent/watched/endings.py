@@ -10,22 +10,18 @@ import time
 
 from ..watch import RUN_FOLDER
 from ..watch_format import DUMP, ENDINGS, FAULT, NOTES, STACK, STATUS
-from . import notes
+from . import exceptions, notes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Callable, NoReturn
+    from typing import NoReturn
 
 # With dumps on, the driver notices a fault at a kernel's end only after the wait for that kernel.
 _LATE_FAULT_SECONDS = 0.5
 _DUMP_SECONDS = 60
 _CONTEXT_THREAD = b"cuda-EvtHandlr\n"
-_HALF_OF_TEXT = 2000
-_MOST_FRAMES = 100
 
-after_exception: Callable[[], object] = bool
 _stack = -1
-_has_failed = False
 _exit_now = os._exit
 
 
@@ -41,14 +37,10 @@ def start() -> None:
     if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
         faulthandler.register(signal.SIGTERM, _stack, chain=True)
     os.register_at_fork(after_in_child=lambda: write_stacks_to(os.devnull))
-    # `sys.excepthook` itself is the program's to replace.
-    sys.addaudithook(_on_event)
     atexit.register(_on_exit)
     # A worker that multiprocessing has forked ends so.
-    os._exit = _note_and_exit
-    sys.exit = _noting_handled(sys.exit)
-    if quitter := getattr(sys.modules.get("_sitebuiltins"), "Quitter", None):
-        quitter.__call__ = _noting_handled(quitter.__call__)
+    os._exit = exceptions.Replacement(os, "_exit", _note_and_exit)
+    exceptions.start()
 
 
 def write_stacks_to(path: str) -> None:
@@ -72,104 +64,11 @@ def _await_late_fault() -> None:
         notes.write("exit")
 
 
-def follow_spawned(module: Any) -> None:
-    """`torch.multiprocessing.spawn` catches a worker's exception, to pass it on."""
-    import functools
-
-    wrap = module._wrap
-    module._wrap = functools.wraps(wrap)(lambda call, *others: wrap(_noting(call), *others))
-
-
-def follow_processes(module: Any) -> None:
-    """And multiprocessing catches it, to print it."""
-    bootstrap = module.BaseProcess._bootstrap
-
-    def bootstrap_and_note(process: Any, *arguments: Any, **options: Any) -> Any:
-        process.run = _noting(process.run)
-        return bootstrap(process, *arguments, **options)
-
-    module.BaseProcess._bootstrap = bootstrap_and_note
-
-
-def _noting(function: Any) -> Any:
-    def call(*arguments: Any) -> Any:
-        try:
-            return function(*arguments)
-        except Exception as error:
-            _note(error)
-            if error.__traceback__:
-                error.__traceback__ = error.__traceback__.tb_next
-            raise
-
-    return call
-
-
-def _noting_handled(function: Any) -> Any:
-    """For a program that logs its exception, and exits."""
-
-    def exit(*arguments: Any, **options: Any) -> Any:
-        try:
-            return function(*arguments, **options)
-        except SystemExit as leaving:
-            _note_handled(leaving.code, leaving.__context__)
-            raise
-
-    # So that pickle finds it as `sys.exit`.
-    exit.__module__, exit.__qualname__ = function.__module__, function.__qualname__
-    return exit
-
-
-def _note_handled(status: object, error: BaseException | None) -> None:
-    is_success = status is None or (isinstance(status, int) and not status)
-    if isinstance(error, Exception) and not (is_success or _is_in_sigterm_handler()):
-        _write("handled", error)
-
-
-def _is_in_sigterm_handler() -> bool:
-    """The signal may have come in any `except` block."""
-    signal = __import__("_signal")
-    code = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
-    frame: Any = sys._getframe()
-    while frame and frame.f_code is not code:
-        frame = frame.f_back
-    return bool(frame)
-
-
-def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "sys.excepthook" or sys._getframe().f_back:
-        return
-    # C code prints an exception this way too and goes on, as CuPy does for one in a destructor.
-    if (error := getattr(sys, "last_value", None)) is not None and error is arguments[2]:
-        _note(error)
-
-
-def _note(error: BaseException) -> None:
-    global _has_failed
-    _has_failed = True
-    _write("exception", error)
-
-
-def _write(kind: str, error: BaseException) -> None:
-    """Imports nothing: an `eval` in a module would make Python forget that Ctrl-C has ended it."""
-    try:
-        frames, entry = [], error.__traceback__
-        while entry:
-            code = entry.tb_frame.f_code
-            frames.append((code.co_name, code.co_filename, entry.tb_lineno or 0))
-            entry = entry.tb_next
-        if len(text := str(error)) > 2 * _HALF_OF_TEXT:
-            # One that quotes a traceback has the cause at its end.
-            text = f"{text[:_HALF_OF_TEXT]}\n...\n{text[-_HALF_OF_TEXT:]}"
-        facts = {"name": type(error).__name__, "text": text}
-        notes.write(kind, frames=frames[::-1][:_MOST_FRAMES], cwd=os.getcwd(), **facts)
-        after_exception()
-    except Exception:  # One that left here would take the place of the program's own.
-        return
-
-
 def _note_and_exit(status: int) -> NoReturn:
     if isinstance(status, int) and (os.path.exists(notes.path_of(NOTES)) or _has_context()):
-        _note_handled(status, sys.exc_info()[1])
+        # multiprocessing calls this with the status of a SystemExit, whose cause is noted.
+        if (handled := sys.exc_info()[1]) is not None:
+            exceptions.note_leaving(status, handled)
         notes.write("exit", status=status & 255)
         status = status or int(_must_fail())
     _exit_now(status)
@@ -183,7 +82,7 @@ def _on_exit() -> None:
             sys.stderr.flush()
         finally:
             _exit_now(1)
-    if not _has_failed:
+    if not exceptions.has_failed:
         _have_status_written()
 
 

@@ -59,8 +59,12 @@ class Raised(_Note, tag="exception"):
     cwd: str
 
 
-class Handled(Raised, tag="handled"):
-    """The program has called for a failing exit as it handled this. It may yet catch that too."""
+class Leaving(_Note, tag="leaving"):
+    """The program has called for an exit. Status 0 also says that it has caught that again."""
+
+    status: int
+    # What it was handling then.
+    cause: Raised | None = None
 
 
 class NotedPending(msgspec.Struct):
@@ -89,7 +93,7 @@ class Exit(_Note, tag="exit"):
     status: int | None = None
 
 
-Note = Hello | Joined | Raised | Handled | Collectives | Count | Exit
+Note = Hello | Joined | Raised | Leaving | Collectives | Count | Exit
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ import signal
 
 from dap_cuda.cli.headless.gathering import valid
 from dap_cuda.cli.headless.secrets import masked
-from dap_cuda.cli.watching.agent_files import Death, Raised, frames_of
+from dap_cuda.cli.watching.agent_files import Death, Leaving, Raised, frames_of
 from dap_cuda.cli.watching.stops import add_python, empty_stop
 from dap_cuda.protocol.ranks import Ending
-from dap_cuda.protocol.report import Stop
+from dap_cuda.protocol.report import Frame, Stop
+from dap_cuda.ranks.words import at
 
 # What Gloo, NCCL, PyTorch's store and Ray raise when another rank has gone, or never comes.
 _OF_A_PEER = re.compile(
@@ -59,11 +60,24 @@ def of_status(status: int) -> Ending:
     return Ending("signal", f"Signal {name}", is_own)
 
 
+def of_leaving(leaving: Leaving) -> tuple[Ending, Stop | None]:
+    return of_exception(leaving.cause) if leaving.cause else (of_status(leaving.status), None)
+
+
 def of_failed_launcher(status: int) -> Ending:
     return Ending("status", f"ended, and its launcher {of_status(status).text}")
 
 
+def before_failure(own: Ending, job: Ending, last: tuple[Ending, Frame] | None) -> Ending:
+    """Of a rank that did well in a job that did not. `last` is a later process that failed."""
+    how = {"timeout": "timed out", "gone": f"was {job.text}"}.get(job.kind, job.text)
+    text = f"{own.text}, and then the job {how.replace('Signal', 'got')}"
+    if last:
+        text += f", after {last[0].text}" * last[0].is_own + at(last[1])
+    return Ending("timeout" if job.kind == "timeout" else "status", text)
+
+
 EXITED = Ending("exited", "exited")
-VANISHED = Ending("gone", "ended with no trace, as by SIGKILL or a crash")
+VANISHED = Ending("gone", "ended with no trace, as by SIGKILL, a crash or MPI_Abort")
 ENDED = Ending("exited", "ended, with an unknown status")
 TIMED_OUT = Ending("timeout", "ended, as the time was up")

@@ -11,18 +11,19 @@ from dap_cuda.cli.watching.agent_files import (
     Collectives,
     Count,
     Exit,
-    Handled,
     Hello,
     Joined,
+    Leaving,
     Note,
     NotedGroup,
+    Raised,
     frames_of,
 )
 from dap_cuda.cli.watching.identity import Identity, identity_in
 from dap_cuda.cli.watching.member import Member, Process
 from dap_cuda.cli.watching.members import Members
 from dap_cuda.protocol.ranks import Ending, Pending, ProcessGroup
-from dap_cuda.protocol.report import Stop
+from dap_cuda.protocol.report import Frame, Stop
 from dap_cuda.ranks.merging import UNEXPLAINED, is_users
 from dap_cuda.targets import processes
 from dap_cuda.targets.launchers import is_launcher
@@ -41,7 +42,12 @@ class Follower:
         # Those that have begun to exit, with their status if that was known by then.
         self._statuses: dict[int, int | None] = {}
         # With the time at which it was read.
-        self._handled: dict[int, tuple[Handled, float]] = {}
+        self._leaving: dict[int, tuple[Leaving, float]] = {}
+        # Of processes that are no ranks: their exceptions, and where the latest has failed.
+        self._raised: dict[int, Raised] = {}
+        self._last_other: tuple[Ending, Frame] | None = None
+        # The latest Python process that no other has started.
+        self._last_step = 0
         self.hellos: dict[int, Hello] = {}
         self.root_status: int | None = None
         self.knows_root_status = True
@@ -52,7 +58,19 @@ class Follower:
         self._notice_deaths()
         for pid in [pid for pid, (process, _) in self._agents.items() if not process.is_alive]:
             if not (self._members.of(pid) or self._files.path(DUMP, pid).exists()):
+                self._read_notes(pid)
+                self._note_other(pid)
                 self._forget(pid)
+
+    def _note_other(self, pid: int) -> None:
+        hello = self.hellos.get(pid)
+        if pid == self._last_step and hello and not _is_launcher(hello.words):
+            raised = self._raised.get(pid)
+            ending, stop = (
+                endings.of_exception(raised) if raised else self._how_it_ended(pid, False)
+            )
+            if place := next(filter(is_users, stop.python_stack if stop else []), None):
+                self._last_other = ending, place
 
     def _read_notes(self, pid: int) -> None:
         for note in self._files.new_notes(pid):
@@ -85,8 +103,8 @@ class Follower:
             self._on_hello(pid, note)
         elif isinstance(note, Joined):
             self._on_group(pid, note)
-        elif isinstance(note, Handled):
-            self._handled[pid] = note, time.monotonic()
+        elif isinstance(note, Leaving):
+            self._leaving[pid] = note, time.monotonic()
         elif isinstance(note, Count):
             self.counts[pid] = note.count
         elif isinstance(note, Collectives):
@@ -100,6 +118,8 @@ class Follower:
                 self._statuses[pid] = note.status
             elif member := self._members.of(pid):
                 self.end(member, *endings.of_exception(note))
+            elif pid in self._agents:
+                self._raised[pid] = note
 
     def _on_hello(self, pid: int, hello: Hello) -> None:
         identity, process = identity_in(hello.variables), Process(pid, hello.parent)
@@ -109,6 +129,8 @@ class Follower:
         if hello.job:
             identity = replace(identity, launch=hello.job)
         self._agents[pid], self.hellos[pid] = (process, identity), hello
+        if self.hellos.keys().isdisjoint(process.ancestors):
+            self._last_step, self._last_other = pid, None
         if _is_launcher(hello.words):
             return
         is_alone = identity.rank is None and not hello.job
@@ -138,53 +160,80 @@ class Follower:
             member.is_over = True
             # It may have written more since they were read.
             self._read_notes(pid)
-            self.end(member, *self._how_it_ended(member))
+            self.end(member, *self._how_it_ended(pid, member.has_group))
+            self._last_other = None
 
-    def _how_it_ended(self, member: Member) -> tuple[Ending, Stop | None]:
-        death = self._files.death_of(member.process.pid)
+    def _how_it_ended(self, pid: int, has_group: bool) -> tuple[Ending, Stop | None]:
+        death = self._files.death_of(pid)
         ending, stop = (
-            endings.of_signal(death, member.has_group) if death else (self._ending_of(member), None)
+            endings.of_signal(death, has_group) if death else (self._ending_of(pid), None)
         )
-        handled, seen = self._handled.get(member.process.pid, (None, 0.0))
-        is_recent = time.monotonic() - seen < endings.ENDING_SECONDS
-        # Its launcher may have ended it on its way out.
-        if handled and is_recent and ending != endings.of_status(0) and not ending.is_own:
-            return endings.of_exception(handled)
+        leaving, seen = self._leaving.get(pid, (None, 0.0))
+        if leaving and leaving.cause and time.monotonic() - seen < endings.ENDING_SECONDS:
+            # Its launcher may have ended it on its way out.
+            is_cut_short = ending.kind in ("signal", "gone") and not ending.is_own
+            if is_cut_short or ending in (endings.of_status(leaving.status), endings.EXITED):
+                return endings.of_leaving(leaving)
         return ending, stop
 
-    def _ending_of(self, member: Member) -> Ending:
-        pid = member.process.pid
+    def _ending_of(self, pid: int) -> Ending:
         own = self.root_status if pid == self._root.pid else None
         for status in (own, self._statuses.get(pid), self._files.status_of(pid)):
             if status is not None:
                 return endings.of_status(status)
-        if member.has_agent:
+        if pid in self._agents:
             return endings.EXITED if pid in self._statuses else endings.VANISHED
         return endings.ENDED
 
-    def finish(self) -> None:
-        """Only its launcher knows how a program that is not Python has ended."""
+    def notice_failing_exit(self, member: Member) -> None:
+        """An exit can hang, as MPI_Finalize waits for the other ranks."""
+        leaving = self._leaving.get(pid := member.process.pid, (None,))[0]
+        if leaving and leaving.status and pid in self._statuses:
+            self.end(member, *endings.of_leaving(leaving))
+
+    def finish(self, has_timed_out: bool) -> None:
+        """The job can fail with no rank seen to: in a program that is not Python, or after them."""
+        if not (has_timed_out or self.root_status):
+            return
+        job = endings.TIMED_OUT if has_timed_out else endings.of_status(self.root_status or 0)
+        is_unexplained = not any(each.has_failed for each in self._members)
         for member in self._members:
-            if self.root_status and member.record.ending is endings.ENDED:
+            own = member.record.ending
+            if own is endings.ENDED and self.root_status and not has_timed_out:
                 member.end(endings.of_failed_launcher(self.root_status))
-                member.save()
+            elif own and is_unexplained:
+                member.end(endings.before_failure(own, job, self._last_other))
+                if member.script == self._root.pid and _may_be_first(job):
+                    member.claim_first()
+            member.save()
 
     def end(self, member: Member, ending: Ending, stop: Stop | None = None) -> None:
         member.end(ending, stop)
         # Alone, an exception needs no more than its traceback.
         if ending.kind == "signal" and stop:
             member.join()
-        if member.record.ending is ending and (ending.is_own or ending.kind in UNEXPLAINED):
+        if member.record.ending is ending and _may_be_first(ending):
             member.claim_first()
         member.save()
 
     def _forget(self, pid: int) -> None:
         del self._agents[pid]
         self.ending.discard(pid)
-        for each in (self._statuses, self._handled, self.hellos, self.counts, self.answers):
+        for each in (
+            self._statuses,
+            self._leaving,
+            self._raised,
+            self.hellos,
+            self.counts,
+            self.answers,
+        ):
             each.pop(pid, None)
         with contextlib.suppress(OSError):
             self._files.forget(pid)
+
+
+def _may_be_first(ending: Ending) -> bool:
+    return ending.is_own or ending.kind in UNEXPLAINED
 
 
 def _is_launcher(words: list[str]) -> bool:

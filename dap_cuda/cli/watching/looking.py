@@ -59,7 +59,7 @@ class Looker:
         pid = next(iter(on_gpu), member.process.pid)
         with contextlib.suppress(psutil.Error):
             while not (on_gpu or member.has_agent) and (inner := psutil.Process(pid).children()):
-                if psutil.Process(pid).name() not in ("sh", "bash", "dash", "zsh", "time"):
+                if not Process(pid).is_shell:
                     break
                 pid = inner[-1].pid
         return pid

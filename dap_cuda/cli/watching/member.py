@@ -1,6 +1,7 @@
 """One rank on this host, and its record."""
 
 import contextlib
+import os
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,9 @@ from dap_cuda.protocol.ranks import VERSION, Ending, Record
 from dap_cuda.protocol.report import Stop
 from dap_cuda.ranks.folder import Look, RunFolder
 from dap_cuda.ranks.merging import is_users
+from dap_cuda.targets import processes
+
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "tcsh", "busybox", "time", "timeout")
 
 
 class Process:
@@ -36,6 +40,11 @@ class Process:
                 is_zombie = self._process.status() == psutil.STATUS_ZOMBIE
                 return not is_zombie or self._process.num_threads() > 1
         return False
+
+    @property
+    def is_shell(self) -> bool:
+        """By its executable, as a script gives the process its own name."""
+        return os.path.basename(processes.link_of(self.pid, "exe")) in _SHELLS
 
     def family(self) -> list[psutil.Process]:
         """Itself first."""
@@ -73,13 +82,17 @@ class Member:
         self._name = f"{host}.{process.pid}" if identity.rank is None else str(identity.rank)
         self._out, self._on_error = out, on_error
 
+    def has_started(self, process: Process) -> bool:
+        """Whether its script has, which may `exec` its last step."""
+        return self.script in process.ancestors or self.script == process.pid != self.process.pid
+
     def move_to(self, process: Process) -> None:
         """For the next step of its script, which has got over any failure of the last."""
         if self.run and self.record.is_first:
             with self.writing():
                 self.run.give_up_first()
-        self.process, self.has_agent = process, True
-        self.has_group = self.is_over = False
+        self.process = process
+        self.has_agent = self.has_group = self.is_over = False
         self.record = msgspec.structs.replace(
             self.record, pid=process.pid, stop=None, ending=None, groups=[], is_first=False
         )

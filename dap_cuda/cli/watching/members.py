@@ -45,7 +45,12 @@ class Members:
         return holder.identity if holder and is_helper else identity
 
     def in_group(self, identity: Identity, process: Process) -> Identity:
-        """A rank may start the others, as in Lightning, with a MASTER_PORT that it has chosen."""
+        # A rank may also join a group of some ranks, as for an evaluation.
+        if (own := self.of(process.pid)) and own.identity.size and identity.size:
+            is_same_size = own.identity.size == identity.size
+            if own.identity.size > identity.size or (is_same_size and own.has_group):
+                return own.identity
+        # A rank may start the others, as in Lightning, with a MASTER_PORT that it has chosen.
         for each in self:
             is_kin = each.process.pid in process.ancestors or process.pid in each.process.ancestors
             if is_kin and each.has_group and each.identity.size == identity.size:
@@ -53,8 +58,14 @@ class Members:
         return identity
 
     def add_native(self, identity: Identity, process: Process) -> None:
-        if identity not in self._members and self._may_be_rank(identity, process, False):
-            self._begin(identity, process)
+        if not (member := self._members.get(identity)):
+            if self._may_be_rank(identity, process, False):
+                self._begin(identity, process)
+        elif member.is_over and not member.has_failed and not process.is_shell:
+            # Its script goes on. Only a look tells that step from a helper in the background.
+            has_script = member.script != member.process.pid
+            if has_script and member.has_started(process):
+                member.move_to(Process(member.script))
 
     def add_python(self, identity: Identity, process: Process, has_group: bool) -> Member | None:
         """None if the process is only a helper of some rank's."""
@@ -63,7 +74,7 @@ class Members:
         member = self._members.get(identity)
         if member and member.has_failed:
             # The script that ran it goes on, as to an upload. Only a group is worth more.
-            is_next_step = member.script in process.ancestors
+            is_next_step = member.has_started(process)
             if is_next_step and not has_group:
                 return None
             if is_next_step and not member.has_group:

@@ -81,8 +81,9 @@ class Watcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         await self._tick()
-        self._follower.finish()
         await asyncio.gather(*self._faults.values(), *filter(None, [self._timing_out]))
+        self._follower.follow()
+        self._follower.finish(self.has_timed_out)
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -198,6 +199,7 @@ class Watcher:
         while is_asked and answers.get(pid) == before and time.monotonic() < deadline:
             await asyncio.sleep(_TICK_SECONDS)
         member.record.look = look.id
+        self._follower.notice_failing_exit(member)
         if is_failure(stop):
             self.has_faulted = True
             self._follower.end(member, Ending("fault", stop.title, True), stop)

@@ -14,7 +14,7 @@ class Files(torch.utils.data.Dataset):
 
     def __getitem__(self, at):
         if at == 2 and rank == 1 and sys.argv[1] == "lightning":
-            raise ValueError("bad file")  # @raises
+            raise KeyError("label")  # @raises
         return torch.ones(4)
 
 
@@ -30,3 +30,6 @@ finally:
     if sys.argv[1] == "lightning" and rank == 0:
         other.wait()
 dist.destroy_process_group()
+if sys.argv[1] == "evaluates" and rank == 1:
+    dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    raise ValueError("bad score")  # @evaluates
