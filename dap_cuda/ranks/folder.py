@@ -6,6 +6,7 @@ JOB-N/                  the Nth run of that job
     sources/<path>      the user's files that the stacks name
     dump-N/             a dump folder, as `jit/bundle.py` has it
     first               made by the first rank to fail
+    failed/NAME         made by each that fails, and removed if its script gets over that
     look                asks each watcher for a look
 """
 
@@ -25,7 +26,7 @@ from dap_cuda.protocol.ranks import VERSION, Record, Run
 MANIFEST, RANKS, SOURCES = "dap-cuda-run.json", "ranks", "sources"
 DUMPS_A_RUN, DUMPS_IN_ALL = 4, 32
 MAX_SOURCE_BYTES = 1 << 20
-_FIRST, _LOOK = "first", "look"
+_FIRST, _FAILED, _LOOK = "first", "failed", "look"
 
 
 class Look(msgspec.Struct, frozen=True):
@@ -67,8 +68,16 @@ class RunFolder:
             (self.path / RANKS).rmdir()
             shutil.rmtree(self.path)
 
-    def claim_first(self) -> bool:
-        return _claim(self.path / _FIRST)
+    def add_failure(self, name: str) -> bool:
+        """Returns whether it is the first. An earlier one counts though `first` was given up."""
+        (failed := self.path / _FAILED).mkdir(0o700, exist_ok=True)
+        is_taken = (self.path / _FIRST).exists() or bool(os.listdir(failed))
+        is_first = not is_taken and _claim(self.path / _FIRST)
+        (failed / name).touch(0o600)
+        return is_first
+
+    def remove_failure(self, name: str) -> None:
+        (self.path / _FAILED / name).unlink(missing_ok=True)
 
     def give_up_first(self) -> None:
         """With the look that was asked for because of it."""

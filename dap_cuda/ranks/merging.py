@@ -11,8 +11,8 @@ from dap_cuda.ranks import collectives
 from dap_cuda.ranks.reading import Ranks
 from dap_cuda.ranks.words import agreeing, at, counted, named, sentence
 
-# Such an end may be a rank's own failure, or its answer to another's.
-UNEXPLAINED = ("gone", "status")
+# Such an end may be a rank's own failure, or its answer to another's. The likelier cause is first.
+UNEXPLAINED = ("status", "gone")
 _MOST_CLAUSES = 4
 _NO_ENDING = Ending("gone", "still running, or killed with its watcher")
 _is_library = functools.cache(is_library_code)

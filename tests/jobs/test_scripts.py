@@ -10,7 +10,16 @@ import psutil
 import pytest
 
 from tests.host.remote import private_network, require
-from tests.jobs.support import WATCH, finish, look_until, places, read_until, started, until
+from tests.jobs.support import (
+    WATCH,
+    finish,
+    look_until,
+    places,
+    read_until,
+    started,
+    until,
+    watcher_of,
+)
 from tests.support import HOST, Marked, command_line, needs, reported
 
 RANKS, HABITS = Marked("jobs/ranks.py"), Marked("jobs/habits.py")
@@ -178,6 +187,65 @@ def test_a_death_is_not_placed_where_an_earlier_look_saw_the_rank(adapter_env, t
     _, report = only_run(adapter_env, out)
     assert report["summary"][0] == "Rank 2 failed first: killed by SIGKILL."
     assert report["groups"][0]["state"].endswith("its stack is from an earlier look")
+
+
+@pytest.mark.parametrize("odd", [0, 1])
+@pytest.mark.parametrize(
+    ("ends", "said"),
+    [
+        ("os.abort()", "Rank {} failed first at step.py:6: Signal SIGABRT."),
+        ("sys.exit(3)", "Rank {} failed first: exited with status 3."),
+        ("os.kill(os.getpid(), 9)", "Ranks 0-1 failed, in no known order."),
+    ],
+)
+def test_ranks_that_end_between_two_polls(adapter_env, tmp_path, odd, ends, said):
+    (tmp_path / "step.py").write_text(
+        "import os, sys, time\n"
+        "rank = int(os.environ['RANK'])\n"
+        "os.write(1, b'ready\\n')\n"
+        "while not os.path.exists('go'): time.sleep(0.02)\n"
+        f"if rank != {odd}: os.kill(os.getpid(), [9, 9, 15][rank])\n"
+        f"{ends}\n"
+    )
+    script = f"for R in 0 1 2; do RANK=$R WORLD_SIZE=3 {sys.executable} step.py & done; wait"
+    words = *WATCH, "--out=out", "bash", "-c", f"{script}; touch ended"
+    with started(adapter_env, *words, cwd=tmp_path) as job:
+        read_until(job.stdout, "ready", 3)
+        until(lambda: len(list(tmp_path.glob("out/*/ranks/?.json"))) == 3)
+        (watcher := watcher_of(job)).suspend()
+        try:
+            (tmp_path / "go").touch()
+            until(lambda: (tmp_path / "ended").exists())
+        finally:
+            watcher.resume()
+        finish(job)
+    assert only_run(adapter_env, tmp_path / "out")[1]["summary"][0].startswith(said.format(odd))
+
+
+def test_a_failure_stays_earlier_when_one_before_it_is_got_over(
+    adapter_env, tmp_path, torch_python
+):
+    def rank(number, script):
+        env = adapter_env | {"RANK": str(number), "WORLD_SIZE": "2", "PY": str(torch_python)}
+        return started(env, *WATCH, "--out=out", "bash", "-c", script, cwd=tmp_path)
+
+    def record():
+        return "".join(each.read_text() for each in tmp_path.glob("out/*/ranks/0.json"))
+
+    # Like NCCL's, this backend does not wait for the other ranks at the start.
+    (tmp_path / "joins.py").write_text(
+        "import os, torch\n"
+        "from torch.testing._internal.distributed.fake_pg import FakeStore\n"
+        "torch.distributed.init_process_group('fake', rank=0, world_size=2, store=FakeStore())\n"
+        "os.kill(os.getpid(), 9)\n"
+    )
+    with rank(0, "$PY -c 'import missing'; read; $PY joins.py; true") as late:
+        until(lambda: "ModuleNotFoundError" in record())
+        with rank(1, "$PY -c '1 / 0'") as odd:
+            finish(odd)
+        finish(late, "\n")
+    assert "no trace" in record()
+    assert only_run(adapter_env, tmp_path / "out")[1]["failedFirst"] == [1]
 
 
 def test_a_retry_is_not_mixed_with_an_attempt_that_lacked_a_rank(adapter_env, tmp_path):

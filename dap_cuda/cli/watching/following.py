@@ -20,7 +20,7 @@ from dap_cuda.cli.watching.agent_files import (
     frames_of,
 )
 from dap_cuda.cli.watching.identity import Identity, identity_in
-from dap_cuda.cli.watching.member import Member, Process
+from dap_cuda.cli.watching.member import Member, Process, claim_first_together
 from dap_cuda.cli.watching.members import Members
 from dap_cuda.protocol.ranks import Ending, Pending, ProcessGroup
 from dap_cuda.protocol.report import Frame, Stop
@@ -48,6 +48,8 @@ class Follower:
         self._last_other: tuple[Ending, Frame] | None = None
         # The latest Python process that no other has started.
         self._last_step = 0
+        # Those that have ended with no cause since the last poll.
+        self._unexplained: list[Member] = []
         self.hellos: dict[int, Hello] = {}
         self.root_status: int | None = None
         self.knows_root_status = True
@@ -56,11 +58,24 @@ class Follower:
         for pid in self._files.pids_with(NOTES):
             self._read_notes(pid)
         self._notice_deaths()
+        self._claim_for_unexplained()
         for pid in [pid for pid, (process, _) in self._agents.items() if not process.is_alive]:
             if not (self._members.of(pid) or self._files.path(DUMP, pid).exists()):
                 self._read_notes(pid)
                 self._note_other(pid)
                 self._forget(pid)
+
+    def _claim_for_unexplained(self) -> None:
+        """Last, since a launcher kills the other ranks within a poll of a rank's failure."""
+        if not self._unexplained:
+            return
+        # That rank may have been checked just before it died.
+        self._notice_deaths()
+        ended, self._unexplained = self._unexplained, []
+        for kind in UNEXPLAINED:
+            claim_first_together(
+                [e for e in ended if e.record.ending and e.record.ending.kind == kind]
+            )
 
     def _note_other(self, pid: int) -> None:
         hello = self.hellos.get(pid)
@@ -203,7 +218,7 @@ class Follower:
                 member.end(endings.of_failed_launcher(self.root_status))
             elif own and is_unexplained:
                 member.end(endings.before_failure(own, job, self._last_other))
-                if member.script == self._root.pid and _may_be_first(job):
+                if member.script == self._root.pid and (job.is_own or job.kind in UNEXPLAINED):
                     member.claim_first()
             member.save()
 
@@ -212,8 +227,10 @@ class Follower:
         # Alone, an exception needs no more than its traceback.
         if ending.kind == "signal" and stop:
             member.join()
-        if member.record.ending is ending and _may_be_first(ending):
+        if member.record.ending is ending and ending.is_own:
             member.claim_first()
+        elif member.record.ending is ending and ending.kind in UNEXPLAINED:
+            self._unexplained.append(member)
         member.save()
 
     def _forget(self, pid: int) -> None:
@@ -230,10 +247,6 @@ class Follower:
             each.pop(pid, None)
         with contextlib.suppress(OSError):
             self._files.forget(pid)
-
-
-def _may_be_first(ending: Ending) -> bool:
-    return ending.is_own or ending.kind in UNEXPLAINED
 
 
 def _is_launcher(words: list[str]) -> bool:

@@ -88,9 +88,11 @@ class Member:
 
     def move_to(self, process: Process) -> None:
         """For the next step of its script, which has got over any failure of the last."""
-        if self.run and self.record.is_first:
+        if self.run and self.has_failed:
             with self.writing():
-                self.run.give_up_first()
+                self.run.remove_failure(self._name)
+                if self.record.is_first:
+                    self.run.give_up_first()
         self.process = process
         self.has_agent = self.has_group = self.is_over = False
         self.record = msgspec.structs.replace(
@@ -152,7 +154,7 @@ class Member:
     def claim_first(self) -> None:
         """The first to fail has the others looked at, before their launcher kills them."""
         with self.writing():
-            if self.run and not self.record.is_first and self.run.claim_first():
+            if self.run and self.run.add_failure(self._name):
                 self.record.is_first = True
                 self.run.ask_for(Look.new("failure"))
 
@@ -167,6 +169,17 @@ class Member:
             yield
         except OSError as error:
             self._on_error(error)
+
+
+def claim_first_together(members: list[Member]) -> None:
+    """For ranks whose order is not known. Each run has its own first."""
+    for member in members:
+        member.claim_first()
+    claimed = {each.run.path for each in members if each.run and each.record.is_first}
+    for member in members:
+        if member.run and member.run.path in claimed:
+            member.record.is_first = True
+            member.save()
 
 
 def users_files(stop: Stop) -> set[str]:
