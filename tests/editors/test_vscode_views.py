@@ -31,6 +31,12 @@ IN_A_LARGE_GRID = """(_, number) => {
     state.data.map.kernel.gridDim = [4096, 1, 1];
     window.postMessage(state, "*");
 }"""
+# What a click in the GPU view does, but so often that VS Code never gets to ask for lenses.
+KEEP_LEAVING_THE_EDITOR = """() => setInterval(() => {
+    const text = document.querySelector(".editor-instance [role=textbox]");
+    text?.focus();
+    text?.blur();
+}, 20)"""
 
 
 def dump_with_source(workspace, name, source):
@@ -232,17 +238,22 @@ async def test_several_dumps_and_a_reload(editor, workspace, tmp_path):
 
 
 async def a_missing_source_can_be_located(code, workspace, tmp_path):
+    leaving = await code.page.evaluate(KEEP_LEAVING_THE_EDITOR)
     await code.open_dump(shutil.copy(DUMPS / "wreck.nvcudmp.xz", workspace))
     await code.expect(code.exception).to_contain_text("tried to write 4 bytes at 0x10")
     await code.shows("id", "305")
-    await code.picture("missing")
-    await (await code.view("gpu")).get_by_label("Thread 3,0,0:").click()
+    gpu = await code.view("gpu")
+    await code.page.evaluate("timer => clearInterval(timer)", leaving)
+    await gpu.get_by_label("Thread 3,0,0:").click()
     await code.shows("id", "303")
     (tmp_path / "elsewhere").mkdir()
     await code.agrees("wreck", "1,1", "3,0,0")
+    offer = code.page.locator(".codelens-decoration").get_by_text("Locate grid.cu")
+    await code.expect(offer).to_be_visible()
+    await code.picture("missing")
 
     async def follow_the_offer():
-        await code.page.locator(".codelens-decoration").get_by_text("Locate grid.cu").click()
+        await offer.click()
         await code.expect(code.picker).to_contain_text("Locate source")
 
     await code.retry(follow_the_offer)
