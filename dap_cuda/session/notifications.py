@@ -96,7 +96,7 @@ class Notifications:
             self.breakpoints.on_modified(reported)
             self.manager.on_modified(reported)
         elif record.name == "thread-group-started" and self.target.is_live:
-            self.target.pid = int(record.results["pid"])
+            self.target.on_started(int(record.results["pid"]))
             self.deaths.on_started()
         elif record.name == "library-loaded":
             if _AGENT_LIBRARY in record.results.get("id", ""):

@@ -152,6 +152,10 @@ class Target(ABC):
     async def start(self, gdb: Gdb) -> Stop | None:
         """Returns the stop of a debuggee that begins stopped."""
 
+    def on_started(self, pid: int) -> None:
+        """The process exists. `start` may still be waiting, and may never return."""
+        self.pid = pid
+
     async def insert_breakpoints(self, gdb: Gdb) -> None:
         """Sets the internal breakpoints that this kind of target needs."""
 

@@ -55,6 +55,7 @@ class LaunchTarget(Target):
         self._streams = _kind_of_streams(config)(self._folder, self._console, self._on_complaint)
         self._plan_path = self._folder / "plan.json"
         self._family = Family(self._folder)
+        self._starter = 0
         self._is_job_ending = False
         self._debug_agents: DebugAgents | None = None
         self.lends_debugpy = self.debugs_workers and config.debug_python
@@ -147,7 +148,7 @@ class LaunchTarget(Target):
         return variables
 
     async def start(self, gdb: Gdb) -> Stop | None:
-        debugger = gdb.handles[0] if gdb.handles else 0
+        self._note_starter(gdb.handles[0] if gdb.handles else 0)
         try:
             await gdb.send("-exec-run")
         except GdbError as error:
@@ -155,15 +156,22 @@ class LaunchTarget(Target):
             await self._streams.drain()
             raise UserError(f"{self.executable} did not start: {error}") from None
         self.interrupters = (os.getpid(), tracer_in(read_proc(self.pid or 0, "status")))
-        self._note_started(debugger)
         if self.has_caller and self.pid:
             self._debug_agents = DebugAgents(self.pid)
         return None
 
-    def _note_started(self, starter: int) -> None:
-        if self.pid and starter:
-            self._family.begin(self.pid, starter)
-            self._watchdog.amend(pid=self.pid, starter=starter)
+    def _note_starter(self, parent: int) -> None:
+        """The adapter may die before it hears of the program itself."""
+        self._starter = parent
+        self._watchdog.amend(starter=parent)
+
+    def on_started(self, pid: int) -> None:
+        super().on_started(pid)
+        # A later process, such as one attached to in the console, is not ours to kill.
+        starter, self._starter = self._starter, 0
+        if starter:
+            self._family.begin(pid, starter)
+            self._watchdog.amend(pid=pid)
 
     def _on_complaint(self, problem: str) -> None:
         """The driver speaks on the program's own streams. So the words alone prove nothing."""

@@ -24,14 +24,14 @@ class PlainTarget(LaunchTarget):
 
     async def start(self, gdb: Gdb) -> Stop | None:
         parent = self._parent = self._start_parent()
+        self._note_starter(parent.pid)
         lines = asyncio.StreamReader()
         await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(lines), parent.stdout
         )
         if not (line := await lines.readline()):
             raise UserError(f"{self.executable} did not start.")
-        self.pid = int(line)
-        self._note_started(parent.pid)
+        self.on_started(int(line))
         self._waiting = asyncio.create_task(self._wait(lines))
         return None
 

@@ -209,6 +209,7 @@ def family_of(program: int, starter: int, folder: str, known: Iterable[int] = ()
     """The living processes of a launch. `starter` is the program's parent, and has its own group.
 
     An orphan that has left the program's group and session still has the variable.
+    `program` is 0 until it is known, which is also the group of some processes in a container.
     """
     mark = os.fsencode(f"{RUN_VARIABLE}={folder}")
     parents, family = {}, set()
@@ -220,7 +221,7 @@ def family_of(program: int, starter: int, folder: str, known: Iterable[int] = ()
             if state == b"Z" and len(os.listdir(f"/proc/{pid}/task")) == 1:
                 continue
             parents[pid] = parent
-            is_kin = program in (pid, group, session) or (session == starter != group)
+            is_kin = program in {pid, group, session} - {0} or (session == starter != group)
             if (
                 is_kin
                 or pid in known

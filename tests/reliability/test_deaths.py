@@ -1,12 +1,14 @@
 """Each party is killed or frozen at each stage. The fixtures check that nothing is left behind."""
 
 import asyncio
+import os
 import signal
+from subprocess import PIPE
 
 import psutil
 import pytest
 
-from dap_cuda.targets import watchdog
+from dap_cuda.targets import exec_wrapper, watchdog
 from tests.host.test_attach import assert_runs_on
 from tests.support import GRID, HOST, TAG, Dap, Marked, eventually, no_run_folder, tagged_processes
 
@@ -175,6 +177,36 @@ async def test_launched_program_is_left_by(adapter_env, tmp_path, host, mixed, h
         await leave(dap, how)
     await eventually(lambda: not tagged_processes(adapter_env[TAG]), 2 * PROMISED_SECONDS)
     await eventually(lambda: no_run_folder(adapter_env))
+
+
+@pytest.mark.parametrize("how", ["cuda-gdb killed", "disconnect", "client gone", "adapter killed"])
+async def test_program_that_is_forked_but_not_yet_run(adapter_env, tmp_path, host, how):
+    # With no writer, the exec wrapper waits here, and cuda-gdb does not answer -exec-run.
+    os.mkfifo(fifo := tmp_path / "input")
+    async with Dap(adapter_env, tmp_path / "log") as dap:
+        await reach(dap, "prepared", {"program": host, "stdin": str(fifo)})
+        pending = [dap.send("configurationDone")]
+        debugger = dap.debugger()
+        await eventually(
+            lambda: any(exec_wrapper.__file__ in each.cmdline() for each in debugger.children())
+        )
+        if how == "cuda-gdb killed":
+            await strike(dap, "cuda-gdb", signal.SIGKILL, pending)
+        elif how == "disconnect":
+            await asyncio.wait_for(dap.request("disconnect"), 3 * PROMISED_SECONDS)
+        else:
+            await leave(dap, how)
+    await eventually(lambda: not tagged_processes(adapter_env[TAG]), 2 * PROMISED_SECONDS)
+
+
+def test_family_of_a_program_whose_id_is_not_yet_known(tmp_path):
+    script = "set -m; sleep 60 & echo $!; wait"
+    with psutil.Popen(["bash", "-c", script], stdout=PIPE, start_new_session=True) as starter:
+        program = int(starter.stdout.readline())
+        try:
+            assert watchdog.family_of(0, starter.pid, str(tmp_path)) == {program}
+        finally:
+            os.kill(program, signal.SIGKILL)
 
 
 @leavings
