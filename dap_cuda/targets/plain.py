@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import os
+import signal
 import subprocess
+from contextlib import suppress
 
 from dap_cuda.errors import UserError
 from dap_cuda.gdb.apart import script_command, start_apart
@@ -11,9 +14,12 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.targets import exec_wrapper
 from dap_cuda.targets.launch import LaunchTarget
 
+_LAST_LINE_SECONDS = 3.0
+
 
 class PlainTarget(LaunchTarget):
     why_no_interrupt = "The program was started without debugging, so it cannot be paused."
+    _starting: asyncio.Task[bool] | None = None
     _waiting: asyncio.Task[None] | None = None
     _parent: subprocess.Popen[bytes] | None = None
 
@@ -26,14 +32,19 @@ class PlainTarget(LaunchTarget):
         parent = self._parent = self._start_parent()
         self._note_starter(parent.pid)
         lines = asyncio.StreamReader()
+        self._starting = asyncio.create_task(self._read_pid(parent, lines))
+        if not await asyncio.shield(self._starting):
+            raise UserError(f"{self.executable} did not start.")
+        self._waiting = asyncio.create_task(self._wait(lines))
+        return None
+
+    async def _read_pid(self, parent: subprocess.Popen[bytes], lines: asyncio.StreamReader) -> bool:
         await asyncio.get_running_loop().connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(lines), parent.stdout
         )
-        if not (line := await lines.readline()):
-            raise UserError(f"{self.executable} did not start.")
-        self.on_started(int(line))
-        self._waiting = asyncio.create_task(self._wait(lines))
-        return None
+        if line := await lines.readline():
+            self.on_started(int(line))
+        return bool(line)
 
     def _start_parent(self) -> subprocess.Popen[bytes]:
         command = script_command(exec_wrapper.__file__, self._plan_path, exec_wrapper.AS_PARENT)
@@ -52,6 +63,11 @@ class PlainTarget(LaunchTarget):
         """The program has ended, and the editor is yet to hear of it."""
 
     async def end(self, gdb: Gdb) -> None:
+        if self._parent and self._starting and not self._starting.done():
+            # A program that has already left its parent's group is about to give its id.
+            with suppress(ProcessLookupError):
+                os.killpg(self._parent.pid, signal.SIGKILL)
+            await asyncio.wait([self._starting], timeout=_LAST_LINE_SECONDS)
         await super().end(gdb)
         if self._waiting:
             self._waiting.cancel()

@@ -199,6 +199,20 @@ async def test_program_that_is_forked_but_not_yet_run(adapter_env, tmp_path, hos
     await eventually(lambda: not tagged_processes(adapter_env[TAG]), 2 * PROMISED_SECONDS)
 
 
+async def test_program_with_no_debugger_that_has_not_yet_given_its_id(dap, host):
+    await reach(dap, "prepared", {"program": host, "args": ["family"], "noDebug": True})
+    dap.send("configurationDone")
+    (parent,) = await eventually(lambda: dap.started(exec_wrapper.AS_PARENT))
+    # The adapter finds the request in its input before the id, though the program is running.
+    dap.process.send_signal(signal.SIGSTOP)
+    leaving = dap.send("disconnect")
+    try:
+        await eventually(lambda: len(parent.children(recursive=True)) == 2)
+    finally:
+        dap.process.send_signal(signal.SIGCONT)
+    assert (await leaving)["success"]
+
+
 def test_family_of_a_program_whose_id_is_not_yet_known(tmp_path):
     script = "set -m; sleep 60 & echo $!; wait"
     with psutil.Popen(["bash", "-c", script], stdout=PIPE, start_new_session=True) as starter:
