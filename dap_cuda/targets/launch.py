@@ -55,7 +55,6 @@ class LaunchTarget(Target):
         self._streams = _kind_of_streams(config)(self._folder, self._console, self._on_complaint)
         self._plan_path = self._folder / "plan.json"
         self._family = Family(self._folder)
-        self._starter = 0
         self._is_job_ending = False
         self._debug_agents: DebugAgents | None = None
         self.lends_debugpy = self.debugs_workers and config.debug_python
@@ -148,7 +147,8 @@ class LaunchTarget(Target):
         return variables
 
     async def start(self, gdb: Gdb) -> Stop | None:
-        self._note_starter(gdb.handles[0] if gdb.handles else 0)
+        # The adapter may die before it hears of the program itself.
+        self._watchdog.amend(starter=gdb.handles[0] if gdb.handles else 0)
         try:
             await gdb.send("-exec-run")
         except GdbError as error:
@@ -160,17 +160,12 @@ class LaunchTarget(Target):
             self._debug_agents = DebugAgents(self.pid)
         return None
 
-    def _note_starter(self, parent: int) -> None:
-        """The adapter may die before it hears of the program itself."""
-        self._starter = parent
-        self._watchdog.amend(starter=parent)
-
     def on_started(self, pid: int) -> None:
         super().on_started(pid)
+        plan = self._watchdog.plan
         # A later process, such as one attached to in the console, is not ours to kill.
-        starter, self._starter = self._starter, 0
-        if starter:
-            self._family.begin(pid, starter)
+        if plan.starter and not plan.pid:
+            self._family.begin(pid, plan.starter)
             self._watchdog.amend(pid=pid)
 
     def _on_complaint(self, problem: str) -> None:

@@ -14,7 +14,7 @@ from dap_cuda.gdb.records import Stop
 from dap_cuda.targets import exec_wrapper
 from dap_cuda.targets.launch import LaunchTarget
 
-_LAST_LINE_SECONDS = 3.0
+_PID_SECONDS = 3.0
 
 
 class PlainTarget(LaunchTarget):
@@ -30,7 +30,7 @@ class PlainTarget(LaunchTarget):
 
     async def start(self, gdb: Gdb) -> Stop | None:
         parent = self._parent = self._start_parent()
-        self._note_starter(parent.pid)
+        self._watchdog.amend(starter=parent.pid)
         lines = asyncio.StreamReader()
         self._starting = asyncio.create_task(self._read_pid(parent, lines))
         if not await asyncio.shield(self._starting):
@@ -67,7 +67,7 @@ class PlainTarget(LaunchTarget):
             # A program that has already left its parent's group is about to give its id.
             with suppress(ProcessLookupError):
                 os.killpg(self._parent.pid, signal.SIGKILL)
-            await asyncio.wait([self._starting], timeout=_LAST_LINE_SECONDS)
+            await asyncio.wait([self._starting], timeout=_PID_SECONDS)
         await super().end(gdb)
         if self._waiting:
             self._waiting.cancel()

@@ -209,7 +209,7 @@ def family_of(program: int, starter: int, folder: str, known: Iterable[int] = ()
     """The living processes of a launch. `starter` is the program's parent, and has its own group.
 
     An orphan that has left the program's group and session still has the variable.
-    `program` is 0 until it is known, which is also the group of some processes in a container.
+    `program` is 0 until it is known. Unrelated processes can have 0 as their group or session.
     """
     mark = os.fsencode(f"{RUN_VARIABLE}={folder}")
     parents, family = {}, set()
