@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from dap_cuda.client.client import LOG_VARIABLE
 from dap_cuda.errors import UserError
 from dap_cuda.inspection.debugpy_files import debugpy_folder
 from dap_cuda.jit.agent_link import install_agent
@@ -63,6 +64,7 @@ async def serve(
         # Short enough for a socket's address, however long TMPDIR is.
         address = f"/proc/{os.getpid()}/cwd/channel"
         variables = {name: folders[0] for name, folders in caches.items()}
+        log = os.path.expanduser(os.environ.get(LOG_VARIABLE, ""))
         tell(
             {
                 "agent": install_agent(kernel.folder, caches, "")["PYTHONPATH"],
@@ -71,6 +73,7 @@ async def serve(
                 "debugpy": debugpy_folder(),
                 "cloudpickle": _folder_of("cloudpickle"),
                 "cells": str(cells.folder),
+                "log": log and os.path.join(kernel.cwd, log),
                 "address": address,
                 "proxy": os.getpid(),
             }

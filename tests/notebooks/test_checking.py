@@ -25,7 +25,7 @@ print(result.item())  # @read
 """
 
 
-async def test_a_cell_is_checked_on_copies_of_its_variables(start_kernel, torch_prefix):
+async def test_a_cell_is_checked_on_copies_of_its_variables(start_kernel, torch_prefix, tmp_path):
     async with start_kernel(torch_prefix) as kernel:
         await kernel.run(DEFINES)
         cell = kernel.start(CHECKED)
@@ -35,6 +35,7 @@ async def test_a_cell_is_checked_on_copies_of_its_variables(start_kernel, torch_
         assert f"is made at Cell In[1]:{line_of(DEFINES, 'log')}" in cell.output
         assert f"<module> at Cell In[2]:{line_of(CHECKED, 'read')}" in cell.output
         assert await kernel.run("print(shift, 'result' in globals())") == "0 False\n"
+        assert "-exec-run" in (tmp_path / "traffic.log").read_text()
 
         for code, words in [
             ("%%cuda_check nans\npass", "'nans' is not one of"),

@@ -150,7 +150,7 @@ async def test_a_checked_cell_has_its_fault_in_another_process(kernel):
     before, line, after = Path(TOKEN.path).read_text().partition("hidden = ")
     await kernel.run(before)
     cell = kernel.start(f"%%cuda_check bounds\n{line}{after}")
-    assert (await cell.end())["ename"] == "CheckFailed"
+    assert (await cell.end()).get("ename") == "CheckFailed", cell.output
     assert CAUSE in " ".join(cell.output.split())
     assert await kernel.run("print(tokens[1, 5].item())") == "130\n"
 

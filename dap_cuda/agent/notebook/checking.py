@@ -29,6 +29,7 @@ class CheckMagic:
         self._command = command
         self._cloudpickle = plan["cloudpickle"]
         self._dump_variables = plan["dump_variables"]
+        self._log = plan["log"]
 
     def install(self) -> None:
         def cuda_check(line: str, cell: str) -> None:
@@ -70,6 +71,7 @@ class CheckMagic:
 
     def _run(self, checks: str, folder: str) -> int:
         options = ["run", "--check", checks, "--cwd", os.getcwd()]
+        options += ["--log", self._log] * bool(self._log)
         with subprocess.Popen(
             [*self._command, *options, "--", sys.executable, "-u", _RUN_CELL, folder],
             stdin=subprocess.DEVNULL,
