@@ -8,6 +8,7 @@ import msgspec
 
 from dap_cuda.agent import GRAPH_LOG
 from dap_cuda.cuda.coordinates import GpuKey
+from dap_cuda.cuda.failed_at import failed_at
 from dap_cuda.cuda.faults import Fault
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
@@ -61,6 +62,8 @@ class FaultCauses:
         frames = await self.selector.frames(thread, _MOST_FRAMES)
         if any("GraphLaunch" in each.function for each in launcher.top):
             return await self._in_graph(fault, thread, frames[-1])
+        if fault.kind == "assert" and frames[0].address != self.grid.assert_entry:
+            frames = [await failed_at(self.selector, thread) or frames[0], *frames[1:]]
         generated = [e for e in frames if self.places.origin_of(e.file, e.line)]
         if fault.kind == "assert" and generated:
             return await self._in_compiled(fault, generated[-1])

@@ -5,7 +5,6 @@ cuda-gdb knows of it all the same: at the next resume it ends the program, witho
 
 import contextlib
 import re
-from dataclasses import replace
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
@@ -69,8 +68,4 @@ async def _site(gdb: Gdb) -> Frame | None:
     if not (address := parse_address(await gdb.evaluate("$errorpc"))):
         return None
     function = re.match(r"(.*?)(?: \+ \d+)? in section", await gdb.describe_addresses([address]))
-    place = re.match(
-        r'Line (\d+) of "(.*?)"', (await gdb.console(f"info line *{address:#x}")).console
-    )
-    site = Frame(0, address, function[1] if function else "??", "", 0)
-    return replace(site, file=place[2], line=int(place[1])) if place else site
+    return Frame(0, address, function[1] if function else "??", *await gdb.line_at(address))

@@ -238,8 +238,13 @@ class Gdb(Unwinder):
     async def entry_line(self, address: int) -> int | None:
         """The first line of the function around an address, which is the one with its name."""
         start = await self.function_start(f"(void(*)()){address:#x}")
-        line = re.match(r"Line (\d+)", (await self.console(f"info line *{start:#x}")).console)
-        return int(line[1]) if line else None
+        return (await self.line_at(start))[1] or None
+
+    async def line_at(self, address: int) -> tuple[str, int]:
+        """The file is named as it was given to the compiler. With no line, that is 0."""
+        reply = await self.console(f"info line *{address:#x}")
+        place = re.match(r'Line (\d+) of "(.*?)"', reply.console)
+        return (place[2], int(place[1])) if place else ("", 0)
 
     async def is_on_arm(self) -> bool:
         """Needs a host thread selected."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import from_launch, is_driver_frame, is_nameless_driver_frame
+from dap_cuda.cuda.failed_at import failed_at
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Program, Programs
@@ -74,10 +75,13 @@ class Stacks:
         self._editor = editor
         self.handles: Handles[FrameRef] = Handles("Frame", numbers)
         self._ids: dict[FrameRef, int] = {}
+        # By kernel and address, as a whole block may have failed one assert.
+        self._failures: dict[tuple[int, str], Frame | None] = {}
 
     def clear(self) -> None:
         self.handles.clear()
         self._ids.clear()
+        self._failures.clear()
 
     async def page(
         self, thread: ThreadKey, stop_info: StopInfo, start: int, count: int
@@ -137,11 +141,26 @@ class Stacks:
         site = stop_info.fault.site if stop_info.fault else None
         if stop_info.is_finding:
             return site if GpuKey.of(row) == stop_info.thread else None
-        if not (site and site.line and row.exception and isinstance(stop_info.thread, GpuKey)):
-            return None
+        if await self._is_past_failure(row, stop_info):
+            if (key := (row.kernel, row.pc)) not in self._failures:
+                self._failures[key] = await failed_at(self._selector, GpuKey.of(row))
+            return self._failures[key]
+        is_known = site and site.line and row.exception
+        return site if is_known and await self._is_in_stops_warp(row, stop_info) else None
+
+    async def _is_past_failure(self, row: GpuThread, stop_info: StopInfo) -> bool:
+        if not (row.line and stop_info.fault):
+            return False
+        if row.exception == faults.ASSERT:
+            return int(row.pc, 16) != self._grid.assert_entry
+        may_have_trapped = stop_info.fault.kind == "trap" and row.state == "active"
+        return may_have_trapped and await self._is_in_stops_warp(row, stop_info)
+
+    async def _is_in_stops_warp(self, row: GpuThread, stop_info: StopInfo) -> bool:
+        if not isinstance(stop_info.thread, GpuKey):
+            return False
         origin = await self._grid.thread(stop_info.thread)
-        warps = {(each.device, each.sm, each.warp) for each in (row, origin or row)}
-        return site if len(warps) == 1 else None
+        return len({(each.device, each.sm, each.warp) for each in (row, origin or row)}) == 1
 
     async def _program_stack(self, thread: ThreadKey, program: Program) -> list[StackFrame]:
         layout, shown = program.build.layout, []

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from dap_cuda import demo
-from tests.support import DUMPS, GRID, PROGRAMS, eventually
+from tests.support import DUMPS, GRID, PROGRAMS, Marked, eventually
 
 WRECK = {"coreFile": str(DUMPS / "wreck.nvcudmp.xz"), "cwd": str(PROGRAMS)}
 
@@ -50,6 +50,16 @@ async def test_assert_stops_on_its_line(dap):
     assert await dap.value("blockIdx.x * blockDim.x + threadIdx.x") == "333"
     assert "assert() in device code failed, in block 1 thread 77" in dap.stop["text"]
     assert (await dap.threads())[0]["name"] == "checked: block 1 thread 77 (assert failed)"
+
+
+@pytest.mark.parametrize(
+    ("kind", "line"),
+    [("assert", Marked("busy_assert.cu").fails), ("trap", Marked("as_alone.cu").trap)],
+)
+async def test_an_optimised_assert_or_trap_is_not_on_the_line_after(dap, kind, line):
+    await dap.start(WRECK | {"coreFile": str(DUMPS / f"optimised_{kind}.nvcudmp.xz")})
+    assert await dap.halt() == line
+    assert {each["line"] for each in (await dap.request("cuda/threads"))["threads"]} == {line}
 
 
 async def test_window_order_and_stable_ids(wreck):

@@ -72,6 +72,14 @@ def grid():
         dump(["./grid", mode, "8"], HERE / f"{mode}.nvcudmp.xz")
 
 
+def failures():
+    """In both, the thread stands on the line after."""
+    build("as_alone.cu", "as_alone", "-lineinfo")
+    dump(["./as_alone", "trap"], HERE / "optimised_trap.nvcudmp.xz")
+    build("busy_assert.cu", "busy_assert", "-lineinfo")
+    dump(["./busy_assert", "signal", "0"], HERE / "optimised_assert.nvcudmp.xz")
+
+
 def strings():
     shutil.copy(PROGRAMS / "libraries" / "with_core.py", NEUTRAL)
     dump([sys.executable, "with_core.py", "fault", "debug"], HERE / "temporary_name.nvcudmp.xz")
@@ -192,7 +200,7 @@ def faults():
 if __name__ == "__main__":
     NEUTRAL.mkdir()
     try:
-        for group in (grid, strings, data, formulas, triton, steps, hangs, faults):
+        for group in (grid, failures, strings, data, formulas, triton, steps, hangs, faults):
             if group.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 group()
     finally:

@@ -49,6 +49,7 @@ async def test_a_breakpoint_in_the_kernel_that_another_waits_for(dap, program):
 async def test_a_failed_kernel_is_no_success(request, dap, kind, mode):
     await dap.start({"program": request.getfixturevalue(kind), "args": [mode]})
     await dap.halt()
+    assert dap.stack[-1]["line"] == getattr(PROGRAM, mode)
     assert (dap.stop["reason"], await dap.finish()) == ("exception", 137)
     assert "status" not in dap.output("stdout")
     assert ("Assertion" in dap.output("stdout", "stderr")) == (mode == "assert")

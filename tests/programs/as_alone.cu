@@ -15,8 +15,8 @@ __global__ void release(int* flag) {
 }
 
 __global__ void fail(char how) {
-  if (how == 't') __trap();
-  if (how == 'a') assert(threadIdx.x != 3);
+  if (how == 't') __trap();  // @trap
+  if (how == 'a') assert(threadIdx.x != 3);  // @assert
   int before = 0;
   if (how == 'b') asm volatile("brkpt;");
   before++;
