@@ -65,9 +65,9 @@ class LaunchBlocking:
         if host_map and any("/libcuda.so" in each.file for each in host_map.mappings):
             await self._load()
 
-    async def sync(self, has_breakpoints: bool) -> None:
-        """Needs the program stopped."""
-        is_exposed = self._is_loaded and has_breakpoints and not self.target.blocks_launches
+    async def sync(self) -> None:
+        """Needs the program stopped. An assert can be dropped with no breakpoint set."""
+        is_exposed = self._is_loaded and not self.target.blocks_launches
         if is_exposed == bool(self.watched_signals):
             return
         self.watched_signals = _QUIET_SIGNALS * is_exposed

@@ -148,7 +148,7 @@ class Debuggee(Parts):
             self.pending_hits.settle(logical)
             self.pending_hits.look_again()
         await self.launching.launches.sync()
-        await self._launches.sync(bool(self.breakpoints.physicals))
+        await self._launches.sync()
         self._applied_filters = self._owner.breakpoints.filters
         self._checks.mention_late()
         await self._filters.apply(self._applied_filters, self.python.entering.awaits_launch)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from dap_cuda.errors import UserError
-from tests.support import GRID
+from tests.support import GRID, Marked
 
 pytestmark = pytest.mark.recorded
 
@@ -44,6 +44,23 @@ async def test_busy_host_does_not_make_an_assert_be_missed(dap, busy_host):
     await dap.start({"program": busy_host, "args": ["dlopen", "fail"]})
     await dap.halt()
     assert "assert() in device code failed" in await explanation(dap)
+
+
+@pytest.fixture(scope="module")
+def busy_assert(build):
+    return build("nvcc", "busy_assert.cu", "-arch=native", "-lineinfo")
+
+
+@pytest.mark.parametrize("chore", ["signal", "system"])
+@pytest.mark.parametrize(("milliseconds", "blocking"), [(20, False), (5200, True)])
+async def test_an_assert_stops_when_the_host_no_longer_waits(
+    dap, busy_assert, chore, milliseconds, blocking
+):
+    arguments = [chore, str(milliseconds)]
+    await dap.start({"program": busy_assert, "args": arguments, "launchBlocking": blocking})
+    assert await dap.halt() == Marked("busy_assert.cu").fails
+    assert "assert() in device code failed" in await explanation(dap)
+    assert await dap.finish() == 137
 
 
 async def test_api_error_filter(dap, grid):
