@@ -19,6 +19,7 @@ from dap_cuda.control.write_stops import WriteStops
 from dap_cuda.cuda import faults
 from dap_cuda.cuda.coordinates import GpuKey, HostKey, ThreadKey
 from dap_cuda.cuda.driver import is_driver_frame, is_shim_frame
+from dap_cuda.cuda.failed_at import may_have_trapped
 from dap_cuda.cuda.focus import Selector
 from dap_cuda.cuda.grid import Grid
 from dap_cuda.cuda.programs import Programs, is_probed
@@ -128,7 +129,7 @@ class StopClassifier:
         if name := stop.meaning or (row and row.exception):
             return await self.fault_stops.stop_for(name, thread, stop.fault_site, stop.message)
         is_trap = stop.signal == faults.TRAP_SIGNAL and not is_probed(stop.frame)
-        if is_trap and isinstance(thread, GpuKey):
+        if is_trap and isinstance(thread, GpuKey) and await may_have_trapped(self.selector, thread):
             return StopInfo.at_fault(thread, faults.trap(thread.describe()))
         return StopInfo(Reason.CORE_DUMP, thread)
 

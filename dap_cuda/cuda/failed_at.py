@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
+from dap_cuda.gdb import disassembly
+from dap_cuda.gdb.process import GdbError
 from dap_cuda.gdb.records import Frame
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 
@@ -20,3 +22,14 @@ async def failed_at(selector: Selector, thread: GpuKey) -> Frame | None:
     if not line or (is_same_file and line == top.line):
         return None
     return replace(top, address=address, file=top.file if is_same_file else file, line=line)
+
+
+async def may_have_trapped(selector: Selector, thread: GpuKey) -> bool:
+    """A dump that was saved at a breakpoint or after a step has a trap's signal too."""
+    (top,) = await selector.frames(thread, 1)
+    try:
+        async with selector.at(thread) as gdb:
+            before = await disassembly.between(gdb, top.address - INSTRUCTION_BYTES, top.address)
+    except GdbError:
+        return True
+    return not before or "BPT" in before[0].text

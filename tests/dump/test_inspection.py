@@ -62,6 +62,12 @@ async def test_an_optimised_assert_or_trap_is_not_on_the_line_after(dap, kind, l
     assert {each["line"] for each in (await dap.request("cuda/threads"))["threads"]} == {line}
 
 
+@pytest.mark.parametrize(("step", "line"), [(0, GRID.store), (2, GRID.branch)])
+async def test_a_dump_from_a_breakpoint_or_a_step_is_no_trap(dap, step, line):
+    await dap.start(WRECK | {"coreFile": str(DUMPS / "steps" / f"{step}.nvcudmp.xz")})
+    assert (await dap.halt(), dap.stop["description"]) == (line, "Core dump")
+
+
 async def test_window_order_and_stable_ids(wreck):
     threads = await wreck.threads()
     assert [each["name"] for each in threads[:4]] == [

@@ -95,7 +95,6 @@ async def test_large_allocations_end_with_a_page_and_overruns_still_fail(dap, dr
 
 
 async def test_host_events_are_hidden_stops_while_launches_do_not_wait(dap, driver):
-    await dap.request("setFunctionBreakpoints", {"breakpoints": [{"name": "inner_cuGraphLaunch"}]})
     await start(dap, driver, "chores", launchBlocking=False)
     assert await seen(dap) == {"signals": 2, "child": 3}
     log = dap.log.read_text()
