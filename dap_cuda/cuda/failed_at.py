@@ -1,12 +1,13 @@
 """Where a thread has failed an assert or run a trap. Neither has an error PC."""
 
+import asyncio
 from dataclasses import replace
 
 from dap_cuda.cuda.coordinates import GpuKey
 from dap_cuda.cuda.focus import Selector
-from dap_cuda.gdb import disassembly
-from dap_cuda.gdb.process import GdbError
+from dap_cuda.gdb.call_graph import instruction_at
 from dap_cuda.gdb.records import Frame
+from dap_cuda.sass import opcodes
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 
 
@@ -27,9 +28,8 @@ async def failed_at(selector: Selector, thread: GpuKey) -> Frame | None:
 async def may_have_trapped(selector: Selector, thread: GpuKey) -> bool:
     """A dump that was saved at a breakpoint or after a step has a trap's signal too."""
     (top,) = await selector.frames(thread, 1)
-    try:
-        async with selector.at(thread) as gdb:
-            before = await disassembly.between(gdb, top.address - INSTRUCTION_BYTES, top.address)
-    except GdbError:
-        return True
-    return not before or "BPT" in before[0].text
+    address = top.address - INSTRUCTION_BYTES
+    async with selector.at(thread) as gdb:
+        section, module = await gdb.section_at(top.address) or ("", "")
+    before = await asyncio.to_thread(instruction_at, module, section, address)
+    return not before or opcodes.has_trap(before)

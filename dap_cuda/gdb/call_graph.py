@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dap_cuda.sass import opcodes
+from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 
 # The functions that a loop is likely to wait for another thread with.
 _POLLING = re.compile(
@@ -66,6 +67,16 @@ def layout_of(path: str, section: str) -> tuple[int, bool]:
         return 0, False
 
 
+def instruction_at(path: str, section: str, address: int) -> bytes:
+    """Empty if the file cannot be read."""
+    from elftools.common.exceptions import ELFError
+
+    try:
+        return _module(path).instruction_at(section, address)
+    except (OSError, ELFError, LookupError):
+        return b""
+
+
 class _Module:
     def __init__(self, path: str) -> None:
         from elftools.elf.elffile import ELFFile
@@ -99,6 +110,10 @@ class _Module:
     def layout_of(self, section: str) -> tuple[int, bool]:
         has_only_lines = ".debug_line" in self._numbers and ".debug_info" not in self._numbers
         return self._sections[self._numbers[section]]["sh_addr"], has_only_lines
+
+    def instruction_at(self, section: str, address: int) -> bytes:
+        function = self._sections[self._numbers[section]]
+        return bytes(function.data()[address - function["sh_addr"] :][:INSTRUCTION_BYTES])
 
     def address_of(self, name: str) -> int:
         symbols = self._sections[self._numbers[".symtab"]].get_symbol_by_name(name)

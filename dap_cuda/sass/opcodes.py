@@ -5,7 +5,7 @@ The low twelve bits of an instruction are its opcode, and have been the same sin
 
 from dap_cuda.sass.instructions import INSTRUCTION_BYTES
 
-_BRANCH, _NOP, _EXIT, _RETURN = 0x947, 0x918, 0x94D, 0x950
+_BRANCH, _NOP, _EXIT, _RETURN, _TRAP = 0x947, 0x918, 0x94D, 0x950, 0x95C
 # The forms of BAR, and the wait at a cluster's barrier.
 _BARRIERS = frozenset([0x31D, 0x51D, 0x91D, 0xB1D, 0xDC7])
 # Jumps and calls to an address in a register.
@@ -16,6 +16,10 @@ _BACKWARD = 1 << 81
 
 def has_barrier(code: bytes) -> bool:
     return not _BARRIERS.isdisjoint(word & 0xFFF for word in _words(code))
+
+
+def has_trap(code: bytes) -> bool:
+    return any(word & 0xFFF == _TRAP for word in _words(code))
 
 
 def may_loop(code: bytes) -> bool:

@@ -60,6 +60,8 @@ async def test_an_optimised_assert_or_trap_is_not_on_the_line_after(dap, kind, l
     await dap.start(WRECK | {"coreFile": str(DUMPS / f"optimised_{kind}.nvcudmp.xz")})
     assert await dap.halt() == line
     assert {each["line"] for each in (await dap.request("cuda/threads"))["threads"]} == {line}
+    # That would need cuobjdump, which may be missing.
+    assert "-data-disassemble" not in dap.log.read_text()
 
 
 @pytest.mark.parametrize(("step", "line"), [(0, GRID.store), (2, GRID.branch)])
