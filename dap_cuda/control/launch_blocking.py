@@ -66,7 +66,7 @@ class LaunchBlocking:
             await self._load()
 
     async def sync(self) -> None:
-        """Needs the program stopped. An assert can be dropped with no breakpoint set."""
+        """Needs the program stopped. With no breakpoint set, cuda-gdb can still drop an assert."""
         is_exposed = self._is_loaded and not self.target.blocks_launches
         if is_exposed == bool(self.watched_signals):
             return
